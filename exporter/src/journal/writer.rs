@@ -1,0 +1,254 @@
+//! The request path's end of the journal: appending, and what to give up when there is no room.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, IoSlice, Write};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::cursor::Position;
+use super::dir::JournalDir;
+use super::entry::Entry;
+use crate::error::{Context, Result, lock};
+use crate::files;
+use crate::monitor::{Monitor, Topic};
+use crate::signal::Signal;
+use crate::store::Store;
+
+/// The cap on a journal. Content is given up at seven eighths of it, and rows at the whole.
+pub(crate) const MAX_JOURNAL_BYTES: u64 = 2 << 30;
+const SEGMENT_BYTES: u64 = 16 << 20;
+/// The most that waits in memory for a journal that cannot be written.
+const MAX_HELD_BYTES: usize = 4 << 20;
+
+/// What the journal is giving up.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Pressure {
+    /// Nothing.
+    None,
+    /// Payloads, state and other content.
+    Content,
+    /// Everything that does not close a row.
+    Rows,
+}
+
+pub(crate) struct Journal {
+    pub(crate) dir: JournalDir,
+    store: Store,
+    /// The line to print if this journal is the one that creates the store.
+    greeting: String,
+    monitor: Arc<Monitor>,
+    outputs: Vec<Arc<Signal>>,
+    cap: u64,
+    bytes: AtomicU64,
+    disk_is_low: AtomicBool,
+    tail: Mutex<Tail>,
+}
+
+#[derive(Default)]
+struct Tail {
+    alive: Option<File>,
+    segment: Option<File>,
+    end: Position,
+    /// The numbers and lengths of the full segments that are still on disk.
+    sealed: VecDeque<(u64, u64)>,
+    held: Vec<u8>,
+    closed: bool,
+}
+
+impl Journal {
+    pub(crate) fn new(
+        store: Store,
+        dir: JournalDir,
+        greeting: String,
+        cap: u64,
+        monitor: Arc<Monitor>,
+        outputs: Vec<Arc<Signal>>,
+    ) -> Self {
+        let (bytes, disk_is_low, tail) = Default::default();
+        let journal = Self { dir, store, greeting, monitor, outputs, cap, bytes, disk_is_low, tail };
+        if let Err(error) = journal.create(&mut lock(&journal.tail)) {
+            journal.report(&error);
+        }
+        journal
+    }
+
+    fn create(&self, tail: &mut Tail) -> Result<()> {
+        if self.store.create()? {
+            crate::error::notice(&self.greeting);
+        }
+        tail.alive = None;
+        tail.alive = self.dir.create(|| Ok(()))?;
+        Ok(())
+    }
+
+    fn report(&self, error: &crate::Error) {
+        let advice = "the server goes on, and recording resumes when it can; MCP_TRACE_DIR chooses another directory";
+        self.monitor.report(Topic::Store, format_args!("{error}; {advice}"));
+    }
+
+    /// Looks whether the disk is down to its reserve: 2%, and at most 256 MiB.
+    pub(crate) fn check_disk(&self) -> bool {
+        let space = fs4::statvfs(self.store.dir());
+        let low = space.is_ok_and(|space| space.available_space() < (space.total_space() / 50).min(256 << 20));
+        self.disk_is_low.store(low, Relaxed);
+        low
+    }
+
+    pub(crate) fn pressure(&self) -> Pressure {
+        match self.bytes.load(Relaxed) {
+            bytes if bytes >= self.cap => Pressure::Rows,
+            bytes if bytes >= self.cap / 8 * 7 => Pressure::Content,
+            _ if self.disk_is_low.load(Relaxed) && self.check_disk() => Pressure::Content,
+            _ => Pressure::None,
+        }
+    }
+
+    /// Appends the entry, without its content if need be. Returns what had to be given up.
+    ///
+    /// An `essential` entry closes a row or explains a loss. It passes the cap, and waits in memory for a failed disk.
+    pub(crate) fn append(&self, entry: &mut Entry<'_>, essential: bool) -> Pressure {
+        let pressure = self.pressure();
+        if pressure == Pressure::None && self.write(entry, false) {
+            return Pressure::None;
+        }
+        if pressure != Pressure::None {
+            self.report(&crate::Error::new("the journal is full or the disk nearly so, and content is being dropped"));
+        }
+        let had_content = entry.omit_content();
+        let kept = (essential || pressure != Pressure::Rows) && self.write(entry, essential);
+        self.monitor.count(|counters| {
+            counters.dropped += u64::from(!kept);
+            counters.content_dropped += u64::from(kept && had_content);
+        });
+        match (kept, had_content) {
+            (false, _) => Pressure::Rows,
+            (true, true) => Pressure::Content,
+            (true, false) => Pressure::None,
+        }
+    }
+
+    fn write(&self, entry: &mut Entry<'_>, hold: bool) -> bool {
+        let parts = entry.seal();
+        let mut tail = lock(&self.tail);
+        if tail.closed {
+            return true;
+        }
+        let written = self.write_held(&mut tail).and_then(|()| self.write_parts(&mut tail, parts));
+        let held = written.is_err() && hold && tail.held.len() < MAX_HELD_BYTES;
+        if held {
+            tail.held.extend(parts.concat());
+        }
+        drop(tail);
+        entry.unseal();
+        self.outputs.iter().for_each(|output| output.wake());
+        written.inspect_err(|error| self.report(error)).is_ok() || held
+    }
+
+    fn write_held(&self, tail: &mut Tail) -> Result<()> {
+        if tail.held.is_empty() {
+            return Ok(());
+        }
+        let held = std::mem::take(&mut tail.held);
+        self.write_parts(tail, [&held, &[]]).inspect_err(|_| tail.held = held)
+    }
+
+    fn write_parts(&self, tail: &mut Tail, parts: [&[u8]; 2]) -> Result<()> {
+        let mut file = match tail.segment.take() {
+            Some(file) => file,
+            None => self.open_segment(tail)?,
+        };
+        if let Err(error) = write_all(&mut file, parts) {
+            // A part of the entry may be there. The next one goes to a new segment, which also gets past a file size limit.
+            let _ = file.set_len(tail.end.offset);
+            self.seal(tail);
+            return Err(error).cannot("write to", &self.dir.path);
+        }
+        let length = (parts[0].len() + parts[1].len()) as u64;
+        tail.end.offset += length;
+        self.bytes.fetch_add(length, Relaxed);
+        tail.segment = Some(file);
+        if tail.end.offset >= SEGMENT_BYTES.min(self.cap / 16) {
+            self.seal(tail);
+            // Two segments make a Parquet file of a good size.
+            if tail.end.segment.is_multiple_of(2) {
+                self.outputs.iter().for_each(|output| output.hurry());
+            }
+        }
+        Ok(())
+    }
+
+    fn open_segment(&self, tail: &mut Tail) -> Result<File> {
+        // The store may never have been writable, or someone may have removed it.
+        if tail.alive.is_none() || !self.dir.exists() {
+            self.create(tail)?;
+        }
+        let path = self.dir.segment_path(tail.end.segment);
+        files::private().truncate(true).open(&path).cannot("create", &path)
+    }
+
+    fn seal(&self, tail: &mut Tail) {
+        tail.segment = None;
+        if tail.end.offset > 0 {
+            tail.sealed.push_back((tail.end.segment, tail.end.offset));
+            tail.end = Position { segment: tail.end.segment + 1, offset: 0 };
+        }
+    }
+
+    /// The position behind the last entry.
+    pub(crate) fn end(&self) -> Position {
+        lock(&self.tail).end
+    }
+
+    /// Roughly the bytes from a position to the end.
+    pub(crate) fn bytes_behind(&self, position: Position) -> u64 {
+        let tail = lock(&self.tail);
+        let sealed = tail.sealed.iter().filter(|(number, _)| *number >= position.segment).map(|(_, length)| length);
+        (sealed.sum::<u64>() + tail.end.offset).saturating_sub(position.offset)
+    }
+
+    /// Like [`Self::end`], but first closes the segment, so that it can go as soon as it has been read.
+    pub(crate) fn sealed_end(&self) -> Position {
+        let mut tail = lock(&self.tail);
+        let _ = self.write_held(&mut tail);
+        self.seal(&mut tail);
+        tail.end
+    }
+
+    /// Removes the segments before a position that every output has passed.
+    pub(crate) fn release(&self, passed: Position) {
+        let is_passed = |&(segment, offset): &(u64, u64)| Position { segment, offset } <= passed;
+        let mut tail = lock(&self.tail);
+        let count = tail.sealed.iter().take_while(|segment| is_passed(segment)).count();
+        let released: Vec<_> = tail.sealed.drain(..count).collect();
+        drop(tail);
+        for (number, length) in released {
+            let _ = files::remove(&self.dir.segment_path(number));
+            self.bytes.fetch_sub(length, Relaxed);
+        }
+    }
+
+    /// Ignores all later entries.
+    pub(crate) fn close(&self) {
+        lock(&self.tail).closed = true;
+    }
+
+    /// Lets other processes take the journal over.
+    pub(crate) fn abandon(&self) {
+        lock(&self.tail).alive = None;
+    }
+}
+
+fn write_all(file: &mut File, parts: [&[u8]; 2]) -> io::Result<()> {
+    let mut slices = parts.map(IoSlice::new);
+    let mut rest = &mut slices[..];
+    while !rest.is_empty() {
+        match file.write_vectored(rest) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
