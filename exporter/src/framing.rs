@@ -104,6 +104,11 @@ impl Lines {
         self.0.push(bytes);
     }
 
+    /// Whether the stream stands at the start of a line.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Gives `visit` the line that the stream broke off in, if any.
     pub fn finish(&mut self, visit: impl FnOnce(Frame<'_>)) {
         if !self.0.is_empty() {

@@ -36,3 +36,6 @@ pub const TRACE_STATE: &str = "otel.trace_state";
 
 pub const TOOLS_CALL: &str = "tools/call";
 pub const SUBSCRIPTIONS_LISTEN: &str = "subscriptions/listen";
+
+/// What stands in the place of a secret.
+pub const MASK: &str = "[masked]";

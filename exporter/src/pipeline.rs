@@ -138,9 +138,14 @@ impl Pipeline {
         self.shared.journal.append(entry, false)
     }
 
-    /// The same for an entry that closes a row or explains a loss, which is the last to be given up.
+    /// The same for an entry that closes a row, which is the last to be given up.
     pub fn append_essential(&self, entry: &mut Entry<'_>) -> Pressure {
         self.shared.journal.append(entry, true)
+    }
+
+    /// Appends a `gap` row if the journal works again, or if it is `essential`. Failing is no further loss.
+    pub fn append_gap(&self, entry: &mut Entry<'_>, essential: bool) -> bool {
+        (essential || self.shared.journal.pressure() != Pressure::Rows) && self.shared.journal.write(entry, essential)
     }
 
     /// Gives another service name to the rows that finish from now on.

@@ -87,6 +87,11 @@ impl<'a> Entry<'a> {
         Self { head, content: None }
     }
 
+    /// Whether the entry is a row's first.
+    pub fn opens_row(&self) -> bool {
+        [Op::Start as u8, Op::Whole as u8].contains(&self.head[FRAME_BYTES])
+    }
+
     #[inline]
     fn announce(&mut self, field: Field, length: usize) {
         let [a, b, c, d] = (length as u32).to_le_bytes();

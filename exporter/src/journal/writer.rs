@@ -128,7 +128,8 @@ impl Journal {
         }
     }
 
-    fn write(&self, entry: &mut Entry<'_>, hold: bool) -> bool {
+    /// Returns whether the entry was written, or is held in memory.
+    pub(crate) fn write(&self, entry: &mut Entry<'_>, hold: bool) -> bool {
         let parts = entry.seal();
         let mut tail = lock(&self.tail);
         if tail.closed {

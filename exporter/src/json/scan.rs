@@ -8,14 +8,22 @@ use wide::u8x16;
 /// How many bytes are compared at once.
 pub const BLOCK: usize = 64;
 
+#[inline(always)]
+fn mask_of(block: &[u8; BLOCK], test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let lanes = block.as_chunks::<16>().0.iter().enumerate();
+    lanes.fold(0, |mask, (at, lane)| mask | u64::from(test(u8x16::from_array(*lane)).to_bitmask()) << (16 * at))
+}
+
 /// A bit for each byte of the block that equals `byte`.
 #[inline(always)]
 pub fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
-    let wanted = u8x16::splat(byte);
-    let lanes = block.as_chunks::<16>().0.iter().enumerate();
-    lanes.fold(0, |mask, (at, lane)| {
-        mask | u64::from(u8x16::from_array(*lane).simd_eq(wanted).to_bitmask()) << (16 * at)
-    })
+    mask_of(block, |lane| lane.simd_eq(u8x16::splat(byte)))
+}
+
+/// A bit for each byte of the block that is at most `byte`.
+#[inline(always)]
+pub fn block_mask_up_to(block: &[u8; BLOCK], byte: u8) -> u64 {
+    mask_of(block, |lane| lane.min(u8x16::splat(byte)).simd_eq(lane))
 }
 
 /// The bytes that a backslash escapes, and whether the first byte of the next block is one.

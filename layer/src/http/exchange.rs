@@ -1,0 +1,271 @@
+//! One HTTP request and its response: whose they are, and what their bodies and status mean for the calls in them.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, Method, StatusCode, Version};
+use mcp_trace_exporter::error::lock;
+use mcp_trace_exporter::framing::{Events, Frame, Gatherer};
+use mcp_trace_exporter::ids::{Key, SpanId, TraceId, stable_hash};
+use mcp_trace_exporter::json::{self, Object};
+use mcp_trace_exporter::record::{Direction, Status};
+use mcp_trace_exporter::units;
+use opentelemetry::trace::TraceContextExt;
+
+use super::body::Watcher;
+use super::clients::{Client, Clients, IDLE_LIMIT};
+use crate::recorder::shielded;
+use crate::session::{Scope, Session, random_id};
+use crate::wire::{Access, Channel, Envelope, Exchange, Outcome, Peer, Request};
+
+const SESSION_HEADER: &str = "mcp-session-id";
+const EVENT_STREAM: &str = "text/event-stream";
+
+fn header<'a>(headers: &'a HeaderMap, name: impl http::header::AsHeaderName) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// The requests in a body. It travels in the HTTP request's extensions, which rmcp passes on to the handler.
+#[derive(Clone, Default)]
+pub(super) struct Requests(Arc<OnceLock<Vec<Arc<Request>>>>);
+
+#[cfg(feature = "rmcp")]
+pub(crate) fn request_in(extensions: &http::Extensions, id: &serde_json::Value) -> Option<Arc<Request>> {
+    match &extensions.get::<Requests>()?.0.get()?[..] {
+        [only] => Some(only.clone()),
+        batch => batch.iter().find(|request| request.has_id(id.to_string().as_bytes())).cloned(),
+    }
+}
+
+pub(super) struct HttpExchange {
+    clients: Arc<Clients>,
+    number: u64,
+    method: Method,
+    headers: HeaderMap,
+    address: Option<IpAddr>,
+    network: Object,
+    ambient: Option<Key>,
+    client: OnceLock<Arc<Client>>,
+    /// For an `initialize`: the key to file the client under if the server gives it no session.
+    newcomer: OnceLock<String>,
+    requests: Requests,
+    has_ended: AtomicBool,
+}
+
+impl HttpExchange {
+    /// `None` if the request cannot be MCP.
+    pub(super) fn begin(clients: Arc<Clients>, head: &http::request::Parts, address: Option<IpAddr>) -> Option<Arc<Self>> {
+        static NUMBERS: AtomicU64 = AtomicU64::new(1);
+        let headers = &head.headers;
+        let may_be_mcp = match head.method {
+            Method::POST => header(headers, CONTENT_TYPE).contains("json") || header(headers, ACCEPT).contains(EVENT_STREAM),
+            Method::GET | Method::DELETE => headers.contains_key(SESSION_HEADER),
+            _ => false,
+        };
+        if !may_be_mcp {
+            return None;
+        }
+        let forwarded = header(headers, "x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse().ok());
+        let address = forwarded.or(address);
+        let (transport, version) = match head.version {
+            Version::HTTP_3 => ("quic", "3"),
+            Version::HTTP_2 => ("tcp", "2"),
+            Version::HTTP_10 => ("tcp", "1.0"),
+            _ => ("tcp", "1.1"),
+        };
+        let mut network = Object::default();
+        network.text("network.transport", transport).text("network.protocol.name", "http").text("network.protocol.version", version);
+        network.maybe("client.address", address.map(|address| address.to_string()).as_deref());
+        let ambient = opentelemetry::Context::map_current(|context| {
+            let span = context.span().span_context().clone();
+            Some(Key { trace: TraceId::from_slice(&span.trace_id().to_bytes())?, span: SpanId::from_slice(&span.span_id().to_bytes())? })
+        });
+        let (client, newcomer, requests, has_ended) = Default::default();
+        let (number, method, headers) = (NUMBERS.fetch_add(1, Relaxed), head.method.clone(), headers.clone());
+        Some(Arc::new(Self { clients, number, method, headers, address, network, ambient, client, newcomer, requests, has_ended }))
+    }
+
+    pub(super) fn requests(&self) -> Requests {
+        self.requests.clone()
+    }
+
+    fn session_key(&self, headers: &HeaderMap) -> Option<String> {
+        headers.get(SESSION_HEADER).map(|id| self.clients.core.sink.derive_id(("header", id.as_bytes())))
+    }
+
+    fn client_of_session(&self) -> Option<Arc<Client>> {
+        let key = self.session_key(&self.headers)?;
+        let peer = || Peer { session: (key.clone(), "header"), realm: key.clone(), access: Access::Session };
+        Some(self.clients.find(&key, || Channel::new(self.clients.core.sink.clone(), peer(), None)))
+    }
+
+    /// A caller without a session is known by its credentials, its client and its address.
+    fn client_of_caller(&self, envelope: &Envelope<'_>) -> Arc<Client> {
+        let sink = &self.clients.core.sink;
+        let credentials = ["authorization", "x-api-key", "api-key"].map(|name| self.headers.get(name).map(|value| value.as_bytes()));
+        let is_handshake = envelope.method == Some(b"\"initialize\"");
+        // After a handshake the client's name is not sent again.
+        let client_info = envelope.sender.filter(|_| !is_handshake);
+        let key = sink.derive_id(("caller", credentials, client_info, header(&self.headers, "user-agent"), self.address));
+        let peer = |id| match credentials.iter().any(Option::is_some) {
+            true => Peer { session: (id, "caller"), realm: sink.derive_id(("credentials", credentials)), access: Access::Session },
+            false => Peer { session: (id, "caller"), realm: key.clone(), access: Access::None },
+        };
+        if is_handshake {
+            let _ = self.newcomer.set(key.clone());
+            let session = Session::open(sink.clone(), random_id(), "caller");
+            return Client::new(Channel::new(sink.clone(), peer(session.id()), Some(session)));
+        }
+        // A return after the idle limit falls in a later period, and replicas that see one caller begin agree on the id.
+        let period = units::now() / IDLE_LIMIT.as_micros() as i64;
+        self.clients.find(&key, || Channel::new(sink.clone(), peer(sink.derive_id((&key, period))), None))
+    }
+
+    fn surroundings(&self, direction: Direction) -> Exchange<'_> {
+        let is_reply = direction == Direction::Outbound && self.method == Method::POST;
+        let only_request = self.requests.0.get().filter(|requests| is_reply && requests.len() == 1).and_then(|requests| requests.first());
+        Exchange {
+            number: if direction == Direction::Inbound || is_reply { self.number } else { 0 },
+            answers_itself: is_reply,
+            origin: only_request,
+            network: Some(&self.network),
+            ambient: self.ambient.filter(|_| direction == Direction::Inbound),
+            headers: Some(&self.headers),
+        }
+    }
+
+    fn record_request(&self, frame: Frame<'_>) {
+        let envelope = Envelope::scan(frame);
+        let is_batch = envelope.is_batch && json::elements(frame.bytes).iter().any(|item| json::get(item, &["jsonrpc"]).is_some());
+        // A broken body is kept only if the headers leave no doubt: another route's may hold anything.
+        let has_mcp_headers = self.headers.keys().any(|name| name.as_str().starts_with("mcp-"));
+        let is_meant_as_mcp = header(&self.headers, ACCEPT).contains(EVENT_STREAM) && header(&self.headers, CONTENT_TYPE).contains("json");
+        if !(envelope.is_json_rpc || is_batch || (is_meant_as_mcp && (has_mcp_headers || !envelope.is_json))) {
+            return;
+        }
+        let client = self.client.get_or_init(|| self.client_of_session().unwrap_or_else(|| self.client_of_caller(&envelope)));
+        let mut opened = Vec::new();
+        client.channel.record_scanned(Direction::Inbound, frame, envelope, &self.surroundings(Direction::Inbound), &mut |request| opened.push(request));
+        let _ = self.requests.0.set(opened);
+    }
+
+    pub(super) fn request_tap(self: Arc<Self>) -> Option<Box<dyn Watcher>> {
+        (self.method == Method::POST).then(|| Box::new(RequestBody { exchange: self, body: Gatherer::default() }) as _)
+    }
+
+    pub(super) fn response_tap(self: Arc<Self>, head: &http::response::Parts) -> Option<Box<dyn Watcher>> {
+        let is_stream = header(&head.headers, CONTENT_TYPE).starts_with(EVENT_STREAM);
+        match (&self.method, self.session_key(&self.headers)) {
+            (&Method::DELETE, Some(key)) if head.status.is_success() => self.clients.end(&key, "the client ended it"),
+            (&Method::GET, _) if is_stream => drop(self.client.set(self.client_of_session()?)),
+            _ => {}
+        }
+        let client = self.client.get()?;
+        if let Some(caller) = self.newcomer.get() {
+            let given = self.session_key(&head.headers);
+            given.clone().map(|id| client.channel.become_session(id));
+            client.channel.home().announce(given.as_ref().map(|_| "header"));
+            self.clients.replace(given.unwrap_or(caller.clone()), client.clone());
+        }
+        let is_readable = matches!(header(&head.headers, CONTENT_ENCODING), "" | "identity");
+        let body = if is_stream { Reply::Events(Events::default()) } else { Reply::Whole(Gatherer::default()) };
+        Some(Box::new(ResponseBody { status: head.status, body: if is_readable { body } else { Reply::Compressed }, exchange: self }))
+    }
+
+    fn record_reply(&self, frame: Frame<'_>) {
+        self.client.get().inspect(|client| client.channel.record(Direction::Outbound, frame, &self.surroundings(Direction::Outbound), &mut drop));
+    }
+
+    /// Settles the calls that got no JSON-RPC answer.
+    fn end(&self, status: Option<StatusCode>, text: &[u8]) {
+        let Some(client) = self.client.get().filter(|_| !self.has_ended.swap(true, Relaxed)) else { return };
+        let (channel, session_key) = (&client.channel, self.session_key(&self.headers));
+        match status {
+            Some(status) if !status.is_success() => {
+                let scope = || Scope::top(channel.home().clone());
+                let text = String::from_utf8_lossy(&text[..text.len().min(8192)]);
+                let message = format!("HTTP {status} {}", channel.mask_text(text.trim())).trim().to_owned();
+                let refused = || {
+                    let mut outcome = Outcome::failure(status.as_str(), Some(message.clone()));
+                    outcome.attributes.json("http.response.status_code", status.as_u16());
+                    outcome
+                };
+                if !channel.end_exchange(self.number, refused) && self.requests.0.get().is_none_or(Vec::is_empty) {
+                    scope().event("http.error", &Object::default().json("status", status.as_u16()).text("text", &message).finish());
+                }
+                if let Some(key) = session_key.filter(|_| status == StatusCode::NOT_FOUND && !text.is_empty()) {
+                    self.clients.end(&key, "the server does not know the session");
+                }
+            }
+            // Within a session a stream may break off and be resumed. Without one, closing it is how a client cancels.
+            _ if session_key.is_some() => {}
+            Some(_) => drop(channel.end_exchange(self.number, || Outcome::without_answer(Status::Unfinished, "the reply ended, or is compressed"))),
+            None => drop(channel.end_exchange(self.number, || Outcome::without_answer(Status::Cancelled, "the client disconnected"))),
+        }
+    }
+}
+
+impl Drop for HttpExchange {
+    fn drop(&mut self) {
+        shielded(|| self.end(None, b""));
+    }
+}
+
+struct RequestBody {
+    exchange: Arc<HttpExchange>,
+    body: Gatherer,
+}
+
+impl Watcher for RequestBody {
+    fn data(&mut self, bytes: &[u8]) {
+        self.body.push(bytes);
+    }
+
+    fn end(&mut self) {
+        self.body.take(|frame| self.exchange.record_request(frame));
+    }
+}
+
+enum Reply {
+    Events(Events),
+    Whole(Gatherer),
+    Compressed,
+}
+
+struct ResponseBody {
+    exchange: Arc<HttpExchange>,
+    status: StatusCode,
+    body: Reply,
+}
+
+impl Watcher for ResponseBody {
+    fn data(&mut self, bytes: &[u8]) {
+        match (&mut self.body, self.exchange.client.get()) {
+            (Reply::Events(events), Some(client)) => events.feed(bytes, |frame, id| {
+                // Ids are meant to be unique in a session, but only a resumed stream repeats an event.
+                let id = id.map(|id| stable_hash(id.as_bytes()) ^ frame.length);
+                let is_resumed = self.exchange.headers.contains_key("last-event-id");
+                if !id.is_some_and(|id| is_resumed && lock(&client.sent_events).get(id).is_some()) {
+                    id.inspect(|id| lock(&client.sent_events).insert(*id, ()));
+                    self.exchange.record_reply(frame);
+                }
+            }),
+            (Reply::Whole(body), _) => body.push(bytes),
+            _ => {}
+        }
+    }
+
+    fn end(&mut self) {
+        let (exchange, status) = (&self.exchange, self.status);
+        let Reply::Whole(body) = &mut self.body else { return exchange.end(Some(status), b"") };
+        body.take(|frame| {
+            let is_message = frame.length > 0 && (status.is_success() || Envelope::scan(frame).is_json_rpc);
+            if is_message {
+                exchange.record_reply(frame);
+            }
+            exchange.end(Some(status), if is_message { b"" } else { frame.bytes });
+        });
+    }
+}

@@ -1,0 +1,145 @@
+//! A flight recorder for MCP servers.
+//!
+//! Every request, tool call and state change becomes an OpenTelemetry span with its whole payload, kept in daily Parquet
+//! files and sent over OTLP. Each is journaled before its handler runs, so the call that kills a server is kept too. The
+//! `mcp-trace` command rebuilds, diffs and replays a session from one trace id.
+//!
+//! ```no_run
+//! use tracing_subscriber::prelude::*;
+//! # struct Server;
+//! # impl rmcp::ServerHandler for Server {}
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! tracing_subscriber::fmt().with_writer(std::io::stderr).finish().with(mcp_trace::layer()).init();
+//! mcp_trace::serve(Server, rmcp::transport::stdio()).await?.waiting().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! The [`layer`] keeps the server's own spans and logs. Messages come from a tap:
+//!
+//! | Server | Tap |
+//! |---|---|
+//! | rmcp 3 on byte streams | `serve` |
+//! | Any code on tokio's or `std::io`'s streams | [`tap`] |
+//! | Streamable HTTP on tower, axum or hyper | `http_layer`, with `traced` for rmcp |
+//! | Any other transport | [`Connection`] |
+//!
+//! Inside a handler, [`state`], [`marker`] and [`event`] add to the call, and [`current`] carries it across a `spawn`.
+//! [`builder`] sets defaults, which the `MCP_TRACE_*` and `OTEL_*` variables overrule.
+
+mod builder;
+mod call;
+mod connection;
+mod env;
+#[cfg(feature = "http")]
+mod http;
+mod logs;
+mod policy;
+mod recorder;
+#[cfg(feature = "rmcp")]
+mod sdk;
+mod session;
+mod tap;
+#[cfg(feature = "tools")]
+mod tools;
+mod wire;
+
+// Shared with the `mcp-trace` command, which pins this crate's version. Not public API.
+#[doc(hidden)]
+pub mod proxied;
+#[doc(hidden)]
+pub mod redact;
+
+use serde::Serialize;
+use tracing::Subscriber;
+use tracing_subscriber::Layer;
+use tracing_subscriber::registry::LookupSpan;
+
+pub use builder::Builder;
+pub use call::Call;
+pub use connection::Connection;
+#[doc(inline)]
+pub use mcp_trace_exporter::{Capture, Counters, Error, otlp::Protocol};
+pub use recorder::Recorder;
+#[cfg(feature = "rmcp")]
+pub use sdk::{Served, Traced, serve, traced};
+pub use session::Recording;
+pub use tap::{TapReader, TapWriter};
+#[cfg(feature = "tools")]
+pub use tools::with_tools;
+pub use wire::RequestInfo;
+
+#[cfg(feature = "http")]
+pub use self::http::{HttpLayer, HttpService, TapBody, http_layer};
+
+/// The layer of a recorder that the environment sets up. It cannot fail, and there is no guard to keep.
+pub fn layer<S>() -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    Recorder::from_env().layer()
+}
+
+/// Sets up a recorder in code.
+pub fn builder() -> Builder {
+    Builder::new()
+}
+
+/// Records what passes through a server's reader and writer, which may be tokio's or blocking ones.
+///
+/// The session ends, and is flushed, when both halves are dropped. With no layer installed, this starts a recorder from
+/// the environment.
+///
+/// ```no_run
+/// use std::io::{BufRead, Write};
+/// # fn handle(_: &str) -> String { String::new() }
+/// let (mut input, mut output) = mcp_trace::tap((std::io::stdin().lock(), std::io::stdout()));
+/// let mut line = String::new();
+/// while input.read_line(&mut line)? > 0 {
+///     let reply = input.call().in_scope(|| handle(&line));
+///     writeln!(output, "{reply}")?;
+///     line.clear();
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn tap<R, W>(io: (R, W)) -> (TapReader<R>, TapWriter<W>) {
+    Recorder::find_or_start().tap(io)
+}
+
+/// [`Recorder::flush`] for the installed recorder.
+pub fn flush() {
+    Recorder::find().inspect(Recorder::flush);
+}
+
+/// The call that this code is running in.
+pub fn current() -> Call {
+    Call(call::current_request())
+}
+
+/// [`Call::state`] for the current call.
+///
+/// ```
+/// mcp_trace::state("cart", &serde_json::json!({"items": ["rope"], "total": 12}));
+/// ```
+pub fn state(name: &str, value: &(impl Serialize + ?Sized)) {
+    current().state(name, value);
+}
+
+/// [`Call::marker`] for the current call.
+pub fn marker(label: &str) {
+    current().marker(label);
+}
+
+/// [`Call::event`] for the current call.
+pub fn event(kind: &str, value: &(impl Serialize + ?Sized)) {
+    current().event(kind, value);
+}
+
+/// [`Call::start_recording`] for the current call.
+pub fn start_recording(goal: &str, name: Option<&str>) -> Option<Recording> {
+    current().start_recording(goal, name)
+}
+
+/// [`Call::stop_recording`] for the current call.
+pub fn stop_recording() -> Option<Recording> {
+    current().stop_recording()
+}
