@@ -133,6 +133,11 @@ impl Pipeline {
         &self.shared.store
     }
 
+    /// The name that the process started with.
+    pub fn service_name(&self) -> &str {
+        &self.shared.journal.dir.header.service_name
+    }
+
     /// Makes an entry safe from the death of the process. Returns what had to be given up.
     pub fn append(&self, entry: &mut Entry<'_>) -> Pressure {
         self.shared.journal.append(entry, false)

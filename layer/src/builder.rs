@@ -125,12 +125,12 @@ impl Builder {
 
     /// How much is recorded of one tool's calls and what happens inside them (`MCP_TRACE_CAPTURE=TOOL=LEVEL`).
     pub fn capture_tool(self, tool: impl Into<String>, level: Capture) -> Self {
-        self.with(|this| drop(this.policy.tool_capture.insert(tool.into(), level)))
+        self.with(|this| this.policy.tool_capture.extend([(tool.into(), level)]))
     }
 
     /// Keeps only the beginning of a tool's larger requests and results (`MCP_TRACE_CAPTURE=TOOL=SIZE`).
     pub fn limit_tool(self, tool: impl Into<String>, max_bytes: usize) -> Self {
-        self.with(|this| drop(this.policy.tool_max_bytes.insert(tool.into(), max_bytes)))
+        self.with(|this| this.policy.tool_max_bytes.extend([(tool.into(), max_bytes)]))
     }
 
     /// Masks the string values of this key too, in any case or spelling (`MCP_TRACE_REDACT=key`).
@@ -240,12 +240,19 @@ impl Builder {
         self.with(|this| this.journal_cap = Some(bytes))
     }
 
+    /// Starts recording, with these variables in place of the process's own: a command's flags overrule its environment.
+    #[doc(hidden)]
+    pub fn build_with(self, variables: &[(&str, String)]) -> Result<Recorder, Error> {
+        let given = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone());
+        crate::env::start(self, &|name| given(name).or_else(|| std::env::var(name).ok()))
+    }
+
     /// Starts recording.
     ///
     /// # Errors
     /// If a setting made here is invalid. A bad environment variable or an unwritable store must not keep a server from
     /// starting, so each costs a line on stderr and a count in [`Recorder::counters`] instead.
     pub fn build(self) -> Result<Recorder, Error> {
-        crate::env::start(self, &|name| std::env::var(name).ok())
+        self.build_with(&[])
     }
 }

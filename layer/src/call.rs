@@ -81,7 +81,9 @@ fn context_of(request: &Request) -> opentelemetry::Context {
 fn to_value(value: &(impl Serialize + ?Sized)) -> Option<Value> {
     static REPORTED: std::sync::Once = std::sync::Once::new();
     // The error may quote the value, which has not been masked.
-    let report = |_: &_| REPORTED.call_once(|| notice("a value for state, event or metadata has no JSON form, and is not recorded"));
+    let report = |_: &_| {
+        REPORTED.call_once(|| notice("a value for state, event or metadata has no JSON form, and is not recorded"))
+    };
     serde_json::to_value(value).inspect_err(report).ok()
 }
 
@@ -89,7 +91,10 @@ impl Call {
     pub(crate) fn with_scope<T: Default>(&self, work: impl FnOnce(&Scope) -> T) -> T {
         shielded(|| match &self.0 {
             Some(request) => work(&request.scope),
-            None => Recorder::find().and_then(|found| found.core).map(|core| work(&Scope::top(core.ambient.session()))).unwrap_or_default(),
+            None => Recorder::find()
+                .and_then(|found| found.core)
+                .map(|core| work(&Scope::top(core.ambient.session())))
+                .unwrap_or_default(),
         })
     }
 

@@ -76,7 +76,13 @@ impl Recorder {
             let session = core.ambient.connect();
             let peer = Peer { session: (session.id(), "connection"), realm: session.id(), access: Access::Service };
             let channel = prepare(Channel::new(core.sink.clone(), peer, Some(session)));
-            Arc::new(Open { core, channel, streams: Default::default(), expects_input: false.into(), is_closed: false.into() })
+            Arc::new(Open {
+                core,
+                channel,
+                streams: Default::default(),
+                expects_input: false.into(),
+                is_closed: false.into(),
+            })
         }))
     }
 }
@@ -117,7 +123,11 @@ impl Connection {
     #[doc(hidden)]
     pub fn feed(&self, direction: Direction, bytes: &[u8]) -> Option<Call> {
         let mut last = None;
-        self.with_open(|open| open.feed(direction, &mut lock(&open.streams[direction as usize]), bytes, &mut |request| last = Some(request)));
+        self.with_open(|open| {
+            open.feed(direction, &mut lock(&open.streams[direction as usize]), bytes, &mut |request| {
+                last = Some(request)
+            })
+        });
         last.map(|request| Call(Some(request)))
     }
 
@@ -141,7 +151,9 @@ impl Connection {
     /// Records a line of the server's stderr.
     #[doc(hidden)]
     pub fn stderr_line(&self, line: &[u8]) {
-        self.with_open(|open| crate::logs::record_stderr(&Scope::top(open.channel.home().clone()), &String::from_utf8_lossy(line)));
+        self.with_open(|open| {
+            crate::logs::record_stderr(&Scope::top(open.channel.home().clone()), &String::from_utf8_lossy(line))
+        });
     }
 
     /// Ends the session as a proxy saw its server end, and flushes.

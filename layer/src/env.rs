@@ -60,12 +60,15 @@ pub(crate) fn start(mut builder: Builder, lookup: Lookup<'_>) -> Result<Recorder
         builder.endpoint.clone().connect()?;
     }
     let reads_env = builder.reads_env;
-    let lookup = |name: &str| lookup(name).map(|value| value.trim().to_owned()).filter(|value| reads_env && !value.is_empty());
+    let lookup =
+        |name: &str| lookup(name).map(|value| value.trim().to_owned()).filter(|value| reads_env && !value.is_empty());
     let mut env = Env { lookup: &lookup, problems: Vec::new() };
 
     let sdk_disabled = lookup("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
     read_content_settings(&mut builder, &mut env, sdk_disabled);
-    if builder.policy.capture == Capture::Off && builder.policy.tool_capture.values().all(|level| *level == Capture::Off) {
+    if builder.policy.capture == Capture::Off
+        && builder.policy.tool_capture.values().all(|level| *level == Capture::Off)
+    {
         return Ok(Recorder::off());
     }
     env.read("MCP_TRACE_LOG", IGNORED, |text| parse_filter(text).map(|parsed| filter = parsed));
@@ -81,14 +84,19 @@ pub(crate) fn start(mut builder: Builder, lookup: Lookup<'_>) -> Result<Recorder
 
     let resource = read_resource(&mut builder, &mut env);
     let remote = if sdk_disabled { Ok(None) } else { read_remote(&mut builder, &lookup, &resource) };
-    let remote = remote.map_err(|problem| env.problems.push(Error::new(format_args!("{problem}; no spans are sent")))).ok().flatten();
+    let remote = remote
+        .map_err(|problem| env.problems.push(Error::new(format_args!("{problem}; no spans are sent"))))
+        .ok()
+        .flatten();
     let chosen = lookup("MCP_TRACE_DIR").map(PathBuf::from).or(builder.dir).map(Store::expand_home);
-    let retention = builder.retention.unwrap_or(if chosen.is_some() { Retention::default() } else { Retention::DEFAULT });
+    let retention =
+        builder.retention.unwrap_or(if chosen.is_some() { Retention::default() } else { Retention::DEFAULT });
     let dir = chosen.map_or_else(Store::default_dir, Ok).and_then(|dir| match remote.is_some() || builder.parquet {
         true => Ok(dir),
         false => bail!("Parquet is off and there is no OTLP endpoint; set OTEL_EXPORTER_OTLP_ENDPOINT"),
     });
-    let Ok(dir) = dir.map_err(|problem| env.problems.push(Error::new(format_args!("{problem}; nothing is recorded")))) else {
+    let Ok(dir) = dir.map_err(|problem| env.problems.push(Error::new(format_args!("{problem}; nothing is recorded"))))
+    else {
         env.problems.iter().for_each(notice);
         return Ok(Recorder::off());
     };
@@ -130,7 +138,9 @@ fn read_content_settings(builder: &mut Builder, env: &mut Env<'_>, sdk_disabled:
     env.list("MCP_TRACE_WATCH_IGNORE").iter().for_each(|path| policy.ignore_state(path));
     env.read("MCP_TRACE_ERROR_PATTERN", IGNORED, |text| policy.add_failure_pattern(text));
     env.read("MCP_TRACE_CHECKPOINT", IGNORED, |text| {
-        text.parse().map(|calls| policy.checkpoint_every = calls).context(format_args!("{text:?} is no number of calls"))
+        text.parse()
+            .map(|calls| policy.checkpoint_every = calls)
+            .context(format_args!("{text:?} is no number of calls"))
     });
 }
 
@@ -141,7 +151,9 @@ fn read_resource(builder: &mut Builder, env: &mut Env<'_>) -> Map<String, Value>
         resource.insert(names::SERVICE_NAME.into(), name.into());
     }
     env.read("OTEL_RESOURCE_ATTRIBUTES", IGNORED, |text| {
-        let Some(pairs) = parse_pairs(text).collect::<Option<Vec<_>>>() else { bail!("write it as key=value,key=value") };
+        let Some(pairs) = parse_pairs(text).collect::<Option<Vec<_>>>() else {
+            bail!("write it as key=value,key=value")
+        };
         resource.extend(pairs.into_iter().map(|(key, value)| (key, value.into())));
         Ok(())
     });

@@ -40,7 +40,10 @@ pub(crate) struct Policy {
 impl Policy {
     pub(crate) fn allowance(&self, tool: Option<&str>) -> Allowance {
         let capture = tool.and_then(|tool| self.tool_capture.get(tool)).copied().unwrap_or(self.capture);
-        Allowance { capture, max_bytes: tool.and_then(|tool| self.tool_max_bytes.get(tool)).copied().unwrap_or(usize::MAX) }
+        Allowance {
+            capture,
+            max_bytes: tool.and_then(|tool| self.tool_max_bytes.get(tool)).copied().unwrap_or(usize::MAX),
+        }
     }
 
     /// Sets the level for everything, and lowers each tool's own to it.
@@ -51,7 +54,8 @@ impl Policy {
 
     /// Reads `LEVEL`, `TOOL=LEVEL` and `TOOL=SIZE`, separated by commas.
     pub(crate) fn read_capture(&mut self, text: &str) -> Result<()> {
-        let (for_tools, levels): (Vec<_>, Vec<_>) = text.split(',').filter(|rule| !rule.trim().is_empty()).partition(|rule| rule.contains('='));
+        let (for_tools, levels): (Vec<_>, Vec<_>) =
+            text.split(',').filter(|rule| !rule.trim().is_empty()).partition(|rule| rule.contains('='));
         for level in levels {
             self.overrule(level.parse()?);
         }
@@ -72,7 +76,8 @@ impl Policy {
 
     pub(crate) fn add_failure_pattern(&mut self, pattern: &str) -> Result<()> {
         let cause = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
-        let pattern = regex::Regex::new(pattern).map_err(cause).context(format_args!("{pattern:?} is no regular expression"))?;
+        let pattern =
+            regex::Regex::new(pattern).map_err(cause).context(format_args!("{pattern:?} is no regular expression"))?;
         self.failure_rules.push(Arc::new(move |_, text| pattern.is_match(text)));
         Ok(())
     }

@@ -38,5 +38,8 @@ pub(crate) fn request_key(session: &str, number: u64, parent: Option<Key>) -> Ke
         (session, number, part).hash(&mut hasher);
         hasher.finish().max(1)
     });
-    Key { trace: parent.map_or(TraceId(u128::from(high) << 64 | u128::from(low)), |parent| parent.trace), span: SpanId(span) }
+    Key {
+        trace: parent.map_or(TraceId(u128::from(high) << 64 | u128::from(low)), |parent| parent.trace),
+        span: SpanId(span),
+    }
 }

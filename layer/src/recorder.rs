@@ -37,7 +37,13 @@ pub(crate) struct Sink {
 }
 
 impl Sink {
-    pub(crate) fn new(pipeline: Pipeline, policy: Policy, redactor: Redactor, sampling: Sampling, key: Option<String>) -> Self {
+    pub(crate) fn new(
+        pipeline: Pipeline,
+        policy: Policy,
+        redactor: Redactor,
+        sampling: Sampling,
+        key: Option<String>,
+    ) -> Self {
         let stretch = |key: String| siphasher::sip128::SipHasher24::new().hash(key.as_bytes()).as_bytes();
         let key = key.map(stretch).map_or_else(OnceLock::new, OnceLock::from);
         let (beside_opentelemetry, pending_calls, shared_sessions) = Default::default();
@@ -79,7 +85,9 @@ pub struct Recorder {
 
 impl std::fmt::Debug for Recorder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Recorder").field("store", &self.core.as_ref().map(|core| core.sink.pipeline.store().dir())).finish()
+        f.debug_struct("Recorder")
+            .field("store", &self.core.as_ref().map(|core| core.sink.pipeline.store().dir()))
+            .finish()
     }
 }
 
@@ -109,7 +117,9 @@ impl Recorder {
 
     /// The recorder in the current subscriber, else the one built last. It starts none.
     pub(crate) fn find() -> Option<Self> {
-        let installed = tracing::dispatcher::get_default(|dispatch| dispatch.downcast_ref::<RecordingLayer>().map(|layer| layer.recorder.clone()));
+        let installed = tracing::dispatcher::get_default(|dispatch| {
+            dispatch.downcast_ref::<RecordingLayer>().map(|layer| layer.recorder.clone())
+        });
         installed.or_else(|| match &*lock(&LATEST) {
             Some(None) => Some(Self { core: None }),
             Some(Some(core)) => core.upgrade().map(|core| Self { core: Some(core) }),

@@ -18,8 +18,12 @@ impl Recorder {
     pub fn tap<R, W>(&self, (reader, writer): (R, W)) -> (TapReader<R>, TapWriter<W>) {
         let connection = self.connection();
         connection.expect_input(true);
-        let input = Input { connection: connection.clone(), latest: Arc::default(), read_ahead: Vec::new(), given: 0, seen: 0 };
-        (TapReader { inner: reader, input }, TapWriter { inner: writer, output: Output { connection, unsent: 0, next_bytes: Vec::new() } })
+        let input =
+            Input { connection: connection.clone(), latest: Arc::default(), read_ahead: Vec::new(), given: 0, seen: 0 };
+        (
+            TapReader { inner: reader, input },
+            TapWriter { inner: writer, output: Output { connection, unsent: 0, next_bytes: Vec::new() } },
+        )
     }
 }
 
@@ -158,7 +162,11 @@ impl<R: BufRead> BufRead for TapReader<R> {
     fn consume(&mut self, amount: usize) {
         let amount = amount.min(self.input.seen);
         self.input.seen -= amount;
-        if self.input.given < self.input.read_ahead.len() { self.input.given += amount } else { self.inner.consume(amount) }
+        if self.input.given < self.input.read_ahead.len() {
+            self.input.given += amount
+        } else {
+            self.inner.consume(amount)
+        }
     }
 }
 

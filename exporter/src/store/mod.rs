@@ -51,6 +51,12 @@ impl Store {
         Ok(data.context("cannot place the store")?.join("mcp-trace"))
     }
 
+    /// The store in the directory given, else in `MCP_TRACE_DIR`, else the default one.
+    pub fn chosen(dir: Option<PathBuf>) -> Result<Self> {
+        let dir = dir.or(std::env::var_os("MCP_TRACE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from));
+        dir.map(Self::expand_home).map_or_else(Self::default_dir, Ok).map(Self::new)
+    }
+
     /// The directory that a setting names. Clients pass `~` on to a server unexpanded.
     pub fn expand_home(dir: PathBuf) -> PathBuf {
         dir.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or(dir)

@@ -52,6 +52,8 @@ pub struct Summary {
     pub id: String,
     pub service: String,
     pub user: Option<String>,
+    /// Whoever else the session was said to belong to.
+    pub other_users: Vec<String>,
     pub client: Option<String>,
     pub server: Option<String>,
     pub first: Micros,
@@ -98,14 +100,25 @@ impl Summary {
         if let Some(service) = record.service_name.as_deref().filter(|name| is_latest && self.service != *name) {
             self.service = service.into();
         }
-        if let Some(user) = record.user_id.as_deref().filter(|_| self.user.is_none()) {
-            self.user = Some(user.into());
-        }
+        record.user_id.as_deref().inspect(|user| self.add_user(user));
         (self.first, self.last, self.rows) = (self.first.min(record.start_time), self.last.max(end), self.rows + 1);
         match record.kind {
             Kind::Event => self.add_event(record, is_latest),
             kind if kind.is_message() => self.add_message(record),
             _ => {}
+        }
+    }
+
+    /// Whether any row of the session is this user's.
+    pub fn has_user(&self, user: &str) -> bool {
+        self.user.iter().chain(&self.other_users).any(|known| known == user)
+    }
+
+    fn add_user(&mut self, user: &str) {
+        match self.user {
+            _ if self.has_user(user) => {}
+            None => self.user = Some(user.into()),
+            Some(_) => self.other_users.push(user.into()),
         }
     }
 
@@ -163,7 +176,7 @@ impl Summary {
             std::mem::swap(self, &mut other);
         }
         (self.first, self.last, self.service) = (self.first.min(other.first), other.last, other.service);
-        self.user = self.user.take().or(other.user);
+        other.user.iter().chain(&other.other_users).for_each(|user| self.add_user(user));
         self.client = self.client.take().or(other.client);
         self.server = self.server.take().or(other.server);
         self.end_reason = other.end_reason.or(self.end_reason.take());

@@ -54,7 +54,9 @@ impl Table {
         };
         self.swept = now;
         // An exchange that is under way holds its client, and open connections are the server's to bound.
-        let is_stale = |_: &String, (client, used): &mut (Arc<Client>, Instant)| Some(*used) <= cutoff && Arc::strong_count(client) == 1;
+        let is_stale = |_: &String, (client, used): &mut (Arc<Client>, Instant)| {
+            Some(*used) <= cutoff && Arc::strong_count(client) == 1
+        };
         self.clients.extract_if(is_stale).map(|(_, (client, _))| (client, reason)).collect()
     }
 }

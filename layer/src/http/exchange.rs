@@ -56,18 +56,25 @@ pub(super) struct HttpExchange {
 
 impl HttpExchange {
     /// `None` if the request cannot be MCP.
-    pub(super) fn begin(clients: Arc<Clients>, head: &http::request::Parts, address: Option<IpAddr>) -> Option<Arc<Self>> {
+    pub(super) fn begin(
+        clients: Arc<Clients>,
+        head: &http::request::Parts,
+        address: Option<IpAddr>,
+    ) -> Option<Arc<Self>> {
         static NUMBERS: AtomicU64 = AtomicU64::new(1);
         let headers = &head.headers;
         let may_be_mcp = match head.method {
-            Method::POST => header(headers, CONTENT_TYPE).contains("json") || header(headers, ACCEPT).contains(EVENT_STREAM),
+            Method::POST => {
+                header(headers, CONTENT_TYPE).contains("json") || header(headers, ACCEPT).contains(EVENT_STREAM)
+            }
             Method::GET | Method::DELETE => headers.contains_key(SESSION_HEADER),
             _ => false,
         };
         if !may_be_mcp {
             return None;
         }
-        let forwarded = header(headers, "x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse().ok());
+        let forwarded =
+            header(headers, "x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse().ok());
         let address = forwarded.or(address);
         let (transport, version) = match head.version {
             Version::HTTP_3 => ("quic", "3"),
@@ -76,15 +83,33 @@ impl HttpExchange {
             _ => ("tcp", "1.1"),
         };
         let mut network = Object::default();
-        network.text("network.transport", transport).text("network.protocol.name", "http").text("network.protocol.version", version);
+        network
+            .text("network.transport", transport)
+            .text("network.protocol.name", "http")
+            .text("network.protocol.version", version);
         network.maybe("client.address", address.map(|address| address.to_string()).as_deref());
         let ambient = opentelemetry::Context::map_current(|context| {
             let span = context.span().span_context().clone();
-            Some(Key { trace: TraceId::from_slice(&span.trace_id().to_bytes())?, span: SpanId::from_slice(&span.span_id().to_bytes())? })
+            Some(Key {
+                trace: TraceId::from_slice(&span.trace_id().to_bytes())?,
+                span: SpanId::from_slice(&span.span_id().to_bytes())?,
+            })
         });
         let (client, newcomer, requests, has_ended) = Default::default();
         let (number, method, headers) = (NUMBERS.fetch_add(1, Relaxed), head.method.clone(), headers.clone());
-        Some(Arc::new(Self { clients, number, method, headers, address, network, ambient, client, newcomer, requests, has_ended }))
+        Some(Arc::new(Self {
+            clients,
+            number,
+            method,
+            headers,
+            address,
+            network,
+            ambient,
+            client,
+            newcomer,
+            requests,
+            has_ended,
+        }))
     }
 
     pub(super) fn requests(&self) -> Requests {
@@ -104,13 +129,19 @@ impl HttpExchange {
     /// A caller without a session is known by its credentials, its client and its address.
     fn client_of_caller(&self, envelope: &Envelope<'_>) -> Arc<Client> {
         let sink = &self.clients.core.sink;
-        let credentials = ["authorization", "x-api-key", "api-key"].map(|name| self.headers.get(name).map(|value| value.as_bytes()));
+        let credentials =
+            ["authorization", "x-api-key", "api-key"].map(|name| self.headers.get(name).map(|value| value.as_bytes()));
         let is_handshake = envelope.method == Some(b"\"initialize\"");
         // After a handshake the client's name is not sent again.
         let client_info = envelope.sender.filter(|_| !is_handshake);
-        let key = sink.derive_id(("caller", credentials, client_info, header(&self.headers, "user-agent"), self.address));
+        let key =
+            sink.derive_id(("caller", credentials, client_info, header(&self.headers, "user-agent"), self.address));
         let peer = |id| match credentials.iter().any(Option::is_some) {
-            true => Peer { session: (id, "caller"), realm: sink.derive_id(("credentials", credentials)), access: Access::Session },
+            true => Peer {
+                session: (id, "caller"),
+                realm: sink.derive_id(("credentials", credentials)),
+                access: Access::Session,
+            },
             false => Peer { session: (id, "caller"), realm: key.clone(), access: Access::None },
         };
         if is_handshake {
@@ -125,7 +156,12 @@ impl HttpExchange {
 
     fn surroundings(&self, direction: Direction) -> Exchange<'_> {
         let is_reply = direction == Direction::Outbound && self.method == Method::POST;
-        let only_request = self.requests.0.get().filter(|requests| is_reply && requests.len() == 1).and_then(|requests| requests.first());
+        let only_request = self
+            .requests
+            .0
+            .get()
+            .filter(|requests| is_reply && requests.len() == 1)
+            .and_then(|requests| requests.first());
         Exchange {
             number: if direction == Direction::Inbound || is_reply { self.number } else { 0 },
             answers_itself: is_reply,
@@ -138,16 +174,25 @@ impl HttpExchange {
 
     fn record_request(&self, frame: Frame<'_>) {
         let envelope = Envelope::scan(frame);
-        let is_batch = envelope.is_batch && json::elements(frame.bytes).iter().any(|item| json::get(item, &["jsonrpc"]).is_some());
+        let is_batch =
+            envelope.is_batch && json::elements(frame.bytes).iter().any(|item| json::get(item, &["jsonrpc"]).is_some());
         // A broken body is kept only if the headers leave no doubt: another route's may hold anything.
         let has_mcp_headers = self.headers.keys().any(|name| name.as_str().starts_with("mcp-"));
-        let is_meant_as_mcp = header(&self.headers, ACCEPT).contains(EVENT_STREAM) && header(&self.headers, CONTENT_TYPE).contains("json");
+        let is_meant_as_mcp = header(&self.headers, ACCEPT).contains(EVENT_STREAM)
+            && header(&self.headers, CONTENT_TYPE).contains("json");
         if !(envelope.is_json_rpc || is_batch || (is_meant_as_mcp && (has_mcp_headers || !envelope.is_json))) {
             return;
         }
-        let client = self.client.get_or_init(|| self.client_of_session().unwrap_or_else(|| self.client_of_caller(&envelope)));
+        let client =
+            self.client.get_or_init(|| self.client_of_session().unwrap_or_else(|| self.client_of_caller(&envelope)));
         let mut opened = Vec::new();
-        client.channel.record_scanned(Direction::Inbound, frame, envelope, &self.surroundings(Direction::Inbound), &mut |request| opened.push(request));
+        client.channel.record_scanned(
+            Direction::Inbound,
+            frame,
+            envelope,
+            &self.surroundings(Direction::Inbound),
+            &mut |request| opened.push(request),
+        );
         let _ = self.requests.0.set(opened);
     }
 
@@ -171,11 +216,17 @@ impl HttpExchange {
         }
         let is_readable = matches!(header(&head.headers, CONTENT_ENCODING), "" | "identity");
         let body = if is_stream { Reply::Events(Events::default()) } else { Reply::Whole(Gatherer::default()) };
-        Some(Box::new(ResponseBody { status: head.status, body: if is_readable { body } else { Reply::Compressed }, exchange: self }))
+        Some(Box::new(ResponseBody {
+            status: head.status,
+            body: if is_readable { body } else { Reply::Compressed },
+            exchange: self,
+        }))
     }
 
     fn record_reply(&self, frame: Frame<'_>) {
-        self.client.get().inspect(|client| client.channel.record(Direction::Outbound, frame, &self.surroundings(Direction::Outbound), &mut drop));
+        self.client.get().inspect(|client| {
+            client.channel.record(Direction::Outbound, frame, &self.surroundings(Direction::Outbound), &mut drop)
+        });
     }
 
     /// Settles the calls that got no JSON-RPC answer.
@@ -193,7 +244,10 @@ impl HttpExchange {
                     outcome
                 };
                 if !channel.end_exchange(self.number, refused) && self.requests.0.get().is_none_or(Vec::is_empty) {
-                    scope().event("http.error", &Object::default().json("status", status.as_u16()).text("text", &message).finish());
+                    scope().event(
+                        "http.error",
+                        &Object::default().json("status", status.as_u16()).text("text", &message).finish(),
+                    );
                 }
                 if let Some(key) = session_key.filter(|_| status == StatusCode::NOT_FOUND && !text.is_empty()) {
                     self.clients.end(&key, "the server does not know the session");
@@ -201,8 +255,14 @@ impl HttpExchange {
             }
             // Within a session a stream may break off and be resumed. Without one, closing it is how a client cancels.
             _ if session_key.is_some() => {}
-            Some(_) => drop(channel.end_exchange(self.number, || Outcome::without_answer(Status::Unfinished, "the reply ended, or is compressed"))),
-            None => drop(channel.end_exchange(self.number, || Outcome::without_answer(Status::Cancelled, "the client disconnected"))),
+            Some(_) => drop(channel.end_exchange(self.number, || {
+                Outcome::without_answer(Status::Unfinished, "the reply ended, or is compressed")
+            })),
+            None => {
+                drop(channel.end_exchange(self.number, || {
+                    Outcome::without_answer(Status::Cancelled, "the client disconnected")
+                }))
+            }
         }
     }
 }

@@ -35,14 +35,17 @@ impl Fields<'_> {
         let masked = self.scope.session.sink.redactor.mask_field(name, units::prefix(text, MAX_FORMATTED_BYTES));
         let kept = units::prefix(masked.as_deref().unwrap_or(text), MAX_FIELD_BYTES);
         let changes = [(names::LOG_MASKED, masked.is_some()), (names::LOG_CUT, text.len() > MAX_FIELD_BYTES)];
-        self.values.extend(changes.into_iter().filter(|(_, made)| *made).map(|(change, _)| (change.into(), true.into())));
+        self.values
+            .extend(changes.into_iter().filter(|(_, made)| *made).map(|(change, _)| (change.into(), true.into())));
         self.values.insert(name.into(), kept.into());
     }
 
     /// A number stays a number, unless a rule masks it.
     fn number(&mut self, name: &str, number: Value) {
         let text = number.to_string();
-        if number.is_number() && self.scope.session.sink.redactor.mask(text.as_bytes(), crate::redact::Form::Text).is_some() {
+        if number.is_number()
+            && self.scope.session.sink.redactor.mask(text.as_bytes(), crate::redact::Form::Text).is_some()
+        {
             self.text(name, &text);
         } else if self.is_kept(name) {
             self.values.insert(name.into(), number);

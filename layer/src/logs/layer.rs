@@ -34,7 +34,9 @@ pub(crate) struct RecordingLayer {
 
 /// The sign that an rmcp server has started: the one event of its service loop that has this field.
 fn is_rmcp_starting(metadata: &Metadata<'_>) -> bool {
-    metadata.target() == "rmcp::service" && *metadata.level() == Level::INFO && metadata.fields().field("peer_info").is_some()
+    metadata.target() == "rmcp::service"
+        && *metadata.level() == Level::INFO
+        && metadata.fields().field("peer_info").is_some()
 }
 
 impl Core {
@@ -60,9 +62,12 @@ impl RecordingLayer {
         if subscriber.contains("tracing_subscriber::fmt::Subscriber") || !subscriber.contains("::Registry") {
             return Box::new(layer);
         }
-        let levels = |core: &Arc<Core>| core.filter.iter().map(|(_, level)| level).chain(core.filter.default_level()).max();
+        let levels =
+            |core: &Arc<Core>| core.filter.iter().map(|(_, level)| level).chain(core.filter.default_level()).max();
         let most = core.as_ref().and_then(levels).unwrap_or(LevelFilter::OFF);
-        let wanted = move |metadata: &Metadata<'_>| core.as_ref().is_some_and(|core| core.keeps(metadata) || is_rmcp_starting(metadata));
+        let wanted = move |metadata: &Metadata<'_>| {
+            core.as_ref().is_some_and(|core| core.keeps(metadata) || is_rmcp_starting(metadata))
+        };
         Box::new(layer.with_filter(filter_fn(wanted).with_max_level_hint(most)))
     }
 
@@ -75,12 +80,16 @@ impl RecordingLayer {
     fn opentelemetry_key(&self, id: &Id) -> Option<Key> {
         let context = tracing_opentelemetry::get_otel_context(id, &self.dispatch.get()?.upgrade()?)?;
         let span = context.span().span_context().clone();
-        Some(Key { trace: TraceId::from_slice(&span.trace_id().to_bytes())?, span: SpanId::from_slice(&span.span_id().to_bytes())? })
+        Some(Key {
+            trace: TraceId::from_slice(&span.trace_id().to_bytes())?,
+            span: SpanId::from_slice(&span.span_id().to_bytes())?,
+        })
     }
 
     fn start<'a>(&self, node: &'a Node, is_alive: bool) -> &'a Started {
         node.started.get_or_init(|| {
-            let parent = node.parent.as_ref().map_or(node.outer.parent, |parent| self.start(parent, is_alive).scope.parent);
+            let parent =
+                node.parent.as_ref().map_or(node.outer.parent, |parent| self.start(parent, is_alive).scope.parent);
             let foreign = is_alive.then(|| self.opentelemetry_key(&node.id)).flatten();
             let beside = &node.outer.session.sink.beside_opentelemetry;
             let mut fields = lock(&node.fields);
@@ -91,9 +100,15 @@ impl RecordingLayer {
             let key = foreign.unwrap_or_else(|| Key::below(parent));
             let mut entry = Entry::new(Op::Start, key, node.start_time);
             entry.kind(Kind::Span).parent(parent.filter(|parent| parent.trace == key.trace).map(|parent| parent.span));
-            entry.text(Field::Name, node.name).text(Field::Attributes, &serde_json::to_string(&*fields).unwrap_or_default());
+            entry
+                .text(Field::Name, node.name)
+                .text(Field::Attributes, &serde_json::to_string(&*fields).unwrap_or_default());
             let is_stored = node.outer.session.write(&mut entry, Place::Aside) != Pressure::Rows;
-            Started { scope: Scope { parent: Some(key), ..node.outer.clone() }, logs: LogRoom::new(is_stored), is_stored }
+            Started {
+                scope: Scope { parent: Some(key), ..node.outer.clone() },
+                logs: LogRoom::new(is_stored),
+                is_stored,
+            }
         })
     }
 }
@@ -127,13 +142,18 @@ fn node_of<S: for<'a> LookupSpan<'a>>(span: &SpanRef<'_, S>, core: &Core) -> Opt
 }
 
 /// The nearest span that is kept, unless it lies outside the current call: a span around the whole server does.
-fn enclosing<S>(spans: Option<tracing_subscriber::registry::Scope<'_, S>>, core: &Core) -> (Option<Arc<Node>>, Option<Arc<Request>>)
+fn enclosing<S>(
+    spans: Option<tracing_subscriber::registry::Scope<'_, S>>,
+    core: &Core,
+) -> (Option<Arc<Node>>, Option<Arc<Request>>)
 where
     S: for<'a> LookupSpan<'a>,
 {
     let node = spans.into_iter().flatten().find_map(|span| node_of(&span, core));
     match current_request().filter(|request| Arc::ptr_eq(&request.scope.session.sink, &core.sink)) {
-        Some(request) => (node.filter(|node| node.request.as_ref().is_some_and(|own| Arc::ptr_eq(own, &request))), Some(request)),
+        Some(request) => {
+            (node.filter(|node| node.request.as_ref().is_some_and(|own| Arc::ptr_eq(own, &request))), Some(request))
+        }
         None => (node.clone(), node.and_then(|node| node.request.clone())),
     }
 }
@@ -155,10 +175,24 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
             let mut fields = Map::new();
             attributes.record(&mut Fields { scope: &outer, values: &mut fields });
             let (start_time, created, fields) = (units::now(), Instant::now(), Mutex::new(fields));
-            let node = Node { id: id.clone(), name: span.name(), request, parent, outer, start_time, created, fields, started: OnceLock::new() };
+            let node = Node {
+                id: id.clone(),
+                name: span.name(),
+                request,
+                parent,
+                outer,
+                start_time,
+                created,
+                fields,
+                started: OnceLock::new(),
+            };
             if node.outer.allowance.capture == Capture::Off {
                 // It gets no row, but still carries its call to other threads, so that their logs stay out too.
-                let _ = node.started.set(Started { scope: node.outer.clone(), logs: LogRoom::new(false), is_stored: false });
+                let _ = node.started.set(Started {
+                    scope: node.outer.clone(),
+                    logs: LogRoom::new(false),
+                    is_stored: false,
+                });
             }
             let mut extensions = span.extensions_mut();
             let mut nodes = extensions.remove::<Nodes>().unwrap_or_default();
@@ -175,7 +209,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         if let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(id)?, core)) {
-            shielded(|| drop(self.start(&node, true)));
+            shielded(|| self.start(&node, true).is_stored);
             node.request.clone().map(|request| call::enter(id.into_u64(), request));
         }
     }
@@ -185,14 +219,26 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(&id)?, core)) else { return };
+        let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(&id)?, core)) else {
+            return;
+        };
         shielded(|| {
-            let Started { scope: Scope { session, parent: Some(key), .. }, logs, is_stored: true } = self.start(&node, false) else { return };
+            let Started { scope: Scope { session, parent: Some(key), .. }, logs, is_stored: true } =
+                self.start(&node, false)
+            else {
+                return;
+            };
             logs.close();
             let (elapsed, fields) = (node.created.elapsed(), lock(&node.fields));
             let mut entry = Entry::new(Op::End, *key, node.start_time + elapsed.as_micros() as Micros);
-            entry.duration_ms(elapsed.as_nanos() as f64 / 1e6).text(Field::Attributes, &serde_json::to_string(&*fields).unwrap_or_default());
-            if fields.get("otel.status_code").and_then(Value::as_str).is_some_and(|code| code.eq_ignore_ascii_case("error")) {
+            entry
+                .duration_ms(elapsed.as_nanos() as f64 / 1e6)
+                .text(Field::Attributes, &serde_json::to_string(&*fields).unwrap_or_default());
+            if fields
+                .get("otel.status_code")
+                .and_then(Value::as_str)
+                .is_some_and(|code| code.eq_ignore_ascii_case("error"))
+            {
                 entry.status(Status::Error);
             }
             session.write_essential(&mut entry, Place::Aside);
@@ -202,7 +248,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let metadata = event.metadata();
         let Some(core) = self.core_for(metadata) else {
-            if is_rmcp_starting(metadata) && self.recorder.core.as_ref().is_some_and(|core| !core.ambient.has_had_tap()) {
+            if is_rmcp_starting(metadata) && self.recorder.core.as_ref().is_some_and(|core| !core.ambient.has_had_tap())
+            {
                 advise_tap(event);
             }
             return;

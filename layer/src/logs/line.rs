@@ -47,7 +47,9 @@ pub(super) fn write(scope: &Scope, room: Option<&LogRoom>, level: &str, target: 
         fields.extend(displaced.map(|value| (format!("field.{key}"), value)));
     }
     let now = units::now();
-    let Ok(events) = serde_json::to_string(&[SpanEvent { time: units::rfc3339(now), name, attributes: fields }]) else { return };
+    let Ok(events) = serde_json::to_string(&[SpanEvent { time: units::rfc3339(now), name, attributes: fields }]) else {
+        return;
+    };
 
     if let (Some(key), Some(mut room)) = (scope.parent, room.map(|room| lock(&room.0))) {
         *room = room.saturating_sub(events.len());
@@ -75,7 +77,13 @@ fn record_panic(request: Option<&Request>, scope: &Scope, payload: &dyn Any, loc
     let message = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
     let texts = [("message", message.unwrap_or("a value that is no text")), ("location", location)];
     request.inspect(|request| request.has_panicked.store(true, Relaxed));
-    write_text(scope, request.map(|request| &request.logs), "PANIC", "panic", &texts[..1 + usize::from(!location.is_empty())]);
+    write_text(
+        scope,
+        request.map(|request| &request.logs),
+        "PANIC",
+        "panic",
+        &texts[..1 + usize::from(!location.is_empty())],
+    );
 }
 
 /// Records a panic that the hook did not see.
@@ -96,8 +104,10 @@ pub(crate) fn watch_panics() {
         std::panic::set_hook(Box::new(move |panic| {
             // One of our own threads may be holding the very locks that recording needs.
             if !std::thread::current().name().is_some_and(|name| name.starts_with("mcp-trace-")) {
-                let (request, location) = (current_request(), panic.location().map(ToString::to_string).unwrap_or_default());
-                Call(request.clone()).with_scope(|scope| record_panic(request.as_deref(), scope, panic.payload(), &location));
+                let (request, location) =
+                    (current_request(), panic.location().map(ToString::to_string).unwrap_or_default());
+                Call(request.clone())
+                    .with_scope(|scope| record_panic(request.as_deref(), scope, panic.payload(), &location));
             }
             previous(panic);
         }));

@@ -8,9 +8,27 @@ use super::levels::{INNER_QUOTE, Level};
 
 /// A key counts if it ends in one of these, once case and punctuation are set aside.
 const ENDINGS: [&str; 21] = [
-    "password", "passwd", "passphrase", "secret", "apikey", "privatekey", "secretkey", "accesskey", "authorization",
-    "accesstoken", "refreshtoken", "authtoken", "apitoken", "bearertoken", "sessiontoken", "securitytoken",
-    "personaltoken", "githubtoken", "gitlabtoken", "bottoken", "setcookie",
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "apikey",
+    "privatekey",
+    "secretkey",
+    "accesskey",
+    "authorization",
+    "accesstoken",
+    "refreshtoken",
+    "authtoken",
+    "apitoken",
+    "bearertoken",
+    "sessiontoken",
+    "securitytoken",
+    "personaltoken",
+    "githubtoken",
+    "gitlabtoken",
+    "bottoken",
+    "setcookie",
 ];
 /// These count only as the whole key: `progressToken` and `nextPageToken` are no credentials.
 const WHOLE: [&str; 5] = ["token", "idtoken", "pwd", "cookie", "credentials"];
@@ -87,7 +105,11 @@ impl Keys {
             before = match before {
                 [rest @ .., b'\\', b'n' | b'r' | b't'] => rest,
                 [rest @ .., b' ' | b'"' | b'\'' | b'\\' | b'\n' | b'\r' | b'\t' | b'_'] => rest,
-                [.., previous, last] if is_significant(previous) && self.last_pairs[fold(*last)] >> fold(*previous) & 1 == 0 => return false,
+                [.., previous, last]
+                    if is_significant(previous) && self.last_pairs[fold(*last)] >> fold(*previous) & 1 == 0 =>
+                {
+                    return false;
+                }
                 _ => return self.ends_in_key(&before[before.len().saturating_sub(MAX_KEY_BYTES)..]),
             };
         }
@@ -95,11 +117,14 @@ impl Keys {
 
     fn ends_in_key(&self, text: &[u8]) -> bool {
         let last = backwards(text).next();
-        let ends_in = |key: &Vec<u8>| key.first().copied() == last && backwards(text).take(key.len()).eq(key.iter().copied());
+        let ends_in =
+            |key: &Vec<u8>| key.first().copied() == last && backwards(text).take(key.len()).eq(key.iter().copied());
         // `progressToken` is in most requests, and must not send them down the slow path.
         let starts_word = |key: &Vec<u8>| {
             let mut letters = text.iter().enumerate().rev().filter(|(_, byte)| is_significant(byte));
-            letters.nth(key.len() - 1).is_some_and(|(at, _)| !matches!(text[..at], [.., a, b] if a != b'\\' && b.is_ascii_alphabetic()))
+            letters
+                .nth(key.len() - 1)
+                .is_some_and(|(at, _)| !matches!(text[..at], [.., a, b] if a != b'\\' && b.is_ascii_alphabetic()))
         };
         self.endings.iter().any(ends_in) || self.whole.iter().any(|key| ends_in(key) && starts_word(key))
     }
@@ -115,7 +140,8 @@ impl Keys {
         blocks.iter().chain([&last]).enumerate().any(|(number, block)| {
             let backslashes = block_mask(block, b'\\');
             let after_key = block_mask_up_to(block, b'\'') << 1 | backslashes << 2 | 0b11;
-            let mut suspects = block_mask(block, b':') & after_key | backslashes & (block_mask(block, b'u') >> 1 | 1 << 63);
+            let mut suspects =
+                block_mask(block, b':') & after_key | backslashes & (block_mask(block, b'u') >> 1 | 1 << 63);
             while suspects != 0 {
                 let (before, from) = bytes.split_at(number * BLOCK + suspects.trailing_zeros() as usize);
                 if if from[0] == b':' { self.may_end(before) } else { escapes_ascii(from) } {
@@ -128,7 +154,8 @@ impl Keys {
     }
 
     pub(super) fn may_match_text(&self, bytes: &[u8]) -> bool {
-        let suspect = |at: usize| if bytes[at] == b'\\' { escapes_ascii(&bytes[at..]) } else { self.may_end(&bytes[..at]) };
+        let suspect =
+            |at: usize| if bytes[at] == b'\\' { escapes_ascii(&bytes[at..]) } else { self.may_end(&bytes[..at]) };
         memchr::memchr3_iter(b':', b'=', b'\\', bytes).any(suspect)
     }
 
@@ -144,8 +171,12 @@ impl Keys {
             let before = &before[before.len().saturating_sub(MAX_KEY_BYTES)..];
             let (key, is_bare) = match *before {
                 [.., b'\\', _] => continue,
-                [ref key @ .., quote] if is_quote(quote) => (last_run(key, |byte| byte != quote && byte < INNER_QUOTE), false),
-                _ if syntax.bare_keys => (last_run(before, |byte| is_significant(&byte) || b"_-".contains(&byte)), true),
+                [ref key @ .., quote] if is_quote(quote) => {
+                    (last_run(key, |byte| byte != quote && byte < INNER_QUOTE), false)
+                }
+                _ if syntax.bare_keys => {
+                    (last_run(before, |byte| is_significant(&byte) || b"_-".contains(&byte)), true)
+                }
                 _ => continue,
             };
             let unescaped = key.contains(&b'\\').then(|| Level::outermost(key).unescaped());
@@ -155,16 +186,22 @@ impl Keys {
             // "invalid token: expired" is a sentence.
             let takes_word = is_bare && (text[separator] == b'=' || self.has_ending(key));
             let mut at = skip_wrappers(text, separator + 1, syntax.bare_keys);
-            let is_list = text.get(at) == Some(&b'[') && text[at + 1..].trim_ascii_start().first().is_some_and(|&b| is_quote(b));
+            let is_list =
+                text.get(at) == Some(&b'[') && text[at + 1..].trim_ascii_start().first().is_some_and(|&b| is_quote(b));
             at = skip_wrappers(text, at + usize::from(is_list), false);
             while let Some(&quote) = text.get(at).filter(|&&byte| is_quote(byte)) {
                 masked_to = string_end(text, at + 1, quote, syntax.is_inner);
                 found(at + 1..masked_to);
                 let comma = skip_wrappers(text, masked_to + 1, false);
-                at = if is_list && text.get(comma) == Some(&b',') { skip_wrappers(text, comma + 1, false) } else { usize::MAX };
+                at = if is_list && text.get(comma) == Some(&b',') {
+                    skip_wrappers(text, comma + 1, false)
+                } else {
+                    usize::MAX
+                };
             }
             if takes_word && masked_to <= separator && at < text.len() {
-                let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b"\"'\\,;&)}".contains(byte) || *byte >= INNER_QUOTE;
+                let ends_word =
+                    |byte: &u8| byte.is_ascii_whitespace() || b"\"'\\,;&)}".contains(byte) || *byte >= INNER_QUOTE;
                 masked_to = at + text[at..].iter().position(ends_word).unwrap_or(text.len() - at);
                 found(at..masked_to);
             }
@@ -174,7 +211,12 @@ impl Keys {
 
 /// Whether the text begins with a `\u` escape of a quote, a colon or a letter, which could hide a key.
 fn escapes_ascii(text: &[u8]) -> bool {
-    matches!(text, [b'\\', b'u', b'0', b'0', b'4'..=b'7', ..] | [b'\\', b'u', b'0', b'0', b'2', b'2' | b'7' | b'd' | b'D', ..] | [b'\\', b'u', b'0', b'0', b'3', b'a' | b'A', ..])
+    matches!(
+        text,
+        [b'\\', b'u', b'0', b'0', b'4'..=b'7', ..]
+            | [b'\\', b'u', b'0', b'0', b'2', b'2' | b'7' | b'd' | b'D', ..]
+            | [b'\\', b'u', b'0', b'0', b'3', b'a' | b'A', ..]
+    )
 }
 
 fn last_run(text: &[u8], belongs: impl Fn(u8) -> bool) -> &[u8] {

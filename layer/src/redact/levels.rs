@@ -72,7 +72,9 @@ fn escape(text: &[u8]) -> Option<(char, usize)> {
         byte @ (b'"' | b'\\' | b'/') => char::from(byte),
         _ => {
             let decoded = char::decode_utf16([Some(unit(0)?), unit(6)].into_iter().flatten()).next()?;
-            return Some(decoded.map_or((char::REPLACEMENT_CHARACTER, 6), |character| (character, 6 * character.len_utf16())));
+            return Some(
+                decoded.map_or((char::REPLACEMENT_CHARACTER, 6), |character| (character, 6 * character.len_utf16())),
+            );
         }
     };
     Some((simple, 2))

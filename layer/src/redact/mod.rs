@@ -3,6 +3,7 @@
 mod keys;
 mod levels;
 mod paths;
+mod row;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -85,13 +86,20 @@ impl Redactor {
         while let rest @ [first, ..] = rules.trim_start_matches([',', ' ']).as_bytes() {
             rules = &rules[rules.len() - rest.len()..];
             if *first == b'/' {
-                let closes = |&(at, _): &(usize, _)| at > 0 && rules[at + 1..].trim_start().chars().next().is_none_or(|c| c == ',');
-                let (end, _) = rules.match_indices('/').find(closes).ok_or("a pattern has no closing /").context("redaction")?;
+                let closes = |&(at, _): &(usize, _)| {
+                    at > 0 && rules[at + 1..].trim_start().chars().next().is_none_or(|c| c == ',')
+                };
+                let (end, _) =
+                    rules.match_indices('/').find(closes).ok_or("a pattern has no closing /").context("redaction")?;
                 self.add_pattern(&rules[1..end])?;
                 rules = &rules[end + 1..];
             } else {
                 let (rule, rest) = rules.split_once(',').unwrap_or((rules, ""));
-                if rule.contains('.') { self.add_path(rule) } else { self.add_key(rule) }
+                if rule.contains('.') {
+                    self.add_path(rule)
+                } else {
+                    self.add_key(rule)
+                }
                 rules = rest;
             }
         }
@@ -134,10 +142,15 @@ impl Redactor {
         let is_json = form != Form::Text;
         let mut level = Level::outermost(bytes);
         for depth in 0..=MAX_LEVELS {
-            let mut found = |range, with: &'static str| edits.push(Edit { range: level.origin(range), with: with.into() });
+            let mut found =
+                |range, with: &'static str| edits.push(Edit { range: level.origin(range), with: with.into() });
             let is_structure = is_json && depth == 0;
             if by_key {
-                let syntax = keys::Syntax { is_inner: depth > 0, single_quotes: !is_structure, bare_keys: !is_structure && form != Form::Json };
+                let syntax = keys::Syntax {
+                    is_inner: depth > 0,
+                    single_quotes: !is_structure,
+                    bare_keys: !is_structure && form != Form::Json,
+                };
                 self.keys.search(level.text(), syntax, |range| found(range, MASK));
             }
             if !is_structure {
@@ -211,22 +224,30 @@ mod tests {
 
     #[test]
     fn credential_keys_are_masked_in_any_spelling_and_at_any_level() {
-        assert_masks("", Form::Json, &[
-            r#"{"a": 1.50, "API-Key" : "§", "dbPassword":"§", "b":"\u00e9"}"#,
-            r#"{"Authorization":["§", "§"],"pass\u0077ord":"§"}"#,
-            r#"{"text":"{\"access_token\": \"§\", \"inner\":\"{\\\"secret\\\":\\\"§\\\"}\"}"}"#,
-            r#"{"text":"{\u0022password\u0022:\u0022§\u0022}"}"#,
-            r#"{"text":"{\"password\"\n:\n\"§\"} or {'token': '§'}"}"#,
-            r#"{"text":"cut short {\"password\":\"§","next":"kept"}"#,
-        ]);
+        assert_masks(
+            "",
+            Form::Json,
+            &[
+                r#"{"a": 1.50, "API-Key" : "§", "dbPassword":"§", "b":"\u00e9"}"#,
+                r#"{"Authorization":["§", "§"],"pass\u0077ord":"§"}"#,
+                r#"{"text":"{\"access_token\": \"§\", \"inner\":\"{\\\"secret\\\":\\\"§\\\"}\"}"}"#,
+                r#"{"text":"{\u0022password\u0022:\u0022§\u0022}"}"#,
+                r#"{"text":"{\"password\"\n:\n\"§\"} or {'token': '§'}"}"#,
+                r#"{"text":"cut short {\"password\":\"§","next":"kept"}"#,
+            ],
+        );
     }
 
     #[test]
     fn what_only_looks_like_a_credential_stays() {
-        assert_masks("", Form::Json, &[
-            r#"{"progressToken":"p1","max_tokens":"9","nextPageToken":"n","password":{"type":"string"},"secret":7}"#,
-            r#"{"a":"\"password\":","b":"x","code":"let password = read(); token: String"}"#,
-        ]);
+        assert_masks(
+            "",
+            Form::Json,
+            &[
+                r#"{"progressToken":"p1","max_tokens":"9","nextPageToken":"n","password":{"type":"string"},"secret":7}"#,
+                r#"{"a":"\"password\":","b":"x","code":"let password = read(); token: String"}"#,
+            ],
+        );
         assert_masks("", Form::Schemas, &[r#"{"examples":[{"password":"example"}]}"#]);
         assert_masks("", Form::ErrorJson, &[r#"{"a":"password=","b":"invalid token: expired"}"#]);
     }

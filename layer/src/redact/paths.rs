@@ -68,14 +68,16 @@ impl<'a> Walk<'a, '_> {
         let mut replaced = self.redactor.callbacks.iter().find_map(|callback| callback(&place, &text));
         if replaced.is_none() && text.trim_start().starts_with(['{', '[']) {
             let (mut edits, bytes) = (Vec::new(), text.as_bytes());
-            Walk { bytes, edits: &mut edits, place: self.place.clone(), redactor: self.redactor }.value(&mut Scanner::new(bytes));
+            Walk { bytes, edits: &mut edits, place: self.place.clone(), redactor: self.redactor }
+                .value(&mut Scanner::new(bytes));
             replaced = super::apply(bytes, edits).map(|masked| String::from_utf8_lossy(&masked).into_owned());
         }
         if let Some(replaced) = replaced {
             // The whole string is replaced, which overrides the other rules' edits inside it, so they run again.
             let (quoted, mut edits) = (json::quote(&replaced), Vec::new());
             self.redactor.search_levels(quoted.as_bytes(), super::Form::ErrorJson, true, &mut edits);
-            let masked = super::apply(quoted.as_bytes(), edits).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+            let masked =
+                super::apply(quoted.as_bytes(), edits).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             self.replace(value, masked.unwrap_or(quoted).into());
         }
     }

@@ -31,6 +31,9 @@ async fn handle<F: Future>(call: Call, handler: impl FnOnce() -> F) -> F::Output
 }
 
 fn is_beside_opentelemetry(request: &crate::wire::Request) -> bool {
-    let has_context = |(id, dispatch): (&tracing::Id, &tracing::Dispatch)| tracing_opentelemetry::get_otel_context(id, dispatch).is_some();
-    request.scope.session.sink.beside_opentelemetry.load(Relaxed) || tracing::Span::current().with_subscriber(has_context) == Some(true)
+    let has_context = |(id, dispatch): (&tracing::Id, &tracing::Dispatch)| {
+        tracing_opentelemetry::get_otel_context(id, dispatch).is_some()
+    };
+    request.scope.session.sink.beside_opentelemetry.load(Relaxed)
+        || tracing::Span::current().with_subscriber(has_context) == Some(true)
 }

@@ -30,7 +30,10 @@ use crate::recorder::Recorder;
 ///
 /// # Errors
 /// Those of rmcp's own `serve`, and no others.
-pub async fn serve<S, R, W>(server: S, io: (R, W)) -> Result<RunningService<RoleServer, Served<S>>, ServerInitializeError>
+pub async fn serve<S, R, W>(
+    server: S,
+    io: (R, W),
+) -> Result<RunningService<RoleServer, Served<S>>, ServerInitializeError>
 where
     S: Service<RoleServer>,
     R: AsyncRead + Send + Unpin + 'static,
@@ -44,7 +47,11 @@ impl Recorder {
     ///
     /// # Errors
     /// Those of rmcp's own `serve`, and no others.
-    pub async fn serve<S, R, W>(&self, server: S, io: (R, W)) -> Result<RunningService<RoleServer, Served<S>>, ServerInitializeError>
+    pub async fn serve<S, R, W>(
+        &self,
+        server: S,
+        io: (R, W),
+    ) -> Result<RunningService<RoleServer, Served<S>>, ServerInitializeError>
     where
         S: Service<RoleServer>,
         R: AsyncRead + Send + Unpin + 'static,
@@ -52,7 +59,11 @@ impl Recorder {
     {
         let (reader, writer) = self.tap(io);
         let (connection, latest) = reader.shared();
-        rmcp::serve_server(Served(server), CallTransport { inner: AsyncRwTransport::new(reader, writer), connection, latest }).await
+        rmcp::serve_server(
+            Served(server),
+            CallTransport { inner: AsyncRwTransport::new(reader, writer), connection, latest },
+        )
+        .await
     }
 }
 
@@ -66,7 +77,10 @@ struct CallTransport<T> {
 impl<T: Transport<RoleServer>> Transport<RoleServer> for CallTransport<T> {
     type Error = T::Error;
 
-    fn send(&mut self, message: TxJsonRpcMessage<RoleServer>) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: TxJsonRpcMessage<RoleServer>,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         if let JsonRpcMessage::Request(request) = &message
             && let Some(OriginatingRequestId(origin)) = request.request.extensions().get()
             && let (Ok(id), Ok(origin)) = (serde_json::to_vec(&request.id), serde_json::to_vec(origin))

@@ -138,7 +138,10 @@ impl<H: ServerHandler> ServerHandler for Traced<H> {
         self.handler.get_tool(name)
     }
 
-    fn listen(&self, context: SubscriptionContext) -> impl Future<Output = Result<(), ErrorData>> + MaybeSendFuture + '_ {
+    fn listen(
+        &self,
+        context: SubscriptionContext,
+    ) -> impl Future<Output = Result<(), ErrorData>> + MaybeSendFuture + '_ {
         handle(call_of(context.request_context()), move || self.handler.listen(context))
     }
 

@@ -83,8 +83,13 @@ impl Session {
         let session = Self::new(sink, id, Some((start, end)));
         let origin = Object::default().text("rule", rule).json("pid", std::process::id()).finish();
         let will = Ending { reason: "the process exited or was killed", died: true }.data();
-        for (key, name, data, place) in [(start, names::SESSION_START, origin, Place::Start), (end, names::SESSION_END, will, Place::Aside)] {
-            session.write_essential(Entry::new(Op::Start, key, now).kind(Kind::Event).text(Field::Name, name).text(Field::Data, &data), place);
+        for (key, name, data, place) in
+            [(start, names::SESSION_START, origin, Place::Start), (end, names::SESSION_END, will, Place::Aside)]
+        {
+            session.write_essential(
+                Entry::new(Op::Start, key, now).kind(Kind::Event).text(Field::Name, name).text(Field::Data, &data),
+                place,
+            );
         }
         session
     }
@@ -123,7 +128,10 @@ impl Session {
     pub(crate) fn announce(&self, rule: Option<&str>) {
         if let (Some((start, _)), false) = (self.bounds, std::mem::replace(&mut lock(&self.progress).announced, true)) {
             let origin = rule.map(|rule| Object::default().text("rule", rule).json("pid", std::process::id()).finish());
-            self.write_essential(Entry::new(Op::End, start, units::now()).maybe(Field::Data, origin.as_deref()), Place::Aside);
+            self.write_essential(
+                Entry::new(Op::End, start, units::now()).maybe(Field::Data, origin.as_deref()),
+                Place::Aside,
+            );
         }
     }
 
@@ -146,7 +154,10 @@ impl Session {
         drop(progress);
         self.announce(None);
         if let Some((_, end)) = self.bounds {
-            self.write_essential(Entry::new(Op::End, end, units::now()).text(Field::Data, &ending.data()), Place::Start);
+            self.write_essential(
+                Entry::new(Op::End, end, units::now()).text(Field::Data, &ending.data()),
+                Place::Start,
+            );
         }
     }
 
@@ -191,7 +202,10 @@ impl Session {
         }
         if place == Place::Start && progress.ping_steps.0 > progress.ping_steps.1 {
             progress.ping_steps.1 = progress.ping_steps.0;
-            entry.text(Field::MoreAttributes, &Object::default().json(names::PING_STEPS, progress.ping_steps.0).finish());
+            entry.text(
+                Field::MoreAttributes,
+                &Object::default().json(names::PING_STEPS, progress.ping_steps.0).finish(),
+            );
         }
         let given_up = if essential { pipeline.append_essential(entry) } else { pipeline.append(entry) };
         if given_up == Pressure::Rows {
@@ -203,7 +217,11 @@ impl Session {
     /// Writes the `gap` row for what was lost, as soon as anything can be written.
     fn own_up_to_loss(&self, progress: &mut Progress, essential: bool) {
         let Some((lost, since)) = progress.loss else { return };
-        let data = Object::default().json("lost", lost).text("since", &units::rfc3339(since)).text("reason", "the journal could not be written").finish();
+        let data = Object::default()
+            .json("lost", lost)
+            .text("since", &units::rfc3339(since))
+            .text("reason", "the journal could not be written")
+            .finish();
         let mut gap = Entry::new(Op::Whole, Key::below(None), units::now());
         gap.kind(Kind::Event).text(Field::Name, names::GAP).text(Field::Session, &progress.id).text(Field::Data, &data);
         if self.sink.pipeline.append_gap(gap.integer(Field::Seq, progress.seq + 1), essential) {

@@ -73,7 +73,11 @@ impl Scope {
     }
 
     pub(super) fn mask(&self, json: &str) -> Option<String> {
-        self.session.sink.redactor.mask(json.as_bytes(), Form::Json).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        self.session
+            .sink
+            .redactor
+            .mask(json.as_bytes(), Form::Json)
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// A short text that may come from a client, masked and bounded.
@@ -92,7 +96,11 @@ impl Scope {
         entry.parent(self.parent.map(|parent| parent.span)).kind(note.kind).text(Field::Name, note.name);
         entry.maybe(Field::Attributes, note.attributes);
         let kept = note.data.map(|data| entry.content(Field::Data, data.as_bytes())).is_some();
-        let changes = [(Change::Omitted, !kept), (Change::Masked, kept && note.masked), (Change::Repaired, kept && note.repaired)];
+        let changes = [
+            (Change::Omitted, !kept),
+            (Change::Masked, kept && note.masked),
+            (Change::Repaired, kept && note.repaired),
+        ];
         for (change, _) in changes.into_iter().filter(|(_, made)| *made) {
             entry.flags(Flags::of(Part::Data, change));
         }
@@ -149,13 +157,20 @@ impl Scope {
     fn info(&self, data: &str) {
         let masked = self.mask(data);
         let data = self.allowance.keeps_content().then(|| masked.as_deref().unwrap_or(data));
-        self.note(Note { kind: Kind::Event, name: names::SESSION_INFO, data, masked: masked.is_some(), ..Note::default() });
+        self.note(Note {
+            kind: Kind::Event,
+            name: names::SESSION_INFO,
+            data,
+            masked: masked.is_some(),
+            ..Note::default()
+        });
     }
 
     /// A recording that is under way is stopped first.
     pub(crate) fn start_recording(&self, goal: &str, name: Option<&str>) -> Recording {
         self.stop_recording();
-        let recording = Recording { id: random_id(), name: name.map(String::from), goal: goal.into(), calls: 0, errors: 0 };
+        let recording =
+            Recording { id: random_id(), name: name.map(String::from), goal: goal.into(), calls: 0, errors: 0 };
         lock(&self.session.progress).recording = Some(recording.clone());
         let mut data = Object::default();
         let masked = self.add_labels(&mut data, [("goal", Some(goal)), ("name", name)]);

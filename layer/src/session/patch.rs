@@ -46,7 +46,8 @@ fn compare_lists(old: &[Value], new: &[Value], path: &mut String, patch: &mut Ve
     let blocks = if old.len() == new.len() && changed_in_place() <= 2 {
         vec![(0..old.len(), 0..new.len())]
     } else {
-        let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + ALIGNMENT_TIME));
+        let steps =
+            similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + ALIGNMENT_TIME));
         let changes = steps.iter().filter(|step| !matches!(step, DiffOp::Equal { .. }));
         // An empty range's position is not to be relied on, so positions in the new list are counted here.
         let (mut blocks, mut at) = (Vec::with_capacity(changes.count()), 0);
@@ -90,7 +91,8 @@ mod tests {
     fn patches_turn_any_list_into_any_other() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
-            let [mut old, new] = [(); 2].map(|()| (0..random.usize(..12)).map(|_| json!({"a/~": random.u8(..4)})).collect::<Value>());
+            let [mut old, new] =
+                [(); 2].map(|()| (0..random.usize(..12)).map(|_| json!({"a/~": random.u8(..4)})).collect::<Value>());
             let patch: json_patch::Patch = serde_json::from_value(diff(&old, &new).into()).unwrap();
             json_patch::patch(&mut old, &patch).unwrap();
             assert_eq!(old, new);

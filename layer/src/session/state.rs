@@ -30,10 +30,16 @@ fn remove_path(value: &mut Value, path: &[String]) {
     let Some((key, rest)) = path.split_first() else { return };
     match value {
         Value::Object(members) if rest.is_empty() => members.retain(|name, _| key != "*" && name != key),
-        Value::Object(members) => members.iter_mut().filter(|(name, _)| key == "*" || *name == key).for_each(|(_, v)| remove_path(v, rest)),
+        Value::Object(members) => {
+            members.iter_mut().filter(|(name, _)| key == "*" || *name == key).for_each(|(_, v)| remove_path(v, rest))
+        }
         Value::Array(items) => {
             let wanted = key.parse().ok();
-            items.iter_mut().enumerate().filter(|(at, _)| key == "*" || wanted == Some(*at)).for_each(|(_, item)| remove_path(item, rest));
+            items
+                .iter_mut()
+                .enumerate()
+                .filter(|(at, _)| key == "*" || wanted == Some(*at))
+                .for_each(|(_, item)| remove_path(item, rest));
         }
         _ => {}
     }
@@ -56,7 +62,9 @@ impl Scope {
         let (name, whole) = (self.label(name), value.to_string());
         // The name goes first in the place of each value, so that a path can begin with it and a key can be it.
         let named = Object::default().json(&name, &whole).finish();
-        let masked = self.mask(&named).and_then(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok()?.into_values().next());
+        let masked = self
+            .mask(&named)
+            .and_then(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok()?.into_values().next());
         let (is_masked, whole) = masked.as_ref().map_or((false, whole), |masked| (true, masked.to_string()));
         let value = masked.unwrap_or(value);
 
@@ -97,7 +105,9 @@ impl Scope {
         let kept = self.keeps_results();
         if kept {
             let (mut values, mut versions) = (Object::default(), Object::default());
-            for (name, tracked, value) in states.iter().filter_map(|(name, tracked)| Some((name, tracked, tracked.value.as_ref()?))) {
+            for (name, tracked, value) in
+                states.iter().filter_map(|(name, tracked)| Some((name, tracked, tracked.value.as_ref()?)))
+            {
                 values.json(name, value);
                 versions.json(name, tracked.version);
                 masked |= tracked.masked;

@@ -97,7 +97,15 @@ impl Channel {
     pub(crate) fn new(sink: Arc<Sink>, peer: Peer, home: Option<Arc<Session>>) -> Self {
         let numbering = home.as_ref().is_some_and(|home| home.is_behind_proxy()).then(AtomicU64::default);
         let home = home.map_or_else(OnceLock::new, OnceLock::from);
-        Self { sink, peer, established: OnceLock::new(), home, numbering, takes_server_name: AtomicBool::new(false), state: Mutex::default() }
+        Self {
+            sink,
+            peer,
+            established: OnceLock::new(),
+            home,
+            numbering,
+            takes_server_name: AtomicBool::new(false),
+            state: Mutex::default(),
+        }
     }
 
     /// Makes this the proxy's end of a stream whose server may have a tap too.
@@ -125,7 +133,13 @@ impl Channel {
     }
 
     /// Records a message or a batch, and gives `opened` each request in it.
-    pub(crate) fn record(&self, direction: Direction, frame: Frame<'_>, exchange: &Exchange<'_>, opened: &mut dyn FnMut(Arc<Request>)) {
+    pub(crate) fn record(
+        &self,
+        direction: Direction,
+        frame: Frame<'_>,
+        exchange: &Exchange<'_>,
+        opened: &mut dyn FnMut(Arc<Request>),
+    ) {
         self.record_scanned(direction, frame, Envelope::scan(frame), exchange, opened);
     }
 
@@ -143,7 +157,10 @@ impl Channel {
             return self.dispatch(&Message { frame, envelope, direction, exchange, batch: None }, opened);
         }
         for (at, frame) in items.into_iter().map(Frame::of).enumerate() {
-            self.dispatch(&Message { frame, envelope: Envelope::scan(frame), direction, exchange, batch: Some(at) }, opened);
+            self.dispatch(
+                &Message { frame, envelope: Envelope::scan(frame), direction, exchange, batch: Some(at) },
+                opened,
+            );
         }
     }
 
@@ -166,21 +183,32 @@ impl Channel {
         if message.direction == Direction::Outbound || self.home.get().is_some_and(|home| home.is_behind_proxy()) {
             return self.home().clone();
         }
-        let by_application = self.sink.policy.session_rule.as_ref().and_then(|rule| rule(&RequestInfo { meta: envelope.meta, exchange }));
+        let by_application = self
+            .sink
+            .policy
+            .session_rule
+            .as_ref()
+            .and_then(|rule| rule(&RequestInfo { meta: envelope.meta, exchange }));
         let by_baggage = || {
             let baggage = envelope.baggage.and_then(json::text).or(exchange.header("baggage").map(Into::into))?;
             let pairs: Vec<_> = parse_pairs(&baggage).flatten().collect();
-            let (_, value) = ["session.id", "gen_ai.conversation.id"].iter().find_map(|key| pairs.iter().find(|(name, _)| name == key))?;
+            let (_, value) = ["session.id", "gen_ai.conversation.id"]
+                .iter()
+                .find_map(|key| pairs.iter().find(|(name, _)| name == key))?;
             let conversation = value.split(';').next().filter(|conversation| !conversation.is_empty())?;
             Some((self.sink.derive_id(("baggage", &self.peer().realm, conversation)), "baggage"))
         };
-        let named = by_application.filter(|id| !id.is_empty()).map(|id| (units::prefix(&id, MAX_NAME_BYTES).to_owned(), "application"));
+        let named = by_application
+            .filter(|id| !id.is_empty())
+            .map(|id| (units::prefix(&id, MAX_NAME_BYTES).to_owned(), "application"));
         let Some((id, rule)) = named.or_else(by_baggage) else { return self.home().clone() };
 
         let guests = &mut lock(&self.state).guests;
         if guests.len() >= MAX_GUESTS && !guests.contains_key(&id) {
             let oldest = guests.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone());
-            oldest.and_then(|id| guests.remove(&id)).inspect(|(session, _)| session.leave(Ending { reason: "too many sessions were open", died: false }));
+            oldest
+                .and_then(|id| guests.remove(&id))
+                .inspect(|(session, _)| session.leave(Ending { reason: "too many sessions were open", died: false }));
         }
         let guest = guests.entry(id).or_insert_with_key(|id| (Session::share(&self.sink, id, rule), Instant::now()));
         guest.1 = Instant::now();
@@ -193,7 +221,10 @@ impl Channel {
         if attributes.is_empty() {
             attributes.text("network.transport", "pipe");
         }
-        let stated = shown.protocol_version.and_then(json::text).or(message.exchange.header("mcp-protocol-version").map(Into::into));
+        let stated = shown
+            .protocol_version
+            .and_then(json::text)
+            .or(message.exchange.header("mcp-protocol-version").map(Into::into));
         match stated {
             // What `initialize` asks for need not be what it gets, so its response supplies the attribute.
             _ if shown.method == Some(b"\"initialize\"") => &mut attributes,
@@ -201,14 +232,21 @@ impl Channel {
             None => attributes.maybe(names::PROTOCOL_VERSION, lock(&self.state).protocol_version.as_deref()),
         };
         // The header's value would let a reader take the session over, so its keyed hash stands in.
-        attributes.maybe("mcp.session.id", message.exchange.header("mcp-session-id").map(|_| self.peer().session.0.as_str()));
+        attributes
+            .maybe("mcp.session.id", message.exchange.header("mcp-session-id").map(|_| self.peer().session.0.as_str()));
         attributes.maybe(names::FRAMING, message.frame.crlf.then_some("crlf"));
         message.batch.map(|at| attributes.json(names::BATCH, at));
         self.add_sender(&mut attributes, message.direction, shown, session);
         attributes
     }
 
-    pub(super) fn add_sender(&self, attributes: &mut Object, direction: Direction, shown: &Envelope<'_>, session: &Arc<Session>) {
+    pub(super) fn add_sender(
+        &self,
+        attributes: &mut Object,
+        direction: Direction,
+        shown: &Envelope<'_>,
+        session: &Arc<Session>,
+    ) {
         let Some(sender) = shown.sender else { return };
         let seen = Some((mcp_trace_exporter::ids::stable_hash(sender), Arc::as_ptr(session).addr()));
         if std::mem::replace(&mut lock(&self.state).senders[direction as usize], seen) != seen {
@@ -219,8 +257,10 @@ impl Channel {
 
     /// Names the service after the server, unless that goes by an SDK's default.
     pub(super) fn take_server_name(&self, shown: &Envelope<'_>) {
-        const SDK_DEFAULTS: [&str; 8] = ["", "rmcp", "mcp", "mcp-server", "FastMCP", "MCPServer", "server", "example-server"];
-        if self.takes_server_name.load(Relaxed) && shown.error.is_none() && self.takes_server_name.swap(false, Relaxed) {
+        const SDK_DEFAULTS: [&str; 8] =
+            ["", "rmcp", "mcp", "mcp-server", "FastMCP", "MCPServer", "server", "example-server"];
+        if self.takes_server_name.load(Relaxed) && shown.error.is_none() && self.takes_server_name.swap(false, Relaxed)
+        {
             let name = shown.sender.and_then(|sender| json::text(json::get(sender, &["name"])?)).unwrap_or_default();
             if !SDK_DEFAULTS.contains(&&*name) && !name.starts_with("FastMCP-") {
                 self.sink.pipeline.rename_service(units::prefix(&name, 128));
@@ -233,7 +273,9 @@ impl Channel {
     #[cfg(feature = "rmcp")]
     pub(crate) fn expect_request(&self, id: &[u8], origin_id: &[u8]) {
         let mut state = lock(&self.state);
-        if let Some(origin) = state.pending.get(Direction::Inbound, origin_id).cloned().filter(|_| state.origins.len() < MAX_GUESTS) {
+        if let Some(origin) =
+            state.pending.get(Direction::Inbound, origin_id).cloned().filter(|_| state.origins.len() < MAX_GUESTS)
+        {
             state.origins.insert(super::pending::fingerprint(Direction::Outbound, id), origin);
         }
     }
@@ -241,7 +283,9 @@ impl Channel {
     /// Ends the requests of one HTTP exchange that still wait. Returns whether there were any.
     #[cfg(feature = "http")]
     pub(crate) fn end_exchange(&self, number: u64, outcome: impl Fn() -> Outcome) -> bool {
-        let ended = lock(&self.state).pending.take_where(usize::MAX, |request| request.exchange == number && request.heading.direction == Direction::Inbound);
+        let ended = lock(&self.state).pending.take_where(usize::MAX, |request| {
+            request.exchange == number && request.heading.direction == Direction::Inbound
+        });
         ended.iter().for_each(|request| request.finish(outcome(), None));
         !ended.is_empty()
     }
@@ -252,7 +296,11 @@ impl Channel {
         for request in state.pending.take_where(usize::MAX, |_| true) {
             request.finish(Outcome::without_answer(Status::Unfinished, ending.reason), None);
         }
-        state.guests.values().map(|(session, _)| session).chain(self.home.get().filter(|_| !state.has_left_home)).for_each(|session| session.leave(ending));
+        state
+            .guests
+            .values()
+            .map(|(session, _)| session)
+            .chain(self.home.get().filter(|_| !state.has_left_home))
+            .for_each(|session| session.leave(ending));
     }
 }
-

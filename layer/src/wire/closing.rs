@@ -21,7 +21,10 @@ impl Channel {
         let request = match (envelope.id.filter(|id| *id != b"null"), own_exchange) {
             (Some(id), _) => state.pending.take(asked, id, own_exchange),
             // On HTTP an error without an id can only mean the request that it is the reply to.
-            (None, Some(number)) => state.pending.take_where(1, |request| request.exchange == number && request.heading.direction == asked).pop(),
+            (None, Some(number)) => state
+                .pending
+                .take_where(1, |request| request.exchange == number && request.heading.direction == asked)
+                .pop(),
             (None, None) => state.pending.take(asked, b"null", None),
         };
         let Some(request) = request else {
@@ -48,7 +51,8 @@ impl Channel {
             self.take_server_name(shown);
             self.add_sender(&mut outcome.attributes, message.direction, shown, &request.scope.session);
         }
-        if let Some(version) = shown.protocol_version.and_then(json::text).filter(|_| request.method() == "initialize") {
+        if let Some(version) = shown.protocol_version.and_then(json::text).filter(|_| request.method() == "initialize")
+        {
             let version = units::prefix(&version, 32);
             outcome.attributes.text(names::PROTOCOL_VERSION, version);
             lock(&self.state).protocol_version = Some(version.into());
@@ -60,7 +64,9 @@ impl Channel {
     fn remember(earlier: &mut super::pending::Recent<Earlier>, request: &Request, response: &Message<'_>) {
         let result = &response.envelope;
         let handles = match (result.task_id, result.request_state) {
-            (Some(task), _) if !request.method().starts_with("tasks/") => [Some(fingerprint("task", task)), request.progress_token],
+            (Some(task), _) if !request.method().starts_with("tasks/") => {
+                [Some(fingerprint("task", task)), request.progress_token]
+            }
             (_, Some(state)) if result.needs_input => [Some(fingerprint("round", state)), None],
             _ if result.needs_input => [Some(fingerprint(("round", &request.heading.name), b"null")), None],
             _ => return,
@@ -92,14 +98,18 @@ impl Channel {
         let (part, outcome) = match kind {
             Kind::Response => (Part::Response, Outcome::of_response(shown)),
             _ if frame.bytes.trim_ascii().is_empty() => (Part::Request, Outcome::default()),
-            _ if envelope.is_json => (Part::Request, Outcome::failure("invalid_message", Some("no JSON-RPC message".into()))),
+            _ if envelope.is_json => {
+                (Part::Request, Outcome::failure("invalid_message", Some("no JSON-RPC message".into())))
+            }
             _ => (Part::Request, Outcome::failure("invalid_message", Some("not JSON".into()))),
         };
         let mut entry = Entry::new(Op::Whole, Key::below(scope.parent), units::now());
-        Heading { name: String::new(), method_length: 0, ..Heading::new(shown, *direction, scope.parent) }.add_to(&mut entry, kind);
+        Heading { name: String::new(), method_length: 0, ..Heading::new(shown, *direction, scope.parent) }
+            .add_to(&mut entry, kind);
         entry.text(Field::Attributes, &self.attributes(message, shown, &scope.session).finish());
         outcome.add_to(&mut entry, scope.allowance.keeps_content());
-        let kept = if *direction == Direction::Inbound { scope.allowance.keeps_content() } else { scope.keeps_results() };
+        let kept =
+            if *direction == Direction::Inbound { scope.allowance.keeps_content() } else { scope.keeps_results() };
         content.add_to(&mut entry, part, kept.then_some(scope.allowance.max_bytes));
         scope.session.write(&mut entry, Place::Start);
     }

@@ -22,7 +22,12 @@ impl<'a> Content<'a> {
         let form = if envelope.is_json { form } else { Form::Text };
         let bytes = redactor.mask(frame.bytes, form).map_or(frame.bytes.into(), Cow::Owned);
         let has_bom = frame.bytes.first() == Some(&0xEF);
-        Self { frame, bytes, is_storable: envelope.is_storable, is_unsafe: (!envelope.is_json || has_bom) && redactor.needs_structure() }
+        Self {
+            frame,
+            bytes,
+            is_storable: envelope.is_storable,
+            is_unsafe: (!envelope.is_json || has_bom) && redactor.needs_structure(),
+        }
     }
 
     /// The envelope of the masked message, if that differs. Names and error text are taken from this one.
@@ -42,9 +47,15 @@ impl<'a> Content<'a> {
             return;
         };
         let is_cut = self.frame.is_cut() || self.bytes.len() > max_bytes;
-        for (change, _) in [(Change::Cut, is_cut), (Change::Masked, matches!(self.bytes, Cow::Owned(_)))].into_iter().filter(|(_, made)| *made) {
+        for (change, _) in [(Change::Cut, is_cut), (Change::Masked, matches!(self.bytes, Cow::Owned(_)))]
+            .into_iter()
+            .filter(|(_, made)| *made)
+        {
             entry.flags(Flags::of(part, change));
         }
-        entry.content(if self.is_storable && !is_cut { json } else { raw }, &self.bytes[..self.bytes.len().min(max_bytes)]);
+        entry.content(
+            if self.is_storable && !is_cut { json } else { raw },
+            &self.bytes[..self.bytes.len().min(max_bytes)],
+        );
     }
 }

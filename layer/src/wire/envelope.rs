@@ -104,7 +104,9 @@ impl<'a> Envelope<'a> {
 
     fn meta_member(&mut self, key: &[u8], value: &'a [u8]) {
         // Some encoders escape every slash.
-        let prefixed = |prefix: &[u8]| key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix(b"/").or(rest.strip_prefix(b"\\/")));
+        let prefixed = |prefix: &[u8]| {
+            key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix(b"/").or(rest.strip_prefix(b"\\/")))
+        };
         match (key, prefixed(b"io.modelcontextprotocol")) {
             (b"traceparent", _) => self.traceparent = Some(value),
             (b"tracestate", _) => self.tracestate = Some(value),
@@ -125,7 +127,9 @@ impl<'a> Envelope<'a> {
 
     /// The text of each item of a tool's or a resource's result.
     pub(crate) fn texts(&self) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
-        json::elements(self.content.unwrap_or_default()).into_iter().filter_map(|item| json::text(json::get(item, &["text"])?))
+        json::elements(self.content.unwrap_or_default())
+            .into_iter()
+            .filter_map(|item| json::text(json::get(item, &["text"])?))
     }
 
     /// The sender's name and version.

@@ -27,17 +27,25 @@ impl Channel {
         let Message { envelope, direction, .. } = message;
         let mut state = lock(&self.state);
         let is_request = envelope.id.is_some();
-        let announced = envelope.id.filter(|_| *direction == Direction::Outbound).and_then(|id| state.origins.remove(&fingerprint(direction, id)));
+        let announced = envelope
+            .id
+            .filter(|_| *direction == Direction::Outbound)
+            .and_then(|id| state.origins.remove(&fingerprint(direction, id)));
         let pending = &state.pending;
         let by_token = || {
-            let token = fingerprint(("progress", direction.opposite()), envelope.progress_token.filter(|_| !is_request)?);
+            let token =
+                fingerprint(("progress", direction.opposite()), envelope.progress_token.filter(|_| !is_request)?);
             let open = pending.with_progress_token(token).map(|request| &request.scope);
             open.or_else(|| Some(&pending.earlier.get(token)?.scope))
         };
         let by_id = || {
             let id = envelope.related_id.filter(|_| !is_request)?;
             // Each side cancels its own requests, but either may end a subscription.
-            let sides = if heading.method() == "notifications/cancelled" { [*direction, Direction::Inbound] } else { [Direction::Inbound; 2] };
+            let sides = if heading.method() == "notifications/cancelled" {
+                [*direction, Direction::Inbound]
+            } else {
+                [Direction::Inbound; 2]
+            };
             sides.into_iter().find_map(|side| pending.get(side, id)).map(|request| &request.scope)
         };
         let known_origin = announced.as_ref().or(message.exchange.origin).map(|request| &request.scope);
@@ -60,7 +68,9 @@ impl Channel {
         let (enclosing, earlier) = self.relatives(message, &heading);
 
         let from_meta = envelope.traceparent.and_then(json::text).and_then(|text| Key::from_traceparent(&text));
-        let remote = from_meta.or_else(|| Key::from_traceparent(exchange.header("traceparent").filter(|_| *direction == Direction::Inbound)?));
+        let remote = from_meta.or_else(|| {
+            Key::from_traceparent(exchange.header("traceparent").filter(|_| *direction == Direction::Inbound)?)
+        });
         let own_parent = enclosing.as_ref().and_then(|scope| scope.parent);
         heading.parent = if *direction == Direction::Inbound { remote.or(own_parent) } else { own_parent.or(remote) };
         let key = match self.numbering.as_ref().filter(|_| *direction == Direction::Inbound && envelope.id.is_some()) {
@@ -78,21 +88,28 @@ impl Channel {
         }
 
         let trace_state = shown.tracestate.and_then(json::text).or(exchange.header("tracestate").map(Into::into));
-        let trace_state = trace_state.filter(|_| remote.is_some()).map(|state| units::prefix(&state, MAX_NAME_BYTES).to_owned());
+        let trace_state =
+            trace_state.filter(|_| remote.is_some()).map(|state| units::prefix(&state, MAX_NAME_BYTES).to_owned());
         let uri = shown.uri.and_then(json::text);
         let is_stored = is_written && {
             let mut attributes = self.attributes(message, shown, &scope.session);
             attributes.maybe(names::TRACE_STATE, trace_state.as_deref());
             attributes.maybe("gen_ai.prompt.name", heading.subject().filter(|_| heading.tool().is_none()));
-            attributes.maybe(names::RESOURCE_URI, uri.as_deref().filter(|_| allowance.keeps_content()).map(|uri| units::prefix(uri, 2048)));
-            let (op, kind) = if envelope.id.is_some() { (Op::Start, Kind::Request) } else { (Op::Whole, Kind::Notification) };
+            attributes.maybe(
+                names::RESOURCE_URI,
+                uri.as_deref().filter(|_| allowance.keeps_content()).map(|uri| units::prefix(uri, 2048)),
+            );
+            let (op, kind) =
+                if envelope.id.is_some() { (Op::Start, Kind::Request) } else { (Op::Whole, Kind::Notification) };
             let mut entry = Entry::new(op, key, start_time);
             heading.add_to(&mut entry, kind);
             entry.text(Field::Attributes, &attributes.finish());
-            entry.maybe(Field::Links, links(earlier.as_ref().map(|earlier| earlier.first), exchange.ambient).as_deref());
+            entry
+                .maybe(Field::Links, links(earlier.as_ref().map(|earlier| earlier.first), exchange.ambient).as_deref());
             let kept = if *direction == Direction::Inbound { allowance.keeps_content() } else { scope.keeps_results() };
             content.add_to(&mut entry, Part::Request, kept.then_some(allowance.max_bytes));
-            scope.session.write(&mut entry, if heading.method() == "ping" { Place::PingStart } else { Place::Start }) != Pressure::Rows
+            scope.session.write(&mut entry, if heading.method() == "ping" { Place::PingStart } else { Place::Start })
+                != Pressure::Rows
         };
         let Some(id) = envelope.id else {
             if heading.method() == "notifications/cancelled" {
@@ -113,7 +130,9 @@ impl Channel {
             progress_token: envelope.progress_token.map(|token| fingerprint(("progress", direction), token)),
             exchange: exchange.number,
             first: earlier.map_or(key, |earlier| earlier.first),
-            watched: subject.filter(|subject| is_written && self.sink.policy.watched.iter().any(|watched| watched == subject)).map(String::from),
+            watched: subject
+                .filter(|subject| is_written && self.sink.policy.watched.iter().any(|watched| watched == subject))
+                .map(String::from),
             began_in_recording: scope.session.is_recording(),
             heading,
             scope,
@@ -133,7 +152,8 @@ impl Channel {
 
     fn cancel(&self, direction: Direction, id: &[u8]) {
         let pending = &mut lock(&self.state).pending;
-        let is_subscription = pending.get(Direction::Inbound, id).is_some_and(|request| request.method() == names::SUBSCRIPTIONS_LISTEN);
+        let is_subscription =
+            pending.get(Direction::Inbound, id).is_some_and(|request| request.method() == names::SUBSCRIPTIONS_LISTEN);
         if let Some(request) = pending.take(if is_subscription { Direction::Inbound } else { direction }, id, None) {
             pending.earlier.insert(request.fingerprint, Earlier { scope: request.scope.clone(), first: request.first });
             request.finish(Outcome::without_answer(Status::Cancelled, "notifications/cancelled"), None);

@@ -102,7 +102,10 @@ impl Pending {
     fn remove(&mut self, place: (u64, u64)) -> Option<Arc<Request>> {
         let request = self.requests.remove(&place)?;
         request.scope.session.sink.pending_calls.fetch_sub(1, Relaxed);
-        if let Some(token) = request.progress_token.filter(|token| self.by_progress_token.get(token).is_some_and(|held| Arc::ptr_eq(held, &request))) {
+        if let Some(token) = request
+            .progress_token
+            .filter(|token| self.by_progress_token.get(token).is_some_and(|held| Arc::ptr_eq(held, &request)))
+        {
             self.by_progress_token.remove(&token);
         }
         Some(request)
@@ -110,7 +113,8 @@ impl Pending {
 
     /// Takes the requests that are `wanted`, oldest first, up to a count.
     pub(super) fn take_where(&mut self, most: usize, wanted: impl Fn(&Request) -> bool) -> Vec<Arc<Request>> {
-        let mut places: Vec<_> = self.requests.iter().filter(|(_, request)| wanted(request)).map(|(place, _)| *place).collect();
+        let mut places: Vec<_> =
+            self.requests.iter().filter(|(_, request)| wanted(request)).map(|(place, _)| *place).collect();
         places.sort_unstable_by_key(|(_, arrival)| *arrival);
         places.into_iter().take(most).filter_map(|place| self.remove(place)).collect()
     }

@@ -44,8 +44,10 @@ impl Heading {
     pub(super) fn new(envelope: &Envelope<'_>, direction: Direction, parent: Option<Key>) -> Self {
         let method = envelope.method.and_then(json::text).unwrap_or_default();
         let method = units::prefix(&method, MAX_NAME_BYTES);
-        let subject = envelope.name.filter(|_| method == names::TOOLS_CALL || method == "prompts/get").and_then(json::text);
-        let name = subject.map_or_else(|| method.into(), |subject| [method, units::prefix(&subject, MAX_NAME_BYTES)].join(" "));
+        let subject =
+            envelope.name.filter(|_| method == names::TOOLS_CALL || method == "prompts/get").and_then(json::text);
+        let name = subject
+            .map_or_else(|| method.into(), |subject| [method, units::prefix(&subject, MAX_NAME_BYTES)].join(" "));
         let id = envelope.id.map(|id| String::from_utf8_lossy(&id[..id.len().min(MAX_NAME_BYTES)]).into_owned());
         Self { name, method_length: method.len(), id, direction, parent }
     }
@@ -93,9 +95,15 @@ impl Outcome {
     /// Any JSON-RPC error is a failure, and so is a result with `isError`.
     pub(super) fn of_response(response: &Envelope<'_>) -> Self {
         let Some(error) = response.error else {
-            return if response.is_error { Self::failure("tool_error", response.texts().next().map(Into::into)) } else { Self::default() };
+            return if response.is_error {
+                Self::failure("tool_error", response.texts().next().map(Into::into))
+            } else {
+                Self::default()
+            };
         };
-        let code = json::get(error, &["code"]).and_then(|code| serde_json::from_slice::<i64>(code).ok()).map(|code| code.to_string());
+        let code = json::get(error, &["code"])
+            .and_then(|code| serde_json::from_slice::<i64>(code).ok())
+            .map(|code| code.to_string());
         let message = json::get(error, &["message"]).and_then(json::text).map(Into::into);
         let mut outcome = Self::failure(code.as_deref().unwrap_or("_OTHER"), message);
         // The conventions have renamed this key, and readers of either are about.
@@ -105,8 +113,12 @@ impl Outcome {
 
     pub(super) fn add_to(mut self, entry: &mut Entry<'_>, keeps_text: bool) {
         if self.status != Status::Ok {
-            let message = self.error_message.as_deref().filter(|_| keeps_text).map(|text| units::prefix(text, MAX_ERROR_BYTES));
-            entry.status(self.status).maybe(Field::ErrorType, self.error_type.as_deref()).maybe(Field::ErrorMessage, message);
+            let message =
+                self.error_message.as_deref().filter(|_| keeps_text).map(|text| units::prefix(text, MAX_ERROR_BYTES));
+            entry
+                .status(self.status)
+                .maybe(Field::ErrorType, self.error_type.as_deref())
+                .maybe(Field::ErrorMessage, message);
         }
         if !self.attributes.is_empty() {
             entry.text(Field::MoreAttributes, &self.attributes.finish());
@@ -173,7 +185,8 @@ impl Request {
         if allowance.capture != Capture::Off && !session.is_behind_proxy() {
             let elapsed = self.started.elapsed();
             let end_time = self.start_time + elapsed.as_micros() as Micros;
-            let mut entry = if self.is_stored { Entry::new(Op::End, self.key, end_time) } else { self.stand_in(end_time) };
+            let mut entry =
+                if self.is_stored { Entry::new(Op::End, self.key, end_time) } else { self.stand_in(end_time) };
             if status != Status::Unfinished {
                 entry.duration_ms(elapsed.as_nanos() as f64 / 1e6);
             }
@@ -181,9 +194,14 @@ impl Request {
             // The client's answers are what a replay sends, so they count as requests.
             let is_input = self.heading.direction == Direction::Outbound && allowance.keeps_content();
             let kept = is_input || allowance.capture.keeps_results(self.began_in_recording);
-            response.inspect(|response| response.add_to(&mut entry, Part::Response, kept.then_some(allowance.max_bytes)));
+            response
+                .inspect(|response| response.add_to(&mut entry, Part::Response, kept.then_some(allowance.max_bytes)));
             let place = if response.is_some() { Place::End } else { Place::Aside };
-            if self.is_stored { session.write_essential(&mut entry, place) } else { session.write(&mut entry, place) };
+            if self.is_stored {
+                session.write_essential(&mut entry, place)
+            } else {
+                session.write(&mut entry, place)
+            };
             if status == Status::Ok && self.method() == "ping" {
                 session.count_ping();
             }

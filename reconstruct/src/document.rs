@@ -1,0 +1,433 @@
+//! Sessions as JSON. The export format is the timeline with each row's other columns added, so no payload is in it twice.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mcp_trace_exporter::ids::{SpanId, TraceId};
+use mcp_trace_exporter::record::{
+    Change, Direction, FORMAT, Kind, Part, Payload, Record, SpanEvent, Status, Text, parse_or_default,
+};
+use mcp_trace_exporter::{names, units};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use crate::Session;
+use crate::session::Step;
+
+/// How much is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// What `reconstruct` gives.
+    Timeline,
+    /// Also what it takes to restore every row.
+    Export,
+}
+
+pub(crate) type Raw = Option<Box<RawValue>>;
+
+/// A step. Whatever a step lacks is left out.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Entry {
+    pub(crate) step: u64,
+    time: String,
+    #[serde(rename = "type")]
+    pub(crate) kind: Kind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    direction: Option<Direction>,
+    pub(crate) trace_id: Option<TraceId>,
+    pub(crate) span_id: Option<SpanId>,
+    /// The step of the request that this answers, or that it happened inside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<u64>,
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<String>,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    flags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Raw,
+    /// The message's exact text, where white space around it or line breaks in it keep `message` from being that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    raw_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub(crate) data: Raw,
+    #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
+    logs: Vec<Log>,
+    #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
+    spans: Vec<InnerSpan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) row: Option<Row>,
+}
+
+/// Keeps a `null` that is there apart from a member that is not.
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Raw, D::Error> {
+    Box::<RawValue>::deserialize(deserializer).map(Some)
+}
+
+/// A log line.
+#[derive(Serialize)]
+pub(crate) struct Log {
+    pub(crate) time: String,
+    pub(crate) level: Option<Value>,
+    pub(crate) target: Option<Value>,
+    pub(crate) message: String,
+    pub(crate) fields: Map<String, Value>,
+}
+
+impl From<SpanEvent> for Log {
+    fn from(SpanEvent { time, name, attributes: mut fields }: SpanEvent) -> Self {
+        Self { time, level: fields.remove("level"), target: fields.remove("target"), message: name, fields }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct InnerSpan {
+    name: String,
+    time: String,
+    status: Status,
+    duration_ms: Option<f64>,
+    fields: Map<String, Value>,
+    logs: Vec<Log>,
+    spans: Vec<InnerSpan>,
+}
+
+/// A row's columns, less its content.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Row {
+    trace_id: TraceId,
+    span_id: SpanId,
+    parent_span_id: Option<SpanId>,
+    recording_id: Option<String>,
+    user_id: Option<String>,
+    service_name: Option<String>,
+    writer_id: Option<String>,
+    seq: Option<i64>,
+    end_seq: Option<i64>,
+    start_time: String,
+    end_time: Option<String>,
+    /// In nanoseconds, since not every JSON reader gives a float back exactly.
+    duration_ns: Option<i64>,
+    #[serde(rename = "type")]
+    kind: Kind,
+    name: String,
+    direction: Option<Direction>,
+    method: Option<String>,
+    tool: Option<String>,
+    request_id: Option<String>,
+    status: Status,
+    error_type: Option<String>,
+    error_message: Option<String>,
+    request_bytes: Option<i64>,
+    response_bytes: Option<i64>,
+    flags: Vec<String>,
+    attributes: Raw,
+    events: Raw,
+    links: Raw,
+    /// Left out where it is the session's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resource: Raw,
+}
+
+/// JSON text on one line. Line breaks can only stand between its tokens.
+pub(crate) fn raw(text: &Option<Text>) -> Raw {
+    RawValue::from_string(text.as_deref()?.replace(['\n', '\r'], " ")).ok()
+}
+
+fn owned(text: &Option<Text>) -> Option<String> {
+    text.as_deref().map(String::from)
+}
+
+impl Row {
+    fn of(record: &Record, session_resource: &Option<Text>) -> Self {
+        Self {
+            trace_id: record.key.trace,
+            span_id: record.key.span,
+            parent_span_id: record.parent_span_id,
+            recording_id: owned(&record.recording_id),
+            user_id: owned(&record.user_id),
+            service_name: owned(&record.service_name),
+            writer_id: owned(&record.writer_id),
+            seq: record.seq,
+            end_seq: record.end_seq,
+            start_time: units::rfc3339(record.start_time),
+            end_time: record.end_time.map(units::rfc3339),
+            duration_ns: record.duration_ms.map(|ms| (ms * 1e6).round() as i64),
+            kind: record.kind,
+            name: record.name.to_string(),
+            direction: record.direction,
+            method: owned(&record.method),
+            tool: owned(&record.tool),
+            request_id: owned(&record.request_id),
+            status: record.status,
+            error_type: owned(&record.error_type),
+            error_message: owned(&record.error_message),
+            request_bytes: record.request.wire_bytes,
+            response_bytes: record.response.wire_bytes,
+            flags: record.flags.names(),
+            attributes: raw(&record.attributes),
+            events: raw(&record.events),
+            links: raw(&record.links),
+            resource: raw(&record.resource).filter(|_| record.resource != *session_resource),
+        }
+    }
+
+    /// `None` if a time is not RFC 3339, or lies outside the years 1970 to 9999.
+    pub(crate) fn into_record(self, session: &str, session_resource: &Raw) -> Option<Record> {
+        let time = |text: &str| units::parse_rfc3339(text).filter(|time| *time >= 0);
+        let json = |raw: &Raw| raw.as_ref().map(|raw| Text::from(raw.get()));
+        let mut record = Record {
+            key: mcp_trace_exporter::ids::Key { trace: self.trace_id, span: self.span_id },
+            parent_span_id: self.parent_span_id,
+            session_id: Some(session.into()),
+            recording_id: self.recording_id.map(Text::from),
+            user_id: self.user_id.map(Text::from),
+            service_name: self.service_name.map(Text::from),
+            writer_id: self.writer_id.map(Text::from),
+            seq: self.seq,
+            end_seq: self.end_seq,
+            start_time: time(&self.start_time)?,
+            end_time: self.end_time.map_or(Some(None), |text| time(&text).map(Some))?,
+            duration_ms: self.duration_ns.map(|ns| ns as f64 / 1e6),
+            kind: self.kind,
+            name: self.name.into(),
+            direction: self.direction,
+            method: self.method.map(Text::from),
+            tool: self.tool.map(Text::from),
+            request_id: self.request_id.map(Text::from),
+            status: self.status,
+            error_type: self.error_type.map(Text::from),
+            error_message: self.error_message.map(Text::from),
+            request: Payload { wire_bytes: self.request_bytes, ..Payload::default() },
+            response: Payload { wire_bytes: self.response_bytes, ..Payload::default() },
+            attributes: json(&self.attributes),
+            events: json(&self.events),
+            links: json(&self.links),
+            resource: json(&self.resource).or(json(session_resource)),
+            ..Record::default()
+        };
+        self.flags.iter().for_each(|name| record.flags.set_named(name));
+        Some(record)
+    }
+}
+
+impl Entry {
+    pub(crate) fn of(session: &Session, step: &Step) -> Self {
+        let row = &session.rows[step.row];
+        let is_answer = step.is_response || row.kind == Kind::Response;
+        let payload = if is_answer { &row.response } else { &row.request };
+        let part = if is_answer {
+            Part::Response
+        } else if row.kind.is_message() {
+            Part::Request
+        } else {
+            Part::Data
+        };
+        let call = if step.is_response { Some(step.row) } else { session.call_of(step.row) };
+        let (logs, spans) = if step.is_response { Default::default() } else { inside(session, step.row) };
+        let message = raw(&payload.json);
+        Self {
+            step: step.number,
+            time: units::rfc3339(step.time),
+            kind: if step.is_response { Kind::Response } else { row.kind },
+            direction: row.direction.map(|direction| if step.is_response { direction.opposite() } else { direction }),
+            trace_id: Some(row.key.trace),
+            span_id: Some(row.key.span),
+            call: call.and_then(|call| session.numbers[call].0),
+            name: row.name.to_string(),
+            method: owned(&row.method),
+            tool: owned(&row.tool),
+            status: row.status,
+            error: row
+                .error_type
+                .as_ref()
+                .map(|kind| json!({"type": &**kind, "message": row.error_message.as_deref()})),
+            duration_ms: row
+                .duration_ms
+                .filter(|_| row.kind == Kind::Request && (step.is_response || session.numbers[step.row].1.is_none())),
+            flags: row.flags.changes(part).map(|change| format!("{}.{}", part.as_str(), change.as_str())).collect(),
+            text: owned(&payload.json).filter(|text| message.as_ref().is_none_or(|message| message.get() != text)),
+            message,
+            raw_base64: payload.raw.as_ref().map(|bytes| BASE64_STANDARD.encode(bytes)),
+            data: raw(&row.data),
+            logs,
+            spans,
+            row: None,
+        }
+    }
+
+    /// Puts the entry's message back into a payload. `None` if its base64 is damaged.
+    pub(crate) fn restore(&self, payload: &mut Payload) -> Option<()> {
+        payload.json = self.text.as_deref().or(self.message.as_ref().map(|message| message.get())).map(Text::from);
+        payload.raw =
+            self.raw_base64.as_ref().map(|text| BASE64_STANDARD.decode(text)).transpose().ok()?.map(Into::into);
+        Some(())
+    }
+}
+
+fn describe_spans(
+    session: &Session,
+    rows: impl Iterator<Item = usize>,
+    mut logs: Vec<Log>,
+) -> (Vec<Log>, Vec<InnerSpan>) {
+    let mut spans = Vec::new();
+    for (at, row) in rows.map(|at| (at, &session.rows[at])).filter(|(_, row)| row.kind == Kind::Span) {
+        let (own_logs, own_spans) = inside(session, at);
+        if row.name == names::LOG && own_spans.is_empty() {
+            logs.extend(own_logs);
+        } else {
+            let (name, time, fields) =
+                (row.name.to_string(), units::rfc3339(row.start_time), parse_or_default(&row.attributes));
+            spans.push(InnerSpan {
+                name,
+                time,
+                status: row.status,
+                duration_ms: row.duration_ms,
+                fields,
+                logs: own_logs,
+                spans: own_spans,
+            });
+        }
+    }
+    logs.sort_by(|a, b| a.time.cmp(&b.time));
+    (logs, spans)
+}
+
+/// The logs and the spans inside a row.
+pub(crate) fn inside(session: &Session, row: usize) -> (Vec<Log>, Vec<InnerSpan>) {
+    describe_spans(
+        session,
+        session.children[row].iter().copied(),
+        session.rows[row].span_events().into_iter().map(Log::from).collect(),
+    )
+}
+
+/// The logs and the spans outside any call that began within a time.
+pub(crate) fn outside_calls(session: &Session, times: std::ops::Range<i64>) -> (Vec<Log>, Vec<InnerSpan>) {
+    let [first, end] = [times.start, times.end].map(|time| session.rows.partition_point(|row| row.start_time < time));
+    describe_spans(session, (first..end).filter(|&at| session.parents[at].is_none()), Vec::new())
+}
+
+/// The last of each kind of event that the application or its client recorded.
+pub(crate) fn last_events(session: &Session) -> BTreeMap<&str, (u64, &Record)> {
+    let events =
+        session.ordered_rows().filter(|(.., row)| row.kind == Kind::Event && !names::LIFECYCLE.contains(&&*row.name));
+    events.map(|(step, _, row)| (&*row.name, (step, row))).collect()
+}
+
+/// A session's figures: what `list` gives, and what takes the whole session to know.
+pub(crate) fn summary(session: &Session) -> Value {
+    let mut summary = crate::listing::summary_json(&session.summary);
+    let event =
+        |(kind, (step, row)): (&str, (u64, &Record))| (kind.into(), json!({"step": step, "data": row.data_value()}));
+    summary["last_events"] = last_events(session).into_iter().map(event).collect::<Map<_, _>>().into();
+    summary["masked"] = session.count(Change::Masked).into();
+    summary["protocol_version"] = session.protocol_version().into();
+    summary
+}
+
+impl Session {
+    pub(crate) fn protocol_version(&self) -> Option<String> {
+        self.ordered_rows()
+            .rev()
+            .filter(|(.., row)| row.status == Status::Ok)
+            .find_map(|(.., row)| row.attribute_text(names::PROTOCOL_VERSION))
+    }
+
+    fn resource(&self) -> Option<Text> {
+        self.rows.first().filter(|_| self.rows.iter().all(|row| row.resource.is_some()))?.resource.clone()
+    }
+}
+
+/// A session without its timeline.
+#[derive(Serialize)]
+struct Head<'a> {
+    id: &'a str,
+    service: &'a str,
+    status: crate::SessionStatus,
+    complete: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasons: Vec<String>,
+    summary: Value,
+    logs: Vec<Log>,
+    spans: Vec<InnerSpan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource: Raw,
+    /// The rows that are no steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<Vec<Row>>,
+}
+
+fn head(session: &Session, detail: Detail) -> io::Result<String> {
+    let (reasons, resource, is_export) = (session.incomplete_reasons(), session.resource(), detail == Detail::Export);
+    // A trimmed session counts its gaps as loss once it is imported, and an export must read the same before and after.
+    let reasons = if is_export { Session::new(session.rows.clone()).incomplete_reasons() } else { reasons };
+    let (logs, spans) = outside_calls(session, i64::MIN..i64::MAX);
+    let rows = is_export
+        .then(|| session.rows.iter().filter(|row| row.kind == Kind::Span).map(|row| Row::of(row, &resource)).collect());
+    let (id, service, status, complete) = (session.id(), session.service(), session.status(), reasons.is_empty());
+    let resource = raw(&resource).filter(|_| is_export);
+    Ok(serde_json::to_string(&Head {
+        id,
+        service,
+        status,
+        complete,
+        reasons,
+        summary: summary(session),
+        logs,
+        spans,
+        resource,
+        rows,
+    })?)
+}
+
+fn entries(session: &Session, detail: Detail) -> impl Iterator<Item = Entry> {
+    let resource = session.resource();
+    session.steps.iter().map(move |step| Entry {
+        row: (detail == Detail::Export && !step.is_response).then(|| Row::of(&session.rows[step.row], &resource)),
+        ..Entry::of(session, step)
+    })
+}
+
+pub(crate) fn write_session(out: &mut dyn Write, session: &Session, detail: Detail) -> io::Result<()> {
+    let head = head(session, detail)?;
+    write!(out, "{},\"timeline\":[", &head[..head.len() - 1])?;
+    for (at, entry) in entries(session, detail).enumerate() {
+        out.write_all(if at == 0 { b"\n" } else { b",\n" })?;
+        serde_json::to_writer(&mut *out, &entry)?;
+    }
+    out.write_all(b"\n]}")
+}
+
+/// Writes one document, with a line for each step so that it diffs well.
+pub fn write_json(out: &mut dyn Write, sessions: &[Session], detail: Detail) -> io::Result<()> {
+    write!(out, "{{\"format\":{FORMAT},\"sessions\":[")?;
+    for (at, session) in sessions.iter().enumerate() {
+        out.write_all(if at == 0 { b"\n" } else { b",\n" })?;
+        write_session(out, session, detail)?;
+    }
+    out.write_all(b"]}\n")
+}
+
+/// Writes a line for each session, each followed by a line for each of its steps.
+pub fn write_json_lines(out: &mut dyn Write, sessions: &[Session], detail: Detail) -> io::Result<()> {
+    for session in sessions {
+        writeln!(out, "{{\"format\":{FORMAT},\"session\":{}}}", head(session, detail)?)?;
+        for entry in entries(session, detail) {
+            serde_json::to_writer(&mut *out, &entry)?;
+            out.write_all(b"\n")?;
+        }
+    }
+    Ok(())
+}

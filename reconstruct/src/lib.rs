@@ -1,0 +1,64 @@
+//! Turns what mcp-trace recorded back into sessions, and those into tests.
+//!
+//! A session exported with `mcp-trace export`, or a routine, becomes a regression test in three lines:
+//!
+//! ```no_run
+//! use std::process::Command;
+//!
+//! mcp_trace_reconstruct::Replay::load("tests/sessions/checkout.json")?
+//!     .ignore("created_at")
+//!     .run(Command::new("target/debug/my-server"))?
+//!     .assert_matches();
+//! # Ok::<(), mcp_trace_reconstruct::Error>(())
+//! ```
+//!
+//! [`Store`] finds sessions, [`Session`] gives the timeline and the state at any step, and [`diff`] compares two.
+//!
+//! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
+
+mod path;
+mod session;
+mod state;
+mod store;
+mod turn;
+
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod backend;
+#[doc(hidden)]
+pub mod compare;
+#[doc(hidden)]
+pub mod document;
+#[doc(hidden)]
+pub mod import;
+#[doc(hidden)]
+pub mod listing;
+#[doc(hidden)]
+pub mod mock;
+#[doc(hidden)]
+pub mod reference;
+#[doc(hidden)]
+pub mod replay;
+#[doc(hidden)]
+pub mod routine;
+#[doc(hidden)]
+pub mod sql;
+#[doc(hidden)]
+pub mod stats;
+#[doc(hidden)]
+pub mod text;
+#[doc(hidden)]
+pub mod trim;
+#[doc(hidden)]
+pub mod view;
+
+#[doc(inline)]
+pub use compare::{Diff, diff};
+#[doc(inline)]
+pub use mcp_trace_exporter::{Error, store::SessionStatus};
+#[doc(inline)]
+pub use replay::{Replay, Report};
+pub use session::Session;
+pub use store::Store;
+#[doc(hidden)]
+pub use turn::RECORDING_TOOLS;

@@ -1,0 +1,243 @@
+//! Sessions and calls across a store.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use mcp_trace_exporter::ids::Key;
+use mcp_trace_exporter::record::{Record, Status};
+use mcp_trace_exporter::store::{CallFacts, SessionStatus, Snapshot, Summary};
+use mcp_trace_exporter::units::{self, Micros};
+use mcp_trace_exporter::{json, names};
+use serde_json::{Value, json};
+
+use crate::text::{self, Style, Tone};
+use crate::trim::Selection;
+
+/// A session's figures as `list --format json` gives them.
+pub fn summary_json(summary: &Summary) -> Value {
+    json!({
+        "id": summary.id,
+        "service": summary.service,
+        "status": summary.status(),
+        "end_reason": summary.end_reason,
+        "started": units::rfc3339(summary.first),
+        "last_activity": units::rfc3339(summary.last),
+        "duration_ms": (summary.last - summary.first) as f64 / 1000.0,
+        "server": summary.server,
+        "client": summary.client,
+        "user": summary.user,
+        "metadata": summary.metadata,
+        "requests": summary.requests,
+        "calls": summary.calls,
+        "errors": summary.errors,
+        "error_summary": summary.error_types,
+        "bytes": summary.bytes,
+        "tools": summary.tools,
+        "recordings": summary.recordings,
+    })
+}
+
+/// Which sessions `list` shows.
+pub struct SessionFilter {
+    /// The session must have been going on at some moment of these.
+    pub times: RangeInclusive<Micros>,
+    /// The service's name.
+    pub service: Option<String>,
+    /// The user's id.
+    pub user: Option<String>,
+    /// Keys of the metadata with their values.
+    pub metadata: Vec<(String, String)>,
+    /// Whether it must have an error.
+    pub errors_only: bool,
+}
+
+impl SessionFilter {
+    /// Whether the session passes.
+    pub fn admits(&self, summary: &Summary) -> bool {
+        let has = |(key, wanted): &(String, String)| {
+            summary
+                .metadata
+                .get(key)
+                .is_some_and(|value| value.as_str().map_or(value.to_string(), String::from) == *wanted)
+        };
+        summary.last >= *self.times.start()
+            && summary.first <= *self.times.end()
+            && self.service.as_ref().is_none_or(|service| *service == summary.service)
+            && self.user.as_ref().is_none_or(|user| summary.has_user(user))
+            && self.metadata.iter().all(has)
+            && (!self.errors_only || summary.errors > 0)
+    }
+}
+
+/// Whether there is more to a session than a client that connected and looked around.
+pub fn is_notable(summary: &Summary) -> bool {
+    summary.work > 0 || summary.unanswered > 0 || !summary.recordings.is_empty()
+}
+
+/// A line for each session, and beneath it one for each of its recordings.
+pub fn session_table(summaries: &[Summary], style: Style) -> String {
+    let row = |summary: &Summary| {
+        let tone = match summary.status() {
+            SessionStatus::Killed => Some(Tone::Bad),
+            SessionStatus::Active => Some(Tone::Good),
+            _ => None,
+        };
+        let about = match summary.metadata.get("replay_of").and_then(Value::as_str) {
+            Some(original) => format!("replay of {original}"),
+            None => [&summary.user, &summary.client].into_iter().flatten().cloned().collect::<Vec<_>>().join(", "),
+        };
+        vec![
+            (Some(Tone::Strong), text::clip(&summary.id, 40)),
+            (None, text::moment(summary.first)),
+            (None, text::clip(&summary.service, 30)),
+            (tone, summary.status().to_string()),
+            (None, text::duration((summary.last - summary.first) as f64 / 1000.0)),
+            (None, summary.calls.to_string()),
+            ((summary.errors > 0).then_some(Tone::Bad), summary.errors.to_string()),
+            (None, text::clip(&about, 50)),
+        ]
+    };
+    let headings = ["SESSION", "STARTED (UTC)", "SERVICE", "STATUS", ">DURATION", ">CALLS", ">ERRORS", "WHO"];
+    let table = text::table(style, &headings, &summaries.iter().map(row).collect::<Vec<_>>());
+    let recordings = |summary: &Summary| {
+        let lines = summary.recordings.iter().map(|recording| {
+            let name = recording.name.as_ref().map_or(String::new(), |name| format!(" {name}"));
+            format!(
+                "  {}\n",
+                text::clip(
+                    &format!(
+                        "recording {}{name}: {}",
+                        recording.id,
+                        recording.goal.as_deref().unwrap_or("(not recorded)")
+                    ),
+                    style.width
+                )
+            )
+        });
+        lines.collect::<String>()
+    };
+    table
+        .split_inclusive('\n')
+        .zip([String::new()].into_iter().chain(summaries.iter().map(recordings)))
+        .map(|(line, more)| format!("{line}{more}"))
+        .collect()
+}
+
+/// Which calls `calls` and `stats` look at.
+#[derive(Clone)]
+pub struct CallFilter {
+    /// When they started.
+    pub times: RangeInclusive<Micros>,
+    /// The service's name.
+    pub service: Option<String>,
+    /// The session's id.
+    pub session: Option<String>,
+    /// Only `only` and `skip` count.
+    pub tools: Selection,
+    /// How they ended.
+    pub status: Option<Status>,
+    /// Text in the request or the response.
+    pub text: Option<String>,
+}
+
+impl Default for CallFilter {
+    fn default() -> Self {
+        Self {
+            times: 0..=Micros::MAX,
+            service: None,
+            session: None,
+            tools: Selection::default(),
+            status: None,
+            text: None,
+        }
+    }
+}
+
+impl CallFilter {
+    pub(crate) fn admits_facts(&self, call: &CallFacts<'_>) -> bool {
+        self.service.as_ref().is_none_or(|service| service == call.service)
+            && self.session.as_ref().is_none_or(|session| session == call.session)
+            && self.status.is_none_or(|status| status == call.status)
+            && self.tools.admits(names::TOOLS_CALL, Some(call.tool))
+    }
+
+    /// The text may stand in the message as it is, or escaped once or twice.
+    fn admits_text(&self, row: &Record) -> bool {
+        let Some(text) = &self.text else { return true };
+        let escape = |text: &String| Some(json::quote(text)).map(|quoted| quoted[1..quoted.len() - 1].to_owned());
+        let ascii = text
+            .encode_utf16()
+            .map(|unit| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") })
+            .collect();
+        let mut forms: Vec<String> = std::iter::successors(Some(text.clone()), escape).take(3).chain([ascii]).collect();
+        forms.dedup();
+        let payloads = [&row.request, &row.response].into_iter().filter_map(|payload| payload.bytes());
+        payloads
+            .into_iter()
+            .any(|bytes| forms.iter().any(|form| memchr::memmem::find(bytes, form.as_bytes()).is_some()))
+    }
+
+    /// The latest calls that pass, oldest first. Each goes through `keep`, since a row holds on to the page it came from.
+    pub fn latest<T>(&self, snapshot: &Snapshot, limit: usize, keep: impl Fn(&Record) -> T) -> Vec<T> {
+        let mut found = BTreeMap::<(Micros, Key), T>::new();
+        // The index tells when the wanted calls begin, unless their text has a say.
+        let mut earliest = *self.times.start();
+        if self.text.is_none() {
+            let mut times = std::collections::BinaryHeap::new();
+            snapshot.calls(self.times.clone(), |call| {
+                if self.admits_facts(&call) {
+                    times.push(std::cmp::Reverse(call.start_time));
+                    (times.len() > limit).then(|| times.pop());
+                }
+            });
+            earliest = times.peek().map_or(Micros::MAX, |time| time.0);
+        }
+        snapshot.scan_calls(
+            earliest..=*self.times.end(),
+            |call| self.admits_facts(call),
+            |row| {
+                if self.admits_text(&row) {
+                    found.insert((row.start_time, row.key), keep(&row));
+                    (found.len() > limit).then(|| found.pop_first());
+                }
+                found.first_key_value().filter(|_| found.len() == limit).map_or(0, |((time, _), _)| *time)
+            },
+        );
+        found.into_values().collect()
+    }
+}
+
+/// A call on one line.
+pub fn call_line(row: &Record, style: Style) -> String {
+    let tone = if row.status == Status::Ok { Tone::Faint } else { Tone::Bad };
+    let room = style.width.saturating_sub(90).max(60);
+    let given = text::clip(&text::arguments(row), room / 2);
+    let got = text::clip(&text::outcome(row), room - given.chars().count());
+    format!(
+        "{}  {}  {}  {} {given} → {}  {}",
+        style.paint(Tone::Faint, text::moment(row.start_time)),
+        style.paint(Tone::Faint, row.key.trace),
+        text::clip(row.service_name.as_deref().unwrap_or_default(), 30),
+        style.paint(Tone::Strong, text::clip(text::title(row), 60)),
+        if row.status == Status::Ok { got } else { style.paint(tone, got) },
+        style.paint(Tone::Faint, row.duration_ms.map_or(String::new(), text::duration)),
+    )
+}
+
+/// A call as one line of JSON, with its arguments and its result as they were on the wire.
+pub fn call_json(row: &Record) -> String {
+    let part = |text: Option<&str>| text.unwrap_or("null").replace(['\n', '\r'], " ");
+    let mut call = json::Object::default();
+    call.text("time", &units::rfc3339(row.start_time))
+        .text("trace_id", &row.key.trace.to_string())
+        .text("session", row.session());
+    call.json("service", json!(row.service_name.as_deref()))
+        .json("tool", json!(row.tool.as_deref()))
+        .text("status", row.status.as_str());
+    call.json("duration_ms", json!(row.duration_ms))
+        .json("error", json!(row.error_message.as_deref()))
+        .json("flags", json!(row.flags.names()));
+    call.json("arguments", part(row.request.get(&["params", "arguments"])))
+        .json("result", part(row.response.get(&["result"])))
+        .finish()
+}

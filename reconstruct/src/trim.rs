@@ -1,0 +1,132 @@
+//! Parts of sessions: a range of steps and a choice of tools, with what it takes for the part to stand alone.
+
+use std::collections::{HashMap, HashSet};
+
+use mcp_trace_exporter::error::Result;
+use mcp_trace_exporter::json::Object;
+use mcp_trace_exporter::record::{Change, Direction, Kind, Part, Record, Text};
+use mcp_trace_exporter::{bail, names};
+
+use crate::Session;
+use crate::state::{States, state_name};
+
+/// `--from`, `--to`, `--only` and `--skip`.
+#[derive(Clone, Default, Debug)]
+pub struct Selection {
+    /// A step or a marker.
+    pub from: Option<String>,
+    /// A step or a marker.
+    pub to: Option<String>,
+    /// Tools or methods.
+    pub only: Vec<String>,
+    /// Tools or methods.
+    pub skip: Vec<String>,
+}
+
+pub(crate) fn is_handshake(method: &str) -> bool {
+    ["initialize", "notifications/initialized", "server/discover"].contains(&method)
+}
+
+impl Selection {
+    /// Whether `--only` and `--skip` let a request through.
+    pub fn admits(&self, method: &str, tool: Option<&str>) -> bool {
+        let names = |list: &[String]| list.iter().any(|name| name == method || Some(name.as_str()) == tool);
+        (self.only.is_empty() || names(&self.only)) && !names(&self.skip)
+    }
+
+    pub(crate) fn steps(&self, step_named: impl Fn(&str) -> Result<u64>) -> Result<std::ops::RangeInclusive<u64>> {
+        let (from, to) =
+            (self.from.as_deref().map_or(Ok(0), &step_named)?, self.to.as_deref().map_or(Ok(u64::MAX), &step_named)?);
+        if from > to {
+            bail!("--from is step {from}, which comes after --to at step {to}");
+        }
+        Ok(from..=to)
+    }
+
+    /// The selected calls with all that happened inside them, the handshake, and the state that they started from.
+    pub fn apply(&self, session: Session) -> Result<Session> {
+        if self.from.is_none() && self.to.is_none() && self.only.is_empty() && self.skip.is_empty() {
+            return Ok(session);
+        }
+        let range = self.steps(|name| session.step_named(name))?;
+        let mut times = session.steps.iter().filter(|step| range.contains(&step.number)).map(|step| step.time);
+        let first_time = times.next().unwrap_or(i64::MAX);
+        let times = first_time..=times.next_back().unwrap_or(first_time);
+        let is_kept = |at: usize| {
+            let root = std::iter::successors(Some(at), |&at| session.call_of(at)).last().unwrap_or(at);
+            let (row, number) = (&session.rows[root], session.numbers[root].0);
+            let method = row.method.as_deref().unwrap_or_default();
+            let is_filtered = row.kind == Kind::Request
+                && row.direction == Some(Direction::Inbound)
+                && !self.admits(method, row.tool.as_deref());
+            // The tool definitions say which calls are safe to replay.
+            let is_preamble = (is_handshake(method) || method == "tools/list")
+                && number <= Some(*range.end())
+                && !self.skip.iter().any(|name| name == "tools/list" && name == method);
+            let is_frame = [names::SESSION_START, names::SESSION_END, names::SESSION_INFO]
+                .iter()
+                .any(|name| session.rows[at].is_event(name));
+            let is_bound = session.rows[at].kind == Kind::Event
+                && session.numbers[at].0.is_some_and(|number| range.contains(&number))
+                && row.is_call()
+                && session.rows[at].name.starts_with("recording.");
+            is_frame
+                || is_bound
+                || is_preamble
+                || (!is_filtered && number.map_or(times.contains(&row.start_time), |number| range.contains(&number)))
+        };
+        let mut kept: Vec<_> =
+            (0..session.rows.len()).map(|at| is_kept(at).then(|| session.rows[at].clone())).collect();
+        restate(&session, &mut kept, *range.start());
+
+        let mut part = Session::new(kept.into_iter().flatten().collect());
+        (part.missing_steps, part.caveats) = (session.missing_steps, session.caveats);
+        Ok(part)
+    }
+}
+
+fn whole(value: &serde_json::Value) -> Option<Text> {
+    Some(Object::default().json("value", value).finish().into())
+}
+
+impl Session {
+    /// The same session with a whole value in place of each patch. A patch whose base is lost is left out.
+    #[doc(hidden)]
+    pub fn with_whole_states(mut self) -> Self {
+        let mut states = States::default();
+        for step in self.steps.iter().filter(|step| !step.is_response) {
+            let row = &mut self.rows[step.row];
+            states.apply(row);
+            if row.kind == Kind::State {
+                row.data = states.value(state_name(row)).and_then(whole);
+                row.data.is_none().then(|| row.flags.set(Part::Data, Change::Omitted));
+            }
+        }
+        self
+    }
+
+    /// The session of the changed rows.
+    #[doc(hidden)]
+    pub fn map_rows(mut self, change: impl FnMut(&mut Record)) -> Self {
+        self.rows.iter_mut().for_each(change);
+        Self { caveats: self.caveats, ..Self::new(self.rows) }
+    }
+}
+
+/// Makes a whole value of each state's last row before the start, and of each kept patch whose base is not kept.
+fn restate(session: &Session, kept: &mut [Option<Record>], start: u64) {
+    let before_start = session.ordered_rows().filter(|(step, _, row)| *step < start && row.kind == Kind::State);
+    let starting: HashMap<_, _> = before_start.map(|(_, at, row)| (state_name(row), at)).collect();
+    let (mut states, mut broken) = (States::default(), HashSet::new());
+    for (_, at, row) in session.ordered_rows() {
+        states.apply(row);
+        let name = state_name(row);
+        if row.kind != Kind::State {
+            continue;
+        } else if kept[at].is_none() && starting.get(name) != Some(&at) {
+            broken.insert(name);
+        } else if let Some(value) = states.value(name).filter(|_| broken.remove(name) || kept[at].is_none()) {
+            kept[at] = Some(Record { data: whole(value), ..row.clone() });
+        }
+    }
+}

@@ -1,0 +1,68 @@
+CREATE OR REPLACE VIEW tool_calls AS
+SELECT session_id, recording_id, user_id, service_name, seq AS step, start_time, end_time, duration_ms, tool, status,
+       error_type, error_message, request->'$.params.arguments' AS arguments, response->'$.result' AS result,
+       response->>'$.result.content[0].text' AS result_text, request_bytes, response_bytes, flags, trace_id, span_id, date
+FROM spans WHERE type = 'request' AND direction = 'inbound' AND method = 'tools/call';
+
+CREATE OR REPLACE VIEW interactions AS
+SELECT session_id, seq AS step, start_time AS time, direction, type AS message_type, request_id, method,
+       coalesce(request, response) AS content, coalesce(request_bytes, response_bytes) AS size, trace_id, date
+FROM spans WHERE type IN ('notification', 'response', 'invalid')
+UNION ALL
+SELECT session_id, seq, start_time, direction, type, request_id, method, request, request_bytes, trace_id, date
+FROM spans WHERE type = 'request'
+UNION ALL
+SELECT session_id, end_seq, end_time, CASE direction WHEN 'inbound' THEN 'outbound' ELSE 'inbound' END, 'response',
+       request_id, method, response, response_bytes, trace_id, date
+FROM spans WHERE type = 'request' AND end_seq IS NOT NULL;
+
+CREATE OR REPLACE VIEW state_changes AS
+SELECT session_id, seq AS step, start_time AS time, name[7:] AS name,
+       (attributes->>'$."mcp_trace.state.version"')::BIGINT AS version, data->'$.value' AS value,
+       data->'$.patch' AS patch, flags, trace_id, parent_span_id, date
+FROM spans WHERE type = 'state';
+
+CREATE OR REPLACE VIEW events AS
+SELECT session_id, seq AS step, start_time AS time, name AS kind, NULL::VARCHAR AS tool, data, trace_id, date
+FROM spans WHERE type IN ('event', 'marker')
+UNION ALL
+SELECT session_id, step, start_time, 'tool_call.start', tool, arguments, trace_id, date FROM tool_calls
+UNION ALL
+SELECT session_id, end_seq, end_time, 'tool_call.complete', tool,
+       json_object('status', status, 'duration_ms', duration_ms), trace_id, date
+FROM spans WHERE type = 'request' AND method = 'tools/call' AND end_time IS NOT NULL
+UNION ALL
+SELECT session_id, coalesce(end_seq, seq), end_time, 'request.error', tool,
+       json_object('method', method, 'type', error_type, 'message', error_message), trace_id, date
+FROM spans WHERE type IN ('request', 'response', 'invalid') AND status = 'error';
+
+CREATE OR REPLACE VIEW sessions AS
+WITH marked AS (
+    SELECT *,
+           type = 'request' AND direction = 'inbound' AND status = 'unfinished' AND method <> 'subscriptions/listen'
+               AND NOT list_contains(flags, 'request.repaired') AS unanswered,
+           type IN ('request', 'notification', 'response', 'invalid') AND (status = 'error' OR unanswered) AS failed,
+           CASE WHEN type = 'event' THEN name END AS event
+    FROM spans
+), metadata AS (
+    SELECT session_id, json_group_object(key, value) AS metadata
+    FROM (SELECT session_id, entry.key, arg_max(entry.value, start_time) AS value
+          FROM (SELECT * FROM marked WHERE event = 'session.info'), json_each(data, '$.metadata') AS entry GROUP BY ALL)
+    GROUP BY ALL
+), figures AS (
+    SELECT session_id,
+           arg_max(service_name, start_time) AS service_name,
+           min(start_time) AS start_time,
+           max(coalesce(end_time, start_time)) AS last_activity,
+           CASE WHEN bool_or(unanswered) AND bool_or(CASE WHEN event = 'session.end' THEN (data->>'$.died') = 'true' END) THEN 'killed'
+                WHEN count(*) FILTER (event = 'session.start') > count(*) FILTER (event = 'session.end') THEN 'active'
+                ELSE 'ended' END AS status,
+           arg_min(user_id, start_time) AS user_id,
+           count(*) FILTER (type = 'request') AS requests,
+           count(*) FILTER (type = 'request' AND direction = 'inbound' AND method = 'tools/call') AS calls,
+           count(*) FILTER (failed) AS errors,
+           sum(coalesce(request_bytes, 0) + coalesce(response_bytes, 0))::BIGINT AS bytes,
+           coalesce(to_json(histogram(coalesce(error_type, status)) FILTER (failed)), '{}') AS error_summary
+    FROM marked GROUP BY session_id
+)
+SELECT figures.*, coalesce(metadata, '{}') AS metadata FROM figures LEFT JOIN metadata USING (session_id);
