@@ -1,0 +1,166 @@
+//! `export` and `import`.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use mcp_trace::redact::Redactor;
+use mcp_trace_exporter::error::{Context, Result};
+use mcp_trace_exporter::otlp::{self, Endpoint, Protocol};
+use mcp_trace_exporter::record::{Change, Record};
+use mcp_trace_exporter::store::Store;
+use mcp_trace_exporter::{bail, otel};
+use mcp_trace_reconstruct::document::{self, Detail};
+use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
+use mcp_trace_reconstruct::text::count;
+use mcp_trace_reconstruct::{Session, import};
+
+use crate::Exit;
+use crate::flags::{Headers, Steps};
+use crate::output::{self, Output};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum ExportFormat {
+    Json,
+    Jsonl,
+    #[value(alias = "otlp-json")]
+    Otlp,
+    Routine,
+    Html,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Export {
+    #[arg(value_name = "REF", default_value = "last")]
+    reference: String,
+    /// [default: by the ending of --output, else json]
+    #[arg(long, value_enum)]
+    format: Option<ExportFormat>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    steps: Steps,
+    /// Mask credential keys, and these too: KEY, dotted.PATH or /PATTERN/
+    #[arg(long, value_name = "RULES", num_args = 0..=1, default_missing_value = "")]
+    redact: Vec<String>,
+    /// Leave failed calls out of a routine
+    #[arg(long)]
+    skip_failed: bool,
+    /// Leave read-only calls out of a routine
+    #[arg(long)]
+    skip_read_only: bool,
+    /// Send the session to this OTLP receiver instead
+    #[arg(long, value_name = "URL", conflicts_with_all = ["format", "output"])]
+    otlp: Option<String>,
+    /// http/protobuf, http/json or grpc [default: OTEL_EXPORTER_OTLP_PROTOCOL, else http/protobuf]
+    #[arg(long, requires = "otlp", value_parser = |text: &str| text.parse::<Protocol>())]
+    protocol: Option<Protocol>,
+    #[command(flatten)]
+    headers: Headers,
+}
+
+impl Export {
+    fn format(&self) -> ExportFormat {
+        self.format.unwrap_or(match self.output.output.as_ref().and_then(|path| path.extension()?.to_str()) {
+            Some("jsonl" | "ndjson") => ExportFormat::Jsonl,
+            Some("yaml" | "yml") => ExportFormat::Routine,
+            Some("html") => ExportFormat::Html,
+            _ => ExportFormat::Json,
+        })
+    }
+
+    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+        let format = self.format();
+        if (self.skip_failed || self.skip_read_only) && format != ExportFormat::Routine {
+            bail!("--skip-failed and --skip-read-only are for --format routine; --skip takes tools out of any export");
+        }
+        let mut found = super::find(store, &self.reference)?;
+        if matches!(format, ExportFormat::Routine | ExportFormat::Html) {
+            found = found.single()?;
+        }
+        let (trace, all_calls) =
+            (found.trace, found.sessions.iter().map(|session| session.summary().calls).collect::<Vec<_>>());
+        // Masking comes first, so that the state that a part starts from is made of masked values.
+        if !self.redact.is_empty() {
+            let mut redactor = Redactor::default();
+            self.redact.iter().try_for_each(|rules| redactor.add_rules(rules))?;
+            found.sessions = found
+                .sessions
+                .into_iter()
+                .map(|session| session.with_whole_states().map_rows(|row| redactor.mask_row(row)))
+                .collect();
+        }
+        let sessions = found.select(self.steps.selection())?;
+        let rows = || sessions.iter().flat_map(Session::rows).cloned().collect::<Vec<Record>>();
+        match &self.otlp {
+            Some(url) => self.send(url, rows())?,
+            None => self.output.write(|out| match format {
+                ExportFormat::Json => document::write_json(out, &sessions, Detail::Export),
+                ExportFormat::Jsonl => document::write_json_lines(out, &sessions, Detail::Export),
+                ExportFormat::Otlp => writeln!(out, "{}", otel::write_otlp_json(&otel::to_resource_spans(&rows()))),
+                ExportFormat::Routine => {
+                    let options = RoutineOptions { skip_failed: self.skip_failed, skip_read_only: self.skip_read_only };
+                    sessions.iter().try_for_each(|session| out.write_all(write_routine(session, options).as_bytes()))
+                }
+                ExportFormat::Html => sessions
+                    .iter()
+                    .try_for_each(|session| out.write_all(crate::viewer::standalone(session, trace).as_bytes())),
+            })?,
+        }
+        for (session, all_calls) in sessions.iter().zip(all_calls) {
+            let (calls, masked) = (session.summary().calls, count(session.count(Change::Masked), "row"));
+            output::tell(format_args!(
+                "Exported session {}: {calls} of {}, {masked} masked.",
+                session.id(),
+                count(all_calls, "call")
+            ));
+            output::warn(session.incomplete_reasons());
+        }
+        Ok(Exit::Success)
+    }
+
+    fn send(&self, url: &str, rows: Vec<Record>) -> Result<()> {
+        let mut endpoint = Endpoint::default();
+        // Credentials in the environment are for the endpoint named there.
+        let is_same = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().is_none_or(|other| other == url);
+        endpoint.apply_env(&|name| {
+            std::env::var(name).ok().filter(|value| !value.is_empty() && (is_same || !name.ends_with("HEADERS")))
+        })?;
+        (endpoint.url, endpoint.url_is_exact, endpoint.protocol) =
+            (Some(url.into()), false, self.protocol.unwrap_or(endpoint.protocol));
+        endpoint.headers.extend(self.headers.pairs()?);
+        otlp::send_now(endpoint.connect()?, rows)
+            .map(|sent| output::tell(format_args!("Sent {}.", count(sent, "span"))))
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Import {
+    /// Exports or OTLP/JSON; - is stdin
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+impl Import {
+    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+        let mut rows = Vec::new();
+        for path in &self.files {
+            rows.extend(if path.as_os_str() == "-" {
+                import::read(&read_stdin()?).context("cannot read stdin")?
+            } else {
+                import::read_file(path)?
+            });
+        }
+        let line = |(id, rows): (String, usize)| {
+            let what =
+                if rows == 0 { "was there already".into() } else { format!("imported, {}", count(rows, "new row")) };
+            format!("session {} {what}\n", mcp_trace_reconstruct::text::clean(&id))
+        };
+        output::print(import::add_to(store, rows)?.into_iter().map(line).collect::<String>()).map(|()| Exit::Success)
+    }
+}
+
+pub(crate) fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context("cannot read stdin")?;
+    import::decode_text(bytes).context("cannot read stdin")
+}

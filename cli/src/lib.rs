@@ -1,0 +1,128 @@
+//! The `mcp-trace` command. It is a library only so that the end-to-end tests can build it; none of this is API.
+
+mod commands;
+mod flags;
+mod local;
+mod manager;
+mod output;
+mod proxy;
+mod viewer;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use mcp_trace_exporter::error::Result;
+use mcp_trace_exporter::store::Store;
+
+use commands::{calls, compare, mock, sessions, sql, transfer, upkeep};
+
+/// A flight recorder for MCP servers: see exactly what happened, and run it again.
+#[derive(Parser)]
+#[command(name = "mcp-trace", bin_name = "mcp-trace", version, after_help = AFTER_HELP)]
+struct Cli {
+    /// The store [default: MCP_TRACE_DIR, else mcp-trace in the platform's data directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+A REF is a session id, a trace id, a prefix of either, a traceparent, a Jaeger link, a recording, an exported file, or `last`.
+Exit status: 0 for success, 1 for a difference or a failed call, 2 for an error.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// List sessions, the latest first
+    List(sessions::List),
+    /// Print a session's timeline
+    Reconstruct(sessions::Reconstruct),
+    /// Print a session's state at any step
+    State(sessions::State),
+    /// Open the viewer in a browser
+    Ui(viewer::Ui),
+    /// List tool calls across sessions
+    Calls(calls::Calls),
+    /// Show figures for each tool, and what is unusual
+    Stats(calls::Stats),
+    /// Print DuckDB views over the store, or run a query on them
+    Sql(sql::Sql),
+    /// Compare two sessions step by step
+    Diff(compare::Diff),
+    /// Send a session's or a routine's requests to a server, and compare the replies
+    Replay(compare::Replay),
+    /// Serve a session's recorded replies as an MCP server
+    Mock(mock::Mock),
+    /// Write a session to a file, or send it over OTLP
+    Export(transfer::Export),
+    /// Add exports or OTLP/JSON files to the store
+    Import(transfer::Import),
+    /// Record any server, as a transparent proxy
+    Run(proxy::Run),
+    /// Keep a stdio server alive between shell commands
+    #[command(subcommand)]
+    Server(manager::Server),
+    /// Show the store, and each writer's backlog and last error
+    Status(upkeep::Status),
+    /// Merge each day's small files
+    Compact,
+    /// Remove old days, or shrink the store to a size
+    Prune(upkeep::Prune),
+    /// Remove a session, or all of a user's, for good
+    Delete(upkeep::Delete),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// How a command that could do its work came out.
+enum Exit {
+    Success,
+    /// A difference, or a failed call.
+    Difference,
+    /// The status of a program that was run.
+    Code(u8),
+}
+
+fn run(cli: Cli) -> Result<Exit> {
+    // A proxy records as a server does, with the default directory's retention, so it needs to know what was chosen.
+    let store = || Store::chosen(cli.dir.clone());
+    match cli.command {
+        Command::List(command) => command.run(&store()?),
+        Command::Reconstruct(command) => command.run(&store()?),
+        Command::State(command) => command.run(&store()?),
+        Command::Ui(command) => command.run(&store()?),
+        Command::Calls(command) => command.run(&store()?),
+        Command::Stats(command) => command.run(&store()?),
+        Command::Sql(command) => command.run(&store()?),
+        Command::Diff(command) => command.run(&store()?),
+        Command::Replay(command) => command.run(&store()?),
+        Command::Mock(command) => command.run(&store()?),
+        Command::Export(command) => command.run(&store()?),
+        Command::Import(command) => command.run(&store()?),
+        Command::Run(command) => command.run(cli.dir.as_deref()),
+        Command::Server(command) => command.run(&store()?, cli.dir.as_deref()),
+        Command::Status(command) => command.run(&store()?),
+        Command::Compact => upkeep::compact(&store()?),
+        Command::Prune(command) => command.run(&store()?),
+        Command::Delete(command) => command.run(&store()?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mcp-trace", &mut script);
+            output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+        }
+    }
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    ExitCode::from(match run(Cli::parse()) {
+        Ok(Exit::Success) => 0,
+        Ok(Exit::Difference) => 1,
+        Ok(Exit::Code(code)) => code,
+        Err(error) => {
+            output::tell(format_args!("mcp-trace: {error}"));
+            2
+        }
+    })
+}
