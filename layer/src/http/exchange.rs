@@ -255,13 +255,11 @@ impl HttpExchange {
             }
             // Within a session a stream may break off and be resumed. Without one, closing it is how a client cancels.
             _ if session_key.is_some() => {}
-            Some(_) => drop(channel.end_exchange(self.number, || {
-                Outcome::without_answer(Status::Unfinished, "the reply ended, or is compressed")
-            })),
-            None => {
-                drop(channel.end_exchange(self.number, || {
-                    Outcome::without_answer(Status::Cancelled, "the client disconnected")
-                }))
+            _ => {
+                let (status, why) = status.map_or((Status::Cancelled, "the client disconnected"), |_| {
+                    (Status::Unfinished, "the reply ended, or is compressed")
+                });
+                channel.end_exchange(self.number, || Outcome::without_answer(status, why));
             }
         }
     }

@@ -126,7 +126,8 @@ impl Session {
 
     /// Finishes the `session.start` row, with the rule that turned out to apply if that is another.
     pub(crate) fn announce(&self, rule: Option<&str>) {
-        if let (Some((start, _)), false) = (self.bounds, std::mem::replace(&mut lock(&self.progress).announced, true)) {
+        let was_announced = std::mem::replace(&mut lock(&self.progress).announced, true);
+        if let (Some((start, _)), false) = (self.bounds, was_announced) {
             let origin = rule.map(|rule| Object::default().text("rule", rule).json("pid", std::process::id()).finish());
             self.write_essential(
                 Entry::new(Op::End, start, units::now()).maybe(Field::Data, origin.as_deref()),

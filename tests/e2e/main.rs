@@ -1,0 +1,15 @@
+//! End-to-end tests: real child processes, real signals and sockets on loopback, each test with a store of its own.
+
+mod faults;
+mod formats;
+mod fuzz;
+mod http;
+mod otlp;
+mod privacy;
+mod protocol;
+mod proxy;
+mod recording;
+mod replay;
+mod store;
+mod support;
+mod tools;

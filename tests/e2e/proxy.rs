@@ -1,0 +1,206 @@
+//! `run` and `server`.
+#![cfg(unix)]
+
+use std::os::unix::process::ExitStatusExt;
+
+use mcp_trace_exporter::record::Kind;
+
+use crate::support::*;
+
+const UNTAPPED: [(&str, &str); 2] = [("FIXTURE_TAP", "off"), ("FIXTURE_SUBSCRIBER", "none")];
+
+#[test]
+fn bytes_stderr_and_the_exit_status_pass_through() {
+    let sandbox = Sandbox::new();
+    let input = [crate::protocol::odd_lines().join(&b"\r\n"[..]), b"no newline".into()].concat();
+    std::fs::write(sandbox.path("input"), &input).unwrap();
+    std::fs::create_dir_all(sandbox.path("store/spans")).unwrap();
+    let mut proxy =
+        sandbox.command(CLI, &["run", "--name", "cat", "--", "sh", "-c", "cat; printf 'oh no' >&2; exit 7"], &[]);
+    let output = proxy.stdin(std::fs::File::open(sandbox.path("input")).unwrap()).output().unwrap();
+    assert_eq!((output.stdout, output.stderr, output.status.code()), (input, b"oh no".into(), Some(7)));
+    assert_has(&sandbox.text(&["reconstruct"]), &["cat\n", "STDERR oh no", "the server exited with code 7"]);
+}
+
+#[test]
+fn signals_pass_through_and_a_death_is_recorded_with_its_cause() {
+    let sandbox = Sandbox::new();
+    let start = || {
+        sandbox
+            .spawn(CLI, &["run", "--", FIXTURE, "stdio"], &[UNTAPPED[0], UNTAPPED[1], ("MCP_TRACE_WATCH", "echo")])
+            .greeted()
+    };
+    let mut proxy = start();
+    proxy.call("echo", json!({"password": "p", "n": 1}));
+    assert_eq!(proxy.terminate().signal(), Some(15));
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &["lab\n", "ended: the server was killed by signal 15", r#"Δ echo = {"n":1,"password":"[masked]"}"#],
+    );
+    assert!(sandbox.rows().iter().all(|row| row.service_name.as_deref() == Some("lab")));
+    let mut proxy = start();
+    proxy.call("die", json!({}));
+    assert_eq!(proxy.close().signal(), Some(6));
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &["killed during step 5 (die): the server was killed by signal 6 (SIGABRT)", "STDERR dying"],
+    );
+}
+
+#[test]
+fn a_server_with_its_own_tap_adds_its_state_and_is_not_recorded_twice() {
+    let sandbox = Sandbox::new();
+    let mut proxy = sandbox.spawn(CLI, &["run", "--", FIXTURE, "game"], &[]).greeted();
+    proxy.quest();
+    assert!(proxy.close().success());
+    let (sessions, rows) = (sandbox.json(&["list", "--all"]), sandbox.rows());
+    assert_eq!(
+        (items(&sessions["sessions"]).len(), sandbox.calls().len(), &sandbox.json(&["state"])["world"]["gold"]),
+        (1, 8, &json!(100))
+    );
+    assert!(
+        rows.iter()
+            .filter(|row| row.kind == Kind::State)
+            .all(|state| rows.iter().any(|call| call.is_call() && Some(call.key.span) == state.parent_span_id))
+    );
+    assert_has(&sandbox.text(&["replay", "last", "--", FIXTURE, "game"]), &["100% match"]);
+}
+
+#[test]
+fn the_http_proxy_records_an_untapped_server() {
+    let sandbox = Sandbox::new();
+    let (mut server, upstream) = crate::http::start(&sandbox, &UNTAPPED);
+    let mut proxy = sandbox.spawn(CLI, &["run", "--url", &upstream, "--listen", "0"], &[]);
+    let url = proxy.announced_url();
+    let session = crate::http::open_session(&url);
+    let call = |headers: Env<'_>| {
+        http(
+            "POST",
+            &url,
+            &[&[("mcp-session-id", &*session)], headers].concat(),
+            call_message(1, "echo", json!({"a": 1})),
+        )
+    };
+    assert_has(&call(&[]).body, &[r#"{\"a\":1}"#]);
+    assert_eq!(call(&[("host", "evil.example")]).status, 403);
+    server.kill();
+    assert_eq!(call(&[]).status, 502);
+    assert!(proxy.terminate().success());
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &["lab 1.0", "3 calls, 2 errors", "cannot reach", "the proxy was stopped"],
+    );
+}
+
+/// Stops whatever a failing test leaves running.
+struct Managed(Sandbox);
+
+impl Drop for Managed {
+    fn drop(&mut self) {
+        for server in items(&self.0.json(&["server", "list"])["servers"]) {
+            self.0.run_with(&["server", "stop", server["serverName"].as_str().unwrap()], &[]);
+        }
+    }
+}
+
+#[test]
+fn a_managed_server_keeps_its_state_between_commands_and_replays() {
+    let Managed(sandbox) = &Managed(Sandbox::new());
+    let config = format!(
+        "\u{feff}{{\"mcpServers\": {{ // mine\r\n\"game\": {{\"command\": {FIXTURE:?}, \"args\": [\"${{MODE:-game}}\"], \"env\": {{\"FIXTURE_ENERGY\": 1}},}}}}}}"
+    );
+    std::fs::write(sandbox.path(".mcp.json"), config).unwrap();
+    assert_has(&sandbox.expect(2, &["server", "start", "other"], &[]), &["has no server other", "game"]);
+    assert_has(&sandbox.text(&["server", "start", "game", "--goal", "Get light"]), &["game is ready", "curl -H @"]);
+    assert_has(&sandbox.text(&["server", "call", "game"]), &["take", "Pick an item up"]);
+    std::fs::write(sandbox.path("lamp.json"), r#"{"item": "lamp"}"#).unwrap();
+    assert_eq!(sandbox.text(&["server", "call", "game", "take", "@lamp.json"]), "You take the lamp.\n");
+    assert_eq!(
+        sandbox.expect(1, &["server", "call", "game", "take", r#"{"item": "lamp"}"#], &[]),
+        "There is no lamp here.\n"
+    );
+    assert_has(&sandbox.expect(2, &["server", "call", "game", "take", "lamp"], &[]), &["must be a JSON object"]);
+    sandbox.text(&["server", "mark", "game", "lit"]);
+
+    let listed = &sandbox.json(&["server", "list"])["servers"][0];
+    let (url, header) = (
+        format!("http://127.0.0.1:{}/tool/look", listed["port"]),
+        std::fs::read_to_string(sandbox.path("store/servers/game.header")).unwrap(),
+    );
+    let token = header.trim().split_once(": ").unwrap();
+    let attempts: [Env<'_>; 4] =
+        [&[], &[token, ("origin", "http://evil.example")], &[token, ("host", "evil.example")], &[token]];
+    assert_eq!(
+        (attempts.map(|headers| http("POST", &url, headers, "{}").status), &listed["calls"], &listed["status"]),
+        ([401, 403, 403, 200], &json!(2), &json!("ok"))
+    );
+
+    assert_has(
+        &sandbox.text(&["server", "stop", "game"]),
+        &[listed["session"].as_str().unwrap(), "3 calls, 1 error", "Get light", "ended: stopped"],
+    );
+    assert!(!is_running(&listed["pid"]));
+    assert_eq!(sandbox.json(&["state", "last", "--at", "lit"])["world"]["inventory"], json!(["lamp"]));
+    assert_has(&sandbox.text(&["replay", "last", "--", FIXTURE, "game"]), &["100% match"]);
+}
+
+#[test]
+fn twenty_servers_start_at_once_and_a_name_is_taken_once() {
+    let Managed(sandbox) = &Managed(Sandbox::new());
+    let start = |n: usize| {
+        sandbox.spawn(
+            CLI,
+            &["server", "start", &format!("s{}", n % 20), "--", FIXTURE, "blocking"],
+            &[("FIXTURE_ERA", ["", "stateless"][n % 2])],
+        )
+    };
+    let mut starts: Vec<_> = (0..22).map(start).collect();
+    let refused: Vec<_> =
+        starts.iter_mut().filter_map(|start| (!start.close().success()).then(|| start.stderr())).collect();
+    assert!(refused.len() == 2 && refused.iter().all(|refusal| refusal.contains("running already")), "{refused:?}");
+    assert_eq!(items(&sandbox.json(&["server", "list"])["servers"]).len(), 20);
+    assert!((0..20).all(|n| sandbox.text(&["server", "call", &format!("s{n}"), "step"]) == "1\n"));
+}
+
+#[test]
+fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() {
+    let Managed(sandbox) = &Managed(Sandbox::new());
+    let pids_are_gone = || !std::fs::read_to_string(sandbox.path("pids")).unwrap().split_whitespace().any(is_running);
+    assert_has(
+        &sandbox.expect(2, &["server", "start", "a", "--", "sh", "-c", "echo no such module >&2; exit 4"], &[]),
+        &["exited with code 4", "no such module"],
+    );
+    assert_has(
+        &sandbox.expect(
+            2,
+            &["server", "start", "a", "--timeout", "200ms", "--", "sh", "-c", "echo $$ >pids; exec sleep 600"],
+            &[],
+        ),
+        &["no answer to initialize"],
+    );
+    assert!(pids_are_gone());
+
+    sandbox.text(&["server", "start", "a", "--", FIXTURE, "blocking"]);
+    assert_has(&sandbox.expect(2, &["server", "call", "a", "die"], &[]), &["SIGABRT", "dying"]);
+    wait_until("the manager has gone", || {
+        sandbox.run_with(&["server", "call", "a", "step"], &[]).err.contains("no longer running: the server was killed")
+    });
+    wait_until("the name is free", || !mcp_trace_exporter::files::is_locked(&sandbox.path("store/servers/a.lock")));
+    assert_eq!(sandbox.session("last")["status"], "killed");
+
+    sandbox.text(&[
+        "server",
+        "start",
+        "a",
+        "--",
+        "sh",
+        "-c",
+        &format!("echo $PPID >manager; sleep 600 & echo $! $$ >pids; exec '{FIXTURE}' blocking"),
+    ]);
+    let manager = std::fs::read_to_string(sandbox.path("manager")).unwrap().trim().parse().unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(manager).unwrap(), rustix::process::Signal::KILL)
+        .unwrap();
+    wait_until("its processes are gone", pids_are_gone);
+    assert_has(&sandbox.expect(2, &["server", "stop", "a"], &[]), &["its manager was killed"]);
+    assert_has(&sandbox.text(&["server", "list"]), &["No server is running"]);
+}
