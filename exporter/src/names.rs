@@ -14,6 +14,8 @@ pub const LOG: &str = "log";
 pub const CLIENT: &str = "mcp_trace.client";
 pub const SERVER: &str = "mcp_trace.server";
 pub const STATE_VERSION: &str = "mcp_trace.state.version";
+/// In a part of a session that several processes wrote: the steps that the row had in the whole.
+pub const STEPS: &str = "mcp_trace.steps";
 pub const BATCH: &str = "mcp_trace.batch";
 pub const FRAMING: &str = "mcp_trace.framing";
 /// The span is exported by the application's own OpenTelemetry layer.

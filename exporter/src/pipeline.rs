@@ -241,6 +241,7 @@ fn catch_up(shared: &Shared, signal: &Signal, end: Position) -> Result<()> {
         let published = publish(shared.store.dir(), &shared.journal.dir, end)?;
         shared.monitor.count(|counters| counters.rows_stored += published.rows);
         published.damage.iter().for_each(|damage| shared.monitor.report(Topic::Upkeep, damage));
+        shared.journal.note_stored(published.cursor);
         shared.pass(Output::Parquet, published.position);
         if published.complete {
             break;

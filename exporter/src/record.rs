@@ -233,6 +233,11 @@ impl Record {
         self.is_request_for(names::TOOLS_CALL)
     }
 
+    /// Whether this is a message that travelled over HTTP.
+    pub fn is_over_http(&self) -> bool {
+        self.attribute("network.protocol.name").is_some()
+    }
+
     /// Whether this is the `event` row of that name.
     pub fn is_event(&self, name: &str) -> bool {
         self.kind == Kind::Event && self.name == name

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use mcp_trace_exporter::error::notice;
@@ -155,7 +156,19 @@ impl Call {
 
     /// Runs a future inside this call, wherever it is polled.
     pub fn scope<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        Scoped { call: self.0.clone().map(|request| (context_of(&request), request)), future: future.into_future() }
+        Scoped {
+            call: self.0.clone().map(|request| (context_of(&request), request)),
+            is_handler: false,
+            future: future.into_future(),
+        }
+    }
+
+    /// Like [`Self::scope`] for the request's own handler, which `start` calls.
+    #[cfg(feature = "rmcp")]
+    pub(crate) fn start_handler<F: Future>(self, start: impl FnOnce() -> F) -> Scoped<F> {
+        let call = self.0.map(|request| (context_of(&request), request));
+        let _entered = call.as_ref().map(|(context, request)| Entered::new(request, context.clone()));
+        Scoped { call, is_handler: true, future: start() }
     }
 
     /// Runs a closure inside this call.
@@ -166,8 +179,9 @@ impl Call {
 }
 
 pin_project_lite::pin_project! {
-    struct Scoped<F> {
+    pub(crate) struct Scoped<F> {
         call: Option<(opentelemetry::Context, Arc<Request>)>,
+        is_handler: bool,
         #[pin]
         future: F,
     }
@@ -181,9 +195,16 @@ impl<F: Future> Future for Scoped<F> {
         let Some((context, request)) = this.call else { return this.future.poll(task) };
         let _entered = Entered::new(request, context.clone());
         // An application that sets a panic hook of its own later has replaced ours.
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| this.future.poll(task))).unwrap_or_else(|payload| {
-            crate::logs::record_unseen_panic(request, &*payload);
-            std::panic::resume_unwind(payload)
-        })
+        let poll = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| this.future.poll(task))).unwrap_or_else(
+            |payload| {
+                crate::logs::record_unseen_panic(request, &*payload);
+                std::panic::resume_unwind(payload)
+            },
+        );
+        if *this.is_handler && poll.is_ready() {
+            static RETURNED: AtomicU64 = AtomicU64::new(0);
+            request.handled_at.store(RETURNED.fetch_add(1, Relaxed), Relaxed);
+        }
+        poll
     }
 }

@@ -54,7 +54,11 @@ struct Open {
 impl Recorder {
     /// Like [`Connection::new`], for this recorder.
     pub fn connection(&self) -> Connection {
-        self.open_connection(|channel| {
+        self.connection_with(Access::Session)
+    }
+
+    pub(crate) fn connection_with(&self, access: Access) -> Connection {
+        self.open_connection(access, |channel| {
             channel.home().announce(Some("connection"));
             channel
         })
@@ -63,7 +67,7 @@ impl Recorder {
     /// The connection of `mcp-trace run`, whose server may have a tap too.
     #[doc(hidden)]
     pub fn proxy_connection(&self, takes_server_name: bool) -> Connection {
-        self.open_connection(|channel| {
+        self.open_connection(Access::Session, |channel| {
             if !takes_server_name {
                 channel.home().announce(Some("connection"));
             }
@@ -71,10 +75,10 @@ impl Recorder {
         })
     }
 
-    fn open_connection(&self, prepare: impl FnOnce(Channel) -> Channel) -> Connection {
+    fn open_connection(&self, access: Access, prepare: impl FnOnce(Channel) -> Channel) -> Connection {
         Connection(self.core.clone().map(|core| {
             let session = core.ambient.connect();
-            let peer = Peer { session: (session.id(), "connection"), realm: session.id(), access: Access::Service };
+            let peer = Peer { session: (session.id(), "connection"), realm: session.id(), access };
             let channel = prepare(Channel::new(core.sink.clone(), peer, Some(session)));
             Arc::new(Open {
                 core,
@@ -184,7 +188,7 @@ impl Open {
         let message = bytes.strip_suffix(b"\n").map_or(bytes, |line| line.strip_suffix(b"\r").unwrap_or(line));
         let envelope = Envelope::scan(Frame::of(message));
         let is_whole = envelope.is_json && (envelope.is_json_rpc || (envelope.is_batch && stream.lines.is_empty()));
-        if !is_whole && !(Frame::of(message).is_cut() && envelope.is_json_rpc) {
+        if !(is_whole || (Frame::of(message).is_cut() && envelope.is_json_rpc)) {
             return self.feed(direction, stream, bytes, opened);
         }
         stream.lines.finish(|frame| self.record(direction, frame, opened));

@@ -5,7 +5,7 @@
 //! `mcp-trace` command rebuilds, diffs and replays a session from one trace id.
 //!
 //! ```no_run
-//! use tracing_subscriber::prelude::*;
+//! use mcp_trace::prelude::*;
 //! # struct Server;
 //! # impl rmcp::ServerHandler for Server {}
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
@@ -70,6 +70,16 @@ pub use wire::RequestInfo;
 
 #[cfg(feature = "http")]
 pub use self::http::{HttpLayer, HttpService, TapBody, http_layer};
+
+/// The traits that adding mcp-trace to a server takes, in one import: `with` and `init` on a subscriber, and
+/// `serve_traced` on an rmcp server.
+pub mod prelude {
+    pub use tracing_subscriber::layer::SubscriberExt as _;
+    pub use tracing_subscriber::util::SubscriberInitExt as _;
+
+    #[cfg(feature = "rmcp")]
+    pub use crate::sdk::ServeTraced;
+}
 
 /// The layer of a recorder that the environment sets up. It cannot fail, and there is no guard to keep.
 pub fn layer<S>() -> impl Layer<S> + Send + Sync

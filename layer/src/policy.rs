@@ -46,6 +46,12 @@ impl Policy {
         }
     }
 
+    /// For a message that may be about any tool: no more content than the strictest tool allows.
+    pub(crate) fn strictest_allowance(&self) -> Allowance {
+        let levels = self.tool_capture.values().map(|level| Capture::Metadata.max(*level));
+        Allowance { capture: levels.fold(self.capture, Ord::min), max_bytes: usize::MAX }
+    }
+
     /// Sets the level for everything, and lowers each tool's own to it.
     pub(crate) fn overrule(&mut self, capture: Capture) {
         self.capture = capture;

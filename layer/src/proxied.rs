@@ -10,6 +10,23 @@ use mcp_trace_exporter::ids::{Key, SpanId, TraceId};
 /// `SESSION:PIPE`, where `PIPE` identifies the server's stdin.
 pub const VARIABLE: &str = "MCP_TRACE_PROXY";
 
+/// What the HTTP proxy adds to a request that it has recorded.
+pub const HEADER: &str = "mcp-trace-proxy";
+
+impl crate::recorder::Sink {
+    /// The value of [`HEADER`]. Only a holder of the store's key can make it, so no client can turn recording off.
+    pub(crate) fn proxy_pass(&self) -> String {
+        self.derive_id(HEADER)
+    }
+}
+
+impl crate::Recorder {
+    #[doc(hidden)]
+    pub fn proxy_pass(&self) -> Option<String> {
+        self.core.as_ref().map(|core| core.sink.proxy_pass())
+    }
+}
+
 /// What tells one pipe from another, so that a server started by the proxied server does not join as well.
 #[cfg(unix)]
 pub fn pipe_identity(pipe: &impl std::os::fd::AsFd) -> u64 {

@@ -12,11 +12,14 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use crate::call::Call;
 use crate::connection::Connection;
 use crate::recorder::Recorder;
+use crate::wire::Access;
 
 impl Recorder {
     /// Like [`tap`](crate::tap), for this recorder.
     pub fn tap<R, W>(&self, (reader, writer): (R, W)) -> (TapReader<R>, TapWriter<W>) {
-        let connection = self.connection();
+        // Whoever writes to stdin started this process. A client on any other stream may be anyone.
+        let is_stdin = ["::Stdin", "::StdioReader"].iter().any(|name| std::any::type_name::<R>().contains(name));
+        let connection = self.connection_with(if is_stdin { Access::Service } else { Access::Session });
         connection.expect_input(true);
         let input =
             Input { connection: connection.clone(), latest: Arc::default(), read_ahead: Vec::new(), given: 0, seen: 0 };

@@ -125,7 +125,9 @@ fn answer(call: &Call, tool: &str, arguments: &Value) -> Result<Value> {
         bail!("this server is not recording: it has no tap, or MCP_TRACE_CAPTURE is off")
     };
     if request.access == Access::None {
-        bail!("this needs a session or credentials: without either, you cannot be told from other callers");
+        bail!(
+            "this needs a session or credentials: without a session that this process issued, or credentials alone, you cannot be told from other callers"
+        );
     }
     let text = |name: &str| arguments[name].as_str().filter(|text| !text.trim().is_empty());
     let required = |name: &str| text(name).ok_or_else(|| Error::new(format_args!("`{name}` is required, as a string")));
@@ -211,6 +213,7 @@ impl Reader<'_> {
             ..CallFilter::default()
         };
         filter.tools.skip = RECORDING_TOOLS.map(String::from).into();
+        filter.local_only = self.request.access == Access::Service;
         match self.request.access {
             Access::Service => filter.service = Some(self.request.scope.session.sink.pipeline.service_name().into()),
             _ => filter.session = Some(session),
@@ -238,12 +241,14 @@ impl Reader<'_> {
         let mut recording = recording_in(session.summary());
         if let (Some(wanted), None) = (wanted, &recording) {
             let earlier = if self.request.access == Access::Service { self.snapshot.summaries() } else { Vec::new() };
-            let Some(found) =
-                earlier.iter().find(|summary| summary.service == session.service() && recording_in(summary).is_some())
-            else {
+            let having = earlier
+                .iter()
+                .filter(|summary| summary.service == session.service() && recording_in(summary).is_some());
+            let mut sessions = having.map(|summary| Session::new(self.snapshot.session(&summary.id)));
+            let Some(found) = sessions.find(|found| !found.rows().iter().any(|row| row.is_over_http())) else {
                 bail!("you have no recording {:?}", text::clip(wanted, 64));
             };
-            (recording, session) = (recording_in(found), Session::new(self.snapshot.session(&found.id)));
+            (recording, session) = (recording_in(found.summary()), found);
         }
         let options = RoutineOptions {
             skip_failed: self.arguments["skip_failed"] == true,

@@ -62,7 +62,7 @@ struct SessionDocument {
 /// The rows in an export, in its lines, or in one or more OTLP/JSON documents.
 pub fn read(text: &str) -> Result<Vec<Record>> {
     if !text.trim_start().starts_with('{') {
-        bail!("it is neither an export nor OTLP/JSON; a routine can only be replayed");
+        bail!("it does not begin with {{, as an export or OTLP/JSON does; if it is a routine, it can only be replayed");
     }
     let (mut records, mut sessions) = (Vec::new(), Vec::<SessionDocument>::new());
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {

@@ -138,6 +138,8 @@ pub struct CallFilter {
     pub status: Option<Status>,
     /// Text in the request or the response.
     pub text: Option<String>,
+    /// Whether calls over HTTP are left out.
+    pub local_only: bool,
 }
 
 impl Default for CallFilter {
@@ -149,6 +151,7 @@ impl Default for CallFilter {
             tools: Selection::default(),
             status: None,
             text: None,
+            local_only: false,
         }
     }
 }
@@ -180,9 +183,9 @@ impl CallFilter {
     /// The latest calls that pass, oldest first. Each goes through `keep`, since a row holds on to the page it came from.
     pub fn latest<T>(&self, snapshot: &Snapshot, limit: usize, keep: impl Fn(&Record) -> T) -> Vec<T> {
         let mut found = BTreeMap::<(Micros, Key), T>::new();
-        // The index tells when the wanted calls begin, unless their text has a say.
+        // The index tells when the wanted calls begin, unless the rows themselves have a say.
         let mut earliest = *self.times.start();
-        if self.text.is_none() {
+        if self.text.is_none() && !self.local_only {
             let mut times = std::collections::BinaryHeap::new();
             snapshot.calls(self.times.clone(), |call| {
                 if self.admits_facts(&call) {
@@ -196,7 +199,7 @@ impl CallFilter {
             earliest..=*self.times.end(),
             |call| self.admits_facts(call),
             |row| {
-                if self.admits_text(&row) {
+                if self.admits_text(&row) && !(self.local_only && row.is_over_http()) {
                     found.insert((row.start_time, row.key), keep(&row));
                     (found.len() > limit).then(|| found.pop_first());
                 }

@@ -227,6 +227,14 @@ pub(crate) fn data_text(row: &Record, key: &str) -> Option<String> {
 
 /// One writer's numbers are the steps, so they stay the same in a part of the session. Other sessions go by the clock.
 fn order(rows: &[Record], steps: &mut [Step]) {
+    let earlier_number = |step: &Step| {
+        let (start, end): (u64, Option<u64>) = serde_json::from_slice(rows[step.row].attribute(names::STEPS)?).ok()?;
+        if step.is_response { end } else { Some(start) }
+    };
+    if let Some(numbers) = steps.iter().map(earlier_number).collect::<Option<Vec<_>>>() {
+        steps.iter_mut().zip(numbers).for_each(|(step, number)| step.number = number);
+        return steps.sort_by_key(|step| step.number);
+    }
     // The row that links a replay to its original is added from outside, and goes behind the writer's own.
     let is_added = |step: &Step| rows[step.row].writer_id.is_none() && rows[step.row].is_event(names::SESSION_INFO);
     let last = steps.iter().map(|step| step.number).max().unwrap_or(0);

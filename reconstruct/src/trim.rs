@@ -79,6 +79,16 @@ impl Selection {
             (0..session.rows.len()).map(|at| is_kept(at).then(|| session.rows[at].clone())).collect();
         restate(&session, &mut kept, *range.start());
 
+        if session.ordered_rows().any(|(step, _, row)| row.seq != Some(step as i64)) {
+            let numbered = kept.iter_mut().zip(&session.numbers).filter(|(_, (step, _))| step.is_some());
+            for (row, steps) in numbered.filter_map(|(row, steps)| Some((row.as_mut()?, steps))) {
+                let mut attributes: serde_json::Map<_, _> =
+                    mcp_trace_exporter::record::parse_or_default(&row.attributes);
+                attributes.insert(names::STEPS.into(), serde_json::json!(steps));
+                row.attributes = Some(serde_json::Value::from(attributes).to_string().into());
+            }
+        }
+
         let mut part = Session::new(kept.into_iter().flatten().collect());
         (part.missing_steps, part.caveats) = (session.missing_steps, session.caveats);
         Ok(part)

@@ -169,7 +169,7 @@ async fn serve_stdio(server: impl ServerHandler) {
     if setting("TAP") == "off" {
         server.serve(stdio()).await.unwrap().waiting().await.unwrap();
     } else {
-        mcp_trace::serve(server, stdio()).await.unwrap().waiting().await.unwrap();
+        mcp_trace::prelude::ServeTraced::serve_traced(server, stdio()).await.unwrap().waiting().await.unwrap();
     }
 }
 
@@ -237,5 +237,5 @@ fn main() {
             _ => serve_stdio(Lab::default()).await,
         }
     });
-    provider.map(|provider| provider.shutdown().unwrap());
+    provider.inspect(|provider| provider.shutdown().unwrap());
 }

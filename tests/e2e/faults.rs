@@ -109,6 +109,17 @@ fn kills_at_random_moments_lose_and_double_nothing() {
 }
 
 #[test]
+fn removing_the_journal_of_a_running_server_costs_no_stored_row() {
+    let sandbox = Sandbox::new();
+    let recorder = sandbox.builder().build().unwrap();
+    for _ in 0..2 {
+        record_calls(&recorder, [("t".into(), json!({}), String::new())]);
+        std::fs::remove_dir_all(sandbox.path("store/journal")).unwrap();
+    }
+    assert_eq!(sandbox.calls().len(), 2);
+}
+
+#[test]
 fn an_unwritable_store_costs_one_line_and_a_gap() {
     let sandbox = Sandbox::new();
     // A file in the directory's place stops even root.

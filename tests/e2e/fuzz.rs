@@ -158,14 +158,25 @@ fn a_damaged_journal_gives_only_rows_that_were_written() {
     let sound = std::fs::read(&segment).unwrap();
     for mut random in rounds(20) {
         let (mut bytes, at) = (sound.clone(), random.usize(..sound.len()));
-        if random.bool() {
+        let is_cut = random.bool();
+        if is_cut {
             bytes.truncate(at)
         } else {
             bytes[at] ^= random.u8(1..)
         }
         std::fs::write(&segment, bytes).unwrap();
         let mut rows = Vec::new();
-        sandbox.store().snapshot().unwrap().journal_rows(|row, _| rows.extend(row.is_call().then_some(row)));
+        let snapshot = sandbox.store().snapshot().unwrap();
+        snapshot.journal_rows(|row, _| rows.extend(row.is_call().then_some(row)));
+        // Damage to the last entry's length cannot be told from a torn end.
+        assert!(
+            if is_cut {
+                snapshot.problems().is_empty()
+            } else {
+                rows.len() >= 4 && (snapshot.problems().len() == 1 || at + 300 > sound.len())
+            },
+            "byte {at}"
+        );
         let is_original = |row: &mcp_trace_exporter::record::Record| {
             written
                 .iter()

@@ -10,7 +10,7 @@ use crate::support::*;
 fn everything_written(arguments: &Value, env: Env<'_>) -> String {
     let (sandbox, receiver) = (Sandbox::new(), Receiver::start());
     let mut server = sandbox.server("stdio", &[env, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.url)]].concat());
-    let meta = json!({"mcp-trace/events": [{"kind": "user_message", "data": arguments}]});
+    let meta = json!({"mcp-trace/events": [{"kind": "user_message", "data": arguments}, {"kind": arguments["plain"]}]});
     for tool in ["spread", "fail", "refuse"] {
         assert_has(
             &server.request("tools/call", json!({"name": tool, "arguments": arguments, "_meta": meta})).to_string(),
@@ -109,6 +109,32 @@ fn rules_in_code_apply_per_tool_and_leave_all_else_byte_for_byte() {
     );
     assert_eq!(masked.flags.names(), ["request.masked"]);
     assert_has(&sandbox.builder().redact_pattern("(").build().unwrap_err().to_string(), &["no regular expression"]);
+}
+
+#[test]
+fn no_other_rule_undoes_a_tools_level_or_the_masking_of_errors() {
+    let sandbox = Sandbox::new();
+    let env = [
+        ("MCP_TRACE_CAPTURE", "echo=metadata,spread=requests"),
+        ("MCP_TRACE_REDACT", "name"),
+        ("MCP_TRACE_ERROR_PATTERN", "Error"),
+    ];
+    let mut server = sandbox.server("stdio", &env);
+    server.call("echo", json!({"x": "MARKER"}));
+    server.call("spread", json!({}));
+    server.call("step", json!({}));
+    assert!(
+        sandbox
+            .rows()
+            .iter()
+            .filter(|row| row.kind == Kind::Marker)
+            .all(|row| row.data_value()["state"].get("given").is_none())
+    );
+    record_calls(
+        &sandbox.builder().error_pattern("Error").build().unwrap(),
+        [("t".into(), json!({}), "Error: password=MARKER".into())],
+    );
+    assert!(!format!("{:?}", sandbox.rows()).contains("MARKER"));
 }
 
 #[test]

@@ -64,6 +64,24 @@ fn a_server_with_its_own_tap_adds_its_state_and_is_not_recorded_twice() {
             .all(|state| rows.iter().any(|call| call.is_call() && Some(call.key.span) == state.parent_span_id))
     );
     assert_has(&sandbox.text(&["replay", "last", "--", FIXTURE, "game"]), &["100% match"]);
+    let line = |flags: &[&str]| {
+        sandbox
+            .text(&[&["reconstruct"], flags].concat())
+            .lines()
+            .find(|line| line.contains("You find"))
+            .map(String::from)
+    };
+    assert_eq!(
+        line(&["--only", "take"]).unwrap(),
+        line(&[]).unwrap(),
+        "a step keeps its number in a part of the session"
+    );
+
+    let (_server, upstream) = crate::http::start(&sandbox, &[]);
+    let proxy = sandbox.spawn(CLI, &["run", "--url", &upstream, "--listen", "0"], &[]);
+    crate::http::call_stateless(&proxy.announced_url(), "echo", json!({}), &[]);
+    crate::http::call_stateless(&upstream, "echo", json!({}), &[("mcp-trace-proxy", "guessed")]);
+    assert_eq!(sandbox.calls().iter().filter(|call| call.is_over_http()).count(), 2);
 }
 
 #[test]

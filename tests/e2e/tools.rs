@@ -103,6 +103,11 @@ fn http_callers_see_and_stop_only_their_own() {
         assert_has(&call(&bob, "stop_session_recording", json!({})), &["no recording is under way"]);
         assert_has(&call(&alice, "stop_session_recording", json!({})), &["ref"]);
     }
+    assert!(!sandbox.server("game", &[]).call("get_command_history", json!({})).contains("private"));
+    assert_has(
+        &call_stateless(&url, "get_command_history", json!({}), &[("mcp-session-id", "undefined")]),
+        &["needs a session"],
+    );
     assert_has(
         &call_stateless(&url, "get_command_history", json!({}), &[baggage]),
         &["needs a session or credentials"],

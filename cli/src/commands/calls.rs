@@ -47,7 +47,7 @@ pub(crate) struct Calls {
     /// Only calls that ended so
     #[arg(long, value_parser = ["ok", "error", "cancelled", "unfinished", "pending"])]
     status: Option<String>,
-    /// Only calls with this text in the request or the response
+    /// Only calls with exactly this text, case included, in the request or the response
     #[arg(long, value_name = "TEXT", alias = "text")]
     grep: Option<String>,
     /// Go on printing calls as they finish; as JSON, one on each line
@@ -110,7 +110,10 @@ fn follow_calls(
             out.flush()?;
             let (now, snapshot) = match store.snapshot() {
                 Ok(snapshot) => (mcp_trace_exporter::units::now(), snapshot),
-                Err(error) => return Ok(failure = Some(error)),
+                Err(error) => {
+                    failure = Some(error);
+                    return Ok(());
+                }
             };
             // A call that is open keeps the window open back to its start.
             let mut open = Vec::new();

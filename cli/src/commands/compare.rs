@@ -123,6 +123,11 @@ fn ask(tools: &[String]) -> Result<()> {
 
 impl Replay {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+        if self.update && !(self.replace.is_empty() && self.set.iter().all(|(target, _)| !target.contains('.'))) {
+            bail!(
+                "--update would store the results of other arguments than the file's; change those in a routine instead"
+            );
+        }
         let file = reference::file_of(&self.reference);
         let (source, selection) = match file {
             Some(path) => (Source::load(path)?, self.steps.selection()),

@@ -30,8 +30,9 @@ enum ExportFormat {
 
 #[derive(clap::Args)]
 pub(crate) struct Export {
-    #[arg(value_name = "REF", default_value = "last")]
-    reference: String,
+    /// [default: last]
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
     /// [default: by the ending of --output, else json]
     #[arg(long, value_enum)]
     format: Option<ExportFormat>,
@@ -73,7 +74,11 @@ impl Export {
         if (self.skip_failed || self.skip_read_only) && format != ExportFormat::Routine {
             bail!("--skip-failed and --skip-read-only are for --format routine; --skip takes tools out of any export");
         }
-        let mut found = super::find(store, &self.reference)?;
+        // `--redact` takes its rules from the next word, which may have been meant as the session.
+        if self.reference.is_none() && self.redact.iter().any(|rules| !rules.is_empty()) {
+            bail!("with rules after --redact, name the session first: mcp-trace export REF --redact RULES");
+        }
+        let mut found = super::find(store, self.reference.as_deref().unwrap_or("last"))?;
         if matches!(format, ExportFormat::Routine | ExportFormat::Html) {
             found = found.single()?;
         }
@@ -91,23 +96,28 @@ impl Export {
         }
         let sessions = found.select(self.steps.selection())?;
         let rows = || sessions.iter().flat_map(Session::rows).cloned().collect::<Vec<Record>>();
+        let options = RoutineOptions { skip_failed: self.skip_failed, skip_read_only: self.skip_read_only };
+        let routine =
+            sessions.first().filter(|_| format == ExportFormat::Routine).map(|session| write_routine(session, options));
+        if self.skip_read_only && !sessions.iter().flat_map(Session::rows).any(|row| row.is_request_for("tools/list")) {
+            output::warn(["the session has no tools/list, so no call is known to be read-only"]);
+        }
         match &self.otlp {
             Some(url) => self.send(url, rows())?,
             None => self.output.write(|out| match format {
                 ExportFormat::Json => document::write_json(out, &sessions, Detail::Export),
                 ExportFormat::Jsonl => document::write_json_lines(out, &sessions, Detail::Export),
                 ExportFormat::Otlp => writeln!(out, "{}", otel::write_otlp_json(&otel::to_resource_spans(&rows()))),
-                ExportFormat::Routine => {
-                    let options = RoutineOptions { skip_failed: self.skip_failed, skip_read_only: self.skip_read_only };
-                    sessions.iter().try_for_each(|session| out.write_all(write_routine(session, options).as_bytes()))
-                }
+                ExportFormat::Routine => out.write_all(routine.as_deref().unwrap_or_default().as_bytes()),
                 ExportFormat::Html => sessions
                     .iter()
                     .try_for_each(|session| out.write_all(crate::viewer::standalone(session, trace).as_bytes())),
             })?,
         }
         for (session, all_calls) in sessions.iter().zip(all_calls) {
-            let (calls, masked) = (session.summary().calls, count(session.count(Change::Masked), "row"));
+            let calls =
+                routine.as_ref().map_or(session.summary().calls, |text| text.matches("\n  - call: ").count() as u64);
+            let masked = count(session.count(Change::Masked), "row");
             output::tell(format_args!(
                 "Exported session {}: {calls} of {}, {masked} masked.",
                 session.id(),

@@ -206,6 +206,7 @@ impl Delete {
             return Ok(Exit::Success);
         }
         let removal = store.delete(&ids)?;
+        crate::manager::forget(store, &ids)?;
         output::print(format_args!(
             "Deleted {} from {}.\n",
             count(ids.len(), "session"),

@@ -80,6 +80,8 @@ fn start(slot: Slot, dir: Option<&Path>, port: u16) -> Result<Arc<Daemon>> {
     let connection = crate::proxy::recorder(dir, None, &slot.name)?.proxy_connection(false);
     let server = Managed::start(&launch, connection, dir)?;
     let entry = server.shake_hands(timeout).and_then(|()| Ok(Entry { port, token: local::new_token()? }));
+    // With the tools' annotations in the record, a routine or a dry run knows which calls only read.
+    entry.is_ok().then(|| server.request("tools/list", json!({}), timeout.min(Duration::from_secs(2))));
     goal.filter(|_| entry.is_ok()).map(|goal| mcp_trace::start_recording(&goal, Some(&slot.name)));
     let entry = entry
         .and_then(|entry| slot.publish(&entry).map(|()| entry))
@@ -164,8 +166,10 @@ async fn call_tool(
     Query(query): Query<HashMap<String, String>>,
     body: Bytes,
 ) -> Response {
-    let Ok(arguments @ Value::Object(_)) =
-        serde_json::from_slice(if body.trim_ascii().is_empty() { b"{}" } else { &body })
+    let arguments = if body.trim_ascii().is_empty() { b"{}" } else { body.trim_ascii() };
+    let Some(arguments) = String::from_utf8(arguments.into())
+        .ok()
+        .filter(|text| text.starts_with('{') && mcp_trace_exporter::json::fits(arguments))
     else {
         return bad_request("the body must be the tool's arguments, as a JSON object");
     };
@@ -175,7 +179,7 @@ async fn call_tool(
     attend(move || {
         daemon.server.calls.fetch_add(1, Relaxed);
         let mut response =
-            daemon.server.request(names::TOOLS_CALL, json!({"name": name, "arguments": arguments}), timeout)?;
+            daemon.server.request_with(names::TOOLS_CALL, json!({"name": name}), Some(&arguments), timeout)?;
         Ok(match response["error"].take() {
             Value::Null => json!({"success": response["result"]["isError"] != true, "result": response["result"]}),
             error => json!({"success": false, "result": null, "error": error}),

@@ -89,7 +89,7 @@ impl Managed {
         }
     }
 
-    fn send(&self, message: &Value) {
+    fn send(&self, message: &impl ToString) {
         // Under one lock, so that the record has the order of the wire.
         let (process, text) = (lock(&self.process), message.to_string());
         self.connection.feed(Direction::Inbound, format!("{text}\n").as_bytes());
@@ -97,11 +97,33 @@ impl Managed {
     }
 
     /// The server's whole response.
-    pub(super) fn request(&self, method: &str, mut params: Value, timeout: Duration) -> Result<Value> {
+    pub(super) fn request(&self, method: &str, params: Value, timeout: Duration) -> Result<Value> {
+        self.request_with(method, params, None, timeout)
+    }
+
+    /// The arguments stay text, since parsing them would round large numbers.
+    pub(super) fn request_with(
+        &self,
+        method: &str,
+        mut params: Value,
+        arguments: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Value> {
         let (id, (waiter, answer)) = (self.next_id.fetch_add(1, Relaxed) + 1, mpsc::channel());
         lock(&self.waiting).as_mut().map(|waiting| waiting.insert(id, waiter));
         self.introduction.get().inspect(|introduction| introduction.complete(&mut params));
-        self.send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
+        let mut members = json::Object::default();
+        params.as_object().into_iter().flatten().for_each(|(key, value)| _ = members.json(key, value));
+        arguments.map(|arguments| members.json("arguments", arguments.replace(['\n', '\r'], " ").trim()));
+        let mut request = json::Object::default();
+        self.send(
+            &request
+                .text("jsonrpc", "2.0")
+                .json("id", id)
+                .text("method", method)
+                .json("params", members.finish())
+                .finish(),
+        );
         match answer.recv_timeout(timeout) {
             Ok(response) => Ok(response),
             Err(mpsc::RecvTimeoutError::Disconnected) => Err(Error::new(self.stop(false))),

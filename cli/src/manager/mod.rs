@@ -23,6 +23,7 @@ use crate::output::{self, Output};
 use crate::{Exit, commands};
 use config::Launch;
 use registry::Slot;
+pub(crate) use registry::forget;
 
 /// How long a manager may take over anything but a call.
 const PATIENCE: Duration = Duration::from_secs(70);
@@ -99,9 +100,12 @@ impl Server {
             Self::Call { name, tool: Some(tool), arguments, timeout, format, output } => {
                 return call(&Slot::new(store, &name)?, &tool, &arguments, timeout, format, &output);
             }
-            Self::Mark { name, label, note } => {
-                drop(ask(&Slot::new(store, &name)?, "/marker", Some(json!({"label": label, "note": note})), PATIENCE)?)
-            }
+            Self::Mark { name, label, note } => drop(ask(
+                &Slot::new(store, &name)?,
+                "/marker",
+                Some(json!({"label": label, "note": note}).to_string()),
+                PATIENCE,
+            )?),
             Self::List { format, output } => list(store, format, &output)?,
             Self::Stop { name } => stop(store, &Slot::new(store, &name)?)?,
             Self::Manage { name } => daemon::run(Slot::new(store, &name)?, dir)?,
@@ -111,11 +115,11 @@ impl Server {
 }
 
 /// Sends a request to a server's manager: a POST if it has a body.
-fn ask(slot: &Slot, path: &str, body: Option<Value>, timeout: Duration) -> Result<Value> {
+fn ask(slot: &Slot, path: &str, body: Option<String>, timeout: Duration) -> Result<Value> {
     let (entry, mut headers) = (slot.entry()?, HeaderMap::new());
     client::set_header(&mut headers, "authorization", &format!("Bearer {}", entry.token))?;
     let (uri, _) = client::parse_url(&format!("http://127.0.0.1:{}{path}", entry.port))?;
-    let (method, body) = body.map_or((Method::GET, Vec::new()), |body| (Method::POST, body.to_string().into_bytes()));
+    let (method, body) = body.map_or((Method::GET, Vec::new()), |body| (Method::POST, body.into_bytes()));
     let reply = BlockingClient::new(&uri, &Tls::default(), false)?
         .send(method, &uri, headers, body, timeout)
         .and_then(|reply| reply.collect(1 << 30));
@@ -138,7 +142,7 @@ fn start(slot: &Slot, dir: Option<&Path>, orders: &daemon::Orders) -> Result<()>
     command.args(["server", "manage", &slot.name]).args(dir.into_iter().flat_map(|dir| [Path::new("--dir"), dir]));
     #[cfg(windows)]
     std::os::windows::process::CommandExt::creation_flags(&mut command, 0x8 | 0x200); // DETACHED_PROCESS, CREATE_NEW_PROCESS_GROUP
-    #[expect(clippy::zombie_processes, reason = "the manager is meant to outlive this command")]
+
     let mut manager = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -198,14 +202,14 @@ fn call(slot: &Slot, tool: &str, arguments: &str, timeout: Duration, format: For
         None if arguments == "-" => commands::transfer::read_stdin()?,
         None => arguments.into(),
     };
-    let arguments: serde_json::Map<_, _> =
-        serde_json::from_str(&text).context("the arguments must be a JSON object, such as '{\"key\": \"value\"}'")?;
+    serde_json::from_str::<serde_json::Map<_, _>>(&text)
+        .context("the arguments must be a JSON object, such as '{\"key\": \"value\"}'")?;
     let path = format!(
         "/tool/{}?timeout={}ms",
         tool.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>(),
         timeout.as_millis()
     );
-    let reply = ask(slot, &path, Some(arguments.into()), timeout + PATIENCE)?;
+    let reply = ask(slot, &path, Some(text), timeout + PATIENCE)?;
     let result = &reply["result"];
     match (reply.get("error"), result["content"].as_array().filter(|items| format == Format::Text && !items.is_empty()))
     {
@@ -250,7 +254,7 @@ fn list(store: &Store, format: Format, output: &Output) -> Result<()> {
 }
 
 fn stop(store: &Store, slot: &Slot) -> Result<()> {
-    let stopped = ask(slot, "/stop", Some(json!({})), PATIENCE)?;
+    let stopped = ask(slot, "/stop", Some(String::new()), PATIENCE)?;
     // The name is free, and the journal finished, only when the manager has gone.
     let deadline = Instant::now() + Duration::from_secs(5);
     while slot.is_held() && Instant::now() < deadline {

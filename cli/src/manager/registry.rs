@@ -96,7 +96,7 @@ impl Slot {
         }
         match (std::fs::read(self.path("json")), std::fs::read_to_string(self.path("last"))) {
             (Ok(bytes), _) => serde_json::from_slice(&bytes).cannot("read", &self.path("json")),
-            _ if self.is_held() => bail!("{name} is still starting, or stopping"),
+            (_, Err(_)) if self.is_held() => bail!("{name} is still starting"),
             (_, Ok(word)) => {
                 bail!("{name} is no longer running: {word}\n`mcp-trace server start {name}` starts it again")
             }
@@ -106,4 +106,14 @@ impl Slot {
             ),
         }
     }
+}
+
+/// Removes the word left about deleted sessions, which quotes their servers' stderr.
+pub(crate) fn forget(store: &Store, sessions: &std::collections::BTreeSet<String>) -> Result<()> {
+    let is_about_one =
+        |path: &PathBuf| std::fs::read_to_string(path).is_ok_and(|word| sessions.iter().any(|id| word.contains(id)));
+    let words = files::list(&store.dir().join("servers"))?
+        .into_iter()
+        .filter(|(name, path)| name.ends_with(".last") && is_about_one(path));
+    words.into_iter().try_for_each(|(_, path)| files::remove(&path))
 }

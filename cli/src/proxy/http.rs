@@ -20,12 +20,12 @@ const HOP_BY_HOP: [&str; 7] =
 struct Upstream {
     client: AsyncClient<Body>,
     uri: Uri,
-    credentials: HeaderMap,
+    own_headers: HeaderMap,
     is_private: bool,
 }
 
 pub(super) fn run(url: &str, listen: &str, recorder: impl FnOnce(&str) -> Result<Recorder>) -> Result<Exit> {
-    let ((uri, credentials), listener) = (client::parse_url(url).context("--url")?, local::listen(listen)?);
+    let ((uri, mut own_headers), listener) = (client::parse_url(url).context("--url")?, local::listen(listen)?);
     let (address, recorder) =
         (local::address_of(&listener)?, recorder(uri.authority().map_or("server", |authority| authority.as_str()))?);
     output::tell(format_args!(
@@ -34,10 +34,14 @@ pub(super) fn run(url: &str, listen: &str, recorder: impl FnOnce(&str) -> Result
         client::origin(&uri),
         uri.path()
     ));
+    // Only a server on this machine can share the store, and so record the same session again.
+    if let Some(pass) = recorder.proxy_pass().filter(|_| uri.host().is_some_and(local::is_loopback)) {
+        client::set_header(&mut own_headers, mcp_trace::proxied::HEADER, &pass)?;
+    }
     let upstream = Arc::new(Upstream {
         client: client::async_client(&uri, &Tls::default(), false)?,
         uri,
-        credentials,
+        own_headers,
         is_private: address.ip().is_loopback(),
     });
     let layer = recorder
@@ -67,7 +71,7 @@ impl Upstream {
         let host = local::header_text(headers, header::HOST).unwrap_or_default().to_owned();
         if local::is_loopback(&host) || !self.is_private {
             headers.remove(header::HOST);
-            headers.extend(self.credentials.clone());
+            headers.extend(self.own_headers.clone());
             let is_own_origin = local::header_text(headers, header::ORIGIN) == Some(&format!("http://{host}"));
             HeaderValue::from_str(&origin)
                 .ok()

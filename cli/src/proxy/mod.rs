@@ -21,7 +21,7 @@ pub(crate) struct Run {
     #[arg(long, value_name = "UPSTREAM", requires = "listen", conflicts_with = "command")]
     url: Option<String>,
     /// Where to listen for --url: a port of loopback, or HOST:PORT
-    #[arg(long, value_name = "ADDR", requires = "url")]
+    #[arg(long, value_name = "ADDR", requires = "url", conflicts_with = "command")]
     listen: Option<String>,
     /// The stdio server to start
     #[arg(trailing_var_arg = true, value_name = "COMMAND", required_unless_present = "url")]

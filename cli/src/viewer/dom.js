@@ -68,9 +68,12 @@ function apiUrl(path, query) {
 /** @template T @param {string} path @param {Record<string, string>} query @returns {Promise<T>} */
 async function api(path, query) {
   const reply = await fetch(apiUrl(path, query)).catch(() => {
-    throw new Error("The viewer's server does not answer. Start `mcp-trace ui` again, and open the link that it prints.");
+    throw new Error(
+      "The viewer's server does not answer. Start `mcp-trace ui` again, and open the link that it prints.",
+    );
   });
-  if (reply.status === 401) throw new Error("This link is from an earlier run. Open the one that `mcp-trace ui` printed.");
+  if (reply.status === 401)
+    throw new Error("This link is from an earlier run. Open the one that `mcp-trace ui` printed.");
   const body = await reply.json();
   if (!reply.ok) throw new Error(body.error);
   return body;
@@ -92,7 +95,11 @@ function longList(label, length, row, onChoose) {
     const first = Math.max(0, Math.floor(element.scrollTop / ROW_HEIGHT) - 10);
     const shown = Math.min(length() - first, Math.ceil(element.clientHeight / ROW_HEIGHT) + 20);
     const place = (/** @type {number} */ index) => {
-      const item = Object.assign(row(index), { id: `row-${index}`, role: "option", ariaSelected: String(index === chosen) });
+      const item = Object.assign(row(index), {
+        id: `row-${index}`,
+        role: "option",
+        ariaSelected: String(index === chosen),
+      });
       item.style.top = `${index * ROW_HEIGHT}px`;
       item.onclick = () => choose(index);
       return item;
@@ -121,6 +128,15 @@ function longList(label, length, row, onChoose) {
   element.onscroll = draw;
   new ResizeObserver(draw).observe(element);
   const by = (/** @type {number} */ offset) => () => choose(chosen + offset);
-  const keys = { j: by(1), k: by(-1), ArrowDown: by(1), ArrowUp: by(-1), PageDown: by(20), PageUp: by(-20), Home: () => choose(0), End: () => choose(length()) };
+  const keys = {
+    j: by(1),
+    k: by(-1),
+    ArrowDown: by(1),
+    ArrowUp: by(-1),
+    PageDown: by(20),
+    PageUp: by(-20),
+    Home: () => choose(0),
+    End: () => choose(length()),
+  };
   return { element, keys, draw, choose, seek, chosen: () => chosen };
 }

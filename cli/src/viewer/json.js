@@ -11,7 +11,11 @@ function members(value) {
 /** @param {string} text */
 function longText(text) {
   const shown = el("span", "", text.slice(0, LONGEST_INLINE));
-  if (text.length > LONGEST_INLINE) shown.append(" ", button(`Show all ${count(text.length, "character")}`, () => fill(shown, text)));
+  if (text.length > LONGEST_INLINE)
+    shown.append(
+      " ",
+      button(`Show all ${count(text.length, "character")}`, () => fill(shown, text)),
+    );
   return shown;
 }
 
@@ -28,16 +32,24 @@ function jsonTree(key, value, openLevels, changes = []) {
   const mark = changes.some((path) => path.length === 0) ? "changed" : "";
   const entries = typeof value === "object" && value !== null ? Object.entries(value) : [];
   if (entries.length === 0) {
-    return el("div", mark, label, el("span", typeof value === "string" ? "string" : "scalar", longText(JSON.stringify(value))));
+    return el(
+      "div",
+      mark,
+      label,
+      el("span", typeof value === "string" ? "string" : "scalar", longText(JSON.stringify(value))),
+    );
   }
   const children = el("div", "");
   const size = Array.isArray(value) ? `[${entries.length}]` : `{${entries.length}}`;
   const details = el("details", mark, el("summary", "", label, el("span", "faint", size)), children);
   /** @param {number} from */
   const add = (from) => {
-    const below = (/** @type {string} */ name) => changes.filter((path) => path[0] === name).map((path) => path.slice(1));
+    const below = (/** @type {string} */ name) =>
+      changes.filter((path) => path[0] === name).map((path) => path.slice(1));
     const shown = entries.slice(from, from + ITEMS_AT_ONCE);
-    children.append(...shown.map(([name, child]) => jsonTree(name, child, entries.length > 30 ? 0 : openLevels - 1, below(name))));
+    children.append(
+      ...shown.map(([name, child]) => jsonTree(name, child, entries.length > 30 ? 0 : openLevels - 1, below(name))),
+    );
     if (from + ITEMS_AT_ONCE >= entries.length) return;
     const more = button(`${entries.length - from - ITEMS_AT_ONCE} more`, () => {
       more.remove();
@@ -65,7 +77,10 @@ function contentItem(item) {
   const image = data ?? blob;
   // As the source of an `img`, an SVG runs no script and loads nothing.
   if (typeof image === "string" && typeof mimeType === "string" && /^image\/[\w.+-]+$/.test(mimeType)) {
-    return Object.assign(el("img", ""), { src: `data:${mimeType};base64,${image}`, alt: `An image of type ${mimeType}` });
+    return Object.assign(el("img", ""), {
+      src: `data:${mimeType};base64,${image}`,
+      alt: `An image of type ${mimeType}`,
+    });
   }
   return typeof text === "string" ? el("pre", "text", longText(text)) : null;
 }

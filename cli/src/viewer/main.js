@@ -30,7 +30,13 @@ async function viewAtAddress() {
 
 async function route() {
   const address = location.hash;
-  const failure = (/** @type {unknown} */ error) => ({ element: el("main", "", el("div", "empty", el("p", "failed", messageOf(error)), link("Back to the sessions", "#/"))) });
+  const failure = (/** @type {unknown} */ error) => ({
+    element: el(
+      "main",
+      "",
+      el("div", "empty", el("p", "failed", messageOf(error)), link("Back to the sessions", "#/")),
+    ),
+  });
   const next = await viewAtAddress().catch(failure);
   if (address !== location.hash) return;
   view.element.replaceWith(next.element);
@@ -39,15 +45,26 @@ async function route() {
 }
 
 async function keepFresh() {
-  if (!document.hidden && view.refresh) await view.refresh().then(() => Object.assign(trouble, { hidden: true }), showTrouble);
+  if (!document.hidden && view.refresh)
+    await view.refresh().then(() => Object.assign(trouble, { hidden: true }), showTrouble);
   setTimeout(keepFresh, 2000);
 }
 
-const frame = el("nav", "", el("b", "", "mcp-trace"), !embedded && link("Sessions", "#/"), !embedded && link("Tools", place("tools")), el("span", "grow"), button("Light / dark", switchTheme));
+const frame = el(
+  "nav",
+  "",
+  el("b", "", "mcp-trace"),
+  !embedded && link("Sessions", "#/"),
+  !embedded && link("Tools", place("tools")),
+  el("span", "grow"),
+  button("Light / dark", switchTheme),
+);
 document.body.append(frame, trouble, view.element);
 addEventListener("hashchange", route);
 addEventListener("keydown", (event) => {
-  const isTyping = event.target instanceof HTMLSelectElement || (event.target instanceof HTMLInputElement && event.target.type === "search");
+  const isTyping =
+    event.target instanceof HTMLSelectElement ||
+    (event.target instanceof HTMLInputElement && event.target.type === "search");
   const action = view.keys?.[event.key];
   if (!action || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();

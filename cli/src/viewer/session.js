@@ -3,14 +3,30 @@
 /** @param {Summary} summary @returns {Child[]} */
 function sessionHeading(summary) {
   const original = summary.metadata.replay_of;
-  const facts = [`${moment(summary.started)} UTC`, duration(summary.duration_ms), count(summary.calls, "call"), count(summary.errors, "error"), summary.user, summary.client];
+  const facts = [
+    `${moment(summary.started)} UTC`,
+    duration(summary.duration_ms),
+    count(summary.calls, "call"),
+    count(summary.errors, "error"),
+    summary.user,
+    summary.client,
+  ];
   return [
     el("h1", "", summary.service),
     badge(summary.status),
     el("span", "mono", summary.id),
     el("span", "faint", facts.filter(Boolean).join(" · ")),
     ...summary.recordings.slice(0, 3).map((recording) => el("em", "", recording.goal)),
-    typeof original === "string" && !embedded && el("span", "", "Replay of ", link(original, place("session", original)), " · ", link("compare", place("diff", original, summary.id))),
+    typeof original === "string" &&
+      !embedded &&
+      el(
+        "span",
+        "",
+        "Replay of ",
+        link(original, place("session", original)),
+        " · ",
+        link("compare", place("diff", original, summary.id)),
+      ),
   ];
 }
 
@@ -41,7 +57,12 @@ async function sessionView(reference, wanted) {
   /** @type {Outline} */
   let outline = embedded?.outline ?? (await api("session", { ref: reference }));
   const id = outline.summary.id;
-  const [heading, notices, stepArea, stateArea] = [el("div", "bar"), el("div", ""), el("div", "scroll pad"), el("div", "scroll pad")];
+  const [heading, notices, stepArea, stateArea] = [
+    el("div", "bar"),
+    el("div", ""),
+    el("div", "scroll pad"),
+    el("div", "scroll pad"),
+  ];
   const scrubber = Object.assign(el("input", "grow"), { type: "range", min: "0", ariaLabel: "Step" });
   let longest = 1;
 
@@ -63,8 +84,14 @@ async function sessionView(reference, wanted) {
     isLoading = false;
     if (step !== outline.lines[list.chosen()][0]) await showChosen();
   };
-  const list = longList("Timeline", () => outline.lines.length, (index) => timelineRow(outline.lines[index], longest), showChosen);
-  const indexOf = (/** @type {number | null} */ step) => outline.lines.findIndex((line) => line[0] === step || (line[8] === step && step !== null));
+  const list = longList(
+    "Timeline",
+    () => outline.lines.length,
+    (index) => timelineRow(outline.lines[index], longest),
+    showChosen,
+  );
+  const indexOf = (/** @type {number | null} */ step) =>
+    outline.lines.findIndex((line) => line[0] === step || (line[8] === step && step !== null));
   const hasFailed = (/** @type {number} */ index) => ["error", "fatal", "unfinished"].includes(outline.lines[index][4]);
   scrubber.oninput = () => list.choose(Number(scrubber.value));
 
@@ -75,23 +102,55 @@ async function sessionView(reference, wanted) {
     fill(heading, ...sessionHeading(outline.summary));
     fill(
       notices,
-      fatal && el("div", "notice bad", `The server died during step ${fatal[0]}, ${fatal[2]}: ${outline.summary.end_reason}. `, button("Show that call", () => list.choose(indexOf(fatal[0])))),
+      fatal &&
+        el(
+          "div",
+          "notice bad",
+          `The server died during step ${fatal[0]}, ${fatal[2]}: ${outline.summary.end_reason}. `,
+          button("Show that call", () => list.choose(indexOf(fatal[0]))),
+        ),
       ...outline.reasons.map((reason) => el("div", "notice", `Incomplete: ${reason}`)),
     );
   };
   draw();
-  const help = el("span", "faint", el("kbd", "", "↑"), " ", el("kbd", "", "↓"), " step  ", el("kbd", "", "e"), " error  ", el("kbd", "", "m"), " marker");
+  const help = el(
+    "span",
+    "faint",
+    el("kbd", "", "↑"),
+    " ",
+    el("kbd", "", "↓"),
+    " step  ",
+    el("kbd", "", "e"),
+    " error  ",
+    el("kbd", "", "m"),
+    " marker",
+  );
   const nextError = () => list.seek(1, hasFailed);
   return {
-    element: el("main", "", heading, notices, el("div", "bar", scrubber, button("Next error", nextError), help), el("div", "panes", list.element, stepArea, stateArea)),
-    keys: { ...list.keys, e: nextError, E: () => list.seek(-1, hasFailed), m: () => list.seek(1, (index) => outline.lines[index][1] === "marker") },
+    element: el(
+      "main",
+      "",
+      heading,
+      notices,
+      el("div", "bar", scrubber, button("Next error", nextError), help),
+      el("div", "panes", list.element, stepArea, stateArea),
+    ),
+    keys: {
+      ...list.keys,
+      e: nextError,
+      E: () => list.seek(-1, hasFailed),
+      m: () => list.seek(1, (index) => outline.lines[index][1] === "marker"),
+    },
     shown() {
       list.element.focus();
       list.choose(indexOf(wanted || outline.focus));
     },
     async refresh() {
       if (embedded || outline.summary.status !== "active") return;
-      const [wasAtEnd, wasPending] = [list.chosen() === outline.lines.length - 1, outline.lines[list.chosen()]?.[4] === "pending"];
+      const [wasAtEnd, wasPending] = [
+        list.chosen() === outline.lines.length - 1,
+        outline.lines[list.chosen()]?.[4] === "pending",
+      ];
       outline = await api("session", { ref: id });
       draw();
       if (wasAtEnd && list.chosen() < outline.lines.length - 1) list.choose(outline.lines.length);
@@ -107,13 +166,25 @@ async function diffView(a, b) {
   const comparison = await api("diff", { a, b });
   const { pairs, first, differing } = comparison;
   const area = el("div", "scroll pad");
-  const half = (/** @type {Side} */ side) => el("div", "half", side && el("span", "step", String(side.step)), side && el("span", "title", side.title), side && el("span", "detail", side.detail));
+  const half = (/** @type {Side} */ side) =>
+    el(
+      "div",
+      "half",
+      side && el("span", "step", String(side.step)),
+      side && el("span", "title", side.title),
+      side && el("span", "detail", side.detail),
+    );
   /** @type {Record<string, string>} */
   const verdicts = { same: "The same in both", changed: "Changed", only_a: "Only in A", only_b: "Only in B" };
   /** @param {number} index */
   const show = (index) => {
     const pair = pairs[index];
-    const open = (/** @type {"a" | "b"} */ side) => pair[side] && link(`Open step ${pair[side].step} of ${side.toUpperCase()}`, place("session", comparison[side].id, pair[side].step));
+    const open = (/** @type {"a" | "b"} */ side) =>
+      pair[side] &&
+      link(
+        `Open step ${pair[side].step} of ${side.toUpperCase()}`,
+        place("session", comparison[side].id, pair[side].step),
+      );
     fill(
       area,
       el("h1", "", `${index === first ? "First divergence: " : ""}${(pair.a ?? pair.b)?.title}`),
@@ -123,12 +194,37 @@ async function diffView(a, b) {
       ...pair.differences.map((line) => el("div", "change", line)),
     );
   };
-  const list = longList("Aligned calls", () => pairs.length, (index) => el("div", `row call ${pairs[index].kind}`, half(pairs[index].a), half(pairs[index].b)), show);
+  const list = longList(
+    "Aligned calls",
+    () => pairs.length,
+    (index) => el("div", `row call ${pairs[index].kind}`, half(pairs[index].a), half(pairs[index].b)),
+    show,
+  );
   const next = () => list.seek(1, (index) => pairs[index].kind !== "same");
-  const name = (/** @type {"a" | "b"} */ side) => el("span", "", `${side.toUpperCase()} `, link(`${comparison[side].service} ${comparison[side].id}`, place("session", comparison[side].id)));
+  const name = (/** @type {"a" | "b"} */ side) =>
+    el(
+      "span",
+      "",
+      `${side.toUpperCase()} `,
+      link(`${comparison[side].service} ${comparison[side].id}`, place("session", comparison[side].id)),
+    );
   const verdict = el("h1", "", differing === 0 ? "No difference" : count(differing, "differing call"));
   return {
-    element: el("main", "", el("div", "bar", verdict, name("a"), name("b"), el("span", "grow"), button("Next difference", next), el("kbd", "", "e")), el("div", "panes two", list.element, area)),
+    element: el(
+      "main",
+      "",
+      el(
+        "div",
+        "bar",
+        verdict,
+        name("a"),
+        name("b"),
+        el("span", "grow"),
+        button("Next difference", next),
+        el("kbd", "", "e"),
+      ),
+      el("div", "panes two", list.element, area),
+    ),
     keys: { ...list.keys, e: next },
     shown() {
       list.element.focus();

@@ -19,7 +19,17 @@ interface Summary {
   recordings: { goal: string | null }[];
 }
 
-type Line = [step: number, kind: string, title: string, detail: string, status: string, start: number, duration: number | null, depth: number, answer: number | null];
+type Line = [
+  step: number,
+  kind: string,
+  title: string,
+  detail: string,
+  status: string,
+  start: number,
+  duration: number | null,
+  depth: number,
+  answer: number | null,
+];
 
 interface Outline {
   summary: Summary;
@@ -77,7 +87,10 @@ interface Detail {
 
 interface Embedded {
   outline: Outline;
-  steps: { states: Record<string, Json>[]; details: Record<string, Omit<Detail, "state"> & { state: Omit<StateView, "values"> & { values: number } }> };
+  steps: {
+    states: Record<string, Json>[];
+    details: Record<string, Omit<Detail, "state"> & { state: Omit<StateView, "values"> & { values: number } }>;
+  };
 }
 
 interface Listing {
@@ -110,7 +123,15 @@ interface ToolFigures {
   from: string;
   period_ms: number;
   stats: {
-    tools: { service: string; tool: string; calls: number; errors: number; p50_ms: number | null; p95_ms: number | null; series: Point[] }[];
+    tools: {
+      service: string;
+      tool: string;
+      calls: number;
+      errors: number;
+      p50_ms: number | null;
+      p95_ms: number | null;
+      series: Point[];
+    }[];
     unusual: { tool: string; text: string; session: string | null; step: number | null }[];
   };
 }

@@ -165,11 +165,11 @@ impl JournalDir {
         Ok(files::list(&self.path)?.into_iter().filter_map(numbered))
     }
 
-    /// Opens the segments between two positions.
+    /// The segments between two positions.
     pub(crate) fn segments(&self, from: Position, to: Position) -> Result<Vec<Segment>> {
         let mut segments = Vec::new();
         for (number, path) in self.segment_files()?.filter(|(n, _)| (from.segment..=to.segment).contains(n)) {
-            if let Some(mut segment) = Segment::open(number, &path)? {
+            if let Some(mut segment) = Segment::at(number, &path)? {
                 if number == to.segment {
                     segment.length = segment.length.min(to.offset);
                 }

@@ -259,6 +259,10 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
+    pub(super) fn may_begin_with(byte: u8) -> bool {
+        (Op::Start as u8..=Op::Resource as u8).contains(&byte)
+    }
+
     pub(super) fn decode(mut body: Bytes) -> Option<Self> {
         let (op, rest) = body.split_first()?;
         let op = [Op::Start, Op::Update, Op::End, Op::Whole, Op::Resource].into_iter().find(|&o| o as u8 == *op)?;

@@ -22,6 +22,7 @@ const BEHIND_BYTES: u64 = 96 << 20;
 pub(crate) struct Published {
     pub(crate) rows: u64,
     pub(crate) position: Position,
+    pub(crate) cursor: bytes::Bytes,
     pub(crate) damage: Vec<Error>,
     /// Whether `end` was reached.
     pub(crate) complete: bool,
@@ -53,9 +54,10 @@ pub(crate) fn publish(store: &Path, journal: &JournalDir, end: Position) -> Resu
     cursor.batch += 1;
     // With no files to go with it, a cursor that a power cut undoes costs nothing.
     let durability = if rows > 0 { Durability::PowerCut } else { Durability::Process };
-    files::replace(&journal.path.join("parquet.next"), &cursor.encode(), durability)?;
+    let encoded = cursor.encode();
+    files::replace(&journal.path.join("parquet.next"), &encoded, durability)?;
     settle(store, journal)?;
-    Ok(Published { rows, position: cursor.position, damage: cursor.damage, complete })
+    Ok(Published { rows, position: cursor.position, cursor: encoded, damage: cursor.damage, complete })
 }
 
 /// Finishes the commit that is under way, or discards files that never got one.

@@ -12,20 +12,37 @@ use crate::files;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// An open segment. It stays readable after the writer has removed it.
+/// A segment is opened only while it is read: a long backlog has more of them than a process may have open files.
 pub(crate) struct Segment {
     pub(crate) number: u64,
-    pub(crate) path: PathBuf,
-    file: File,
+    path: PathBuf,
+    pinned: Option<File>,
     /// Where reading stops, so that every pass over the segment sees the same entries.
     pub(crate) length: u64,
 }
 
 impl Segment {
-    pub(crate) fn open(number: u64, path: &Path) -> Result<Option<Self>> {
-        let Some(file) = files::optional(File::open(path)).cannot("open", path)? else { return Ok(None) };
-        let length = file.metadata().cannot("read", path)?.len();
-        Ok(Some(Self { number, path: path.into(), file, length }))
+    pub(crate) fn at(number: u64, path: &Path) -> Result<Option<Self>> {
+        let metadata = files::optional(path.metadata()).cannot("read", path)?;
+        Ok(metadata.map(|metadata| Self { number, path: path.into(), pinned: None, length: metadata.len() }))
+    }
+
+    /// Keeps the segment readable after its writer has removed it.
+    pub(crate) fn pin(&mut self) -> Result<()> {
+        self.pinned = files::optional(File::open(&self.path)).cannot("open", &self.path)?;
+        Ok(())
+    }
+
+    /// Up to `most` bytes. A segment that has been removed has none.
+    fn read(&self, offset: u64, most: usize) -> std::io::Result<Bytes> {
+        let opened = if self.pinned.is_none() { files::optional(File::open(&self.path))? } else { None };
+        let length = self.length.saturating_sub(offset).min(most as u64);
+        let mut chunk = Vec::with_capacity(length as usize);
+        if let Some(mut file) = self.pinned.as_ref().or(opened.as_ref()) {
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(length).read_to_end(&mut chunk)?;
+        }
+        Ok(chunk.into())
     }
 
     pub(crate) fn read_from(&self, offset: u64) -> SegmentReader<'_> {
@@ -42,46 +59,68 @@ pub(crate) struct SegmentReader<'a> {
     pub(crate) damage: Option<Error>,
 }
 
+/// The length, frame included, that the entry at the start of the bytes claims.
+fn claimed_length(bytes: &[u8]) -> Option<usize> {
+    Some(FRAME_BYTES + u32::from_le_bytes(*bytes.first_chunk()?) as usize)
+}
+
+/// The length of the entry at the start of the bytes, if all of it is there and sound.
+fn sound_length(bytes: &[u8]) -> Option<usize> {
+    let (frame, body) = bytes.get(..claimed_length(bytes)?)?.split_at(FRAME_BYTES);
+    (Stored::may_begin_with(*body.first()?) && crc32fast::hash(body).to_le_bytes() == frame[4..])
+        .then_some(FRAME_BYTES + body.len())
+}
+
 impl SegmentReader<'_> {
     pub(super) fn of_bytes(buffer: Bytes) -> Self {
         Self { segment: None, buffer, offset: 0, damage: None }
     }
 
-    /// Tries to have `wanted` bytes in the buffer.
-    fn fill(&mut self, wanted: usize) -> Result<bool> {
-        if self.buffer.len() >= wanted {
-            return Ok(true);
+    /// Has `wanted` bytes in the buffer, or all that are left.
+    fn fill(&mut self, wanted: usize) -> Result<()> {
+        let is_short = |segment: &&Segment| {
+            self.buffer.len() < wanted && self.offset + (self.buffer.len() as u64) < segment.length
+        };
+        if let Some(segment) = self.segment.filter(is_short) {
+            self.buffer = segment.read(self.offset, wanted.max(CHUNK_BYTES)).cannot("read", &segment.path)?;
         }
-        let Some(segment) = self.segment else { return Ok(false) };
-        let left = segment.length.saturating_sub(self.offset);
-        if left < wanted as u64 {
-            return Ok(false);
-        }
-        let length = left.min(wanted.max(CHUNK_BYTES) as u64);
-        let (mut file, mut chunk) = (&segment.file, Vec::with_capacity(length as usize));
-        let read = file.seek(SeekFrom::Start(self.offset)).and_then(|_| file.take(length).read_to_end(&mut chunk));
-        read.cannot("read", &segment.path)?;
-        self.buffer = chunk.into();
-        Ok(self.buffer.len() >= wanted)
+        Ok(())
+    }
+
+    fn take(&mut self, length: usize) -> Bytes {
+        self.offset += length as u64;
+        self.buffer.split_to(length)
     }
 
     pub(crate) fn next_entry(&mut self) -> Result<Option<Stored>> {
-        while self.fill(FRAME_BYTES)? {
-            let mut frame = &self.buffer[..FRAME_BYTES];
-            let (length, crc) = (frame.get_u32_le() as usize, frame.get_u32_le());
-            if length == 0 || !self.fill(FRAME_BYTES + length)? {
-                break;
+        loop {
+            self.fill(FRAME_BYTES)?;
+            let Some(claimed) = claimed_length(&self.buffer) else { return Ok(None) };
+            self.fill(claimed)?;
+            if let Some(length) = sound_length(&self.buffer) {
+                let mut entry = self.take(length);
+                entry.advance(FRAME_BYTES);
+                match Stored::decode(entry) {
+                    Some(entry) => return Ok(Some(entry)),
+                    None => continue,
+                }
             }
-            self.buffer.advance(FRAME_BYTES);
-            let body = self.buffer.split_to(length);
-            let at = self.offset;
-            self.offset += (FRAME_BYTES + length) as u64;
-            if let Some(entry) = (crc32fast::hash(&body) == crc).then(|| Stored::decode(body)).flatten() {
-                return Ok(Some(entry));
-            }
+            // A damaged length looks like a torn end, until sound entries turn up behind it.
+            self.fill(usize::MAX)?;
+            let rest = &self.buffer;
+            let resumes = |&at: &usize| {
+                sound_length(&rest[at..])
+                    .is_some_and(|length| at + length == rest.len() || sound_length(&rest[at + length..]).is_some())
+            };
+            let Some(skipped) = (1..rest.len()).find(resumes).or((claimed <= rest.len()).then_some(rest.len())) else {
+                return Ok(None);
+            };
             let name = self.segment.map_or("a cursor".into(), |segment| segment.path.display().to_string());
-            self.damage.get_or_insert(Error::new(format_args!("skipped a damaged entry at byte {at} of {name}")));
+            self.damage.get_or_insert(Error::new(format_args!(
+                "skipped {skipped} damaged bytes at byte {} of {name}",
+                self.offset
+            )));
+            self.take(skipped);
         }
-        Ok(None)
     }
 }

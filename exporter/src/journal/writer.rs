@@ -6,8 +6,10 @@ use std::io::{self, IoSlice, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
+
 use super::cursor::Position;
-use super::dir::JournalDir;
+use super::dir::{JournalDir, Output};
 use super::entry::Entry;
 use crate::error::{Context, Result, lock};
 use crate::files;
@@ -53,6 +55,8 @@ struct Tail {
     /// The numbers and lengths of the full segments that are still on disk.
     sealed: VecDeque<(u64, u64)>,
     held: Vec<u8>,
+    /// The Parquet cursor as it was last committed.
+    stored: Option<Bytes>,
     closed: bool,
 }
 
@@ -78,7 +82,10 @@ impl Journal {
             crate::error::notice(&self.greeting);
         }
         tail.alive = None;
-        tail.alive = self.dir.create(|| Ok(()))?;
+        // A journal that someone removed goes on where it was, or its next file would take the name of its first.
+        let restore =
+            |cursor: &Bytes| files::replace(&self.dir.cursor_path(Output::Parquet), cursor, files::Durability::Process);
+        tail.alive = self.dir.create(|| tail.stored.as_ref().map_or(Ok(()), restore))?;
         Ok(())
     }
 
@@ -212,7 +219,10 @@ impl Journal {
     pub(crate) fn sealed_end(&self) -> Position {
         let mut tail = lock(&self.tail);
         let _ = self.write_held(&mut tail);
-        self.seal(&mut tail);
+        // While earlier ones wait for a collector this one could not go either, and small ones would pile up.
+        if tail.sealed.len() < 8 {
+            self.seal(&mut tail);
+        }
         tail.end
     }
 
@@ -227,6 +237,10 @@ impl Journal {
             let _ = files::remove(&self.dir.segment_path(number));
             self.bytes.fetch_sub(length, Relaxed);
         }
+    }
+
+    pub(crate) fn note_stored(&self, cursor: Bytes) {
+        lock(&self.tail).stored = Some(cursor);
     }
 
     /// Ignores all later entries.

@@ -23,6 +23,10 @@ pub struct Object(String);
 
 impl Object {
     fn key(&mut self, key: &str) -> &mut String {
+        if self.0.is_empty() {
+            // Enough for a message's attributes, which are written on the request path.
+            self.0.reserve(256);
+        }
         self.0.push(if self.0.is_empty() { '{' } else { ',' });
         push_quoted(&mut self.0, key);
         self.0.push(':');

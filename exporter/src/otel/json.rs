@@ -38,7 +38,9 @@ fn text(value: &Value) -> String {
 }
 
 fn number<T: std::str::FromStr + Default>(value: &Value) -> T {
-    value.as_str().map_or_else(|| value.to_string().parse(), str::parse).unwrap_or_default()
+    // Some tools write every number as a float.
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    text.strip_suffix(".0").unwrap_or(&text).parse().unwrap_or_default()
 }
 
 fn read_id(value: &Value, bytes: usize) -> Vec<u8> {

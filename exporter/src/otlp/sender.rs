@@ -27,7 +27,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A receiver that asks for a longer pause is asked again after this.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(3600);
-const ADOPTION_INTERVAL: Duration = Duration::from_secs(60);
+const ADOPTION_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What became of the spans of one batch.
 #[derive(Default)]
@@ -241,6 +241,8 @@ impl<'a> Sender<'a> {
             return true;
         };
         monitor.report(Topic::Delivery, format_args!("cannot send to {label}: {reason}; spans wait in the journal"));
+        // Other servers may be ending during the same outage, and leaving their backlogs.
+        self.next_adoption = Instant::now();
         self.not_before = Instant::now() + pause_after(self.failures, asked);
         self.failures = self.failures.saturating_add(1);
         false

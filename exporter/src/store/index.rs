@@ -87,7 +87,9 @@ pub(super) fn build(path: &Path, file_bytes: u64) -> Result<Vec<u8>> {
             keys.extend(session);
             summaries.entry(record.session().into()).or_default();
         }
-        summaries.get_mut(record.session()).map(|summary| summary.add(&record));
+        if let Some(summary) = summaries.get_mut(record.session()) {
+            summary.add(&record);
+        }
         if let Some(call) = CallFacts::of(&record) {
             let names = [call.session, call.service, call.tool].map(&mut number_of);
             calls.put_i64_le(call.start_time);

@@ -36,7 +36,8 @@ impl JournalView {
         let lives = dir.writer_lives();
         let mut cursor = dir.cursor(Output::Parquet)?;
         loop {
-            let segments = dir.segments(cursor.position, Position::FINISHED)?;
+            let mut segments = dir.segments(cursor.position, Position::FINISHED)?;
+            segments.iter_mut().try_for_each(Segment::pin)?;
             // If the cursor has moved, segments behind the old one may have gone before they were opened.
             let again = dir.cursor(Output::Parquet)?;
             if again.batch == cursor.batch {
@@ -232,7 +233,12 @@ impl Snapshot {
                 break;
             }
             if self.ask(file, Index::calls).is_some_and(|calls| calls.iter().any(wanted)) {
-                let read = |parquet: ParquetFile| parquet.for_each(Projection::All, |_, record| Ok(offer(record)));
+                let read = |parquet: ParquetFile| {
+                    parquet.for_each(Projection::All, |_, record| {
+                        offer(record);
+                        Ok(())
+                    })
+                };
                 self.noting(ParquetFile::open(&file.path).and_then(read));
             }
         }

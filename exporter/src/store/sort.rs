@@ -54,7 +54,7 @@ impl<'a> Sorter<'a> {
         }
         self.spill()?;
         self.rows = Vec::new();
-        let open = |path: &PathBuf| Segment::open(0, path)?.ok_or("it is gone").cannot("open", path);
+        let open = |path: &PathBuf| Segment::at(0, path)?.ok_or("it is gone").cannot("open", path);
         let runs = self.runs.iter().map(open).collect::<Result<Vec<_>>>()?;
         let mut heads = Vec::new();
         for run in &runs {

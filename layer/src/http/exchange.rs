@@ -23,7 +23,7 @@ use crate::wire::{Access, Channel, Envelope, Exchange, Outcome, Peer, Request};
 const SESSION_HEADER: &str = "mcp-session-id";
 const EVENT_STREAM: &str = "text/event-stream";
 
-fn header<'a>(headers: &'a HeaderMap, name: impl http::header::AsHeaderName) -> &'a str {
+fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
@@ -70,7 +70,9 @@ impl HttpExchange {
             Method::GET | Method::DELETE => headers.contains_key(SESSION_HEADER),
             _ => false,
         };
-        if !may_be_mcp {
+        let is_recorded_already =
+            headers.get(crate::proxied::HEADER).is_some_and(|pass| *pass == clients.core.sink.proxy_pass());
+        if !may_be_mcp || is_recorded_already {
             return None;
         }
         let forwarded =
@@ -112,17 +114,26 @@ impl HttpExchange {
         }))
     }
 
+    pub(super) fn has_mcp_headers(&self) -> bool {
+        header(&self.headers, ACCEPT).contains(EVENT_STREAM)
+            || self.headers.keys().any(|name| name.as_str().starts_with("mcp-"))
+    }
+
     pub(super) fn requests(&self) -> Requests {
         self.requests.clone()
     }
 
     fn session_key(&self, headers: &HeaderMap) -> Option<String> {
-        headers.get(SESSION_HEADER).map(|id| self.clients.core.sink.derive_id(("header", id.as_bytes())))
+        headers
+            .get(SESSION_HEADER)
+            .filter(|id| !id.is_empty())
+            .map(|id| self.clients.core.sink.derive_id(("header", id.as_bytes())))
     }
 
     fn client_of_session(&self) -> Option<Arc<Client>> {
         let key = self.session_key(&self.headers)?;
-        let peer = || Peer { session: (key.clone(), "header"), realm: key.clone(), access: Access::Session };
+        // An id that was not seen being issued may be one that several callers made up alike.
+        let peer = || Peer { session: (key.clone(), "header"), realm: key.clone(), access: Access::None };
         Some(self.clients.find(&key, || Channel::new(self.clients.core.sink.clone(), peer(), None)))
     }
 
@@ -210,7 +221,9 @@ impl HttpExchange {
         let client = self.client.get()?;
         if let Some(caller) = self.newcomer.get() {
             let given = self.session_key(&head.headers);
-            given.clone().map(|id| client.channel.become_session(id));
+            if let Some(id) = &given {
+                client.channel.become_session(id.clone());
+            }
             client.channel.home().announce(given.as_ref().map(|_| "header"));
             self.clients.replace(given.unwrap_or(caller.clone()), client.clone());
         }

@@ -129,8 +129,12 @@ where
         let exchange = shielded(|| HttpExchange::begin(clients?, &head, address));
         Box::pin(async move {
             let mut body = TapBody::new(body, exchange.clone().and_then(HttpExchange::request_tap));
-            // Reading would answer `Expect: 100-continue` on the service's behalf.
-            if !head.headers.contains_key(http::header::EXPECT) {
+            // Reading would answer `Expect: 100-continue` on the service's behalf, and would stall a stream.
+            let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= READ_AHEAD_BYTES as u64);
+            if is_small
+                && exchange.as_ref().is_some_and(|exchange| exchange.has_mcp_headers())
+                && !head.headers.contains_key(http::header::EXPECT)
+            {
                 body.read_ahead(READ_AHEAD_BYTES).await;
             }
             exchange.as_ref().map(|exchange| head.extensions.insert(exchange.requests()));

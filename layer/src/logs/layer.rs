@@ -210,7 +210,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         if let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(id)?, core)) {
             shielded(|| self.start(&node, true).is_stored);
-            node.request.clone().map(|request| call::enter(id.into_u64(), request));
+            if let Some(request) = &node.request {
+                call::enter(id.into_u64(), request.clone());
+            }
         }
     }
 

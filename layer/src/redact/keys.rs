@@ -99,14 +99,23 @@ impl Keys {
     }
 
     /// Whether the text before a separator, at any level of escaping, may end in a key.
-    #[inline]
+    #[inline(always)]
     fn may_end(&self, mut before: &[u8]) -> bool {
+        // Nearly every colon follows a plain key, or one that is escaped once.
+        if let [.., previous @ b'a'..=b'z', last @ b'a'..=b'z', b'"']
+        | [.., previous @ b'a'..=b'z', last @ b'a'..=b'z', b'\\', b'"'] = *before
+            && self.last_pairs[fold(last)] >> fold(previous) & 1 == 0
+        {
+            return false;
+        }
         loop {
             before = match before {
                 [rest @ .., b'\\', b'n' | b'r' | b't'] => rest,
                 [rest @ .., b' ' | b'"' | b'\'' | b'\\' | b'\n' | b'\r' | b'\t' | b'_'] => rest,
                 [.., previous, last]
-                    if is_significant(previous) && self.last_pairs[fold(*last)] >> fold(*previous) & 1 == 0 =>
+                    if is_significant(previous)
+                        && is_significant(last)
+                        && self.last_pairs[fold(*last)] >> fold(*previous) & 1 == 0 =>
                 {
                     return false;
                 }
@@ -226,7 +235,23 @@ fn last_run(text: &[u8], belongs: impl Fn(u8) -> bool) -> &[u8] {
 /// Passes white space and, in prose, what `Debug` output and HTTP headers put before a value.
 fn skip_wrappers(text: &[u8], at: usize, prose: bool) -> usize {
     let mut rest = text.get(at..).unwrap_or_default().trim_ascii_start();
-    let wrappers: &[&[u8]] = if prose { &[b"Some(", b"String(", b"Bearer ", b"bearer ", b"Basic "] } else { &[] };
+    let wrappers: &[&[u8]] = if prose {
+        &[
+            b"Some(",
+            b"String(",
+            b"Bearer ",
+            b"bearer ",
+            b"Basic ",
+            b"basic ",
+            b"Token ",
+            b"token ",
+            b"ApiKey ",
+            b"Bot ",
+            b"Negotiate ",
+        ]
+    } else {
+        &[]
+    };
     while let Some(behind) = wrappers.iter().find_map(|wrapper| rest.strip_prefix(*wrapper)) {
         rest = behind.trim_ascii_start();
     }

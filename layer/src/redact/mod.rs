@@ -229,6 +229,7 @@ mod tests {
             Form::Json,
             &[
                 r#"{"a": 1.50, "API-Key" : "§", "dbPassword":"§", "b":"\u00e9"}"#,
+                r#"{"user[password]":"§"}"#,
                 r#"{"Authorization":["§", "§"],"pass\u0077ord":"§"}"#,
                 r#"{"text":"{\"access_token\": \"§\", \"inner\":\"{\\\"secret\\\":\\\"§\\\"}\"}"}"#,
                 r#"{"text":"{\u0022password\u0022:\u0022§\u0022}"}"#,
@@ -255,7 +256,11 @@ mod tests {
     #[test]
     fn error_text_and_logs_need_no_quotes() {
         assert_masks("", Form::ErrorJson, &[r#"{"message":"GET /x?api_key=§&y=1 failed, password: \"§\""}"#]);
-        assert_masks("", Form::Text, &[r#"Login { user: "a", password: Some("§") } Authorization: Bearer §"#]);
+        assert_masks(
+            "",
+            Form::Text,
+            &[r#"Login { user: "a", password: Some("§") } Authorization: Bearer § or authorization=token §"#],
+        );
         assert_eq!(masked("", Form::Text, r#"{"password":"cut sho"#), r#"{"password":"[masked]"#);
     }
 

@@ -3,31 +3,27 @@
 mod serve;
 mod traced;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use tracing::Instrument;
+use tracing::instrument::{Instrument, Instrumented};
 
-pub use serve::{Served, serve};
+pub use serve::{ServeTraced, Served, serve};
 pub use traced::{Traced, traced};
 
-use crate::call::Call;
+use crate::call::{Call, Scoped};
 
 /// Runs a handler inside its call: both what it does when it is called, and the future that it returns.
-async fn handle<F: Future>(call: Call, handler: impl FnOnce() -> F) -> F::Output {
-    static RETURNED: AtomicU64 = AtomicU64::new(0);
+///
+/// There is no `async` block here. Each would hold another copy of rmcp's large futures, to be moved on every call.
+fn handle<F: Future>(call: Call, handler: impl FnOnce() -> F) -> Scoped<Instrumented<F>> {
     let request = call.0.as_deref();
-    let work = async {
-        // Such a span shows in the application's logs, so it exists only where `Span::current().context()` needs it. A
-        // successful ping is not exported, and would leave it an orphan.
-        let span = match request.is_some_and(|request| request.method() != "ping" && is_beside_opentelemetry(request)) {
-            true => tracing::info_span!(target: "mcp_trace", "handler"),
-            false => tracing::Span::none(),
-        };
-        span.in_scope(handler).instrument(span.clone()).await
-    };
-    let output = call.scope(work).await;
-    request.inspect(|request| request.handled_at.store(RETURNED.fetch_add(1, Relaxed), Relaxed));
-    output
+    // Such a span shows in the application's logs, so it exists only where `Span::current().context()` needs it. A
+    // successful ping is not exported, and would leave it an orphan.
+    let needs_span = request.is_some_and(|request| request.method() != "ping" && is_beside_opentelemetry(request));
+    call.start_handler(|| {
+        let span = if needs_span { tracing::info_span!(target: "mcp_trace", "handler") } else { tracing::Span::none() };
+        span.in_scope(handler).instrument(span)
+    })
 }
 
 fn is_beside_opentelemetry(request: &crate::wire::Request) -> bool {

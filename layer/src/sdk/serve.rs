@@ -42,6 +42,23 @@ where
     Recorder::find_or_start().serve(server, io).await
 }
 
+/// [`serve`] as a method, for the middle of a chain: `.serve(stdio())` becomes `.serve_traced(stdio())`.
+pub trait ServeTraced: Service<RoleServer> + Sized {
+    /// See [`serve`].
+    fn serve_traced<R, W>(
+        self,
+        io: (R, W),
+    ) -> impl Future<Output = Result<RunningService<RoleServer, Served<Self>>, ServerInitializeError>>
+    where
+        R: AsyncRead + Send + Unpin + 'static,
+        W: AsyncWrite + Send + Unpin + 'static,
+    {
+        serve(self, io)
+    }
+}
+
+impl<S: Service<RoleServer>> ServeTraced for S {}
+
 impl Recorder {
     /// Like [`serve`], for this recorder.
     ///

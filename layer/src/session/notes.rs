@@ -16,6 +16,17 @@ use crate::redact::Form;
 
 const MAX_LABEL_BYTES: usize = 4096;
 const MAX_METADATA_KEYS: usize = 128;
+const CONVERSATION: [&str; 9] = [
+    "user_message",
+    "assistant_message",
+    "reasoning",
+    "location",
+    "lifecycle",
+    "speech",
+    "response",
+    "interrupt",
+    "system",
+];
 
 /// A marked stretch of a session, with a goal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -205,7 +216,12 @@ impl Scope {
     pub(crate) fn client_events(&self, events: &[u8]) {
         for event in json::elements(events).into_iter().take(256) {
             if let Some(kind) = json::get(event, &["kind"]).and_then(json::text) {
-                self.event(&kind, &String::from_utf8_lossy(json::get(event, &["data"]).unwrap_or(b"null")));
+                // A kind that a client made up is its content too.
+                let is_shown = self.allowance.keeps_content() || CONVERSATION.contains(&&*kind);
+                self.event(
+                    if is_shown { &kind } else { "event" },
+                    &String::from_utf8_lossy(json::get(event, &["data"]).unwrap_or(b"null")),
+                );
             }
         }
     }

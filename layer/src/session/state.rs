@@ -3,7 +3,7 @@
 use mcp_trace_exporter::error::lock;
 use mcp_trace_exporter::json::{MAX_DEPTH, Object};
 use mcp_trace_exporter::record::Kind;
-use mcp_trace_exporter::{Pressure, names, units};
+use mcp_trace_exporter::{Capture, Pressure, names, units};
 use serde_json::Value;
 
 use super::notes::{Note, Scope};
@@ -20,6 +20,8 @@ const WRAPPING: usize = 4;
 pub(super) struct Tracked {
     value: Option<Value>,
     masked: bool,
+    /// The level of the call that set the value, which a later checkpoint must respect.
+    capture: Capture,
     /// Counts the rows for this name, so that a reader can tell when one is missing.
     version: u64,
     /// The number of patches since the last whole value. `None` if a reader cannot know the current value.
@@ -95,19 +97,19 @@ impl Scope {
         });
         let stored = kept && given_up == Pressure::None;
         tracked.patches = stored.then(|| delta.and(tracked.patches).map_or(0, |count| count + 1));
-        // A value from a tool whose content is not kept must not come out in a later checkpoint.
-        (tracked.value, tracked.masked) = (self.allowance.keeps_content().then_some(value), is_masked);
+        (tracked.value, tracked.masked, tracked.capture) = (Some(value), is_masked, self.allowance.capture);
     }
 
     /// Writes a row that also holds the whole state.
     pub(super) fn checkpoint(&self, kind: Kind, name: &str, mut data: Object, mut masked: bool) {
         let mut states = lock(&self.session.states);
-        let kept = self.keeps_results();
+        let (kept, is_recording) = (self.keeps_results(), self.session.is_recording());
+        let is_shown = |tracked: &Tracked| tracked.capture.keeps_results(is_recording);
         if kept {
             let (mut values, mut versions) = (Object::default(), Object::default());
-            for (name, tracked, value) in
-                states.iter().filter_map(|(name, tracked)| Some((name, tracked, tracked.value.as_ref()?)))
-            {
+            for (name, tracked, value) in states.iter().filter_map(|(name, tracked)| {
+                Some((name, tracked, tracked.value.as_ref().filter(|_| is_shown(tracked))?))
+            }) {
                 values.json(name, value);
                 versions.json(name, tracked.version);
                 masked |= tracked.masked;
@@ -117,7 +119,7 @@ impl Scope {
         let data = data.finish();
         let data = self.allowance.keeps_content().then_some(data.as_str());
         if self.note(Note { kind, name, data, masked, ..Note::default() }) == Pressure::None && kept {
-            states.values_mut().filter(|tracked| tracked.value.is_some()).for_each(|tracked| tracked.patches = Some(0));
+            states.values_mut().filter(|tracked| is_shown(tracked)).for_each(|tracked| tracked.patches = Some(0));
         }
     }
 }

@@ -20,6 +20,8 @@ use super::request::{Access, MAX_NAME_BYTES, Outcome, Request};
 use crate::recorder::Sink;
 use crate::session::{Ending, Session};
 
+/// The most messages in a batch that get a row each. A longer one is kept whole, as one invalid message.
+const MAX_BATCH: usize = 1000;
 /// The most sessions that one channel holds open besides its own.
 const MAX_GUESTS: usize = 256;
 
@@ -123,7 +125,6 @@ impl Channel {
         let _ = self.established.set(Peer { session: (id.clone(), "header"), realm: id, access: Access::Session });
     }
 
-    #[cfg(feature = "http")]
     pub(crate) fn mask_text(&self, text: &str) -> String {
         self.sink.redactor.mask_field("error", text).unwrap_or_else(|| text.into())
     }
@@ -153,7 +154,7 @@ impl Channel {
     ) {
         let items = if envelope.is_batch && envelope.is_json { json::elements(frame.bytes) } else { Vec::new() };
         // A list of anything but objects is one bad message, not many.
-        if items.is_empty() || !items.iter().any(|item| item.starts_with(b"{")) {
+        if items.len() > MAX_BATCH || !items.iter().any(|item| item.starts_with(b"{")) {
             return self.dispatch(&Message { frame, envelope, direction, exchange, batch: None }, opened);
         }
         for (at, frame) in items.into_iter().map(Frame::of).enumerate() {

@@ -57,6 +57,12 @@ impl Channel {
             outcome.attributes.text(names::PROTOCOL_VERSION, version);
             lock(&self.state).protocol_version = Some(version.into());
         }
+        // A failure that only a rule has found is error text too.
+        if form != Form::ErrorJson && outcome.error_type.is_some() {
+            outcome.error_message = outcome.error_message.map(|text| self.mask_text(&text));
+            return request
+                .finish(outcome, Some(&Content::new(&self.sink.redactor, message.frame, envelope, Form::ErrorJson)));
+        }
         request.finish(outcome, Some(&content));
     }
 
@@ -83,12 +89,11 @@ impl Channel {
     /// A row of its own for a late or unmatched response, or for what is no JSON-RPC message.
     fn stray(&self, message: &Message<'_>, kind: Kind, call: Option<Scope>) {
         let Message { envelope, frame, direction, .. } = message;
-        let mut scope = call.unwrap_or_else(|| Scope::top(self.session_for(message)));
-        if scope.parent.is_none() {
-            // Nothing says which tool this is about, so the strictest tool's level applies.
-            let levels = self.sink.policy.tool_capture.values().map(|level| Capture::Metadata.max(*level));
-            scope.allowance.capture = levels.fold(scope.allowance.capture, Ord::min);
-        }
+        let scope = call.unwrap_or_else(|| Scope {
+            session: self.session_for(message),
+            parent: None,
+            allowance: self.sink.policy.strictest_allowance(),
+        });
         if scope.allowance.capture == Capture::Off || scope.session.is_behind_proxy() {
             return;
         }

@@ -77,9 +77,16 @@ impl Channel {
             Some(count) => proxied::request_key(&self.peer().session.0, count.fetch_add(1, Relaxed), heading.parent),
             None => Key::below(heading.parent),
         };
+        // Rules go by the real names, which masking may have changed.
+        let unmasked = masked.as_ref().map(|_| Heading::new(envelope, *direction, None));
+        let real = unmasked.as_ref().unwrap_or(&heading);
+        let (method, tool) = (real.method(), real.tool());
         let (session, allowance) = match enclosing.or(earlier.as_ref().map(|earlier| earlier.scope.clone())) {
             Some(Scope { session, allowance, .. }) => (session, allowance),
-            None => (self.session_for(message), self.sink.policy.allowance(heading.tool())),
+            None if method == names::TOOLS_CALL && tool.is_none() => {
+                (self.session_for(message), self.sink.policy.strictest_allowance())
+            }
+            None => (self.session_for(message), self.sink.policy.allowance(tool)),
         };
         let scope = Scope { session, parent: Some(key), allowance };
         let is_written = allowance.capture != Capture::Off && !scope.session.is_behind_proxy();
@@ -118,7 +125,7 @@ impl Channel {
             return None;
         };
 
-        let subject = if heading.method() == "resources/read" { uri.as_deref() } else { heading.tool() };
+        let subject = if method == "resources/read" { uri.as_deref() } else { tool };
         let request = Arc::new(Request {
             key,
             logs: LogRoom::new(is_stored),

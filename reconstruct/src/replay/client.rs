@@ -34,7 +34,7 @@ pub enum Target {
 pub(super) enum Link {
     Process(ServerProcess),
     #[cfg(feature = "http")]
-    Http(super::http::HttpLink),
+    Http(Box<super::http::HttpLink>),
 }
 
 pub(super) struct Client<'a> {

@@ -87,7 +87,7 @@ pub fn run(
         }
         #[cfg(feature = "http")]
         Target::Url { url, headers, store } => {
-            (Link::Http(super::http::HttpLink::new(&url, &headers, options.timeout, tell)?), store)
+            (Link::Http(super::http::HttpLink::new(&url, &headers, options.timeout, tell)?.into()), store)
         }
     };
     let version = Some(script.introduction.version.clone()).filter(|version| is_stateless(version));
@@ -342,11 +342,9 @@ impl Run<'_> {
             )
         }));
         match &live {
-            Some(live) => notes.extend(
-                self.compare_state(live)
-                    .into_iter()
-                    .map(|name| format!("The state {name} was not compared: this run did not record it.")),
-            ),
+            Some(live) => notes.extend(self.compare_state(live).into_iter().map(|name| {
+                format!("The state {name} was not compared at every step: this run had not recorded it there.")
+            })),
             None if self.has_state() => notes
                 .push("State was not compared: the server has no mcp-trace layer, or records to another store.".into()),
             None => {}

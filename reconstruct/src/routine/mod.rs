@@ -111,6 +111,11 @@ impl Routine {
             budget: serde_saphyr::budget! { max_nodes: 10_000_000, max_events: 40_000_000, max_depth: 120 },
         };
         let document: Document = serde_saphyr::from_str_with_options(&text, options).map_err(Error::new)?;
+        let is_date = |text: &str| mcp_trace_exporter::units::parse_rfc3339(&format!("{text}T00:00:00Z")).is_some();
+        if let Some(version) = document.protocol.as_ref().filter(|version| !is_date(version)) {
+            let line = 1 + text.lines().position(|line| line.contains(version.as_str())).unwrap_or(0);
+            bail!("line {line}: {version:?} is no protocol version; write it like \"{LATEST_WITH_HANDSHAKE}\"");
+        }
         for step in &document.steps {
             let Step { phase, call, arguments, expect, state, .. } = &step.value;
             let mistake = match (phase, call, expect.as_ref().and_then(|expect| expect.error.as_ref())) {

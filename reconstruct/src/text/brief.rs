@@ -10,7 +10,9 @@ use crate::state::StateChange;
 const ENOUGH: usize = 2000;
 
 fn beginning(json: &[u8]) -> String {
-    String::from_utf8_lossy(&json[..json.len().min(ENOUGH)]).into_owned()
+    let text = String::from_utf8_lossy(&json[..json.len().min(ENOUGH)]);
+    // Line breaks stand only between tokens, where a pretty-printer put them.
+    if text.contains('\n') { text.lines().map(str::trim).collect() } else { text.into_owned() }
 }
 
 fn string_beginning(json: &[u8]) -> Option<String> {

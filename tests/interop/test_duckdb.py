@@ -1,0 +1,97 @@
+"""Real DuckDB on the store, its views and the cookbook."""
+
+import json
+import re
+import threading
+
+import duckdb
+from conftest import FIXTURE, GAME, QUEST, ROOT
+
+
+def test_the_files_are_readable_while_twenty_servers_write_and_after_kills(sandbox):
+    query = f"SELECT count(request->>'$.params.name') FROM '{sandbox.store}/spans/*/*.parquet'"
+    odd = [
+        b'\xef\xbb\xbf{"id":0,"method":"a"}',
+        b"",
+        b"{oops",
+        b'{"method":"a","params":"\\ud83d \xff"}',
+        b'{"method":"a","params":' + b"[" * 10_000 + b"]" * 10_000 + b"}",
+    ]
+    sandbox.server(FIXTURE, "stdio").close()
+
+    def work(number):
+        server = sandbox.server(FIXTURE, "stdio")
+        for line in odd:
+            server.write(line)
+        for _ in range(20 * (number + 1)):
+            server.call("step")
+        if number % 2:
+            server.process.kill()
+        server.close()
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(20)]
+    for thread in threads:
+        thread.start()
+    counts = []
+    while any(thread.is_alive() for thread in threads):
+        counts.append(duckdb.sql(query).fetchall()[0][0])
+    sandbox.cli("list")
+    assert counts == sorted(counts) and len(set(counts)) > 1
+    assert duckdb.sql(query).fetchall()[0][0] == 20 * 210
+
+
+def test_a_session_across_midnight_is_in_two_days_and_one_piece(sandbox):
+    server = sandbox.server(FIXTURE, "stdio")
+    server.call("step")
+    server.call("step")
+    server.close()
+    export = json.loads(sandbox.cli("export", "--format", "otlp"))
+    spans = [span for group in export["resourceSpans"] for scoped in group["scopeSpans"] for span in scoped["spans"]]
+    shift = 1_767_225_600 * 10**9 - int(
+        [span for span in spans if span["name"] == "tools/call step"][1]["startTimeUnixNano"]
+    )
+    for span in spans:
+        span.update({key: str(int(span[key]) + shift) for key in ("startTimeUnixNano", "endTimeUnixNano")})
+    (sandbox.dir / "shifted.json").write_text(json.dumps(export))
+    sandbox.cli("import", "shifted.json", "--dir", "other")
+    days = duckdb.sql(
+        f"SELECT date::VARCHAR, request->>'$.params.name' FROM '{sandbox.dir}/other/spans/*/*.parquet' WHERE tool = 'step' ORDER BY 1"
+    )
+    assert days.fetchall() == [("2025-12-31", "step"), ("2026-01-01", "step")]
+    assert sandbox.json("reconstruct", "--dir", "other")["sessions"][0]["complete"]
+
+
+def test_the_views_agree_with_the_command_and_each_cookbook_query_has_an_answer(sandbox):
+    for quest in (QUEST, QUEST[:2]):
+        game = sandbox.server(GAME)
+        game.call("start_session_recording", goal="Find light")
+        game.request(
+            "tools/call", {"name": "look", "_meta": {"mcp-trace/events": [{"kind": "user_message", "data": "Go"}]}}
+        )
+        for tool, arguments in quest:
+            game.call(tool, **arguments)
+        game.close()
+    lab = sandbox.server(FIXTURE, "stdio")
+    lab.call("login", user="ada", locale="en")
+    for tool in ("echo", "echo", "echo", "die"):
+        lab.call(tool, password="secret")
+    lab.close()
+
+    keys = ["status", "calls", "errors", "bytes", "metadata", "error_summary"]
+    listed = {session["id"]: [session[key] for key in keys] for session in sandbox.json("list")["sessions"]}
+    assert {row["session_id"]: [row[key] for key in keys] for row in sandbox.json("sql", "FROM sessions")} == listed
+    messages = [entry for session in listed for entry in sandbox.session(session)["timeline"] if "direction" in entry]
+    assert sandbox.json("sql", "SELECT count(*) AS n FROM interactions") == [{"n": len(messages)}]
+
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.DOTALL)
+    database = duckdb.connect()
+    database.execute(sandbox.cli("sql"))
+    assert len(queries) >= 10
+    for query in queries:
+        assert sandbox.json("sql", query), query
+        assert database.execute(f"SELECT count(*) FROM ({query.strip().rstrip(';')})").fetchall()[0][0] > 0, query
+
+    sandbox.server(FIXTURE, "stdio").call("echo", live=True)
+    assert sandbox.json("sql", "SELECT status FROM tool_calls WHERE (arguments->>'live') = 'true'") == [
+        {"status": "ok"}
+    ]
