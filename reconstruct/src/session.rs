@@ -135,13 +135,15 @@ impl Session {
             self.rows.iter().filter(|row| row.attribute_text(names::CUT_BY).as_deref() == Some(cause)).count() as u64
         };
         let counts = [
-            (lost, "entries were lost while the journal could not be written"),
-            (self.missing_steps, "steps are missing: lost, pruned, trimmed or not yet delivered"),
-            (self.count(Change::Omitted), "rows have no content, by the capture level or for lack of room"),
-            (self.count(Change::Cut), "rows have content that was cut"),
-            (cut_by("size"), "spans were cut to fit the OTLP receiver; the Parquet store has them whole"),
-            (cut_by("backend"), "spans were cut by the back end; in Tempo set distributor.max_attribute_bytes: 0"),
+            (lost, "record", "lost while the journal could not be written"),
+            (self.missing_steps, "step", "missing: lost, pruned, trimmed or not yet delivered"),
+            (self.count(Change::Omitted), "row", "without content, by the capture level or for lack of room"),
+            (self.count(Change::Cut), "row", "with content that was cut"),
+            (cut_by("size"), "span", "cut to fit the OTLP receiver; the Parquet store has all of it"),
+            (cut_by("backend"), "span", "cut by the back end; in Tempo set distributor.max_attribute_bytes: 0"),
         ];
+        let describe = |(count, noun, what)| format!("{} {what}", crate::text::count(count, noun));
+        reasons.extend(counts.into_iter().filter(|(count, ..)| *count > 0).map(describe));
         reasons
             .extend(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
         reasons

@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use mcp_trace_exporter::error::Result;
 use mcp_trace_exporter::json::Object;
-use mcp_trace_exporter::record::{Change, Direction, Kind, Part, Record, Text};
+use mcp_trace_exporter::record::{Change, Kind, Part, Record, Text};
 use mcp_trace_exporter::{bail, names};
 
 use crate::Session;
 use crate::state::{States, state_name};
+use crate::turn::is_client_request;
 
 /// `--from`, `--to`, `--only` and `--skip`.
 #[derive(Clone, Default, Debug)]
@@ -53,27 +54,23 @@ impl Selection {
         let first_time = times.next().unwrap_or(i64::MAX);
         let times = first_time..=times.next_back().unwrap_or(first_time);
         let is_kept = |at: usize| {
+            let (own, is_in_range) = (&session.rows[at], |number: u64| range.contains(&number));
             let root = std::iter::successors(Some(at), |&at| session.call_of(at)).last().unwrap_or(at);
-            let (row, number) = (&session.rows[root], session.numbers[root].0);
-            let method = row.method.as_deref().unwrap_or_default();
-            let is_filtered = row.kind == Kind::Request
-                && row.direction == Some(Direction::Inbound)
-                && !self.admits(method, row.tool.as_deref());
+            let (call, number) = (&session.rows[root], session.numbers[root].0);
+            let method = call.method.as_deref().unwrap_or_default();
+
+            let is_frame =
+                [names::SESSION_START, names::SESSION_END, names::SESSION_INFO].iter().any(|name| own.is_event(name));
+            // A recording that a handler starts begins inside a call that is not part of it.
+            let is_bound = own.is_event(names::RECORDING_START) && session.numbers[at].0.is_some_and(is_in_range);
             // The tool definitions say which calls are safe to replay.
-            let is_preamble = (is_handshake(method) || method == "tools/list")
-                && number <= Some(*range.end())
-                && !self.skip.iter().any(|name| name == "tools/list" && name == method);
-            let is_frame = [names::SESSION_START, names::SESSION_END, names::SESSION_INFO]
-                .iter()
-                .any(|name| session.rows[at].is_event(name));
-            let is_bound = session.rows[at].kind == Kind::Event
-                && session.numbers[at].0.is_some_and(|number| range.contains(&number))
-                && row.is_call()
-                && session.rows[at].name.starts_with("recording.");
+            let is_definitions = method == "tools/list" && !self.skip.iter().any(|name| name == method);
+            let is_preamble = (is_handshake(method) || is_definitions) && number <= Some(*range.end());
+            let is_admitted = !is_client_request(call) || self.admits(method, call.tool.as_deref());
             is_frame
                 || is_bound
                 || is_preamble
-                || (!is_filtered && number.map_or(times.contains(&row.start_time), |number| range.contains(&number)))
+                || (is_admitted && number.map_or(times.contains(&call.start_time), is_in_range))
         };
         let mut kept: Vec<_> =
             (0..session.rows.len()).map(|at| is_kept(at).then(|| session.rows[at].clone())).collect();

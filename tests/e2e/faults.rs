@@ -137,7 +137,7 @@ fn an_unwritable_store_costs_one_line_and_a_gap() {
         (&session["complete"], &session["summary"]["calls"], &session["status"]),
         (&json!(false), &json!(1), &json!("ended"))
     );
-    assert_has(&sandbox.text(&["reconstruct"]), &["gap ", "entries were lost"]);
+    assert_has(&sandbox.text(&["reconstruct"]), &["gap ", "records lost while"]);
     assert_eq!(sandbox.json(&["state"])["counter"]["count"], 3);
 }
 

@@ -372,6 +372,6 @@ fn a_session_is_rebuilt_from_tempos_replies_past_its_search_limit() {
     };
     let (whole, cutting) = (tempo(sandbox.rows(), usize::MAX), tempo(sandbox.rows(), 2048));
     assert_eq!(fetch(&whole), sandbox.session(&id));
-    assert_has(&fetch(&cutting)["reasons"].to_string(), &["1 spans were cut by the back end", "max_attribute_bytes"]);
+    assert_has(&fetch(&cutting)["reasons"].to_string(), &["1 span cut by the back end", "max_attribute_bytes"]);
     assert_has(&sandbox.expect(2, &["reconstruct", &trace, "--backend", &whole], &[]), &["401", "--header"]);
 }

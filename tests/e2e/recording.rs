@@ -238,5 +238,5 @@ fn stored_deltas_rebuild_any_sequence_of_values() {
         .filter_map(|at| Some((damaged.state_at(rows[at].seq? as u64).remove("s")?, &values[at])))
         .collect();
     assert!(known.len() + lost + 202 > rows.len() && known.iter().all(|(rebuilt, value)| rebuilt == *value));
-    assert_has(&damaged.incomplete_reasons().concat(), &["1 steps are missing"]);
+    assert_has(&damaged.incomplete_reasons().concat(), &["1 step missing"]);
 }

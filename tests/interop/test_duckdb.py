@@ -5,7 +5,7 @@ import re
 import threading
 
 import duckdb
-from conftest import FIXTURE, GAME, QUEST, ROOT
+from conftest import FIXTURE, GAME, QUEST, ROOT, wait_until
 
 
 def test_the_files_are_readable_while_twenty_servers_write_and_after_kills(sandbox):
@@ -95,3 +95,24 @@ def test_the_views_agree_with_the_command_and_each_cookbook_query_has_an_answer(
     assert sandbox.json("sql", "SELECT status FROM tool_calls WHERE (arguments->>'live') = 'true'") == [
         {"status": "ok"}
     ]
+
+
+def test_a_full_disk_costs_one_line_and_a_gap_and_leaves_every_file_readable(sandbox):
+    sandbox.store.mkdir()
+    # A small file system in a namespace of the server's own, which we reach through /proc.
+    mount = f'mount -t tmpfs -o size=4m none "$MCP_TRACE_DIR" && mkdir "$MCP_TRACE_DIR/spans" && exec {FIXTURE} stdio 2>stderr'
+    server = sandbox.server("unshare", "--map-root-user", "--mount", "sh", "-c", mount)
+    store = f"/proc/{server.process.pid}/root{sandbox.store}"
+    server.call("step")
+    sandbox.run("sh", "-c", f"cat /dev/zero >{store}/ballast", codes=(1,))
+    assert all(server.call("step", padding="x" * 5000)["result"] for _ in range(100))
+    sandbox.run("rm", f"{store}/ballast")
+    server.call("step", last=True)
+
+    session = sandbox.json("reconstruct", "--dir", store)["sessions"][0]
+    assert not session["complete"] and any(entry["name"] == "gap" for entry in session["timeline"])
+    assert sandbox.json("state", "--dir", store)["counter"] == {"count": 102, "arguments": {"last": True}}
+    assert len((sandbox.dir / "stderr").read_text().splitlines()) == 1
+    wait_until("a file is written", lambda: sandbox.json("status", "--dir", store)["files"])
+    sandbox.run("cp", "-r", f"{store}/spans", "copy")
+    assert duckdb.sql(f"SELECT count(request->>'$.method') FROM '{sandbox.dir}/copy/*/*.parquet'").fetchall()[0][0] > 2

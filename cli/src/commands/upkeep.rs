@@ -51,7 +51,7 @@ fn describe(writer: &WriterStatus, style: Style) -> String {
     }
     if counters.dropped + counters.content_dropped > 0 {
         lines.push(format!(
-            "  lost        {} entries, and the content of {} more",
+            "  lost        {} records, and the content of {} more",
             counters.dropped, counters.content_dropped
         ));
     }

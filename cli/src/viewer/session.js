@@ -39,7 +39,7 @@ function timelineRow([step, kind, title, detail, status, , ms, depth], longest) 
     `row ${kind} ${status} ${depth > 0 ? "inner" : ""}`,
     el("span", "step", String(step)),
     el("span", "title", title),
-    el("span", "detail", status === "fatal" ? "the server died during this call" : detail),
+    el("span", "detail", status === "fatal" ? "— the server died during this call" : detail),
     ms !== null && el("span", "time", duration(ms)),
     ms !== null && el("div", "track", bar),
   );
@@ -189,7 +189,7 @@ async function diffView(a, b) {
       area,
       el("h1", "", `${index === first ? "First divergence: " : ""}${(pair.a ?? pair.b)?.title}`),
       el("div", "faint", verdicts[pair.kind]),
-      el("div", "tools", open("a"), open("b")),
+      el("div", "tools", open("a"), pair.a && pair.b && el("span", "faint", "·"), open("b")),
       pair.differences.length > 0 && el("h2", "", "A → B"),
       ...pair.differences.map((line) => el("div", "change", line)),
     );

@@ -82,7 +82,8 @@ pub struct Report {
     source: String,
     pub(crate) steps: Vec<StepReport>,
     pub(super) notes: Vec<String>,
-    pub(super) has_calls: bool,
+    /// Whether listings are the point of this replay: it has no calls, or asks for them.
+    pub(super) listings_count: bool,
     #[doc(hidden)]
     pub server_session: Option<Session>,
     #[doc(hidden)]
@@ -95,7 +96,7 @@ impl Report {
             source: source.into(),
             steps,
             notes: Vec::new(),
-            has_calls: false,
+            listings_count: false,
             server_session: None,
             recorded_as: None,
         }
@@ -120,18 +121,11 @@ impl Report {
         self.count(Verdict::Skipped)
     }
 
-    /// Whether a step failed, or anything beyond the handshake and the listings was compared, where there is such.
+    /// Whether a step failed, or anything but the way in to the calls was compared.
     #[doc(hidden)]
     pub fn compared_something(&self) -> bool {
-        let is_preamble = |step: &StepReport| crate::trim::is_handshake(&step.method) || step.method.ends_with("/list");
-        let was_chosen_alone = self
-            .steps
-            .iter()
-            .filter(|step| step.tool.is_some())
-            .all(|step| step.note.as_deref().is_some_and(|note| note.starts_with("left out")));
         let counts = |step: &&StepReport| {
-            !is_preamble(step)
-                || (step.method.ends_with("/list") && (!self.has_calls || (was_chosen_alone && self.matched() == 1)))
+            !crate::trim::is_handshake(&step.method) && (self.listings_count || !step.method.ends_with("/list"))
         };
         self.mismatched() > 0 || self.steps.iter().filter(counts).any(|step| step.verdict == Verdict::Matched)
     }

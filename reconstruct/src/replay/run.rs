@@ -350,7 +350,8 @@ impl Run<'_> {
             None => {}
         }
         let mut report = Report::new(self.source.name(), self.steps);
-        report.has_calls = self.script.turns.iter().any(|turn| turn.method == names::TOOLS_CALL);
+        report.listings_count = self.script.turns.iter().all(|turn| turn.method != names::TOOLS_CALL)
+            || self.options.selection.only.iter().any(|name| name.ends_with("/list"));
         (report.notes, report.server_session) = (notes, live);
         report
     }

@@ -127,7 +127,7 @@ pub(crate) fn event_text(row: &Record) -> String {
         names::SESSION_END => joined(&["reason"]),
         names::RECORDING_START => joined(&["name", "goal"]),
         names::RECORDING_STOP => format!("calls {}, errors {}", number("calls"), number("errors")),
-        names::GAP => format!("{} entries lost: {}", number("lost"), joined(&["reason"])),
+        names::GAP => format!("records lost: {}, as {}", number("lost"), joined(&["reason"])),
         _ => {
             let only_text =
                 || json::get(data, &["text"]).filter(|_| json::members(data).len() == 1).and_then(string_beginning);
