@@ -145,8 +145,6 @@ impl Session {
         let describe = |(count, noun, what)| format!("{} {what}", crate::text::count(count, noun));
         reasons.extend(counts.into_iter().filter(|(count, ..)| *count > 0).map(describe));
         reasons
-            .extend(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
-        reasons
     }
 
     /// The number of rows with content that was changed in this way.
