@@ -12,7 +12,9 @@ pub(crate) use channel::{Channel, Exchange, Peer};
 pub(crate) use envelope::Envelope;
 #[cfg(feature = "http")]
 pub(crate) use pending::Recent;
-pub(crate) use request::{Access, Outcome, Request};
+#[cfg(feature = "http")]
+pub(crate) use request::Outcome;
+pub(crate) use request::{Access, Request};
 
 use mcp_trace_exporter::json;
 

@@ -26,7 +26,7 @@ pub(crate) enum Access {
     /// It has a session or credentials: its own session.
     Session,
     /// It cannot be told from other callers: none.
-    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only HTTP has anonymous callers"))]
+    #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only HTTP has anonymous callers"))]
     None,
 }
 
