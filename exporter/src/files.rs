@@ -1,7 +1,7 @@
 //! File-system steps shared by the journal and the store: private, atomic and durable where it matters.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -49,6 +49,21 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
     write().inspect_err(|_| drop(fs::remove_file(&temporary))).cannot("write", path)?;
     if let (Durability::PowerCut, Some(parent)) = (durability, path.parent()) {
         sync_dir(parent);
+    }
+    Ok(())
+}
+
+/// Writes two slices one after the other, in one system call if it can.
+pub(crate) fn write_both(file: &mut File, parts: [&[u8]; 2]) -> io::Result<()> {
+    let mut slices = parts.map(IoSlice::new);
+    let mut rest = &mut slices[..];
+    while !rest.is_empty() {
+        match file.write_vectored(rest) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ mod assembler;
 mod cursor;
 mod dir;
 mod entry;
+mod mapped;
 mod publish;
 mod segment;
 mod writer;

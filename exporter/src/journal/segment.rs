@@ -12,19 +12,50 @@ use crate::files;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// A mapped segment is longer than its entries, so it begins with this and a [`length_mark`]. A plain one is nothing but
+/// entries, and none of those has the length zero.
+pub(super) const MAPPED_MAGIC: [u8; 8] = *b"\0\0\0\0MMAP";
+pub(super) const MAPPED_HEADER_BYTES: usize = 16;
+
+/// The length of a mapped segment's entries beside its complement, which shows damage and a read that met a change.
+pub(super) fn length_mark(length: u32) -> u64 {
+    u64::from(!length) << 32 | u64::from(length)
+}
+
+/// Where a file's entries start, and their length.
+fn extent(mut file: &File) -> std::io::Result<(u64, u64)> {
+    for _ in 0..100 {
+        let mut header = Vec::with_capacity(MAPPED_HEADER_BYTES);
+        file.rewind()?;
+        file.take(MAPPED_HEADER_BYTES as u64).read_to_end(&mut header)?;
+        let mark = header.strip_prefix(&MAPPED_MAGIC).and_then(|mark| mark.try_into().ok()).map(u64::from_le_bytes);
+        match mark {
+            None => return Ok((0, file.metadata()?.len())),
+            Some(mark) if mark == length_mark(mark as u32) => {
+                return Ok((MAPPED_HEADER_BYTES as u64, u64::from(mark as u32)));
+            }
+            Some(_) => {}
+        }
+    }
+    // The mark is damaged. Read as a plain file, the segment gives all its entries, and the damage is reported.
+    Ok((0, file.metadata()?.len()))
+}
+
 /// A segment is opened only while it is read: a long backlog has more of them than a process may have open files.
 pub(crate) struct Segment {
     pub(crate) number: u64,
     path: PathBuf,
     pinned: Option<File>,
+    /// The place in the file from which positions count.
+    start: u64,
     /// Where reading stops, so that every pass over the segment sees the same entries.
     pub(crate) length: u64,
 }
 
 impl Segment {
     pub(crate) fn at(number: u64, path: &Path) -> Result<Option<Self>> {
-        let metadata = files::optional(path.metadata()).cannot("read", path)?;
-        Ok(metadata.map(|metadata| Self { number, path: path.into(), pinned: None, length: metadata.len() }))
+        let found = files::optional(File::open(path).and_then(|file| extent(&file))).cannot("read", path)?;
+        Ok(found.map(|(start, length)| Self { number, path: path.into(), pinned: None, start, length }))
     }
 
     /// Keeps the segment readable after its writer has removed it.
@@ -39,7 +70,7 @@ impl Segment {
         let length = self.length.saturating_sub(offset).min(most as u64);
         let mut chunk = Vec::with_capacity(length as usize);
         if let Some(mut file) = self.pinned.as_ref().or(opened.as_ref()) {
-            file.seek(SeekFrom::Start(offset))?;
+            file.seek(SeekFrom::Start(self.start + offset))?;
             file.take(length).read_to_end(&mut chunk)?;
         }
         Ok(chunk.into())

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, IoSlice, Write};
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -11,6 +11,7 @@ use bytes::Bytes;
 use super::cursor::Position;
 use super::dir::{JournalDir, Output};
 use super::entry::Entry;
+use super::mapped::{Mapped, Mapper};
 use crate::error::{Context, Result, lock};
 use crate::files;
 use crate::monitor::{Monitor, Topic};
@@ -20,6 +21,12 @@ use crate::store::Store;
 /// The cap on a journal. Content is given up at seven eighths of it, and rows at the whole.
 pub(crate) const MAX_JOURNAL_BYTES: u64 = 2 << 30;
 const SEGMENT_BYTES: u64 = 16 << 20;
+/// These count as the server's memory, and there can be three: one being made, one in use and one being closed.
+const MAPPED_SEGMENT_BYTES: u64 = 4 << 20;
+/// Preparing a mapped segment costs about as much as this many small writes, so it pays only beyond them.
+const BUSY_WRITES: u64 = 512;
+/// What makes a Parquet file of a good size.
+const ROUND_BYTES: u64 = 32 << 20;
 /// The most that waits in memory for a journal that cannot be written.
 const MAX_HELD_BYTES: usize = 4 << 20;
 
@@ -47,10 +54,20 @@ pub(crate) struct Journal {
     tail: Mutex<Tail>,
 }
 
+enum OpenSegment {
+    Plain(File),
+    Mapped(Mapped),
+}
+
 #[derive(Default)]
 struct Tail {
     alive: Option<File>,
-    segment: Option<File>,
+    segment: Option<OpenSegment>,
+    /// What the segment's entries cost as writes to a plain file.
+    writes: u64,
+    mapper: Option<Mapper>,
+    /// The bytes in the segments that were sealed since the outputs were last hurried.
+    unannounced: u64,
     end: Position,
     /// The numbers and lengths of the full segments that are still on disk.
     sealed: VecDeque<(u64, u64)>,
@@ -162,44 +179,74 @@ impl Journal {
     }
 
     fn write_parts(&self, tail: &mut Tail, parts: [&[u8]; 2]) -> Result<()> {
-        let mut file = match tail.segment.take() {
-            Some(file) => file,
-            None => self.open_segment(tail)?,
-        };
-        if let Err(error) = write_all(&mut file, parts) {
-            // A part of the entry may be there. The next one goes to a new segment, which also gets past a file size limit.
-            let _ = file.set_len(tail.end.offset);
+        if matches!(tail.segment, Some(OpenSegment::Plain(_))) && tail.mapper.as_ref().is_some_and(Mapper::is_ready) {
             self.seal(tail);
-            return Err(error).cannot("write to", &self.dir.path);
         }
-        let length = (parts[0].len() + parts[1].len()) as u64;
+        let segment = match &mut tail.segment {
+            Some(segment) => segment,
+            None => {
+                let opened = self.open_segment(tail)?;
+                tail.segment.insert(opened)
+            }
+        };
+        let (start, length) = (tail.end.offset, (parts[0].len() + parts[1].len()) as u64);
+        let is_full = match segment {
+            OpenSegment::Mapped(mapped) => mapped.append(parts).map(|()| mapped.is_full()),
+            OpenSegment::Plain(file) => files::write_both(file, parts)
+                .inspect_err(|_| drop(file.set_len(start)))
+                .map(|()| start + length >= SEGMENT_BYTES.min(self.cap / 16)),
+        };
+        // After a failure the next entry goes to a new segment, which also gets past a file size limit.
+        let is_full = is_full.inspect_err(|_| self.seal(tail)).cannot("write to", &self.dir.path)?;
         tail.end.offset += length;
         self.bytes.fetch_add(length, Relaxed);
-        tail.segment = Some(file);
-        if tail.end.offset >= SEGMENT_BYTES.min(self.cap / 16) {
+        self.note_write(tail, length);
+        if is_full {
             self.seal(tail);
-            // Two segments make a Parquet file of a good size.
-            if tail.end.segment.is_multiple_of(2) {
-                self.outputs.iter().for_each(|output| output.hurry());
-            }
         }
         Ok(())
     }
 
-    fn open_segment(&self, tail: &mut Tail) -> Result<File> {
+    /// Asks for a mapped segment once this one has shown the server to be busy.
+    fn note_write(&self, tail: &mut Tail, length: u64) {
+        // A write costs about as much as copying 4 KiB. A few large messages alone are not worth the memory.
+        let before = tail.writes;
+        tail.writes += 1 + length.min(64 << 10) / (4 << 10);
+        if cfg!(target_os = "linux") && before < BUSY_WRITES && tail.writes >= BUSY_WRITES {
+            let bytes = MAPPED_SEGMENT_BYTES.min(self.cap / 16) as usize;
+            tail.mapper = tail.mapper.take().or_else(|| Mapper::start(&self.dir.path, bytes));
+            tail.mapper.as_ref().filter(|_| !self.disk_is_low.load(Relaxed)).inspect(|mapper| mapper.prepare());
+        }
+    }
+
+    fn open_segment(&self, tail: &mut Tail) -> Result<OpenSegment> {
         // The store may never have been writable, or someone may have removed it.
         if tail.alive.is_none() || !self.dir.exists() {
             self.create(tail)?;
         }
         let path = self.dir.segment_path(tail.end.segment);
-        files::private().truncate(true).open(&path).cannot("create", &path)
+        match tail.mapper.as_ref().and_then(|mapper| mapper.take(&path)) {
+            Some(mapped) => Ok(OpenSegment::Mapped(mapped)),
+            None => files::private().truncate(true).open(&path).map(OpenSegment::Plain).cannot("create", &path),
+        }
     }
 
     fn seal(&self, tail: &mut Tail) {
-        tail.segment = None;
-        if tail.end.offset > 0 {
-            tail.sealed.push_back((tail.end.segment, tail.end.offset));
-            tail.end = Position { segment: tail.end.segment + 1, offset: 0 };
+        // An empty one keeps its number, so its file is about to be written again and must not be shortened later.
+        if let (Some(OpenSegment::Mapped(mapped)), Some(mapper), 1..) =
+            (tail.segment.take(), &tail.mapper, tail.end.offset)
+        {
+            mapper.close(mapped);
+        }
+        if tail.end.offset == 0 {
+            return;
+        }
+        tail.sealed.push_back((tail.end.segment, tail.end.offset));
+        tail.unannounced += tail.end.offset;
+        (tail.end, tail.writes) = (Position { segment: tail.end.segment + 1, offset: 0 }, 0);
+        if tail.unannounced >= ROUND_BYTES.min(self.cap / 8) {
+            tail.unannounced = 0;
+            self.outputs.iter().for_each(|output| output.hurry());
         }
     }
 
@@ -220,9 +267,10 @@ impl Journal {
         let mut tail = lock(&self.tail);
         let _ = self.write_held(&mut tail);
         // While earlier ones wait for a collector this one could not go either, and small ones would pile up.
-        if tail.sealed.len() < 8 {
+                if tail.sealed.len() < 8 {
             self.seal(&mut tail);
         }
+        tail.unannounced = 0;
         tail.end
     }
 
@@ -245,25 +293,13 @@ impl Journal {
 
     /// Ignores all later entries.
     pub(crate) fn close(&self) {
-        lock(&self.tail).closed = true;
+        let mut tail = lock(&self.tail);
+        self.seal(&mut tail);
+        (tail.closed, tail.mapper) = (true, None);
     }
 
     /// Lets other processes take the journal over.
     pub(crate) fn abandon(&self) {
         lock(&self.tail).alive = None;
     }
-}
-
-fn write_all(file: &mut File, parts: [&[u8]; 2]) -> io::Result<()> {
-    let mut slices = parts.map(IoSlice::new);
-    let mut rest = &mut slices[..];
-    while !rest.is_empty() {
-        match file.write_vectored(rest) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(written) => IoSlice::advance_slices(&mut rest, written),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }

@@ -33,7 +33,8 @@ impl Payloads {
             );
             json!({"id": random.u32(..1_000_000), "title": title.join(" "), "state": state, "updated_at": updated, "score": f64::from(random.u16(..1000)) / 10.0})
         };
-        let records = (0..30_000).map(&mut record).collect::<serde_json::Value>().to_string();
+        // One at a time: the peak of a whole tree would hide what recording adds to the memory.
+        let records = (0..30_000).map(|number| format!("{},", record(number))).collect();
         Self { corpora: [source, records], random }
     }
 
