@@ -3,7 +3,7 @@
 /// The largest message that is kept whole.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// What is kept of a larger one.
-pub const BEGINNING_BYTES: usize = 64 << 10;
+const BEGINNING_BYTES: usize = 64 << 10;
 /// The end of a larger one, where some SDKs put the id.
 const ENDING_BYTES: usize = 256;
 
@@ -74,8 +74,12 @@ impl Gatherer {
         self.length == 0
     }
 
-    /// Hands the message over and starts the next.
-    pub fn take<T>(&mut self, visit: impl FnOnce(Frame<'_>) -> T) -> T {
+    /// Hands the message that ends with this piece over, and starts the next. One that came in one piece is not copied.
+    pub fn take<T>(&mut self, last: &[u8], visit: impl FnOnce(Frame<'_>) -> T) -> T {
+        if self.is_empty() {
+            return visit(Frame::of(last));
+        }
+        self.push(last);
         let result = visit(Frame { bytes: &self.bytes, length: self.length, ending: &self.ending, crlf: false });
         self.length = 0;
         self.ending.clear();
@@ -93,13 +97,11 @@ impl Lines {
     /// Gives `visit` each line that these bytes complete.
     pub fn feed(&mut self, mut bytes: &[u8], mut visit: impl FnMut(Frame<'_>)) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
-            if self.0.is_empty() {
-                visit(Frame::of(&bytes[..end]).without_carriage_return());
-            } else {
-                self.0.push(&bytes[..end]);
-                self.0.take(|line| visit(line.without_carriage_return()));
-            }
+            self.0.take(&bytes[..end], |line| visit(line.without_carriage_return()));
             bytes = &bytes[end + 1..];
+            if bytes.is_empty() {
+                return;
+            }
         }
         self.0.push(bytes);
     }
@@ -112,7 +114,7 @@ impl Lines {
     /// Gives `visit` the line that the stream broke off in, if any.
     pub fn finish(&mut self, visit: impl FnOnce(Frame<'_>)) {
         if !self.0.is_empty() {
-            self.0.take(visit);
+            self.0.take(&[], visit);
         }
     }
 }
@@ -204,7 +206,7 @@ impl Events {
             Place::Name if self.name.is_empty() => {
                 let (id, is_message) = (self.id.take(), self.is_message.take().unwrap_or(true));
                 self.has_data = false;
-                self.data.take(|frame| (is_message && frame.length > 0).then(|| visit(frame, id.as_deref())));
+                self.data.take(&[], |frame| (is_message && frame.length > 0).then(|| visit(frame, id.as_deref())));
             }
             Place::Name => self.begin_value(),
             Place::Value(EventField::Id) => self.id = Some(String::from_utf8_lossy(&self.name).into()),

@@ -186,6 +186,10 @@ impl Builder {
 
     /// Lets the application name a request's session. The id is stored as it is, and all callers that get the same id
     /// share their history, so derive it from something that you have checked.
+    ///
+    /// ```
+    /// let builder = mcp_trace::builder().session_id(|request| request.header("x-verified-tenant").map(String::from));
+    /// ```
     pub fn session_id(self, rule: impl Fn(&RequestInfo<'_>) -> Option<String> + Send + Sync + 'static) -> Self {
         self.with(|this| this.policy.session_rule = Some(Arc::new(rule)))
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use mcp_trace_exporter::error::notice;
+use mcp_trace_exporter::ids::{Key, SpanId, TraceId};
 use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState};
 use serde::Serialize;
 use serde_json::Value;
@@ -50,7 +51,9 @@ pub(crate) fn enter(by: u64, request: Arc<Request>) {
 pub(crate) fn exit(by: u64) {
     let _ = ENTERED.try_with(|entered| {
         let mut entered = entered.borrow_mut();
-        entered.iter().rposition(|(other, _)| *other == by).map(|at| entered.remove(at))
+        entered
+            .pop_if(|(last, _)| *last == by)
+            .or_else(|| entered.iter().rposition(|(other, _)| *other == by).map(|at| entered.remove(at)))
     });
 }
 
@@ -77,6 +80,14 @@ fn context_of(request: &Request) -> opentelemetry::Context {
     let state = request.trace_state.as_deref().and_then(|state| state.parse().ok()).unwrap_or(TraceState::NONE);
     let span = SpanContext::new(request.key.trace.0.into(), request.key.span.0.into(), flags, false, state);
     opentelemetry::Context::map_current(|context| context.with_remote_span_context(span))
+}
+
+/// The ids of an OpenTelemetry span, if it has any.
+pub(crate) fn key_of(span: &SpanContext) -> Option<Key> {
+    Some(Key {
+        trace: TraceId::from_slice(&span.trace_id().to_bytes())?,
+        span: SpanId::from_slice(&span.span_id().to_bytes())?,
+    })
 }
 
 fn to_value(value: &(impl Serialize + ?Sized)) -> Option<Value> {
@@ -159,16 +170,24 @@ impl Call {
         Scoped {
             call: self.0.clone().map(|request| (context_of(&request), request)),
             is_handler: false,
+            span: None,
             future: future.into_future(),
         }
     }
 
-    /// Like [`Self::scope`] for the request's own handler, which `start` calls.
+    /// Like [`Self::scope`] for the request's own handler, which `start` calls, inside the span that `span` may make.
     #[cfg(feature = "rmcp")]
-    pub(crate) fn start_handler<F: Future>(self, start: impl FnOnce() -> F) -> Scoped<F> {
+    #[inline(always)]
+    pub(crate) fn start_handler<F: Future>(
+        self,
+        span: fn(&Request) -> Option<tracing::Span>,
+        start: impl FnOnce() -> F,
+    ) -> Scoped<F> {
         let call = self.0.map(|request| (context_of(&request), request));
         let _entered = call.as_ref().map(|(context, request)| Entered::new(request, context.clone()));
-        Scoped { call, is_handler: true, future: start() }
+        let span = call.as_ref().and_then(|(_, request)| span(request));
+        let _in_span = span.clone().map(tracing::Span::entered);
+        Scoped { call, is_handler: true, span, future: start() }
     }
 
     /// Runs a closure inside this call.
@@ -184,6 +203,7 @@ pin_project_lite::pin_project! {
         is_handler: bool,
         #[pin]
         future: F,
+        span: Option<tracing::Span>,
     }
 }
 
@@ -194,6 +214,7 @@ impl<F: Future> Future for Scoped<F> {
         let this = self.project();
         let Some((context, request)) = this.call else { return this.future.poll(task) };
         let _entered = Entered::new(request, context.clone());
+        let _in_span = this.span.as_ref().map(tracing::Span::enter);
         // An application that sets a panic hook of its own later has replaced ours.
         let poll = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| this.future.poll(task))).unwrap_or_else(
             |payload| {

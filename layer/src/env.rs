@@ -11,7 +11,6 @@ use tracing_subscriber::filter::Targets;
 
 use crate::builder::Builder;
 use crate::recorder::{Recorder, Sink};
-use crate::redact::Redactor;
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -36,7 +35,7 @@ impl Env<'_> {
 
 const IGNORED: &str = "it is ignored";
 
-fn parse_switch(text: &str) -> Result<bool> {
+pub(crate) fn parse_switch(text: &str) -> Result<bool> {
     match text.to_ascii_lowercase().as_str() {
         "on" | "true" | "1" | "yes" => Ok(true),
         "off" | "false" | "0" | "no" => Ok(false),
@@ -122,14 +121,7 @@ fn read_content_settings(builder: &mut Builder, env: &mut Env<'_>, sdk_disabled:
         policy.overrule(Capture::Off);
     }
     understood &= env.read("MCP_TRACE_CAPTURE", METADATA_ONLY, |text| policy.read_capture(text));
-    understood &= env.read("MCP_TRACE_REDACT", METADATA_ONLY, |text| match parse_switch(text) {
-        Ok(true) => Ok(()),
-        Ok(false) => {
-            *redactor = Redactor::none();
-            Ok(())
-        }
-        Err(_) => redactor.add_rules(text),
-    });
+    understood &= env.read("MCP_TRACE_REDACT", METADATA_ONLY, |text| redactor.apply_setting(text));
     // Someone meant to keep something out. Until they can say what, all content stays out.
     if !understood {
         policy.overrule(policy.capture.min(Capture::Metadata));

@@ -33,6 +33,7 @@ mod env;
 #[cfg(feature = "http")]
 mod http;
 mod logs;
+mod pattern;
 mod policy;
 mod recorder;
 #[cfg(feature = "rmcp")]

@@ -81,9 +81,7 @@ impl Policy {
     }
 
     pub(crate) fn add_failure_pattern(&mut self, pattern: &str) -> Result<()> {
-        let cause = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
-        let pattern =
-            regex::Regex::new(pattern).map_err(cause).context(format_args!("{pattern:?} is no regular expression"))?;
+        let pattern = crate::pattern::compile(pattern).context(format_args!("{pattern:?} is no regular expression"))?;
         self.failure_rules.push(Arc::new(move |_, text| pattern.is_match(text)));
         Ok(())
     }

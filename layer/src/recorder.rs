@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use mcp_trace_exporter::error::{lock, notice};
-use mcp_trace_exporter::ids::TraceId;
+use mcp_trace_exporter::ids::{SpanId, TraceId};
 use mcp_trace_exporter::otlp::Sampling;
 use mcp_trace_exporter::{Counters, Pipeline};
 use siphasher::sip::SipHasher24;
@@ -52,6 +52,10 @@ impl Sink {
 
     /// A session id from which its ingredients cannot be read back.
     pub(crate) fn derive_id(&self, ingredients: impl Hash) -> String {
+        SpanId(self.keyed_hash(ingredients)).to_string()
+    }
+
+    pub(crate) fn keyed_hash(&self, ingredients: impl Hash) -> u64 {
         let key = self.key.get_or_init(|| {
             let mut fresh = TraceId::random().0.to_le_bytes();
             let _ = getrandom::fill(&mut fresh);
@@ -60,7 +64,7 @@ impl Sink {
         });
         let mut hasher = SipHasher24::new_with_key(key);
         ingredients.hash(&mut hasher);
-        format!("{:016x}", std::hash::Hasher::finish(&hasher))
+        std::hash::Hasher::finish(&hasher)
     }
 }
 
@@ -77,6 +81,17 @@ impl Drop for Core {
 }
 
 /// A handle to a running recorder. Clones, layers and taps all keep it running, so there is nothing to hold on to.
+///
+/// ```
+/// use mcp_trace::prelude::*;
+/// # let dir = tempfile::tempdir()?;
+/// let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+/// tracing_subscriber::registry().with(recorder.layer()).init();
+/// mcp_trace::marker("started");
+/// recorder.flush();
+/// assert_eq!(recorder.counters().dropped, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Recorder {
     /// `None` if recording is off.

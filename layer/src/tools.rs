@@ -6,7 +6,7 @@ use mcp_trace_exporter::error::{Context, Error, Result};
 use mcp_trace_exporter::record::Kind;
 use mcp_trace_exporter::store::Snapshot;
 use mcp_trace_exporter::{bail, units};
-use mcp_trace_reconstruct::listing::CallFilter;
+use mcp_trace_reconstruct::calls::CallFilter;
 use mcp_trace_reconstruct::reference::Found;
 use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
 use mcp_trace_reconstruct::{RECORDING_TOOLS, Session, text};

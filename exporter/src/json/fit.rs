@@ -17,7 +17,7 @@ pub fn fits(bytes: &[u8]) -> bool {
 }
 
 /// For text that a [`Scanner`] has passed: whether its strings have only valid escapes and no control character.
-pub fn strings_fit(bytes: &[u8]) -> bool {
+pub(crate) fn strings_fit(bytes: &[u8]) -> bool {
     // White space between tokens is also a control character, and only a real parser tells the two apart.
     escapes_are_valid(bytes) && (!has_control(bytes) || serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok())
 }

@@ -4,6 +4,7 @@ mod fit;
 mod scan;
 mod write;
 
-pub use fit::{MAX_DEPTH, fits, repair, strings_fit};
-pub use scan::{BLOCK, Scanner, block_mask, block_mask_up_to, elements, get, members, offset_in, text};
+pub(crate) use fit::strings_fit;
+pub use fit::{MAX_DEPTH, fits, repair};
+pub use scan::{Scanner, any_block, elements, get, members, offset_in, text};
 pub use write::{Object, quote};

@@ -6,24 +6,31 @@ use std::borrow::Cow;
 use wide::u8x16;
 
 /// How many bytes are compared at once.
-pub const BLOCK: usize = 64;
-
-#[inline(always)]
-fn mask_of(block: &[u8; BLOCK], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let lanes = block.as_chunks::<16>().0.iter().enumerate();
-    lanes.fold(0, |mask, (at, lane)| mask | u64::from(test(u8x16::from_array(*lane)).to_bitmask()) << (16 * at))
-}
+pub(super) const BLOCK: usize = 64;
 
 /// A bit for each byte of the block that equals `byte`.
 #[inline(always)]
-pub fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
-    mask_of(block, |lane| lane.simd_eq(u8x16::splat(byte)))
+pub(super) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
+    let lanes = block.as_chunks::<16>().0.iter().map(|lane| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)));
+    lanes.enumerate().fold(0, |mask, (at, lane)| mask | u64::from(lane.to_bitmask()) << (16 * at))
 }
 
-/// A bit for each byte of the block that is at most `byte`.
+/// Whether `test` holds for any block of the text. It gets the block's place, and a bit for each `byte` from there on.
 #[inline(always)]
-pub fn block_mask_up_to(block: &[u8; BLOCK], byte: u8) -> u64 {
-    mask_of(block, |lane| lane.min(u8x16::splat(byte)).simd_eq(lane))
+pub fn any_block(text: &[u8], byte: u8, test: impl Fn(usize, u64) -> bool) -> bool {
+    let mut start = 0;
+    while start < text.len() {
+        let mask = match (text[start..].first_chunk(), text.last_chunk()) {
+            (Some(block), _) => block_mask(block, byte),
+            (None, Some(last)) => block_mask(last, byte) >> (start + BLOCK - text.len()),
+            (None, None) => text.iter().rfold(0, |mask, other| mask << 1 | u64::from(*other == byte)),
+        };
+        if test(start, mask) {
+            return true;
+        }
+        start += BLOCK;
+    }
+    false
 }
 
 /// The bytes that a backslash escapes, and whether the first byte of the next block is one.
@@ -60,8 +67,14 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte that is not white space.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
+        let byte = *self.bytes.get(self.at)?;
+        if byte > b' ' { Some(byte) } else { self.peek_past_space() }
+    }
+
+    #[cold]
+    fn peek_past_space(&mut self) -> Option<u8> {
         loop {
             match *self.bytes.get(self.at)? {
                 b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
@@ -70,13 +83,12 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> Option<()> {
         (self.peek()? == byte).then(|| self.at += 1)
     }
 
     /// Passes a string and returns what stands between its quotes.
-    #[inline]
     pub(super) fn string(&mut self) -> Option<&'a [u8]> {
         self.eat(b'"')?;
         let start = self.at;
@@ -85,33 +97,43 @@ impl<'a> Scanner<'a> {
         self.bytes.get(start..end)
     }
 
+    /// The `N` bytes from a place on or, where fewer are left, the last `N` and how many of those lie before the place.
+    #[inline(always)]
+    fn window<const N: usize>(&self, at: usize) -> Option<(&'a [u8; N], usize)> {
+        let start = at.min(self.bytes.len().checked_sub(N)?);
+        Some((self.bytes[start..].first_chunk()?, at - start)).filter(|(_, before)| *before < N)
+    }
+
     /// Keys and small values end within one lane, with no escape.
     #[inline(always)]
     fn short_string_end(&self, start: usize) -> Option<usize> {
-        let lane = u8x16::from_array(*self.bytes.get(start..)?.first_chunk()?);
-        let stops = (lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
-        let end = start + stops.trailing_zeros() as usize;
-        (stops != 0 && self.bytes[end] == b'"').then_some(end)
+        let (lane, before) = self.window(start).map(|(lane, before)| (u8x16::from_array(*lane), before))?;
+        let [quotes, backslashes] = [b'"', b'\\'].map(|byte| lane.simd_eq(u8x16::splat(byte)).to_bitmask() >> before);
+        (quotes.trailing_zeros() < backslashes.trailing_zeros()).then(|| start + quotes.trailing_zeros() as usize)
     }
 
-    fn string_end(&self, mut at: usize) -> Option<usize> {
+    #[inline(never)]
+    fn string_end(&self, start: usize) -> Option<usize> {
         let mut carry = false;
-        while let Some(block) = self.bytes[at..].first_chunk() {
-            let (escaped, next_carry) = escaped_by(block_mask(block, b'\\'), carry);
-            let quotes = block_mask(block, b'"') & !escaped;
-            if quotes != 0 {
-                return Some(at + quotes.trailing_zeros() as usize);
-            }
-            (at, carry) = (at + BLOCK, next_carry);
-        }
-        at += usize::from(carry);
-        loop {
-            match *self.bytes.get(at)? {
-                b'"' => return Some(at),
-                b'\\' => at += 2,
-                _ => at += 1,
+        let mut closing_quote = |block: &[u8; BLOCK], before: usize| {
+            let escaped;
+            (escaped, carry) = escaped_by(block_mask(block, b'\\') >> before, carry);
+            let quotes = block_mask(block, b'"') >> before & !escaped;
+            (quotes != 0).then(|| quotes.trailing_zeros() as usize)
+        };
+        let (blocks, rest) = self.bytes[start..].as_chunks();
+        for (number, block) in blocks.iter().enumerate() {
+            if let Some(at) = closing_quote(block, 0) {
+                return Some(start + number * BLOCK + at);
             }
         }
+        let at = self.bytes.len() - rest.len();
+        let mut padded = [0; BLOCK];
+        let (block, before) = self.window(at).unwrap_or_else(|| {
+            padded[..rest.len()].copy_from_slice(rest);
+            (&padded, 0)
+        });
+        closing_quote(block, before).map(|found| at + found)
     }
 
     fn digits(&mut self) -> Option<usize> {
@@ -144,16 +166,21 @@ impl<'a> Scanner<'a> {
         self.bytes[self.at..].starts_with(word).then(|| self.at += word.len())
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self) -> Option<&'a [u8]> {
         let key = self.string()?;
         self.eat(b':').map(|()| key)
     }
 
     /// Passes one value of any kind and returns its text.
+    #[inline]
     pub fn value(&mut self) -> Option<&'a [u8]> {
-        self.peek()?;
-        let start = self.at;
+        let (first, start) = (self.peek()?, self.at);
+        if first == b'"' { self.string().map(drop) } else { self.skip_value() }?;
+        self.bytes.get(start..self.at)
+    }
+
+    fn skip_value(&mut self) -> Option<()> {
         let mut open = Nesting::default();
         loop {
             match self.peek()? {
@@ -180,7 +207,7 @@ impl<'a> Scanner<'a> {
                 open.pop();
             }
             if open.depth == 0 {
-                return Some(&self.bytes[start..self.at]);
+                return Some(());
             }
             if open.in_object() {
                 self.key()?;
@@ -196,9 +223,11 @@ impl<'a> Scanner<'a> {
         (self.at, self.depth) = (start + 1, self.depth + 1);
         self.deepest = self.deepest.max(self.depth);
         if self.eat(bracket + 2).is_none() {
-            item(self)?;
-            while self.eat(b',').is_some() {
+            loop {
                 item(self)?;
+                if self.eat(b',').is_none() {
+                    break;
+                }
             }
             self.eat(bracket + 2)?;
         }
@@ -278,8 +307,8 @@ pub fn get<'a>(json: &'a [u8], path: &[&str]) -> Option<&'a [u8]> {
 /// The content of a JSON string, given with its quotes. What is not Unicode becomes U+FFFD.
 pub fn text(json: &[u8]) -> Option<Cow<'_, str>> {
     let inside = json.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-    if !inside.contains(&b'\\') {
-        return Some(String::from_utf8_lossy(inside));
+    if let (false, Ok(plain)) = (inside.contains(&b'\\'), std::str::from_utf8(inside)) {
+        return Some(plain.into());
     }
     let strict = serde_json::from_slice::<String>(json).ok();
     strict.or_else(|| serde_json::from_str(&super::repair(json)?).ok()).map(Cow::Owned)

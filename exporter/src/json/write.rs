@@ -10,8 +10,10 @@ pub fn quote(text: &str) -> String {
 }
 
 fn push_quoted(out: &mut String, text: &str) {
-    if text.bytes().all(|byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
-        out.extend(["\"", text, "\""]);
+    if text.bytes().fold(true, |is_plain, byte| is_plain & (byte >= 0x20) & (byte != b'"') & (byte != b'\\')) {
+        out.push('"');
+        out.push_str(text);
+        out.push('"');
     } else {
         out.push_str(&serde_json::to_string(text).unwrap_or_default());
     }
@@ -22,11 +24,15 @@ fn push_quoted(out: &mut String, text: &str) {
 pub struct Object(String);
 
 impl Object {
+    /// An object that begins with the members of this text, which lacks its closing brace.
+    pub fn beginning_with(text: &str) -> Self {
+        // Enough for a message's attributes, which are written on the request path.
+        let mut object = String::with_capacity(256);
+        object.push_str(text);
+        Self(object)
+    }
+
     fn key(&mut self, key: &str) -> &mut String {
-        if self.0.is_empty() {
-            // Enough for a message's attributes, which are written on the request path.
-            self.0.reserve(256);
-        }
         self.0.push(if self.0.is_empty() { '{' } else { ',' });
         push_quoted(&mut self.0, key);
         self.0.push(':');
@@ -40,6 +46,7 @@ impl Object {
     }
 
     /// Adds a string if there is one.
+    #[inline]
     pub fn maybe(&mut self, key: &str, value: Option<&str>) -> &mut Self {
         if let Some(value) = value { self.text(key, value) } else { self }
     }

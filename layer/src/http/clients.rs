@@ -37,7 +37,7 @@ pub(super) struct Clients {
 
 struct Table {
     /// By a keyed hash of the session header or of the caller, with the time of the last request.
-    clients: HashMap<String, (Arc<Client>, Instant)>,
+    clients: HashMap<u64, (Arc<Client>, Instant)>,
     swept: Instant,
 }
 
@@ -54,7 +54,7 @@ impl Table {
         };
         self.swept = now;
         // An exchange that is under way holds its client, and open connections are the server's to bound.
-        let is_stale = |_: &String, (client, used): &mut (Arc<Client>, Instant)| {
+        let is_stale = |_: &u64, (client, used): &mut (Arc<Client>, Instant)| {
             Some(*used) <= cutoff && Arc::strong_count(client) == 1
         };
         self.clients.extract_if(is_stale).map(|(_, (client, _))| (client, reason)).collect()
@@ -67,10 +67,10 @@ impl Clients {
         Arc::new(Self { core, table: Mutex::new(Table { clients: HashMap::new(), swept: Instant::now() }) })
     }
 
-    pub(super) fn find(&self, key: &str, create: impl FnOnce() -> Channel) -> Arc<Client> {
+    pub(super) fn find(&self, key: u64, create: impl FnOnce() -> Channel) -> Arc<Client> {
         let (mut table, now) = (lock(&self.table), Instant::now());
         let stale = table.take_stale(now);
-        let (client, used) = table.clients.entry(key.into()).or_insert_with(|| (Client::new(create()), now));
+        let (client, used) = table.clients.entry(key).or_insert_with(|| (Client::new(create()), now));
         *used = now;
         let client = client.clone();
         drop(table);
@@ -79,7 +79,7 @@ impl Clients {
     }
 
     /// Files a client that has just shaken hands, in place of any earlier one under the same key.
-    pub(super) fn replace(&self, key: String, client: Arc<Client>) {
+    pub(super) fn replace(&self, key: u64, client: Arc<Client>) {
         let (mut table, now) = (lock(&self.table), Instant::now());
         let stale = table.take_stale(now);
         // The earlier one ends when it is dropped, which an exchange under way delays.
@@ -88,8 +88,8 @@ impl Clients {
         stale.into_iter().for_each(|(client, reason)| client.end(reason));
     }
 
-    pub(super) fn end(&self, key: &str, reason: &str) {
-        let removed = lock(&self.table).clients.remove(key);
+    pub(super) fn end(&self, key: u64, reason: &str) {
+        let removed = lock(&self.table).clients.remove(&key);
         removed.inspect(|(client, _)| client.end(reason));
     }
 

@@ -1,14 +1,13 @@
 //! One HTTP request and its response: whose they are, and what their bodies and status mean for the calls in them.
 
-use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, Method, StatusCode, Version};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderValue, Method, StatusCode};
 use mcp_trace_exporter::error::lock;
 use mcp_trace_exporter::framing::{Events, Frame, Gatherer};
-use mcp_trace_exporter::ids::{Key, SpanId, TraceId, stable_hash};
+use mcp_trace_exporter::ids::{Key, SpanId, stable_hash};
 use mcp_trace_exporter::json::{self, Object};
 use mcp_trace_exporter::record::{Direction, Status};
 use mcp_trace_exporter::units;
@@ -16,40 +15,40 @@ use opentelemetry::trace::TraceContextExt;
 
 use super::body::Watcher;
 use super::clients::{Client, Clients, IDLE_LIMIT};
+use super::head::{AddressRule, EVENT_STREAM, Head};
+use crate::call::key_of;
 use crate::recorder::shielded;
 use crate::session::{Scope, Session, random_id};
-use crate::wire::{Access, Channel, Envelope, Exchange, Outcome, Peer, Request};
+use crate::wire::{Access, Channel, Envelope, Exchange, Header, Outcome, Peer, Request};
 
-const SESSION_HEADER: &str = "mcp-session-id";
-const EVENT_STREAM: &str = "text/event-stream";
-
-fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> &str {
-    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+fn id_of(key: u64) -> String {
+    SpanId(key).to_string()
 }
 
-/// The requests in a body. It travels in the HTTP request's extensions, which rmcp passes on to the handler.
-#[derive(Clone, Default)]
-pub(super) struct Requests(Arc<OnceLock<Vec<Arc<Request>>>>);
-
+/// The call of a request in the body. It travels in the HTTP request's extensions, which rmcp passes on.
 #[cfg(feature = "rmcp")]
-pub(crate) fn request_in(extensions: &http::Extensions, id: &serde_json::Value) -> Option<Arc<Request>> {
+pub(crate) fn request_in(extensions: &http::Extensions, id: impl FnOnce() -> String) -> Option<Arc<Request>> {
     match &extensions.get::<Requests>()?.0.get()?[..] {
         [only] => Some(only.clone()),
-        batch => batch.iter().find(|request| request.has_id(id.to_string().as_bytes())).cloned(),
+        batch => {
+            let id = id();
+            batch.iter().find(|request| request.has_id(id.as_bytes())).cloned()
+        }
     }
 }
+
+/// The requests in a body.
+#[derive(Clone, Default)]
+pub(super) struct Requests(Arc<OnceLock<Vec<Arc<Request>>>>);
 
 pub(super) struct HttpExchange {
     clients: Arc<Clients>,
     number: u64,
-    method: Method,
-    headers: HeaderMap,
-    address: Option<IpAddr>,
-    network: Object,
+    head: Head,
     ambient: Option<Key>,
     client: OnceLock<Arc<Client>>,
     /// For an `initialize`: the key to file the client under if the server gives it no session.
-    newcomer: OnceLock<String>,
+    newcomer: OnceLock<u64>,
     requests: Requests,
     has_ended: AtomicBool,
 }
@@ -57,116 +56,71 @@ pub(super) struct HttpExchange {
 impl HttpExchange {
     /// `None` if the request cannot be MCP.
     pub(super) fn begin(
-        clients: Arc<Clients>,
-        head: &http::request::Parts,
-        address: Option<IpAddr>,
+        clients: &Arc<Clients>,
+        parts: &http::request::Parts,
+        address: &AddressRule,
     ) -> Option<Arc<Self>> {
         static NUMBERS: AtomicU64 = AtomicU64::new(1);
-        let headers = &head.headers;
-        let may_be_mcp = match head.method {
-            Method::POST => {
-                header(headers, CONTENT_TYPE).contains("json") || header(headers, ACCEPT).contains(EVENT_STREAM)
-            }
-            Method::GET | Method::DELETE => headers.contains_key(SESSION_HEADER),
-            _ => false,
-        };
-        let is_recorded_already =
-            headers.get(crate::proxied::HEADER).is_some_and(|pass| *pass == clients.core.sink.proxy_pass());
-        if !may_be_mcp || is_recorded_already {
-            return None;
-        }
-        let forwarded =
-            header(headers, "x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse().ok());
-        let address = forwarded.or(address);
-        let (transport, version) = match head.version {
-            Version::HTTP_3 => ("quic", "3"),
-            Version::HTTP_2 => ("tcp", "2"),
-            Version::HTTP_10 => ("tcp", "1.0"),
-            _ => ("tcp", "1.1"),
-        };
-        let mut network = Object::default();
-        network
-            .text("network.transport", transport)
-            .text("network.protocol.name", "http")
-            .text("network.protocol.version", version);
-        network.maybe("client.address", address.map(|address| address.to_string()).as_deref());
+        let head = Head::read(parts, address, &clients.core.sink)?;
         let ambient = opentelemetry::Context::map_current(|context| {
-            let span = context.span().span_context().clone();
-            Some(Key {
-                trace: TraceId::from_slice(&span.trace_id().to_bytes())?,
-                span: SpanId::from_slice(&span.span_id().to_bytes())?,
-            })
+            context.has_active_span().then(|| key_of(context.span().span_context())).flatten()
         });
         let (client, newcomer, requests, has_ended) = Default::default();
-        let (number, method, headers) = (NUMBERS.fetch_add(1, Relaxed), head.method.clone(), headers.clone());
-        Some(Arc::new(Self {
-            clients,
-            number,
-            method,
-            headers,
-            address,
-            network,
-            ambient,
-            client,
-            newcomer,
-            requests,
-            has_ended,
-        }))
+        let (clients, number) = (clients.clone(), NUMBERS.fetch_add(1, Relaxed));
+        Some(Arc::new(Self { clients, number, head, ambient, client, newcomer, requests, has_ended }))
     }
 
     pub(super) fn has_mcp_headers(&self) -> bool {
-        header(&self.headers, ACCEPT).contains(EVENT_STREAM)
-            || self.headers.keys().any(|name| name.as_str().starts_with("mcp-"))
+        self.head.accepts_events || self.head.has_mcp_header
     }
 
     pub(super) fn requests(&self) -> Requests {
         self.requests.clone()
     }
 
-    fn session_key(&self, headers: &HeaderMap) -> Option<String> {
-        headers
-            .get(SESSION_HEADER)
-            .filter(|id| !id.is_empty())
-            .map(|id| self.clients.core.sink.derive_id(("header", id.as_bytes())))
+    fn key_of_session(&self, id: Option<&[u8]>) -> Option<u64> {
+        id.filter(|id| !id.is_empty()).map(|id| self.clients.core.sink.keyed_hash(("header", id)))
+    }
+
+    fn session_key(&self) -> Option<u64> {
+        self.key_of_session(self.head.headers.bytes(Header::Session))
     }
 
     fn client_of_session(&self) -> Option<Arc<Client>> {
-        let key = self.session_key(&self.headers)?;
+        let key = self.session_key()?;
         // An id that was not seen being issued may be one that several callers made up alike.
-        let peer = || Peer { session: (key.clone(), "header"), realm: key.clone(), access: Access::None };
-        Some(self.clients.find(&key, || Channel::new(self.clients.core.sink.clone(), peer(), None)))
+        let peer = || Peer { session: (id_of(key), "header"), realm: id_of(key), access: Access::None };
+        Some(self.clients.find(key, || Channel::new(self.clients.core.sink.clone(), peer(), None)))
     }
 
     /// A caller without a session is known by its credentials, its client and its address.
     fn client_of_caller(&self, envelope: &Envelope<'_>) -> Arc<Client> {
-        let sink = &self.clients.core.sink;
-        let credentials =
-            ["authorization", "x-api-key", "api-key"].map(|name| self.headers.get(name).map(|value| value.as_bytes()));
+        let (sink, Head { headers, address, .. }) = (&self.clients.core.sink, &self.head);
+        let credentials = [Header::Authorization, Header::XApiKey, Header::ApiKey].map(|name| headers.bytes(name));
         let is_handshake = envelope.method == Some(b"\"initialize\"");
         // After a handshake the client's name is not sent again.
         let client_info = envelope.sender.filter(|_| !is_handshake);
-        let key =
-            sink.derive_id(("caller", credentials, client_info, header(&self.headers, "user-agent"), self.address));
+        let key = sink.keyed_hash(("caller", credentials, client_info, headers.bytes(Header::UserAgent), address));
         let peer = |id| match credentials.iter().any(Option::is_some) {
             true => Peer {
                 session: (id, "caller"),
                 realm: sink.derive_id(("credentials", credentials)),
                 access: Access::Session,
             },
-            false => Peer { session: (id, "caller"), realm: key.clone(), access: Access::None },
+            false => Peer { session: (id, "caller"), realm: id_of(key), access: Access::None },
         };
         if is_handshake {
-            let _ = self.newcomer.set(key.clone());
+            let _ = self.newcomer.set(key);
             let session = Session::open(sink.clone(), random_id(), "caller");
             return Client::new(Channel::new(sink.clone(), peer(session.id()), Some(session)));
         }
         // A return after the idle limit falls in a later period, and replicas that see one caller begin agree on the id.
-        let period = units::now() / IDLE_LIMIT.as_micros() as i64;
-        self.clients.find(&key, || Channel::new(sink.clone(), peer(sink.derive_id((&key, period))), None))
+        let period = || units::now() / IDLE_LIMIT.as_micros() as i64;
+        self.clients.find(key, || Channel::new(sink.clone(), peer(sink.derive_id((key, period()))), None))
     }
 
     fn surroundings(&self, direction: Direction) -> Exchange<'_> {
-        let is_reply = direction == Direction::Outbound && self.method == Method::POST;
+        let is_reply = direction == Direction::Outbound && self.head.method == Method::POST;
         let only_request = self
             .requests
             .0
@@ -177,9 +131,10 @@ impl HttpExchange {
             number: if direction == Direction::Inbound || is_reply { self.number } else { 0 },
             answers_itself: is_reply,
             origin: only_request,
-            network: Some(&self.network),
+            network: Some(self.head.network),
+            client_address: self.head.address,
             ambient: self.ambient.filter(|_| direction == Direction::Inbound),
-            headers: Some(&self.headers),
+            headers: Some(&self.head.headers),
         }
     }
 
@@ -188,10 +143,8 @@ impl HttpExchange {
         let is_batch =
             envelope.is_batch && json::elements(frame.bytes).iter().any(|item| json::get(item, &["jsonrpc"]).is_some());
         // A broken body is kept only if the headers leave no doubt: another route's may hold anything.
-        let has_mcp_headers = self.headers.keys().any(|name| name.as_str().starts_with("mcp-"));
-        let is_meant_as_mcp = header(&self.headers, ACCEPT).contains(EVENT_STREAM)
-            && header(&self.headers, CONTENT_TYPE).contains("json");
-        if !(envelope.is_json_rpc || is_batch || (is_meant_as_mcp && (has_mcp_headers || !envelope.is_json))) {
+        let is_meant_as_mcp = self.head.accepts_events && self.head.is_json;
+        if !(envelope.is_json_rpc || is_batch || (is_meant_as_mcp && (self.head.has_mcp_header || !envelope.is_json))) {
             return;
         }
         let client =
@@ -200,7 +153,7 @@ impl HttpExchange {
         client.channel.record_scanned(
             Direction::Inbound,
             frame,
-            envelope,
+            &envelope,
             &self.surroundings(Direction::Inbound),
             &mut |request| opened.push(request),
         );
@@ -208,26 +161,28 @@ impl HttpExchange {
     }
 
     pub(super) fn request_tap(self: Arc<Self>) -> Option<Box<dyn Watcher>> {
-        (self.method == Method::POST).then(|| Box::new(RequestBody { exchange: self, body: Gatherer::default() }) as _)
+        (self.head.method == Method::POST)
+            .then(|| Box::new(RequestBody { exchange: self, body: Gatherer::default() }) as _)
     }
 
     pub(super) fn response_tap(self: Arc<Self>, head: &http::response::Parts) -> Option<Box<dyn Watcher>> {
-        let is_stream = header(&head.headers, CONTENT_TYPE).starts_with(EVENT_STREAM);
-        match (&self.method, self.session_key(&self.headers)) {
-            (&Method::DELETE, Some(key)) if head.status.is_success() => self.clients.end(&key, "the client ended it"),
+        let header = |name| head.headers.get(name).map(HeaderValue::as_bytes).unwrap_or_default();
+        let is_stream = header(CONTENT_TYPE).starts_with(EVENT_STREAM.as_bytes());
+        match (&self.head.method, self.session_key()) {
+            (&Method::DELETE, Some(key)) if head.status.is_success() => self.clients.end(key, "the client ended it"),
             (&Method::GET, _) if is_stream => drop(self.client.set(self.client_of_session()?)),
             _ => {}
         }
         let client = self.client.get()?;
         if let Some(caller) = self.newcomer.get() {
-            let given = self.session_key(&head.headers);
-            if let Some(id) = &given {
-                client.channel.become_session(id.clone());
+            let given = self.key_of_session(head.headers.get("mcp-session-id").map(HeaderValue::as_bytes));
+            if let Some(key) = given {
+                client.channel.become_session(id_of(key));
             }
             client.channel.home().announce(given.as_ref().map(|_| "header"));
-            self.clients.replace(given.unwrap_or(caller.clone()), client.clone());
+            self.clients.replace(given.unwrap_or(*caller), client.clone());
         }
-        let is_readable = matches!(header(&head.headers, CONTENT_ENCODING), "" | "identity");
+        let is_readable = matches!(header(CONTENT_ENCODING), b"" | b"identity");
         let body = if is_stream { Reply::Events(Events::default()) } else { Reply::Whole(Gatherer::default()) };
         Some(Box::new(ResponseBody {
             status: head.status,
@@ -245,7 +200,7 @@ impl HttpExchange {
     /// Settles the calls that got no JSON-RPC answer.
     fn end(&self, status: Option<StatusCode>, text: &[u8]) {
         let Some(client) = self.client.get().filter(|_| !self.has_ended.swap(true, Relaxed)) else { return };
-        let (channel, session_key) = (&client.channel, self.session_key(&self.headers));
+        let (channel, session_key) = (&client.channel, self.session_key());
         match status {
             Some(status) if !status.is_success() => {
                 let scope = || Scope::top(channel.home().clone());
@@ -263,11 +218,12 @@ impl HttpExchange {
                     );
                 }
                 if let Some(key) = session_key.filter(|_| status == StatusCode::NOT_FOUND && !text.is_empty()) {
-                    self.clients.end(&key, "the server does not know the session");
+                    self.clients.end(key, "the server does not know the session");
                 }
             }
             // Within a session a stream may break off and be resumed. Without one, closing it is how a client cancels.
             _ if session_key.is_some() => {}
+            _ if self.requests.0.get().is_some_and(|requests| requests.iter().all(|request| request.is_over())) => {}
             _ => {
                 let (status, why) = status.map_or((Status::Cancelled, "the client disconnected"), |_| {
                     (Status::Unfinished, "the reply ended, or is compressed")
@@ -294,8 +250,8 @@ impl Watcher for RequestBody {
         self.body.push(bytes);
     }
 
-    fn end(&mut self) {
-        self.body.take(|frame| self.exchange.record_request(frame));
+    fn end(&mut self, last: &[u8]) {
+        self.body.take(last, |frame| self.exchange.record_request(frame));
     }
 }
 
@@ -317,7 +273,7 @@ impl Watcher for ResponseBody {
             (Reply::Events(events), Some(client)) => events.feed(bytes, |frame, id| {
                 // Ids are meant to be unique in a session, but only a resumed stream repeats an event.
                 let id = id.map(|id| stable_hash(id.as_bytes()) ^ frame.length);
-                let is_resumed = self.exchange.headers.contains_key("last-event-id");
+                let is_resumed = self.exchange.head.headers.bytes(Header::LastEventId).is_some();
                 if !id.is_some_and(|id| is_resumed && lock(&client.sent_events).get(id).is_some()) {
                     id.inspect(|id| lock(&client.sent_events).insert(*id, ()));
                     self.exchange.record_reply(frame);
@@ -328,10 +284,13 @@ impl Watcher for ResponseBody {
         }
     }
 
-    fn end(&mut self) {
+    fn end(&mut self, last: &[u8]) {
+        let Reply::Whole(body) = &mut self.body else {
+            self.data(last);
+            return self.exchange.end(Some(self.status), b"");
+        };
         let (exchange, status) = (&self.exchange, self.status);
-        let Reply::Whole(body) = &mut self.body else { return exchange.end(Some(status), b"") };
-        body.take(|frame| {
+        body.take(last, |frame| {
             let is_message = frame.length > 0 && (status.is_success() || Envelope::scan(frame).is_json_rpc);
             if is_message {
                 exchange.record_reply(frame);

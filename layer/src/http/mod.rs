@@ -3,6 +3,7 @@
 mod body;
 mod clients;
 mod exchange;
+mod head;
 
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
@@ -20,12 +21,7 @@ pub(crate) use exchange::request_in;
 use crate::recorder::{Recorder, shielded};
 use clients::Clients;
 use exchange::HttpExchange;
-
-/// How much of a request is read before the service sees it. A service that refuses a request by its headers never reads
-/// the body, and the refused call would go unrecorded.
-const READ_AHEAD_BYTES: usize = 1 << 20;
-
-type AddressRule = fn(&Extensions) -> Option<IpAddr>;
+use head::AddressRule;
 
 /// A tower layer that records MCP over streamable HTTP. Other requests pass through unrecorded.
 ///
@@ -43,7 +39,8 @@ type AddressRule = fn(&Extensions) -> Option<IpAddr>;
 /// let app: axum::Router = axum::Router::new().nest_service("/mcp", mcp).layer(mcp_trace::http_layer());
 /// ```
 pub fn http_layer() -> HttpLayer {
-    HttpLayer { clients: Arc::default(), address: |extensions| extensions.get::<SocketAddr>().map(SocketAddr::ip) }
+    let address = Arc::new(|extensions: &Extensions| extensions.get::<SocketAddr>().map(SocketAddr::ip));
+    HttpLayer { clients: Arc::default(), address }
 }
 
 impl Recorder {
@@ -60,7 +57,7 @@ impl Recorder {
 pub struct HttpLayer {
     /// Set by the first request, so that the layer can be made before the subscriber is installed.
     clients: Arc<OnceLock<Option<Arc<Clients>>>>,
-    address: AddressRule,
+    address: Arc<AddressRule>,
 }
 
 impl std::fmt::Debug for HttpLayer {
@@ -79,8 +76,8 @@ impl HttpLayer {
     ///     .client_address(|extensions| extensions.get::<ConnectInfo<std::net::SocketAddr>>().map(|info| info.ip()));
     /// ```
     #[must_use]
-    pub fn client_address(self, address: fn(&Extensions) -> Option<IpAddr>) -> Self {
-        Self { address, ..self }
+    pub fn client_address(self, address: impl Fn(&Extensions) -> Option<IpAddr> + Send + Sync + 'static) -> Self {
+        Self { address: Arc::new(address), ..self }
     }
 
     /// Ends every open session, as a proxy does when it stops.
@@ -107,9 +104,9 @@ pub struct HttpService<S> {
 
 impl<S, In, Out> tower_service::Service<Request<In>> for HttpService<S>
 where
-    S: tower_service::Service<Request<TapBody<In>>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
-    In: Body<Data = Bytes, Error: Send> + Send + 'static,
-    Out: Body<Data = Bytes>,
+    S: tower_service::Service<Request<TapBody<In>>, Response = Response<Out>, Future: Send + 'static>,
+    In: Body<Data = Bytes> + Send + 'static,
+    Out: Body<Data = Bytes> + Send,
 {
     type Response = Response<TapBody<Out>>;
     type Error = S::Error;
@@ -120,25 +117,23 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        // The service that was found ready goes with this request, and a clone stays.
-        let spare = self.inner.clone();
-        let mut inner = std::mem::replace(&mut self.inner, spare);
-        let clients = self.layer.clients.get_or_init(|| Recorder::find_or_start().core.map(Clients::new)).clone();
+        let clients = self.layer.clients.get_or_init(|| Recorder::find_or_start().core.map(Clients::new));
         let (mut head, body) = request.into_parts();
-        let address = (self.layer.address)(&head.extensions);
-        let exchange = shielded(|| HttpExchange::begin(clients?, &head, address));
+        let exchange = shielded(|| HttpExchange::begin(clients.as_ref()?, &head, &*self.layer.address));
+        let mut body = TapBody::new(body, exchange.clone().and_then(HttpExchange::request_tap));
+        // Reading what the service left would answer `Expect: 100-continue` on its behalf.
+        let is_expected = !head.headers.contains_key(http::header::EXPECT);
+        let unread = exchange
+            .as_ref()
+            .filter(|exchange| is_expected && exchange.has_mcp_headers())
+            .and_then(|_| body.keep_if_unread());
+        exchange.as_ref().map(|exchange| head.extensions.insert(exchange.requests()));
+        let response = self.inner.call(Request::from_parts(head, body));
         Box::pin(async move {
-            let mut body = TapBody::new(body, exchange.clone().and_then(HttpExchange::request_tap));
-            // Reading would answer `Expect: 100-continue` on the service's behalf, and would stall a stream.
-            let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= READ_AHEAD_BYTES as u64);
-            if is_small
-                && exchange.as_ref().is_some_and(|exchange| exchange.has_mcp_headers())
-                && !head.headers.contains_key(http::header::EXPECT)
-            {
-                body.read_ahead(READ_AHEAD_BYTES).await;
+            let (head, body) = response.await?.into_parts();
+            if let Some(unread) = unread {
+                unread.read_to_end().await;
             }
-            exchange.as_ref().map(|exchange| head.extensions.insert(exchange.requests()));
-            let (head, body) = inner.call(Request::from_parts(head, body)).await?.into_parts();
             let tap = shielded(|| exchange?.response_tap(&head));
             Ok(Response::from_parts(head, TapBody::new(body, tap)))
         })

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Instant;
 
 use mcp_trace_exporter::error::{lock, notice};
-use mcp_trace_exporter::ids::{Key, SpanId, TraceId};
+use mcp_trace_exporter::ids::Key;
 use mcp_trace_exporter::record::{Kind, Status};
 use mcp_trace_exporter::units::{self, Micros};
 use mcp_trace_exporter::{Capture, Entry, Field, Op, Pressure, names};
@@ -79,11 +79,7 @@ impl RecordingLayer {
     /// entry, while the application may still set a parent.
     fn opentelemetry_key(&self, id: &Id) -> Option<Key> {
         let context = tracing_opentelemetry::get_otel_context(id, &self.dispatch.get()?.upgrade()?)?;
-        let span = context.span().span_context().clone();
-        Some(Key {
-            trace: TraceId::from_slice(&span.trace_id().to_bytes())?,
-            span: SpanId::from_slice(&span.span_id().to_bytes())?,
-        })
+        call::key_of(context.span().span_context())
     }
 
     fn start<'a>(&self, node: &'a Node, is_alive: bool) -> &'a Started {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mcp_trace_exporter::json::{BLOCK, block_mask, block_mask_up_to};
+use mcp_trace_exporter::json::any_block;
 
 use super::levels::{INNER_QUOTE, Level};
 
@@ -47,14 +47,29 @@ pub(super) struct Syntax {
 pub(super) struct Keys {
     endings: Vec<Vec<u8>>,
     whole: Vec<Vec<u8>>,
-    /// For the last letter of any key, a bit for each letter that stands before it in one.
-    last_pairs: [u32; 32],
+    /// For each byte, the [`LETTER_BITS`] of what may stand before it at the end of a key.
+    letters_before: [u32; 256],
+    /// Each key's last letters, as [`tail`] gives them.
+    tails: Vec<(u64, u64)>,
+    #[cfg(target_arch = "x86_64")]
+    pairs: super::avx2::LetterPairs,
 }
 
-/// Letters of either case, and whatever else, as five bits.
-fn fold(byte: u8) -> usize {
-    usize::from(byte & 31)
+/// Up to eight letters and digits from the end of a text in one number, and a mask of the bytes that they take.
+fn tail(text: &[u8]) -> (u64, u64) {
+    let letters = backwards(text).take(8).enumerate();
+    letters.fold((0, 0), |(word, mask), (at, letter)| (word | u64::from(letter) << (8 * at), mask | 0xFF << (8 * at)))
 }
+
+/// A bit for each letter, of either case. Any other byte may be punctuation inside a key, and has them all.
+const LETTER_BITS: [u32; 256] = {
+    let (mut bits, mut letter) = ([u32::MAX; 256], 0);
+    while letter < 26 {
+        (bits[b'a' as usize + letter], bits[b'A' as usize + letter]) = (1 << letter, 1 << letter);
+        letter += 1;
+    }
+    bits
+};
 
 fn is_significant(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || (0x80..INNER_QUOTE).contains(byte)
@@ -67,7 +82,15 @@ fn backwards(key: &[u8]) -> impl Iterator<Item = u8> {
 
 impl Keys {
     pub(super) fn none() -> Self {
-        Self { endings: Vec::new(), whole: Vec::new(), last_pairs: [0; 32] }
+        let (endings, whole, tails) = Default::default();
+        Self {
+            endings,
+            whole,
+            tails,
+            #[cfg(target_arch = "x86_64")]
+            pairs: Default::default(),
+            letters_before: LETTER_BITS.map(|bits| if bits == u32::MAX { bits } else { 0 }),
+        }
     }
 
     pub(super) fn credentials() -> Self {
@@ -80,7 +103,13 @@ impl Keys {
     fn note(&mut self, key: &str) -> Vec<u8> {
         let letters: Vec<_> = backwards(key.as_bytes()).collect();
         if let Some(&last) = letters.first() {
-            self.last_pairs[fold(last)] |= letters.get(1).map_or(u32::MAX, |&before| 1 << fold(before));
+            for last in [last, last.to_ascii_uppercase()] {
+                self.letters_before[usize::from(last)] |=
+                    letters.get(1).map_or(u32::MAX, |&before| LETTER_BITS[usize::from(before)]);
+            }
+            self.tails.push(tail(key.as_bytes()));
+            #[cfg(target_arch = "x86_64")]
+            self.pairs.add(letters.get(1).copied(), last);
         }
         letters
     }
@@ -98,36 +127,41 @@ impl Keys {
         self.has_ending(key) || self.whole.iter().any(|whole| backwards(key).eq(whole.iter().copied()))
     }
 
-    /// Whether the text before a separator, at any level of escaping, may end in a key.
+    /// Whether the four bytes before a colon may be the end of a key that is quoted, or whose quotes are escaped once.
     #[inline(always)]
-    fn may_end(&self, mut before: &[u8]) -> bool {
-        // Nearly every colon follows a plain key, or one that is escaped once.
-        if let [.., previous @ b'a'..=b'z', last @ b'a'..=b'z', b'"']
-        | [.., previous @ b'a'..=b'z', last @ b'a'..=b'z', b'\\', b'"'] = *before
-            && self.last_pairs[fold(last)] >> fold(previous) & 1 == 0
-        {
-            return false;
+    fn may_end_quoted(&self, before: [u8; 4]) -> bool {
+        let ([.., c, d], word) = (before, u32::from_le_bytes(before));
+        if d != b'"' {
+            return d <= b'\'' || c == b'\\';
         }
+        let [previous, last, ..] = (if c == b'\\' { word } else { word >> 8 }).to_le_bytes();
+        self.may_end_with(previous, last)
+    }
+
+    #[inline(always)]
+    fn may_end_with(&self, previous: u8, last: u8) -> bool {
+        self.letters_before[usize::from(last)] & LETTER_BITS[usize::from(previous)] != 0
+    }
+
+    /// Whether the text before a separator, at any level of escaping, may end in a key.
+    #[inline(never)]
+    fn may_end(&self, mut before: &[u8]) -> bool {
         loop {
             before = match before {
                 [rest @ .., b'\\', b'n' | b'r' | b't'] => rest,
                 [rest @ .., b' ' | b'"' | b'\'' | b'\\' | b'\n' | b'\r' | b'\t' | b'_'] => rest,
-                [.., previous, last]
-                    if is_significant(previous)
-                        && is_significant(last)
-                        && self.last_pairs[fold(*last)] >> fold(*previous) & 1 == 0 =>
-                {
-                    return false;
-                }
+                [.., previous, last] if !self.may_end_with(*previous, *last) => return false,
                 _ => return self.ends_in_key(&before[before.len().saturating_sub(MAX_KEY_BYTES)..]),
             };
         }
     }
 
     fn ends_in_key(&self, text: &[u8]) -> bool {
-        let last = backwards(text).next();
-        let ends_in =
-            |key: &Vec<u8>| key.first().copied() == last && backwards(text).take(key.len()).eq(key.iter().copied());
+        let (last_letters, _) = tail(text);
+        if !self.tails.iter().any(|&(letters, mask)| last_letters & mask == letters) {
+            return false;
+        }
+        let ends_in = |key: &Vec<u8>| backwards(text).take(key.len()).eq(key.iter().copied());
         // `progressToken` is in most requests, and must not send them down the slow path.
         let starts_word = |key: &Vec<u8>| {
             let mut letters = text.iter().enumerate().rev().filter(|(_, byte)| is_significant(byte));
@@ -140,26 +174,36 @@ impl Keys {
 
     /// Never wrong when it says no. It looks only at colons behind a quote or white space.
     pub(super) fn may_match_json(&self, bytes: &[u8]) -> bool {
-        if self.endings.is_empty() && self.whole.is_empty() {
+        if self.tails.is_empty() {
             return false;
         }
-        let (blocks, rest) = bytes.as_chunks::<BLOCK>();
-        let mut last = [0; BLOCK];
-        last[..rest.len()].copy_from_slice(rest);
-        blocks.iter().chain([&last]).enumerate().any(|(number, block)| {
-            let backslashes = block_mask(block, b'\\');
-            let after_key = block_mask_up_to(block, b'\'') << 1 | backslashes << 2 | 0b11;
-            let mut suspects =
-                block_mask(block, b':') & after_key | backslashes & (block_mask(block, b'u') >> 1 | 1 << 63);
-            while suspects != 0 {
-                let (before, from) = bytes.split_at(number * BLOCK + suspects.trailing_zeros() as usize);
-                if if from[0] == b':' { self.may_end(before) } else { escapes_ascii(from) } {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(found) = self.pairs.any_suspect(bytes, |at| {
+            if bytes[at] == b':' { self.may_end(&bytes[..at]) } else { escapes_ascii(&bytes[at - 1..]) }
+        }) {
+            return found;
+        }
+        self.may_match_json_portably(bytes)
+    }
+
+    pub(super) fn may_match_json_portably(&self, bytes: &[u8]) -> bool {
+        let has_key = |start: usize, mut colons: u64| {
+            while colons != 0 {
+                let before = &bytes[..start + colons.trailing_zeros() as usize];
+                if before.last_chunk().is_none_or(|last| self.may_end_quoted(*last)) && self.may_end(before) {
                     return true;
                 }
-                suspects &= suspects - 1;
+                colons &= colons - 1;
             }
             false
-        })
+        };
+        if any_block(bytes, b':', has_key) {
+            return true;
+        }
+        // With no early exit this compiles to vector instructions.
+        let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
+        pairs.fold(0, |found, (&a, &b)| found | u8::from(a == b'\\') & u8::from(b == b'u')) != 0
+            && memchr::memmem::find_iter(bytes, b"\\u00").any(|at| escapes_ascii(&bytes[at..]))
     }
 
     pub(super) fn may_match_text(&self, bytes: &[u8]) -> bool {
@@ -168,8 +212,9 @@ impl Keys {
         memchr::memchr3_iter(b':', b'=', b'\\', bytes).any(suspect)
     }
 
-    /// Gives `found` the range of each string value of a credential key, without its quotes.
-    pub(super) fn search(&self, text: &[u8], syntax: Syntax, mut found: impl FnMut(Range<usize>)) {
+    /// Gives `found` the range of each string value of a credential key, without its quotes, and whether it ends as a
+    /// member of a JSON object does.
+    pub(super) fn search(&self, text: &[u8], syntax: Syntax, mut found: impl FnMut(Range<usize>, bool)) {
         let is_quote = |byte: u8| byte == b'"' || (byte == b'\'' && syntax.single_quotes);
         let mut masked_to = 0;
         for separator in memchr::memchr2_iter(b':', if syntax.bare_keys { b'=' } else { b':' }, text) {
@@ -200,8 +245,10 @@ impl Keys {
             at = skip_wrappers(text, at + usize::from(is_list), false);
             while let Some(&quote) = text.get(at).filter(|&&byte| is_quote(byte)) {
                 masked_to = string_end(text, at + 1, quote, syntax.is_inner);
-                found(at + 1..masked_to);
                 let comma = skip_wrappers(text, masked_to + 1, false);
+                let is_member =
+                    text.get(masked_to) == Some(&b'"') && matches!(text.get(comma), Some(b',' | b'}' | b']'));
+                found(at + 1..masked_to, is_member);
                 at = if is_list && text.get(comma) == Some(&b',') {
                     skip_wrappers(text, comma + 1, false)
                 } else {
@@ -212,7 +259,7 @@ impl Keys {
                 let ends_word =
                     |byte: &u8| byte.is_ascii_whitespace() || b"\"'\\,;&)}".contains(byte) || *byte >= INNER_QUOTE;
                 masked_to = at + text[at..].iter().position(ends_word).unwrap_or(text.len() - at);
-                found(at..masked_to);
+                found(at..masked_to, false);
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Masks secrets before anything is written. It replaces byte ranges, so all else in a message stays as it was.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod keys;
 mod levels;
 mod paths;
@@ -12,8 +14,8 @@ use std::sync::Arc;
 use mcp_trace_exporter::error::{Context, Result};
 use mcp_trace_exporter::json;
 use mcp_trace_exporter::names::MASK;
-use regex::bytes::Regex;
 
+use crate::pattern::{self, Regex};
 use keys::Keys;
 use levels::{Level, OUTER_QUOTE};
 
@@ -58,7 +60,7 @@ impl Default for Redactor {
 
 impl Redactor {
     /// Masks nothing.
-    pub fn none() -> Self {
+    pub(crate) fn none() -> Self {
         Self { keys: Keys::none(), patterns: Vec::new(), paths: Vec::new(), callbacks: Vec::new() }
     }
 
@@ -71,9 +73,7 @@ impl Redactor {
     }
 
     pub(crate) fn add_pattern(&mut self, pattern: &str) -> Result<()> {
-        // The pattern may be the secret itself, so the error does not repeat it.
-        let cause = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
-        self.patterns.push(Regex::new(pattern).map_err(cause).context("a redaction pattern is no regular expression")?);
+        self.patterns.push(pattern::compile(pattern).context("a redaction pattern is no regular expression")?);
         Ok(())
     }
 
@@ -106,19 +106,37 @@ impl Redactor {
         Ok(())
     }
 
+    /// Applies a value of `MCP_TRACE_REDACT`: on, off, or rules to add.
+    pub fn apply_setting(&mut self, text: &str) -> Result<()> {
+        match crate::env::parse_switch(text.trim()) {
+            Ok(true) => {}
+            Ok(false) => *self = Self::none(),
+            Err(_) => self.add_rules(text)?,
+        }
+        Ok(())
+    }
+
     /// Whether there are rules that work only on well-formed JSON.
-    pub fn needs_structure(&self) -> bool {
+    pub(crate) fn needs_structure(&self) -> bool {
         !self.paths.is_empty() || !self.callbacks.is_empty()
     }
 
     /// The masked bytes, or `None` if there is nothing to mask.
     pub fn mask(&self, bytes: &[u8], form: Form) -> Option<Vec<u8>> {
-        let mut edits = Vec::new();
         let by_key = match form {
             Form::Json => self.keys.may_match_json(bytes),
             Form::ErrorJson | Form::Text => self.keys.may_match_text(bytes),
             Form::Schemas => false,
         };
+        if !by_key && self.patterns.is_empty() && !self.needs_structure() {
+            return None;
+        }
+        self.search(bytes, form, by_key)
+    }
+
+    #[inline(never)]
+    fn search(&self, bytes: &[u8], form: Form, by_key: bool) -> Option<Vec<u8>> {
+        let mut edits = Vec::new();
         if by_key || !self.patterns.is_empty() {
             self.search_levels(bytes, form, by_key, &mut edits);
         }
@@ -140,7 +158,7 @@ impl Redactor {
 
     fn search_levels(&self, bytes: &[u8], form: Form, by_key: bool, edits: &mut Vec<Edit>) {
         let is_json = form != Form::Text;
-        let mut level = Level::outermost(bytes);
+        let (mut level, mut values) = (Level::outermost(bytes), Vec::new());
         for depth in 0..=MAX_LEVELS {
             let mut found =
                 |range, with: &'static str| edits.push(Edit { range: level.origin(range), with: with.into() });
@@ -151,7 +169,8 @@ impl Redactor {
                     single_quotes: !is_structure,
                     bare_keys: !is_structure && form != Form::Json,
                 };
-                self.keys.search(level.text(), syntax, |range| found(range, MASK));
+                self.keys
+                    .search(level.text(), syntax, |range, is_member| values.push((level.origin(range), is_member)));
             }
             if !is_structure {
                 self.search_patterns(level.text(), is_json, &mut found);
@@ -160,6 +179,17 @@ impl Redactor {
                 break;
             }
             level = level.unescaped();
+        }
+        // What reads as a key at another level may stand inside a secret. It is then no key, and has no value to mask.
+        values.sort_by_key(|(range, _)| range.start);
+        let mut member_end = 0;
+        for (range, is_member) in values {
+            if is_member {
+                member_end = member_end.max(range.end);
+            } else if range.start <= member_end && member_end > 0 {
+                continue;
+            }
+            edits.push(Edit { range, with: MASK.into() });
         }
     }
 
@@ -251,6 +281,52 @@ mod tests {
         );
         assert_masks("", Form::Schemas, &[r#"{"examples":[{"password":"example"}]}"#]);
         assert_masks("", Form::ErrorJson, &[r#"{"a":"password=","b":"invalid token: expired"}"#]);
+    }
+
+    #[test]
+    fn a_key_inside_a_secret_takes_no_more_text_with_it() {
+        for (form, secret) in [(Form::Json, "secret':'"), (Form::Json, "'token':'x"), (Form::ErrorJson, "password=")] {
+            let message = |secret: &str| {
+                let inner = serde_json::json!({"password": secret, "rest": "it's kept"}).to_string();
+                serde_json::json!({"text": serde_json::json!({"text": inner}).to_string()}).to_string()
+            };
+            assert_eq!(masked("", form, &message(secret)), message(MASK));
+        }
+    }
+
+    #[test]
+    fn the_quick_tests_agree_wherever_a_key_stands() {
+        let (mut keys, mut random) = (Keys::credentials(), fastrand::Rng::with_seed(1));
+        ["q", "pin2", "clé"].iter().for_each(|key| keys.add(key));
+        let pieces = [
+            "Token",
+            "api_ke-y",
+            "pin2",
+            "clé",
+            "Q",
+            "state",
+            "\"",
+            "\":",
+            "\\\":",
+            ":",
+            " ",
+            "\\n",
+            "'",
+            "\\u0041",
+            "0123456789",
+        ];
+        let mut found = 0;
+        for _ in 0..20_000 {
+            let text: String = (0..random.usize(..24)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let (text, is_key) = (format!("{{   {text}"), keys.may_match_json(format!("{{   {text}").as_bytes()));
+            assert_eq!(is_key, keys.may_match_json_portably(text.as_bytes()), "{text}");
+            let mut has_value = false;
+            let syntax = keys::Syntax { is_inner: false, single_quotes: true, bare_keys: false };
+            keys.search(text.as_bytes(), syntax, |_, _| has_value = true);
+            assert!(is_key || !has_value, "{text}");
+            found += usize::from(has_value);
+        }
+        assert!(found > 100);
     }
 
     #[test]

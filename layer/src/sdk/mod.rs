@@ -5,28 +5,28 @@ mod traced;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracing::instrument::{Instrument, Instrumented};
-
 pub use serve::{ServeTraced, Served, serve};
 pub use traced::{Traced, traced};
 
 use crate::call::{Call, Scoped};
+use crate::wire::Request;
 
 /// Runs a handler inside its call: both what it does when it is called, and the future that it returns.
 ///
 /// There is no `async` block here. Each would hold another copy of rmcp's large futures, to be moved on every call.
-fn handle<F: Future>(call: Call, handler: impl FnOnce() -> F) -> Scoped<Instrumented<F>> {
-    let request = call.0.as_deref();
-    // Such a span shows in the application's logs, so it exists only where `Span::current().context()` needs it. A
-    // successful ping is not exported, and would leave it an orphan.
-    let needs_span = request.is_some_and(|request| request.method() != "ping" && is_beside_opentelemetry(request));
-    call.start_handler(|| {
-        let span = if needs_span { tracing::info_span!(target: "mcp_trace", "handler") } else { tracing::Span::none() };
-        span.in_scope(handler).instrument(span)
-    })
+#[inline(always)]
+fn handle<F: Future>(call: Call, handler: impl FnOnce() -> F) -> Scoped<F> {
+    call.start_handler(handler_span, handler)
 }
 
-fn is_beside_opentelemetry(request: &crate::wire::Request) -> bool {
+/// Such a span shows in the application's logs, so it exists only where `Span::current().context()` needs it. A
+/// successful ping is not exported, and would leave it an orphan.
+fn handler_span(request: &Request) -> Option<tracing::Span> {
+    (request.method() != "ping" && is_beside_opentelemetry(request))
+        .then(|| tracing::info_span!(target: "mcp_trace", "handler"))
+}
+
+fn is_beside_opentelemetry(request: &Request) -> bool {
     let has_context = |(id, dispatch): (&tracing::Id, &tracing::Dispatch)| {
         tracing_opentelemetry::get_otel_context(id, dispatch).is_some()
     };

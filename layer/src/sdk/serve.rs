@@ -43,6 +43,15 @@ where
 }
 
 /// [`serve`] as a method, for the middle of a chain: `.serve(stdio())` becomes `.serve_traced(stdio())`.
+///
+/// ```no_run
+/// use mcp_trace::prelude::*;
+/// # struct Server;
+/// # impl rmcp::ServerHandler for Server {}
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// Server.serve_traced(rmcp::transport::stdio()).await?.waiting().await?;
+/// # Ok(()) }
+/// ```
 pub trait ServeTraced: Service<RoleServer> + Sized {
     /// See [`serve`].
     fn serve_traced<R, W>(

@@ -11,7 +11,8 @@ use super::handle;
 use crate::call::Call;
 
 /// Runs each of a server's handlers inside the call that `http_layer` recorded, so that its logs and state go beneath
-/// that call. Use it in the factory that you give to rmcp's `StreamableHttpService`.
+/// that call. Use it in the factory that you give to rmcp's `StreamableHttpService`, as the example of
+/// `http_layer` does.
 pub fn traced<H: ServerHandler>(handler: H) -> Traced<H> {
     Traced {
         handler,
@@ -40,7 +41,7 @@ impl<H> std::ops::Deref for Traced<H> {
 fn call_of(context: &RequestContext<RoleServer>) -> Call {
     #[cfg(feature = "http")]
     if let Some(parts) = context.extensions.get::<http::request::Parts>() {
-        return Call(crate::http::request_in(&parts.extensions, &context.id.clone().into_json_value()));
+        return Call(crate::http::request_in(&parts.extensions, || context.id.clone().into_json_value().to_string()));
     }
     let _ = context;
     Call(None)

@@ -1,6 +1,7 @@
 //! A channel is where ids pair up: a stdio connection, or the exchanges of one HTTP client.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
@@ -15,6 +16,7 @@ use mcp_trace_exporter::{names, units};
 
 use super::RequestInfo;
 use super::envelope::Envelope;
+use super::headers::{Header, Headers};
 use super::pending::Pending;
 use super::request::{Access, MAX_NAME_BYTES, Outcome, Request};
 use crate::recorder::Sink;
@@ -43,20 +45,17 @@ pub(crate) struct Exchange<'a> {
     pub(crate) answers_itself: bool,
     /// The call that a message from the server is known to come from.
     pub(crate) origin: Option<&'a Arc<Request>>,
-    /// The `network.*` and `client.*` attributes, where they are not those of a pipe.
-    pub(crate) network: Option<&'a Object>,
+    /// The beginning of the attributes, with the `network.*` ones, where they are not those of a pipe.
+    pub(crate) network: Option<&'static str>,
+    pub(crate) client_address: Option<IpAddr>,
     /// The span that was current when the message came in.
     pub(crate) ambient: Option<Key>,
-    #[cfg(feature = "http")]
-    pub(crate) headers: Option<&'a http::HeaderMap>,
+    pub(crate) headers: Option<&'a Headers>,
 }
 
 impl Exchange<'_> {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        #[cfg(feature = "http")]
-        return self.headers?.get(name)?.to_str().ok();
-        #[cfg(not(feature = "http"))]
-        None.filter(|_| name.is_empty())
+    pub(super) fn header(&self, header: Header) -> Option<&str> {
+        self.headers?.text(header)
     }
 }
 
@@ -88,7 +87,7 @@ pub(crate) struct Channel {
 /// A message on its way into the journal.
 pub(super) struct Message<'a> {
     pub(super) frame: Frame<'a>,
-    pub(super) envelope: Envelope<'a>,
+    pub(super) envelope: &'a Envelope<'a>,
     pub(super) direction: Direction,
     pub(super) exchange: &'a Exchange<'a>,
     /// Its position in a batch.
@@ -141,14 +140,14 @@ impl Channel {
         exchange: &Exchange<'_>,
         opened: &mut dyn FnMut(Arc<Request>),
     ) {
-        self.record_scanned(direction, frame, Envelope::scan(frame), exchange, opened);
+        self.record_scanned(direction, frame, &Envelope::scan(frame), exchange, opened);
     }
 
     pub(crate) fn record_scanned(
         &self,
         direction: Direction,
         frame: Frame<'_>,
-        envelope: Envelope<'_>,
+        envelope: &Envelope<'_>,
         exchange: &Exchange<'_>,
         opened: &mut dyn FnMut(Arc<Request>),
     ) {
@@ -159,7 +158,7 @@ impl Channel {
         }
         for (at, frame) in items.into_iter().map(Frame::of).enumerate() {
             self.dispatch(
-                &Message { frame, envelope: Envelope::scan(frame), direction, exchange, batch: Some(at) },
+                &Message { frame, envelope: &Envelope::scan(frame), direction, exchange, batch: Some(at) },
                 opened,
             );
         }
@@ -191,7 +190,7 @@ impl Channel {
             .as_ref()
             .and_then(|rule| rule(&RequestInfo { meta: envelope.meta, exchange }));
         let by_baggage = || {
-            let baggage = envelope.baggage.and_then(json::text).or(exchange.header("baggage").map(Into::into))?;
+            let baggage = envelope.baggage.and_then(json::text).or(exchange.header(Header::Baggage).map(Into::into))?;
             let pairs: Vec<_> = parse_pairs(&baggage).flatten().collect();
             let (_, value) = ["session.id", "gen_ai.conversation.id"]
                 .iter()
@@ -218,14 +217,14 @@ impl Channel {
 
     /// The attributes that every message has, and the sender's name where that is news.
     pub(super) fn attributes(&self, message: &Message<'_>, shown: &Envelope<'_>, session: &Arc<Session>) -> Object {
-        let mut attributes = message.exchange.network.cloned().unwrap_or_default();
-        if attributes.is_empty() {
-            attributes.text("network.transport", "pipe");
-        }
+        let mut attributes =
+            Object::beginning_with(message.exchange.network.unwrap_or(r#"{"network.transport":"pipe""#));
+        attributes
+            .maybe("client.address", message.exchange.client_address.map(|address| address.to_string()).as_deref());
         let stated = shown
             .protocol_version
             .and_then(json::text)
-            .or(message.exchange.header("mcp-protocol-version").map(Into::into));
+            .or_else(|| message.exchange.header(Header::ProtocolVersion).map(Into::into));
         match stated {
             // What `initialize` asks for need not be what it gets, so its response supplies the attribute.
             _ if shown.method == Some(b"\"initialize\"") => &mut attributes,
@@ -234,13 +233,14 @@ impl Channel {
         };
         // The header's value would let a reader take the session over, so its keyed hash stands in.
         attributes
-            .maybe("mcp.session.id", message.exchange.header("mcp-session-id").map(|_| self.peer().session.0.as_str()));
+            .maybe("mcp.session.id", message.exchange.header(Header::Session).map(|_| self.peer().session.0.as_str()));
         attributes.maybe(names::FRAMING, message.frame.crlf.then_some("crlf"));
         message.batch.map(|at| attributes.json(names::BATCH, at));
         self.add_sender(&mut attributes, message.direction, shown, session);
         attributes
     }
 
+    #[inline]
     pub(super) fn add_sender(
         &self,
         attributes: &mut Object,
@@ -277,7 +277,7 @@ impl Channel {
         if let Some(origin) =
             state.pending.get(Direction::Inbound, origin_id).cloned().filter(|_| state.origins.len() < MAX_GUESTS)
         {
-            state.origins.insert(super::pending::fingerprint(Direction::Outbound, id), origin);
+            state.origins.insert(super::pending::id_fingerprint(Direction::Outbound, id), origin);
         }
     }
 

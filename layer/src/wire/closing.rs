@@ -7,7 +7,7 @@ use mcp_trace_exporter::{Capture, Entry, Field, Op, json, names, units};
 
 use super::channel::{Channel, Message};
 use super::content::Content;
-use super::pending::{Earlier, fingerprint};
+use super::pending::{Earlier, fingerprint, id_fingerprint};
 use super::request::{Heading, Outcome, Request};
 use crate::redact::Form;
 use crate::session::{Place, Scope};
@@ -28,7 +28,7 @@ impl Channel {
             (None, None) => state.pending.take(asked, b"null", None),
         };
         let Some(request) = request else {
-            let cancelled = envelope.id.and_then(|id| state.pending.earlier.get(fingerprint(asked, id))).cloned();
+            let cancelled = envelope.id.and_then(|id| state.pending.earlier.get(id_fingerprint(asked, id))).cloned();
             drop(state);
             return self.stray(message, Kind::Response, cancelled.map(|earlier| earlier.scope));
         };
@@ -42,7 +42,7 @@ impl Channel {
         };
         let content = Content::new(&self.sink.redactor, message.frame, envelope, form);
         let masked = content.masked_envelope();
-        let shown = masked.as_ref().unwrap_or(envelope);
+        let shown = masked.as_deref().unwrap_or(envelope);
         let mut outcome = Outcome::of_response(shown);
         if outcome.error_type.is_none() {
             request.read_result(shown, &mut outcome);
@@ -74,7 +74,7 @@ impl Channel {
                 [Some(fingerprint("task", task)), request.progress_token]
             }
             (_, Some(state)) if result.needs_input => [Some(fingerprint("round", state)), None],
-            _ if result.needs_input => [Some(fingerprint(("round", &request.heading.name), b"null")), None],
+            _ if result.needs_input => [Some(fingerprint(("round", request.heading.name()), b"null")), None],
             _ => return,
         };
         for handle in handles.into_iter().flatten() {
@@ -99,7 +99,7 @@ impl Channel {
         }
         let content = Content::new(&self.sink.redactor, *frame, envelope, Form::ErrorJson);
         let masked = content.masked_envelope();
-        let shown = masked.as_ref().unwrap_or(envelope);
+        let shown = masked.as_deref().unwrap_or(envelope);
         let (part, outcome) = match kind {
             Kind::Response => (Part::Response, Outcome::of_response(shown)),
             _ if frame.bytes.trim_ascii().is_empty() => (Part::Request, Outcome::default()),
@@ -109,8 +109,7 @@ impl Channel {
             _ => (Part::Request, Outcome::failure("invalid_message", Some("not JSON".into()))),
         };
         let mut entry = Entry::new(Op::Whole, Key::below(scope.parent), units::now());
-        Heading { name: String::new(), method_length: 0, ..Heading::new(shown, *direction, scope.parent) }
-            .add_to(&mut entry, kind);
+        Heading::unnamed(shown, *direction, scope.parent).add_to(&mut entry, kind);
         entry.text(Field::Attributes, &self.attributes(message, shown, &scope.session).finish());
         outcome.add_to(&mut entry, scope.allowance.keeps_content());
         let kept =

@@ -31,8 +31,8 @@ impl<'a> Content<'a> {
     }
 
     /// The envelope of the masked message, if that differs. Names and error text are taken from this one.
-    pub(super) fn masked_envelope(&self) -> Option<Envelope<'_>> {
-        matches!(self.bytes, Cow::Owned(_)).then(|| Envelope::scan(Frame { bytes: &self.bytes, ..self.frame }))
+    pub(super) fn masked_envelope(&self) -> Option<Box<Envelope<'_>>> {
+        matches!(self.bytes, Cow::Owned(_)).then(|| Envelope::scan(Frame { bytes: &self.bytes, ..self.frame }).into())
     }
 
     /// Adds the message to an entry: up to `max_bytes` of it, or with `None` only its size.
@@ -47,11 +47,11 @@ impl<'a> Content<'a> {
             return;
         };
         let is_cut = self.frame.is_cut() || self.bytes.len() > max_bytes;
-        for (change, _) in [(Change::Cut, is_cut), (Change::Masked, matches!(self.bytes, Cow::Owned(_)))]
-            .into_iter()
-            .filter(|(_, made)| *made)
-        {
-            entry.flags(Flags::of(part, change));
+        if is_cut {
+            entry.flags(Flags::of(part, Change::Cut));
+        }
+        if matches!(self.bytes, Cow::Owned(_)) {
+            entry.flags(Flags::of(part, Change::Masked));
         }
         entry.content(
             if self.is_storable && !is_cut { json } else { raw },

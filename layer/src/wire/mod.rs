@@ -4,12 +4,15 @@ mod channel;
 mod closing;
 mod content;
 mod envelope;
+mod headers;
 mod opening;
 mod pending;
 mod request;
 
 pub(crate) use channel::{Channel, Exchange, Peer};
 pub(crate) use envelope::Envelope;
+#[cfg(feature = "http")]
+pub(crate) use headers::{Header, Headers};
 #[cfg(feature = "http")]
 pub(crate) use pending::Recent;
 #[cfg(feature = "http")]
@@ -32,7 +35,7 @@ impl RequestInfo<'_> {
 
     /// A header of the HTTP request. Other transports have none.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.exchange.header(name)
+        self.exchange.headers?.named(name)
     }
 }
 

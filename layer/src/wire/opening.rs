@@ -11,7 +11,8 @@ use mcp_trace_exporter::{Capture, Entry, Field, Op, Pressure, json, names, units
 
 use super::channel::{Channel, Message};
 use super::content::Content;
-use super::pending::{Earlier, fingerprint};
+use super::headers::Header;
+use super::pending::{Earlier, fingerprint, id_fingerprint};
 use super::request::{Heading, MAX_NAME_BYTES, Outcome, Request};
 use crate::logs::LogRoom;
 use crate::proxied;
@@ -25,12 +26,16 @@ impl Channel {
     /// The call that a message happens inside, and the earlier call that it continues.
     fn relatives(&self, message: &Message<'_>, heading: &Heading) -> (Option<Scope>, Option<Earlier>) {
         let Message { envelope, direction, .. } = message;
-        let mut state = lock(&self.state);
         let is_request = envelope.id.is_some();
+        let continues = envelope.task_id.or(envelope.request_state).is_some() || envelope.has_input_responses;
+        if is_request && *direction == Direction::Inbound && !continues {
+            return (None, None);
+        }
+        let mut state = lock(&self.state);
         let announced = envelope
             .id
             .filter(|_| *direction == Direction::Outbound)
-            .and_then(|id| state.origins.remove(&fingerprint(direction, id)));
+            .and_then(|id| state.origins.remove(&id_fingerprint(*direction, id)));
         let pending = &state.pending;
         let by_token = || {
             let token =
@@ -52,7 +57,7 @@ impl Channel {
         let earlier = match (envelope.task_id, envelope.request_state) {
             (Some(task), _) => pending.earlier.get(fingerprint("task", task)),
             (_, Some(request_state)) => pending.earlier.get(fingerprint("round", request_state)),
-            _ if envelope.has_input_responses => pending.earlier.get(fingerprint(("round", &heading.name), b"null")),
+            _ if envelope.has_input_responses => pending.earlier.get(fingerprint(("round", heading.name()), b"null")),
             _ => None,
         };
         (by_token().or_else(by_id).or(known_origin).cloned(), earlier.cloned())
@@ -63,13 +68,13 @@ impl Channel {
         let Message { envelope, direction, exchange, .. } = message;
         let content = Content::new(&self.sink.redactor, message.frame, envelope, Form::Json);
         let masked = content.masked_envelope();
-        let shown = masked.as_ref().unwrap_or(envelope);
+        let shown = masked.as_deref().unwrap_or(envelope);
         let mut heading = Heading::new(shown, *direction, None);
         let (enclosing, earlier) = self.relatives(message, &heading);
 
         let from_meta = envelope.traceparent.and_then(json::text).and_then(|text| Key::from_traceparent(&text));
         let remote = from_meta.or_else(|| {
-            Key::from_traceparent(exchange.header("traceparent").filter(|_| *direction == Direction::Inbound)?)
+            Key::from_traceparent(exchange.header(Header::Traceparent).filter(|_| *direction == Direction::Inbound)?)
         });
         let own_parent = enclosing.as_ref().and_then(|scope| scope.parent);
         heading.parent = if *direction == Direction::Inbound { remote.or(own_parent) } else { own_parent.or(remote) };
@@ -94,7 +99,7 @@ impl Channel {
             Scope { parent: None, ..scope.clone() }.client_events(events);
         }
 
-        let trace_state = shown.tracestate.and_then(json::text).or(exchange.header("tracestate").map(Into::into));
+        let trace_state = shown.tracestate.and_then(json::text).or(exchange.header(Header::Tracestate).map(Into::into));
         let trace_state =
             trace_state.filter(|_| remote.is_some()).map(|state| units::prefix(&state, MAX_NAME_BYTES).to_owned());
         let uri = shown.uri.and_then(json::text);
@@ -132,8 +137,9 @@ impl Channel {
             trace_state,
             access: self.peer().access,
             has_panicked: AtomicBool::new(false),
+            is_over: AtomicBool::new(false),
             handled_at: AtomicU64::new(u64::MAX),
-            fingerprint: fingerprint(direction, id),
+            fingerprint: id_fingerprint(*direction, id),
             progress_token: envelope.progress_token.map(|token| fingerprint(("progress", direction), token)),
             exchange: exchange.number,
             first: earlier.map_or(key, |earlier| earlier.first),
@@ -172,6 +178,7 @@ fn links(first_call: Option<Key>, ambient: Option<Key>) -> Option<String> {
     let link = |(key, role): (Option<Key>, &str)| {
         key.map(|key| serde_json::json!({"trace_id": key.trace, "span_id": key.span, "attributes": {"mcp_trace.link": role}}))
     };
+    first_call.or(ambient)?;
     let links: Vec<_> = [(first_call, "first_call"), (ambient, "ambient")].into_iter().filter_map(link).collect();
-    (!links.is_empty()).then(|| serde_json::Value::from(links).to_string())
+    Some(serde_json::Value::from(links).to_string())
 }

@@ -28,6 +28,18 @@ pub(super) fn fingerprint(namespace: impl Hash, json: &[u8]) -> u64 {
     hasher.finish()
 }
 
+/// The [`fingerprint`] of a request's id. Nearly all ids are small numbers, which can stand for themselves.
+pub(super) fn id_fingerprint(direction: Direction, json: &[u8]) -> u64 {
+    let digit = |number: u64, byte: &u8| byte.is_ascii_digit().then(|| number * 10 + u64::from(byte - b'0'));
+    let is_small = |number: &f64| number.fract() == 0.0 && (0.0..1e15).contains(number);
+    let plain = (json.len() <= 15).then(|| json.iter().try_fold(0, digit)).flatten();
+    let otherwise = || {
+        let number = json.first().filter(|byte| byte.is_ascii_digit()).and_then(|_| serde_json::from_slice(json).ok());
+        number.filter(is_small).map(|number| number as u64)
+    };
+    plain.or_else(otherwise).map_or_else(|| fingerprint(direction, json), |number| number << 1 | direction as u64)
+}
+
 /// A map that holds on to at least its latest 1,024 entries, and at most twice as many.
 pub(crate) struct Recent<V> {
     new: HashMap<u64, V>,
@@ -74,14 +86,16 @@ impl Pending {
     pub(super) fn insert(&mut self, request: Arc<Request>) {
         self.arrivals += 1;
         request.scope.session.sink.pending_calls.fetch_add(1, Relaxed);
-        self.by_progress_token.extend(request.progress_token.map(|token| (token, request.clone())));
+        if let Some(token) = request.progress_token {
+            self.by_progress_token.insert(token, request.clone());
+        }
         self.requests.insert((request.fingerprint, self.arrivals), request);
     }
 
     /// Among requests with one id, an answer belongs to the one on its own HTTP exchange, else to the one whose handler
     /// returned first, else to the oldest.
     fn place_of(&self, direction: Direction, id: &[u8], exchange: Option<u64>) -> Option<(u64, u64)> {
-        let wanted = fingerprint(direction, id);
+        let wanted = id_fingerprint(direction, id);
         let candidates = self.requests.range((wanted, 0)..=(wanted, u64::MAX));
         let candidates = candidates.filter(|(_, request)| exchange.is_none_or(|exchange| request.exchange == exchange));
         candidates.take(64).min_by_key(|(_, request)| request.handled_at.load(Relaxed)).map(|(place, _)| *place)

@@ -1,6 +1,6 @@
 //! One request from its arrival to its end.
 
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use mcp_trace_exporter::ids::Key;
@@ -32,32 +32,43 @@ pub(crate) enum Access {
 
 /// What a row's first entry says about a message.
 pub(super) struct Heading {
-    /// The span's name: the method, then the tool or the prompt.
-    pub(super) name: String,
-    pub(super) method_length: usize,
-    pub(super) id: Option<String>,
+    /// The span's name, which is the method and then the tool or the prompt, and behind it the id.
+    text: String,
+    method_length: usize,
+    name_length: usize,
     pub(super) direction: Direction,
     pub(super) parent: Option<Key>,
 }
 
 impl Heading {
     pub(super) fn new(envelope: &Envelope<'_>, direction: Direction, parent: Option<Key>) -> Self {
-        let method = envelope.method.and_then(json::text).unwrap_or_default();
-        let method = units::prefix(&method, MAX_NAME_BYTES);
-        let subject =
-            envelope.name.filter(|_| method == names::TOOLS_CALL || method == "prompts/get").and_then(json::text);
-        let name = subject
-            .map_or_else(|| method.into(), |subject| [method, units::prefix(&subject, MAX_NAME_BYTES)].join(" "));
-        let id = envelope.id.map(|id| String::from_utf8_lossy(&id[..id.len().min(MAX_NAME_BYTES)]).into_owned());
-        Self { name, method_length: method.len(), id, direction, parent }
+        let mut text = String::with_capacity(64);
+        text.push_str(units::prefix(&envelope.method.and_then(json::text).unwrap_or_default(), MAX_NAME_BYTES));
+        let (method_length, has_subject) = (text.len(), text == names::TOOLS_CALL || text == "prompts/get");
+        if let Some(subject) = envelope.name.filter(|_| has_subject).and_then(json::text) {
+            text.push(' ');
+            text.push_str(units::prefix(&subject, MAX_NAME_BYTES));
+        }
+        let (name_length, id) = (text.len(), envelope.id.unwrap_or_default());
+        text.push_str(&String::from_utf8_lossy(&id[..id.len().min(MAX_NAME_BYTES)]));
+        Self { text, method_length, name_length, direction, parent }
+    }
+
+    /// For a message whose method, if it has one, means nothing.
+    pub(super) fn unnamed(envelope: &Envelope<'_>, direction: Direction, parent: Option<Key>) -> Self {
+        Self::new(&Envelope { id: envelope.id, ..Envelope::default() }, direction, parent)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.text[..self.name_length]
     }
 
     pub(super) fn method(&self) -> &str {
-        &self.name[..self.method_length]
+        &self.text[..self.method_length]
     }
 
     pub(super) fn subject(&self) -> Option<&str> {
-        self.name.get(self.method_length + 1..)
+        self.text.get(self.method_length + 1..self.name_length)
     }
 
     pub(super) fn tool(&self) -> Option<&str> {
@@ -66,9 +77,10 @@ impl Heading {
 
     pub(super) fn add_to(&self, entry: &mut Entry<'_>, kind: Kind) {
         entry.kind(kind).direction(self.direction).parent(self.parent.map(|parent| parent.span));
-        entry.text(Field::Name, if self.name.is_empty() { kind.as_str() } else { &self.name });
+        entry.text(Field::Name, if self.name_length == 0 { kind.as_str() } else { self.name() });
         entry.maybe(Field::Method, Some(self.method()).filter(|method| !method.is_empty()));
-        entry.maybe(Field::Tool, self.tool()).maybe(Field::RequestId, self.id.as_deref());
+        let id = Some(&self.text[self.name_length..]).filter(|id| !id.is_empty());
+        entry.maybe(Field::Tool, self.tool()).maybe(Field::RequestId, id);
     }
 }
 
@@ -137,6 +149,7 @@ pub(crate) struct Request {
     pub(crate) has_panicked: AtomicBool,
     /// Orders the requests whose handlers have returned. `u64::MAX` until then.
     pub(crate) handled_at: AtomicU64,
+    pub(super) is_over: AtomicBool,
     pub(super) heading: Heading,
     pub(super) fingerprint: u64,
     pub(super) progress_token: Option<u64>,
@@ -159,7 +172,12 @@ impl Request {
 
     #[cfg(all(feature = "http", feature = "rmcp"))]
     pub(crate) fn has_id(&self, id: &[u8]) -> bool {
-        self.fingerprint == super::pending::fingerprint(Direction::Inbound, id)
+        self.fingerprint == super::pending::id_fingerprint(Direction::Inbound, id)
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn is_over(&self) -> bool {
+        self.is_over.load(Relaxed)
     }
 
     /// Takes the result as state, and finds a failure that it reports only in its text.
@@ -168,7 +186,7 @@ impl Request {
         if let Some(tool) = self.heading.tool().filter(|_| !rules.is_empty())
             && let Some(text) = result.texts().find(|text| rules.iter().any(|is_error| is_error(tool, text)))
         {
-            *outcome = Outcome::failure("error_in_text", Some(text.into()));
+            *outcome = Outcome::failure(names::ERROR_IN_TEXT, Some(text.into()));
         } else if let Some(name) = &self.watched {
             let structured = result.structured.and_then(|json| serde_json::from_slice(json).ok());
             let in_text = || result.texts().find_map(|text| serde_json::from_str(&text).ok());
@@ -181,6 +199,7 @@ impl Request {
 
     pub(super) fn finish(&self, outcome: Outcome, response: Option<&Content<'_>>) {
         self.logs.close();
+        self.is_over.store(true, Relaxed);
         let (Scope { session, allowance, .. }, status) = (&self.scope, outcome.status);
         if allowance.capture != Capture::Off && !session.is_behind_proxy() {
             let elapsed = self.started.elapsed();
