@@ -47,7 +47,7 @@ impl ServerHandler for Echo {
     }
 }
 
-/// Makes the calls, at most at the given rate, and times each.
+/// Makes the calls, at most at the given rate, and times each. With a `turn`, it waits for a line before that many.
 async fn drive(settings: &Value, mut call: impl AsyncFnMut(&[u8])) -> (Vec<f64>, u64, Duration) {
     let (size, mut payloads) = (settings["size"].as_u64().unwrap() as usize, Payloads::new());
     let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
@@ -60,18 +60,65 @@ async fn drive(settings: &Value, mut call: impl AsyncFnMut(&[u8])) -> (Vec<f64>,
     // More than a compressor's window, so that no request is stored as a copy of an earlier one.
     let requests: Vec<_> = (1..=((8 << 20) / size).clamp(8, 8000)).map(request).collect();
     let limit = Duration::from_secs_f64(settings["seconds"].as_f64().unwrap_or(1e6));
-    let (mut times, mut calls, began, cpu) = (Vec::new(), 0, Instant::now(), cpu_time());
+    let (turn, mut sample) = (settings["turn"].as_u64(), Sample::default());
+    let (mut times_of_turn, mut calls, began, cpu) = (Vec::new(), 0, Instant::now(), cpu_time());
     while calls < settings["calls"].as_u64().unwrap_or(u64::MAX) && began.elapsed() < limit {
+        if turn.is_some_and(|turn| calls % turn == 0) {
+            std::io::stdin().lines().next();
+        }
         let due = settings["bytes_per_second"]
             .as_f64()
             .map(|rate| Duration::from_secs_f64(calls as f64 * size as f64 / rate));
         std::thread::sleep(due.unwrap_or_default().saturating_sub(began.elapsed()));
         let start = Instant::now();
         call(requests[calls as usize % requests.len()].as_bytes()).await;
-        times.extend((times.len() < 100_000).then(|| micros(start.elapsed())));
+        let time = micros(start.elapsed());
+        sample.add(calls, time);
+        times_of_turn.extend(turn.map(|_| time));
         calls += 1;
+        if turn.is_some_and(|turn| calls % turn == 0) {
+            println!("{}", json!({"turn_us": quantile(&mut std::mem::take(&mut times_of_turn), 0.5)}));
+        }
     }
-    (times, calls, cpu)
+    (sample.times, calls, cpu)
+}
+
+/// The times of calls that are spread evenly over a run, in bounded memory.
+#[derive(Default)]
+struct Sample {
+    times: Vec<f64>,
+    halvings: u32,
+}
+
+impl Sample {
+    fn add(&mut self, call: u64, time: f64) {
+        self.times.extend(call.is_multiple_of(1 << self.halvings).then_some(time));
+        if self.times.len() == 1 << 16 {
+            (self.times, self.halvings) = (self.times.iter().copied().step_by(2).collect(), self.halvings + 1);
+        }
+    }
+}
+
+/// No server at all, only its messages. Nothing else brings them faster than they can be compressed.
+async fn without_server(settings: &Value) -> (Vec<f64>, u64, Duration) {
+    let (connection, mut response) = (mcp_trace::Connection::new(), Vec::new());
+    let driven = drive(settings, async |request: &[u8]| {
+        connection.inbound(request);
+        let method = br#""method":"tools/call","params""#;
+        let at = request.windows(method.len()).position(|part| part == method).unwrap();
+        response.clear();
+        [&request[..at], b"\"result\"", &request[at + method.len()..]].iter().for_each(|part| response.extend(*part));
+        connection.outbound(&response);
+    })
+    .await;
+    close(async || drop(connection)).await;
+    driven
+}
+
+async fn close(work: impl AsyncFnOnce()) {
+    let closing = Instant::now();
+    work().await;
+    println!("{}", json!({"exit_us": micros(closing.elapsed())}));
 }
 
 async fn over_stdio(settings: &Value, server: Echo, is_ours: bool, began: Instant) -> (Vec<f64>, u64, Duration) {
@@ -101,10 +148,11 @@ async fn over_stdio(settings: &Value, server: Echo, is_ours: bool, began: Instan
         std::thread::sleep(Duration::from_secs(seconds));
         println!("{}", json!({"idle_cpu_us": micros(cpu_time() - before)}));
     }
-    let closing = Instant::now();
-    drop(client);
-    serving.await.unwrap();
-    println!("{}", json!({"exit_us": micros(closing.elapsed())}));
+    close(async || {
+        drop(client);
+        serving.await.unwrap();
+    })
+    .await;
     driven
 }
 
@@ -159,10 +207,10 @@ pub fn run(settings: &Value) {
     let (server, is_ours) = (Echo { has_span: provider.is_some() }, variant == "ours");
     let (mut times, calls, cpu_before) =
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            if settings["transport"] == "http" {
-                over_http(settings, server, is_ours).await
-            } else {
-                over_stdio(settings, server, is_ours, began).await
+            match settings["transport"].as_str() {
+                Some("http") => over_http(settings, server, is_ours).await,
+                Some("none") => without_server(settings).await,
+                _ => over_stdio(settings, server, is_ours, began).await,
             }
         });
     mcp_trace::flush();
