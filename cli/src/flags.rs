@@ -56,7 +56,7 @@ impl Times {
 #[derive(clap::Args)]
 pub(crate) struct Tools {
     /// Only these tools or methods
-    #[arg(long, value_name = "NAME", value_delimiter = ',', alias = "tool")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
     /// Not these tools or methods
     #[arg(long, value_name = "NAME", value_delimiter = ',')]

@@ -15,7 +15,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use mcp_trace_exporter::error::Result;
 use mcp_trace_exporter::store::Store;
 
-use commands::{calls, compare, mock, sessions, sql, transfer, upkeep};
+use commands::{calls, diff, mock, replay, sessions, sql, transfer, upkeep};
 
 /// A flight recorder for MCP servers: see exactly what happened, and run it again.
 #[derive(Parser)]
@@ -49,9 +49,9 @@ enum Command {
     /// Print DuckDB views over the store, or run a query on them
     Sql(sql::Sql),
     /// Compare two sessions step by step
-    Diff(compare::Diff),
+    Diff(diff::Diff),
     /// Send a session's or a routine's requests to a server, and compare the replies
-    Replay(compare::Replay),
+    Replay(replay::Replay),
     /// Serve a session's recorded replies as an MCP server
     Mock(mock::Mock),
     /// Write a session to a file, or send it over OTLP

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 /// A failure, described by its cause and, where there is one, its fix.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Error(String);
 
 /// A result whose error is an [`Error`].

@@ -79,7 +79,7 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 /// Turns "not found" into `None`.
-pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

@@ -31,9 +31,9 @@ pub const LOG_OMITTED: &str = "mcp_trace.omitted";
 pub const SERVICE_NAME: &str = "service.name";
 pub const PROTOCOL_VERSION: &str = "mcp.protocol.version";
 pub const RESOURCE_URI: &str = "mcp.resource.uri";
-pub const SPAN_KIND: &str = "otel.kind";
-pub const SCOPE_NAME: &str = "otel.scope.name";
-pub const SCOPE_VERSION: &str = "otel.scope.version";
+pub(crate) const SPAN_KIND: &str = "otel.kind";
+pub(crate) const SCOPE_NAME: &str = "otel.scope.name";
+pub(crate) const SCOPE_VERSION: &str = "otel.scope.version";
 pub const TRACE_STATE: &str = "otel.trace_state";
 
 pub const TOOLS_CALL: &str = "tools/call";
@@ -41,3 +41,6 @@ pub const SUBSCRIPTIONS_LISTEN: &str = "subscriptions/listen";
 
 /// What stands in the place of a secret.
 pub const MASK: &str = "[masked]";
+
+/// The `error_type` of a result that a rule of the recorder's found to be a failure.
+pub const ERROR_IN_TEXT: &str = "error_in_text";

@@ -251,6 +251,11 @@ impl Record {
             && !self.flags.has(Part::Request, Change::Repaired)
     }
 
+    /// Whether this counts as an error, wherever errors are counted.
+    pub fn has_failed(&self) -> bool {
+        self.status == Status::Error || self.is_unanswered()
+    }
+
     /// The JSON text of an attribute.
     pub fn attribute(&self, name: &str) -> Option<&[u8]> {
         json::get(self.attributes.as_deref()?.as_bytes(), &[name])

@@ -18,7 +18,7 @@ pub fn now() -> Micros {
 }
 
 /// Times before the epoch count as the epoch.
-pub fn micros(time: SystemTime) -> Micros {
+pub(crate) fn micros(time: SystemTime) -> Micros {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as Micros)
 }
 

@@ -26,6 +26,8 @@ mod turn;
 #[doc(hidden)]
 pub mod backend;
 #[doc(hidden)]
+pub mod calls;
+#[doc(hidden)]
 pub mod compare;
 #[doc(hidden)]
 pub mod document;

@@ -90,19 +90,23 @@ impl Mock {
         let (Some(method), Some(id)) = (request["method"].as_str(), request.get("id")) else { return Vec::new() };
         let params = essence(method, &request["params"]);
         // Masked and ignored values match anything, which takes a comparison with each question.
-        let alike = || {
-            self.questions
-                .iter()
-                .position(|question| question.method == method && self.distance(question, &params) == 0)
+        let is_alike = |place: &usize| {
+            self.questions[*place].method == method && self.distance(&self.questions[*place], &params) == 0
         };
-        let Some(place) = self.by_text.get(&format!("{method} {params}")).copied().or_else(alike) else {
+        let places: Vec<_> = match self.by_text.get(&format!("{method} {params}")) {
+            Some(place) if self.ignore.0.is_empty() => vec![*place],
+            _ => (0..self.questions.len()).filter(is_alike).collect(),
+        };
+        let Some(&first) = places.first() else {
             return vec![
                 envelope(id, self.improvise(method, request).unwrap_or_else(|| self.refuse(method, params)))
                     .to_string(),
             ];
         };
         // Once the recorded replies are used up, the last one is given again.
-        let (rows, asked) = (&self.questions[place].rows, progress.0.entry(place).or_default());
+        let mut rows: Vec<_> = places.iter().flat_map(|&place| &self.questions[place].rows).copied().collect();
+        rows.sort_by_key(|&at| self.session.numbers[at].0);
+        let asked = progress.0.entry(first).or_default();
         let at = rows[(*asked).min(rows.len() - 1)];
         *asked += 1;
 

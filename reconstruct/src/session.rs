@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use mcp_trace_exporter::error::Result;
 use mcp_trace_exporter::ids::Key;
 use mcp_trace_exporter::record::{Change, Kind, Part, Record, Status};
 use mcp_trace_exporter::store::{SessionStatus, Summary};
@@ -20,6 +19,14 @@ pub(crate) struct Step {
 }
 
 /// One client's conversation with one server. `Display` gives the timeline that `mcp-trace reconstruct` prints.
+///
+/// ```no_run
+/// for session in mcp_trace_reconstruct::Store::from_env()?.sessions("last")? {
+///     let state = session.state_at(session.step_named("phase 2")?);
+///     println!("{} is {}; its cart was {:?}", session.id(), session.status(), state.get("cart"));
+/// }
+/// # Ok::<(), mcp_trace_reconstruct::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Session {
     pub(crate) summary: Summary,
@@ -163,20 +170,9 @@ impl Session {
         &self.summary
     }
 
-    #[doc(hidden)]
-    pub fn add_caveat(&mut self, caveat: String) {
-        self.caveats.push(caveat);
-    }
-
-    #[doc(hidden)]
+    /// The number of the last step.
     pub fn last_step(&self) -> u64 {
         self.steps.last().map_or(0, |step| step.number)
-    }
-
-    /// Drops the steps of all that went well from the timeline.
-    #[doc(hidden)]
-    pub fn keep_failed_steps(&mut self) {
-        self.steps.retain(|step| has_failed(&self.rows[step.row]));
     }
 
     /// The rows that have a step, in the order of those steps.
@@ -190,8 +186,10 @@ impl Session {
     }
 
     /// The step that a number or a marker's label names. Of markers with one label, the first counts.
-    #[doc(hidden)]
-    pub fn step_named(&self, name: &str) -> Result<u64> {
+    ///
+    /// # Errors
+    /// If it names neither.
+    pub fn step_named(&self, name: &str) -> Result<u64, crate::Error> {
         let markers = || {
             self.ordered_rows()
                 .filter(|(.., row)| row.kind == Kind::Marker)
@@ -213,7 +211,7 @@ impl Session {
 }
 
 pub(crate) fn has_failed(row: &Record) -> bool {
-    row.status == Status::Error || row.is_unanswered() || row.is_event(names::GAP)
+    row.has_failed() || row.is_event(names::GAP)
 }
 
 pub(crate) fn marker_label(row: &Record) -> Option<String> {

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
 use mcp_trace_exporter::files;
 use mcp_trace_exporter::ids::stable_hash;
-use mcp_trace_exporter::record::Status;
+
 use mcp_trace_exporter::store::{CallFacts, Snapshot};
 use mcp_trace_exporter::units::{self, Micros};
 use serde::Serialize;
 
-use crate::listing::CallFilter;
+use crate::calls::CallFilter;
 use crate::text::{self, Style, Tone};
 
 /// The upper ends of the histogram's bars, in milliseconds. One more bar takes the rest.
@@ -67,14 +67,14 @@ struct Holdings {
     bytes: u64,
     first_day: Option<String>,
     last_day: Option<String>,
-    sessions: usize,
-    calls: u64,
 }
 
 /// What `mcp-trace stats` reports.
 #[derive(Serialize)]
 pub struct Stats {
     format: u32,
+    calls: u64,
+    sessions: usize,
     histogram_bounds_ms: [f32; BOUNDS.len()],
     /// The most called first.
     pub tools: Vec<ToolStats>,
@@ -131,6 +131,8 @@ struct Repeat {
     steps: (u32, u32),
     /// Its place among the findings, once it is one.
     finding: Option<usize>,
+    /// Whether the filter has let any of the session's calls through.
+    is_counted: bool,
 }
 
 fn entry<'a, V: Default>(map: &'a mut HashMap<String, V>, key: &str) -> &'a mut V {
@@ -142,8 +144,7 @@ fn entry<'a, V: Default>(map: &'a mut HashMap<String, V>, key: &str) -> &'a mut 
 
 impl Tally {
     fn add(&mut self, call: &CallFacts<'_>, period: Micros) {
-        let (failed, duration) =
-            (matches!(call.status, Status::Error | Status::Unfinished), call.duration_ms.unwrap_or(0.0));
+        let (failed, duration) = (call.has_failed, call.duration_ms.unwrap_or(0.0));
         if duration > self.all.max_ms {
             self.slowest = (call.session.into(), call.seq);
         }
@@ -258,12 +259,13 @@ impl Stats {
             let (repeat, what) =
                 (entry(&mut repeats, call.session), (stable_hash(call.tool.as_bytes()), call.arguments_hash));
             if repeat.what != what || call.arguments_hash == 0 || call.seq <= repeat.steps.1 {
-                *repeat = Repeat { what, count: 0, steps: (call.seq, call.seq), finding: None };
+                *repeat = Repeat { what, count: 0, steps: (call.seq, call.seq), finding: None, ..*repeat };
             }
             (repeat.count, repeat.steps.1) = (repeat.count + 1, call.seq);
             if !filter.admits_facts(&call) {
                 return;
             }
+            repeat.is_counted = true;
             entry(entry(&mut services, call.service), call.tool).add(&call, series_period.unwrap_or(units::DAY));
             if repeat.count >= LOOP && (repeat.finding.is_some() || loops.len() < 10_000) {
                 let place = *repeat.finding.get_or_insert_with(|| {
@@ -303,8 +305,9 @@ impl Stats {
         let (dir, bytes) = (snapshot.dir().display().to_string(), files::size_below(snapshot.dir()));
         let (first_day, last_day, calls) =
             (days.first().cloned(), days.last().cloned(), tools.iter().map(|tool| tool.calls).sum());
-        let store = Holdings { dir, files: days.len(), bytes, first_day, last_day, sessions: repeats.len(), calls };
-        Self { format: 1, histogram_bounds_ms: BOUNDS, tools, unusual, store }
+        let store = Holdings { dir, files: days.len(), bytes, first_day, last_day };
+        let sessions = repeats.values().filter(|session| session.is_counted).count();
+        Self { format: 1, calls, sessions, histogram_bounds_ms: BOUNDS, tools, unusual, store }
     }
 
     /// The report, with up to `limit` tools.
@@ -349,13 +352,16 @@ impl Stats {
                 text::clean(&format!("{text}{place}"))
             );
         }
-        let Holdings { dir, files, bytes, first_day, last_day, sessions, calls } = &self.store;
+        let Holdings { dir, files, bytes, first_day, last_day } = &self.store;
         let days = first_day
             .as_ref()
             .zip(last_day.as_ref())
             .map_or(String::new(), |(first, last)| format!(", {first} to {last}"));
-        let (calls, sessions, files) =
-            (text::count(*calls, "call"), text::count(*sessions, "session"), text::count(*files, "Parquet file"));
+        let (calls, sessions, files) = (
+            text::count(self.calls, "call"),
+            text::count(self.sessions, "session"),
+            text::count(*files, "Parquet file"),
+        );
         report
             + &format!(
                 "\n{calls} in {sessions}. {} holds {} in {files}{days}.\n",

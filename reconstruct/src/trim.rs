@@ -30,9 +30,31 @@ pub(crate) fn is_handshake(method: &str) -> bool {
 
 impl Selection {
     /// Whether `--only` and `--skip` let a request through.
-    pub fn admits(&self, method: &str, tool: Option<&str>) -> bool {
+    pub(crate) fn admits(&self, method: &str, tool: Option<&str>) -> bool {
         let names = |list: &[String]| list.iter().any(|name| name == method || Some(name.as_str()) == tool);
         (self.only.is_empty() || names(&self.only)) && !names(&self.skip)
+    }
+
+    /// Refuses a name that is neither a method nor a `known` tool. A misspelt `--skip` would let through what it was meant
+    /// to stop, and a misspelt `--only` would leave nothing to differ.
+    pub(crate) fn check_names(&self, known: impl Fn(&str) -> bool) -> Result<()> {
+        let is_method = |name: &str| name.contains('/') || ["initialize", "ping"].contains(&name);
+        let mut given =
+            self.only.iter().map(|name| ("--only", name)).chain(self.skip.iter().map(|name| ("--skip", name)));
+        match given.find(|(_, name)| !is_method(name) && !known(name)) {
+            Some((flag, name)) => {
+                bail!("{flag} {name} names no tool that is called or listed here; check its spelling")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The same for the tools that these sessions call or list.
+    pub fn check_against<'a>(&self, sessions: impl Iterator<Item = &'a Session> + Clone) -> Result<()> {
+        let has = |session: &Session, name: &str| {
+            session.summary.tools.contains_key(name) || session.tools().contains_key(name)
+        };
+        self.check_names(|name| sessions.clone().any(|session| has(session, name)))
     }
 
     pub(crate) fn steps(&self, step_named: impl Fn(&str) -> Result<u64>) -> Result<std::ops::RangeInclusive<u64>> {
@@ -45,7 +67,7 @@ impl Selection {
     }
 
     /// The selected calls with all that happened inside them, the handshake, and the state that they started from.
-    pub fn apply(&self, session: Session) -> Result<Session> {
+    pub(crate) fn apply(&self, session: Session) -> Result<Session> {
         if self.from.is_none() && self.to.is_none() && self.only.is_empty() && self.skip.is_empty() {
             return Ok(session);
         }

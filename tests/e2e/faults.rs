@@ -65,6 +65,33 @@ fn a_server_killed_between_calls_has_ended_and_the_next_one_stores_its_rows() {
     assert_eq!((sandbox.calls().len(), &sandbox.session("last")["status"]), (1, &json!("ended")));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_busy_server_writes_through_memory_and_a_kill_still_loses_nothing() {
+    let sandbox = Sandbox::in_memory();
+    let (mut server, mut calls) = (sandbox.server("blocking", &[]), 0);
+    let maps = format!("/proc/{}/maps", server.child.id());
+    let mut segments = BTreeSet::new();
+    wait_until("a mapped segment has been filled", || {
+        for _ in 0..20 {
+            server.call("echo", json!({"n": calls, "padding": "x".repeat(20_000)}));
+            calls += 1;
+        }
+        assert_eq!(sandbox.calls().iter().filter(|call| call.status == Status::Ok).count(), calls);
+        let maps = std::fs::read_to_string(&maps).unwrap();
+        segments.extend(maps.split_whitespace().filter(|word| word.ends_with(".segment")).map(String::from));
+        segments.len() > 1
+    });
+    server.call("die", json!({"how": "abort"}));
+    server.close();
+    assert_eq!(
+        (&sandbox.session("last")["status"], &sandbox.session("last")["complete"]),
+        (&json!("killed"), &json!(true))
+    );
+    assert_eq!((sandbox.calls().len(), files_below(&sandbox.path("store/journal")).len()), (calls + 1, 0));
+    assert_no_doubles(&sandbox);
+}
+
 /// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left in `KILLS_STORE`.
 #[test]
 fn kills_at_random_moments_lose_and_double_nothing() {
@@ -82,6 +109,11 @@ fn kills_at_random_moments_lose_and_double_nothing() {
             1 => sandbox.spawn(CLI, &["compact"], &[]),
             _ => sandbox.server("blocking", &[]),
         };
+        // Some have been busy, and so are writing through memory or about to.
+        for number in (0..random.u8(60..110)).filter(|_| kind > 1 && round % 5 == 0) {
+            victim.send(&call_message(format!("{round}-early-{number}"), "step", json!({})));
+            victim.line();
+        }
         for number in (0..random.u8(1..40)).filter(|_| kind > 1) {
             let padding = "x".repeat(random.usize(..1000));
             victim.send(&call_message(format!("{round}-{number}"), "step", json!({"padding": padding})));

@@ -8,13 +8,25 @@ fn fixture(name: &str) -> String {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1").join(name).display().to_string()
 }
 
-#[test]
-fn a_store_and_a_dead_journal_of_format_1_open_whole() {
-    let (sandbox, original) = (Sandbox::new(), fixture("store"));
+fn copy_of(store: &str) -> Sandbox {
+    let (sandbox, original) = (Sandbox::new(), fixture(store));
     for file in files_below(Path::new(&original)) {
         let copy = sandbox.path("store").join(file.strip_prefix(&original).unwrap());
         std::fs::create_dir_all(copy.parent().unwrap()).and_then(|()| std::fs::copy(&file, &copy)).unwrap();
     }
+    sandbox
+}
+
+#[test]
+fn a_mapped_segment_of_format_1_opens_whole() {
+    let sandbox = copy_of("busy-store");
+    assert_has(&sandbox.text(&["reconstruct"]), &[r#"echo {"n":"answered"} → "#, "killed during", "INFO last words"]);
+    assert_eq!(sandbox.calls().len(), 2);
+}
+
+#[test]
+fn a_store_and_a_dead_journal_of_format_1_open_whole() {
+    let sandbox = copy_of("store");
     for name in ["finished.json", "killed.json"] {
         let rows = mcp_trace_reconstruct::import::read_file(Path::new(&fixture(name))).unwrap();
         let exported = mcp_trace_reconstruct::Session::new(rows);

@@ -23,6 +23,7 @@ pub struct Received {
     /// The answers to give before accepting.
     script: VecDeque<(u16, Vec<u8>)>,
     requests: usize,
+    headers: HeaderMap,
 }
 
 #[derive(Clone, Default)]
@@ -35,9 +36,9 @@ impl Receiver {
     pub fn start() -> Self {
         let state = Arc::<Mutex<Received>>::default();
         let shared = state.clone();
-        let receive = async move |body: Bytes| {
+        let receive = async move |headers: HeaderMap, body: Bytes| {
             let mut state = shared.lock().unwrap();
-            state.requests += 1;
+            (state.requests, state.headers) = (state.requests + 1, headers);
             let refusal = [(state.is_down, 503), (state.max_bytes.is_some_and(|most| body.len() > most), 413)]
                 .into_iter()
                 .find(|(applies, _)| *applies);
@@ -264,6 +265,72 @@ fn sampling_keeps_whole_sessions_and_any_exporter_can_take_them() {
     wait_until("spans are printed", || console.stderr().contains(r#""name":"initialize""#));
     console.close();
     assert_eq!(console.heard.len(), 1);
+}
+
+#[test]
+fn the_builders_settings_reach_the_receiver() {
+    let (sandbox, receiver) = (Sandbox::new(), Receiver::start());
+    let builder = || sandbox.builder().otlp_endpoint(&receiver.url);
+    let recorder = builder()
+        .otlp_protocol(mcp_trace::Protocol::HttpJson)
+        .otlp_header("x-tenant", "shop")
+        .otlp_gzip(true)
+        .resource_attribute("team", "till")
+        .redact_nothing()
+        .build()
+        .unwrap();
+    record_calls(&recorder, [("t".into(), json!({"password": "plain"}), String::new())]);
+    wait_until("spans are accepted", || recorder.counters().spans_exported > 0);
+    let headers = receiver.state.lock().unwrap().headers.clone();
+    assert_eq!(
+        ["content-type", "content-encoding", "x-tenant"].map(|name| &headers[name]),
+        ["application/json", "gzip", "shop"]
+    );
+    let call = sandbox.calls().remove(0);
+    assert_has(&format!("{:?} {:?}", call.resource, call.request.json), &["till", "plain"]);
+
+    let missing = builder().otlp_endpoint("https://127.0.0.1:1").otlp_certificate(sandbox.path("no.pem")).build();
+    let error = missing.map_or_else(
+        |error| error.to_string(),
+        |recorder| {
+            record_calls(&recorder, []);
+            wait_until("sending fails", || recorder.counters().last_error.is_some());
+            recorder.counters().last_error.unwrap()
+        },
+    );
+    assert_has(&error, &["no.pem"]);
+}
+
+#[test]
+fn export_sends_the_environments_credentials_only_to_the_environments_endpoint() {
+    let (sandbox, receiver) = (Sandbox::new(), Receiver::start());
+    sandbox.play(&[]);
+    for (name, url, is_sent) in [
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http://127.0.0.1:1/v1/traces", false),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1", false),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.url, true),
+    ] {
+        let env = [(name, url), ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "x-key=secret")];
+        sandbox.expect(0, &["export", "--otlp", &receiver.url], &env);
+        assert_eq!(receiver.state.lock().unwrap().headers.contains_key("x-key"), is_sent, "{name}={url}");
+    }
+}
+
+#[test]
+fn an_exporter_that_panics_is_reported_as_such() {
+    use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+    #[derive(Debug)]
+    struct Panics;
+    impl SpanExporter for Panics {
+        async fn export(&self, _: Vec<SpanData>) -> opentelemetry_sdk::error::OTelSdkResult {
+            panic!("there is no runtime")
+        }
+    }
+    let sandbox = Sandbox::new();
+    let recorder = sandbox.builder().exporter(Panics).build().unwrap();
+    record_calls(&recorder, []);
+    wait_until("the spans are given up", || recorder.counters().spans_rejected > 0);
+    assert_has(&recorder.counters().last_error.unwrap(), &["the exporter panicked"]);
 }
 
 #[test]

@@ -57,7 +57,14 @@ fn flags_choose_and_change_what_is_sent() {
         &replay(&sandbox, 1, &[&id, "--only", "take", "--set", "take.item=sword"], "game", &[]),
         &["There is no sword here."],
     );
-    assert_has(&replay(&sandbox, 2, &[&id, "--only", "nothing"], "game", &[]), &["no call was compared"]);
+    assert_has(&replay(&sandbox, 2, &[&id, "--only", "nothing"], "game", &[]), &["--only nothing names no tool"]);
+    assert_has(&replay(&sandbox, 2, &[&id, "--only", "prompts/get"], "game", &[]), &["no call was compared"]);
+    for command in
+        [&["diff", &id, &id, "--only", "tke"][..], &["export", "--skip", "tke"], &["reconstruct", "--only", "tke"]]
+    {
+        assert_has(&sandbox.expect(2, command, &[]), &["tke names no tool"]);
+    }
+    assert_has(&replay(&sandbox, 2, &[&id, "--header", "a: b"], "game", &[]), &["--header"]);
     assert_has(&replay(&sandbox, 2, &[&id, "--set", "tke.item=x"], "game", &[]), &["matches no call"]);
     assert_has(&sandbox.text(&["replay", &id, "--dry-run", "--to", "8"]), &["Dry run: 3 to compare"]);
 }
@@ -87,7 +94,10 @@ fn unmarked_tools_need_consent_and_live_values_take_the_place_of_recorded_ones()
         &["/srv", "5 matched"],
     );
     sandbox.text(&["export", "-o", "lab.yaml"]);
-    assert_has(&replay(&sandbox, 0, &["lab.yaml", "--yes", "--set", "PASSWORD=q"], "stdio", &[]), &["4 matched"]);
+    assert_has(
+        &replay(&sandbox, 0, &["lab.yaml", "--yes", "--set", "MASKED_PASSWORD=q"], "stdio", &[]),
+        &["4 matched"],
+    );
 
     let (_server, url) = crate::http::start(&sandbox, &[]);
     assert_has(
@@ -173,6 +183,69 @@ fn edited_routines_work_and_update_keeps_the_edits() {
             .zip([&[file][..], &[file, "--update"], &[file]])
             .for_each(|(code, flags)| drop(replay(&sandbox, code, flags, "game", env)));
     }
+}
+
+#[test]
+fn a_routine_checks_only_what_it_lists_and_has_variables_in_its_answers() {
+    let sandbox = Sandbox::new();
+    let routine = r#"
+variables: {ROOT: here}
+steps:
+  - call: refuse
+    expect: {error: {code: -32602}}
+  - call: roots
+    answers: {roots/list: [{roots: [{uri: "file:///${ROOT}/$${x}"}]}]}
+    expect: {text: '[{"uri":"file:///here/$${x}"}]'}
+"#;
+    std::fs::write(sandbox.path("r.yaml"), routine).unwrap();
+    assert_has(&replay(&sandbox, 0, &["r.yaml", "-y"], "stdio", &[]), &["2 matched"]);
+}
+
+#[test]
+fn a_failure_that_a_rule_found_replays_and_a_masked_argument_is_not_taken_from_the_shell() {
+    let sandbox = Sandbox::new();
+    let mut lab = sandbox.server("stdio", &[("MCP_TRACE_ERROR_PATTERN", "oops")]);
+    lab.call("echo", json!({"text": "oops"}));
+    lab.call("echo", json!({"pwd": "secret"}));
+    lab.close();
+    sandbox.text(&["export", "-o", "r.yaml"]);
+    assert_eq!(sandbox.json(&["calls"])["calls"][0]["error"]["type"], "error_in_text");
+    for source in ["last", "r.yaml"] {
+        assert_has(&replay(&sandbox, 0, &[source, "-y"], "stdio", &[("PWD", "/here")]), &["0 mismatched, 1 skipped"]);
+    }
+}
+
+#[test]
+fn update_writes_neither_a_variables_value_nor_what_an_export_masked() {
+    let sandbox = Sandbox::new();
+    let read = |name| std::fs::read_to_string(sandbox.path(name)).unwrap();
+    let routine = "variables: {WORD: usual}\nsteps:\n  - call: echo\n    arguments: {word: \"${WORD}\"}\n    expect: {text: old}\n";
+    std::fs::write(sandbox.path("r.yaml"), routine).unwrap();
+    replay(&sandbox, 0, &["r.yaml", "-y", "--update", "--set", "WORD=hunter2"], "stdio", &[]);
+    assert!(!read("r.yaml").contains("hunter2"));
+    replay(&sandbox, 0, &["r.yaml", "-y"], "stdio", &[]);
+
+    sandbox.text(&["export", &sandbox.play(&[]), "--redact", "/You see/", "-o", "shared.json"]);
+    let update = |code, rules| {
+        replay(
+            &sandbox,
+            code,
+            &["shared.json", "--update"],
+            "game",
+            &[("FIXTURE_ENERGY", "2"), ("MCP_TRACE_REDACT", rules)],
+        )
+    };
+    assert_has(&update(2, "on"), &["was not updated", "MCP_TRACE_REDACT"]);
+    update(0, "/You see/");
+    assert!(!read("shared.json").contains("You see"));
+}
+
+#[test]
+fn a_mock_keeps_the_order_of_calls_that_differ_only_where_it_is_told_to_ignore() {
+    let sandbox = Sandbox::new();
+    record_calls(&sandbox.builder().build().unwrap(), (1..4).map(|n| ("poll".into(), json!({"at": n}), n.to_string())));
+    let mut mock = sandbox.spawn(CLI, &["mock", "last", "--ignore", "at"], &[]).greeted();
+    assert_eq!([7, 1, 9, 9].map(|at| mock.call("poll", json!({"at": at}))), ["1", "2", "3", "3"]);
 }
 
 #[test]

@@ -72,7 +72,8 @@ fn stats_gives_percentiles_and_points_out_what_is_unusual() {
         &other.text(&["stats"]),
         &["a call took 9.0 s", "lately 10 of 20 calls failed", "called 7 times in a row", "100 calls in 1 session"],
     );
-    assert_eq!(sandbox.json(&["stats", "--skip", "search"])["tools"], json!([]));
+    let none = sandbox.json(&["stats", "--skip", "search"]);
+    assert_eq!([&none["tools"], &none["calls"], &none["sessions"]], [&json!([]), &json!(0), &json!(0)]);
 }
 
 #[test]
@@ -209,11 +210,19 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
         &["Would remove", &units::day(units::now() - 40 * DAY)],
     );
     assert_eq!(sessions(), 5);
+    let [abandoned, in_use] = ["a", "b"].map(|name| sandbox.path(&format!("store/spans/.2026-01-01_{name}.tmp")));
+    std::fs::File::create(&abandoned).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    std::fs::File::create(&in_use).unwrap();
     sandbox.text(&["prune", "--older-than", "30d", "--yes"]);
-    assert_eq!(sessions(), 3);
+    assert_eq!((sessions(), abandoned.exists(), in_use.exists()), (3, false, true));
     let mut server = sandbox.server("stdio", &[("MCP_TRACE_RETENTION", "10d")]);
-    wait_until("the server has pruned", || sessions() == 2);
+    // A server gives way to readers, so this one looks only at the files' names.
+    let old_day = units::day(units::now() - 20 * DAY);
+    wait_until("the server has pruned", || {
+        !sandbox.parquet_files().iter().any(|file| file.to_string_lossy().contains(&old_day))
+    });
     server.kill();
+    assert_eq!(sessions(), 2);
     sandbox.text(&["list"]);
     let total: u64 = sandbox.parquet_files().iter().map(|file| file.metadata().unwrap().len()).sum();
     sandbox.text(&["prune", "--max-size", &format!("{}B", total - 1), "--yes"]);
@@ -238,4 +247,18 @@ fn the_viewer_only_reads_and_needs_its_token_and_its_own_host() {
         ("GET", &api("ref=file.json"), &[]),
     ];
     assert_eq!(attempts.map(|(method, url, headers)| http(method, url, headers, "").status), [200, 401, 403, 405, 404]);
+}
+
+#[test]
+fn the_library_finds_what_the_command_does_and_errors_alone_leave_the_summary_whole() {
+    let sandbox = Sandbox::new();
+    let (first, second) = (sandbox.play(&[]), sandbox.play(&[]));
+    let store = mcp_trace_reconstruct::Store::open(sandbox.path("store"));
+    assert_eq!(store.session_ids().unwrap(), [second.clone(), first]);
+    let (session, whole) = (store.sessions("last").unwrap().remove(0), sandbox.session(&second));
+    assert_eq!(serde_json::from_str::<Value>(&session.to_json()).unwrap(), whole);
+    assert_eq!(json!(session.state_at(session.last_step())), sandbox.json(&["state"]));
+
+    let failures = sandbox.json(&["reconstruct", "--errors"])["sessions"][0].take();
+    assert_eq!((items(&failures["timeline"]).len(), &failures["summary"]), (2, &whole["summary"]));
 }

@@ -54,6 +54,12 @@ impl Sandbox {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// On a file system where a busy server's journal is mapped, whichever holds the other temporary files.
+    #[cfg(target_os = "linux")]
+    pub fn in_memory() -> Self {
+        Self(tempfile::tempdir_in("/dev/shm").unwrap())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

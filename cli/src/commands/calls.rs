@@ -7,7 +7,7 @@ use std::time::Duration;
 use mcp_trace_exporter::error::Result;
 use mcp_trace_exporter::record::{Record, Status};
 use mcp_trace_exporter::store::Store;
-use mcp_trace_reconstruct::listing::{self, CallFilter};
+use mcp_trace_reconstruct::calls::{self, CallFilter};
 use mcp_trace_reconstruct::stats;
 
 use super::read;
@@ -20,7 +20,7 @@ struct Filter {
     #[command(flatten)]
     times: Times,
     /// Only this UTC day
-    #[arg(long, value_name = "DATE", value_parser = flags::when, conflicts_with_all = ["since", "until"], alias = "date")]
+    #[arg(long, value_name = "DATE", value_parser = flags::when, conflicts_with_all = ["since", "until"])]
     day: Option<When>,
     /// Only this service's calls
     #[arg(long, value_name = "NAME")]
@@ -48,7 +48,7 @@ pub(crate) struct Calls {
     #[arg(long, value_parser = ["ok", "error", "cancelled", "unfinished", "pending"])]
     status: Option<String>,
     /// Only calls with exactly this text, case included, in the request or the response
-    #[arg(long, value_name = "TEXT", alias = "text")]
+    #[arg(long, value_name = "TEXT")]
     grep: Option<String>,
     /// Go on printing calls as they finish; as JSON, one on each line
     #[arg(short, long)]
@@ -70,7 +70,7 @@ impl Calls {
             output.style(),
         );
         let line = |row: &Record| {
-            if format == Format::Json { listing::call_json(row) } else { listing::call_line(row, style) }
+            if format == Format::Json { calls::call_json(row) } else { calls::call_line(row, style) }
         };
         if follow {
             return follow_calls(store, &filter, limit, &output, &line).map(|()| Exit::Success);

@@ -35,7 +35,7 @@ pub(crate) struct Mock {
 
 impl Mock {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let session = super::find_one(store, &self.reference, Default::default())?;
+        let session = super::find_one(store, &self.reference)?;
         output::warn(session.incomplete_reasons());
         let mock = mock::Mock::new(session, Ignore::new(&self.ignore));
         let Some(address) = self.listen else {

@@ -1,8 +1,9 @@
 //! The commands that work on a store. Each parses, calls the libraries and prints.
 
 pub(crate) mod calls;
-pub(crate) mod compare;
+pub(crate) mod diff;
 pub(crate) mod mock;
+pub(crate) mod replay;
 pub(crate) mod sessions;
 pub(crate) mod sql;
 pub(crate) mod transfer;
@@ -35,8 +36,12 @@ pub(crate) fn find(store: &Store, reference: &str) -> Result<Found> {
 }
 
 /// The one session that a reference names, cut down to its recording if it names one.
-pub(crate) fn find_one(store: &Store, reference: &str, selection: Selection) -> Result<Session> {
-    find(store, reference)?.single()?.select(selection)?.pop().ok_or_else(|| Error::new("that names no session"))
+pub(crate) fn find_one(store: &Store, reference: &str) -> Result<Session> {
+    only_session(find(store, reference)?, Selection::default())
+}
+
+fn only_session(found: Found, selection: Selection) -> Result<Session> {
+    found.single()?.select(selection)?.pop().ok_or_else(|| Error::new("that names no session"))
 }
 
 /// A program with its arguments. On Windows `npx` is `npx.cmd`, which only a search of the PATH finds.

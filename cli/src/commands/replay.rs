@@ -1,4 +1,4 @@
-//! `diff` and `replay`.
+//! `replay`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,46 +14,10 @@ use mcp_trace_reconstruct::replay::{self, Options, Source, Target};
 use mcp_trace_reconstruct::{Report, Session, import, reference};
 use serde_json::json;
 
-use super::{find, find_one};
+use super::find;
 use crate::Exit;
-use crate::flags::{self, Format, Headers, Steps, Tools};
+use crate::flags::{self, Headers, Steps};
 use crate::output::{self, Output};
-
-#[derive(clap::Args)]
-pub(crate) struct Diff {
-    #[arg(value_name = "A")]
-    a: String,
-    #[arg(value_name = "B")]
-    b: String,
-    /// Leave out this key or path, such as created_at or result.items[*].id
-    #[arg(long, value_name = "KEY|PATH", value_delimiter = ',')]
-    ignore: Vec<String>,
-    #[command(flatten)]
-    tools: Tools,
-    /// The most differing steps to show as text
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    limit: usize,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Diff {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let (a, b) =
-            (find_one(store, &self.a, self.tools.selection())?, find_one(store, &self.b, self.tools.selection())?);
-        let diff = mcp_trace_reconstruct::diff(&a, &b, &self.ignore.iter().map(String::as_str).collect::<Vec<_>>())?;
-        let mut report = String::new();
-        match self.format {
-            Format::Json => report = diff.to_json() + "\n",
-            Format::Text => {
-                diff.write(&mut report, self.output.style(), self.limit).context("cannot write the report")?
-            }
-        }
-        self.output.print(report).map(|()| if diff.is_empty() { Exit::Success } else { Exit::Difference })
-    }
-}
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ReportFormat {
@@ -63,6 +27,7 @@ enum ReportFormat {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("header", |header| header.requires("url").conflicts_with("command")))]
 pub(crate) struct Replay {
     /// A session, or a routine file
     #[arg(value_name = "REF")]
@@ -160,7 +125,7 @@ impl Replay {
         match file.filter(|_| self.update) {
             _ if self.dry_run || report.is_match() => Ok(Exit::Success),
             _ if !report.compared_something() => bail!("no call was compared; the report says why each was skipped"),
-            Some(path) => accept(path, &source, &report),
+            Some(path) => accept(path, &source, &options, &report),
             None => Ok(Exit::Difference),
         }
     }
@@ -224,16 +189,13 @@ fn link(session: &Session, original: &str) -> Option<Record> {
     })
 }
 
-fn accept(path: &Path, source: &Source, report: &Report) -> Result<Exit> {
+fn accept(path: &Path, source: &Source, options: &Options, report: &Report) -> Result<Exit> {
     let mut redactor = Redactor::default();
-    match std::env::var("MCP_TRACE_REDACT").unwrap_or_default().trim() {
-        "off" => redactor = Redactor::none(),
-        rules => redactor.add_rules(rules)?,
-    }
+    redactor.apply_setting(&std::env::var("MCP_TRACE_REDACT").unwrap_or_default()).context("MCP_TRACE_REDACT")?;
     let mask = |text: String| {
         redactor.mask(text.as_bytes(), Form::Json).map_or(text, |masked| String::from_utf8_lossy(&masked).into())
     };
-    replay::update(path, source, report, &mask)?;
+    replay::update(path, source, options, report, &mask)?;
     output::tell(format_args!(
         "Accepted {} into {}.",
         mcp_trace_reconstruct::text::count(report.mismatched(), "new result"),

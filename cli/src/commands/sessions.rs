@@ -3,11 +3,11 @@
 use mcp_trace_exporter::bail;
 use mcp_trace_exporter::error::{Error, Result};
 use mcp_trace_exporter::store::Store;
+use mcp_trace_reconstruct::backend;
 use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::listing::{self, SessionFilter};
 use mcp_trace_reconstruct::reference::{self, Found};
 use mcp_trace_reconstruct::text::{self, Timeline};
-use mcp_trace_reconstruct::{Session, backend};
 use serde_json::json;
 
 use super::{find, read};
@@ -26,7 +26,7 @@ pub(crate) struct List {
     #[arg(long, value_name = "ID")]
     user: Option<String>,
     /// Only sessions with this metadata
-    #[arg(long, value_name = "KEY=VALUE", value_parser = flags::pair, alias = "meta")]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = flags::pair)]
     metadata: Vec<(String, String)>,
     /// Only sessions with an error
     #[arg(long)]
@@ -82,6 +82,7 @@ impl List {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("header", |header| header.requires("backend")))]
 pub(crate) struct Reconstruct {
     #[arg(value_name = "REF", default_value = "last")]
     reference: String,
@@ -119,11 +120,11 @@ impl Reconstruct {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
         let found = self.backend.as_ref().map_or_else(|| find(store, &self.reference), |url| self.fetch(url))?;
         let (trace, style) = (found.trace, self.output.style());
-        let mut sessions = found.select(self.steps.selection())?;
+        self.steps.selection().check_against(found.sessions.iter())?;
+        let sessions = found.select(self.steps.selection())?;
         self.output.write(|out| match self.format {
             Format::Json => {
-                sessions.iter_mut().filter(|_| self.errors).for_each(Session::keep_failed_steps);
-                document::write_json(out, &sessions, Detail::Timeline)
+                document::write_json(out, &sessions, if self.errors { Detail::Failures } else { Detail::Timeline })
             }
             Format::Text => sessions.iter().enumerate().try_for_each(|(at, session)| {
                 write!(

@@ -22,13 +22,14 @@ use crate::output::{self, Output};
 enum ExportFormat {
     Json,
     Jsonl,
-    #[value(alias = "otlp-json")]
+
     Otlp,
     Routine,
     Html,
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("header", |header| header.requires("otlp")))]
 pub(crate) struct Export {
     /// [default: last]
     #[arg(value_name = "REF")]
@@ -82,6 +83,7 @@ impl Export {
         if matches!(format, ExportFormat::Routine | ExportFormat::Html) {
             found = found.single()?;
         }
+        self.steps.selection().check_against(found.sessions.iter())?;
         let (trace, all_calls) =
             (found.trace, found.sessions.iter().map(|session| session.summary().calls).collect::<Vec<_>>());
         // Masking comes first, so that the state that a part starts from is made of masked values.
@@ -101,6 +103,10 @@ impl Export {
             sessions.first().filter(|_| format == ExportFormat::Routine).map(|session| write_routine(session, options));
         if self.skip_read_only && !sessions.iter().flat_map(Session::rows).any(|row| row.is_request_for("tools/list")) {
             output::warn(["the session has no tools/list, so no call is known to be read-only"]);
+        }
+        let is_other_work = |row: &Record| row.is_request_for("resources/read") || row.is_request_for("prompts/get");
+        if routine.is_some() && sessions.iter().flat_map(Session::rows).any(is_other_work) {
+            output::warn(["a routine has only tool calls; an export as JSON replays resources and prompts too"]);
         }
         match &self.otlp {
             Some(url) => self.send(url, rows())?,
@@ -131,7 +137,10 @@ impl Export {
     fn send(&self, url: &str, rows: Vec<Record>) -> Result<()> {
         let mut endpoint = Endpoint::default();
         // Credentials in the environment are for the endpoint named there.
-        let is_same = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().is_none_or(|other| other == url);
+        let is_same = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|other| !other.is_empty()))
+            .is_none_or(|other| other == url || other == format!("{url}/v1/traces"));
         endpoint.apply_env(&|name| {
             std::env::var(name).ok().filter(|value| !value.is_empty() && (is_same || !name.ends_with("HEADERS")))
         })?;

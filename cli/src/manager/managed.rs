@@ -165,13 +165,9 @@ impl Managed {
                 "the server {}",
                 process.stop().map_or("could not be waited for".into(), replay::describe_exit)
             );
-            let last_words: Vec<_> = process.last_words().iter().map(|line| format!("\n  {line}")).collect();
+            let last_words = process.last_words();
             self.connection.end(&if was_asked { format!("stopped; {fate}") } else { fate.clone() }, !was_asked);
-            format!(
-                "{fate}{}{}",
-                if last_words.is_empty() { "" } else { "; its stderr ended with:" },
-                last_words.concat()
-            )
+            fate + &last_words
         })
     }
 }

@@ -16,6 +16,7 @@ use mcp_trace_exporter::client::{self, BlockingClient, Tls};
 use mcp_trace_exporter::error::{Context, Result};
 use mcp_trace_exporter::store::Store;
 use mcp_trace_reconstruct::text::{self, Tone};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::flags::{self, Format};
@@ -187,7 +188,7 @@ fn list_tools(slot: &Slot, format: Format, output: &Output) -> Result<()> {
         ]
     };
     match format {
-        Format::Json => output.print_json(&json!({"tools": tools})),
+        Format::Json => output.print_json(&json!({"format": 1, "tools": tools})),
         Format::Text => output.print(text::table(
             output.style(),
             &["TOOL", "ARGUMENTS", "DESCRIPTION"],
@@ -204,11 +205,7 @@ fn call(slot: &Slot, tool: &str, arguments: &str, timeout: Duration, format: For
     };
     serde_json::from_str::<serde_json::Map<_, _>>(&text)
         .context("the arguments must be a JSON object, such as '{\"key\": \"value\"}'")?;
-    let path = format!(
-        "/tool/{}?timeout={}ms",
-        tool.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>(),
-        timeout.as_millis()
-    );
+    let path = format!("/tool/{}?timeout={}ms", utf8_percent_encode(tool, NON_ALPHANUMERIC), timeout.as_millis());
     let reply = ask(slot, &path, Some(text), timeout + PATIENCE)?;
     let result = &reply["result"];
     match (reply.get("error"), result["content"].as_array().filter(|items| format == Format::Text && !items.is_empty()))
@@ -260,7 +257,7 @@ fn stop(store: &Store, slot: &Slot) -> Result<()> {
     while slot.is_held() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(5));
     }
-    match stopped["session"].as_str().and_then(|id| commands::find_one(store, id, Default::default()).ok()) {
+    match stopped["session"].as_str().and_then(|id| commands::find_one(store, id).ok()) {
         Some(session) => output::print(text::header(&session, Output::default().style())),
         None => output::print(format_args!("{} is stopped. Its session is not in the store.\n", slot.name)),
     }

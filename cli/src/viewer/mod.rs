@@ -12,9 +12,11 @@ use mcp_trace_exporter::error::{Context, Error, Result, lock};
 use mcp_trace_exporter::ids::{TraceId, unique_name};
 use mcp_trace_exporter::store::Store;
 use mcp_trace_exporter::{bail, units};
-use mcp_trace_reconstruct::listing::{self, CallFilter};
+use mcp_trace_reconstruct::calls::CallFilter;
+use mcp_trace_reconstruct::listing;
 use mcp_trace_reconstruct::stats::Stats;
 use mcp_trace_reconstruct::{Session, reference, view};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::{Exit, commands, local, output};
@@ -80,13 +82,7 @@ impl Ui {
                     found.sessions.into_iter().next().ok_or_else(|| Error::new("that names no session"))?,
                 );
                 let name_in_link = found.trace.map_or(session.id().into(), |trace| trace.to_string());
-                let escaped: String =
-                    name_in_link
-                        .bytes()
-                        .map(|byte| {
-                            if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") }
-                        })
-                        .collect();
+                let escaped = utf8_percent_encode(&name_in_link, NON_ALPHANUMERIC);
                 place = format!("#/session/{escaped}{}", step.map_or(String::new(), |step| format!("/{step}")));
                 from_file = reference::file_of(name).map(|_| Arc::new(session));
             }

@@ -75,16 +75,20 @@ impl Mapped {
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
+#[allow(clippy::unnecessary_cast, reason = "the types in `statfs` depend on the processor")]
 fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     use rustix::{fs, process};
     /// ext4, XFS and tmpfs, as `statfs` names them. Btrfs and ZFS copy on write, and an overlay may stand on either.
     const OVERWRITE_IN_PLACE: [u32; 3] = [0xEF53, 0x5846_5342, 0x0102_1994];
     /// While pages are obtained, the server's own threads cannot map memory.
-    const STEP_BYTES: usize = 256 << 10;
+    const STEP_BYTES: usize = 128 << 10;
 
     // Reserving more than the limit on a file's size would raise SIGXFSZ.
     let is_limited = process::getrlimit(process::Resource::Fsize).current.is_some();
-    if is_limited || !OVERWRITE_IN_PLACE.contains(&(fs::fstatfs(file)?.f_type as u32)) {
+    let disk = fs::fstatfs(file)?;
+    // The last of a disk's room is for entries, and for the application.
+    let is_short = (disk.f_bavail as u64).saturating_mul(disk.f_bsize as u64) < 8 * bytes as u64;
+    if is_limited || is_short || !OVERWRITE_IN_PLACE.contains(&(disk.f_type as u32)) {
         return Err(io::ErrorKind::Unsupported.into());
     }
     fs::fallocate(file, fs::FallocateFlags::empty(), 0, bytes as u64)?;
@@ -93,6 +97,8 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     let memory = unsafe { MmapMut::map_mut(file) }?;
     for start in (0..bytes).step_by(STEP_BYTES) {
         memory.advise_range(memmap2::Advice::PopulateWrite, start, STEP_BYTES.min(bytes - start))?;
+        // Waking this thread may have put a request's thread off its core.
+        std::thread::yield_now();
     }
     Ok(memory)
 }
@@ -177,5 +183,58 @@ impl Mapper {
 
     pub(super) fn close(&self, segment: Mapped) {
         let _ = self.jobs.send(Job::Close(segment));
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::ids::Key;
+    use crate::journal::{Entry, Field, Op, Segment};
+
+    fn append(mapped: &mut Mapped, number: i64) {
+        mapped.append(Entry::new(Op::Whole, Key::default(), number).content(Field::Data, &[b'1'; 100]).seal()).unwrap();
+    }
+
+    /// The entries' numbers, and whether damage was reported.
+    fn read(segment: &Segment) -> (Vec<i64>, bool) {
+        let mut reader = segment.read_from(0);
+        let numbers = std::iter::from_fn(|| reader.next_entry().unwrap()).map(|entry| entry.time).collect();
+        (numbers, reader.damage.is_some())
+    }
+
+    #[test]
+    fn readers_see_the_entries_that_were_whole_when_they_came() {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let path = dir.path().join("segment");
+        let (mut mapped, open) = (Mapped::create(&path, 4096).unwrap(), || Segment::at(0, &path).unwrap().unwrap());
+        assert_eq!(read(&open()), (vec![], false));
+        (0..3).for_each(|number| append(&mut mapped, number));
+        let early = open();
+        // What a kill in the middle of a copy leaves.
+        mapped.memory[MAPPED_HEADER_BYTES + mapped.length..][..50].fill(7);
+        assert_eq!(read(&open()), (vec![0, 1, 2], false));
+
+        let mut count = 3;
+        while !mapped.is_full() {
+            append(&mut mapped, count);
+            count += 1;
+        }
+        mapped.close();
+        assert!(path.metadata().unwrap().len() > 4096);
+        assert_eq!((read(&open()), read(&early)), (((0..count).collect(), false), (vec![0, 1, 2], false)));
+    }
+
+    #[test]
+    fn any_damage_to_the_header_is_reported_and_costs_no_entry() {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let path = dir.path().join("segment");
+        let mut mapped = Mapped::create(&path, 4096).unwrap();
+        (0..3).for_each(|number| append(&mut mapped, number));
+        for at in 0..MAPPED_HEADER_BYTES {
+            mapped.memory[at] ^= 0x40;
+            assert_eq!(read(&Segment::at(0, &path).unwrap().unwrap()), (vec![0, 1, 2], true), "byte {at}");
+            mapped.memory[at] ^= 0x40;
+        }
     }
 }

@@ -267,7 +267,7 @@ impl Journal {
         let mut tail = lock(&self.tail);
         let _ = self.write_held(&mut tail);
         // While earlier ones wait for a collector this one could not go either, and small ones would pile up.
-                if tail.sealed.len() < 8 {
+        if tail.sealed.len() < 8 {
             self.seal(&mut tail);
         }
         tail.unannounced = 0;

@@ -1,7 +1,7 @@
 //! Destinations other than a receiver: any of the SDK's exporters, and stderr.
 
 use std::io::Write;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use opentelemetry::InstrumentationScope;
@@ -55,11 +55,18 @@ struct Plugged {
     busy: bool,
 }
 
+fn panicked() -> Refusal {
+    Refusal::Final("the exporter panicked; it must work on a thread with no async runtime".into())
+}
+
 impl Plugged {
     fn result(&mut self) -> Result<OTelSdkResult, Refusal> {
         let result = self.results.recv_timeout(EXPORT_TIMEOUT);
-        self.busy = result.is_err();
-        result.map_err(|_| Refusal::Later("the exporter does not return".into(), None))
+        self.busy = matches!(result, Err(RecvTimeoutError::Timeout));
+        result.map_err(|error| match error {
+            RecvTimeoutError::Timeout => Refusal::Later("the exporter does not return".into(), None),
+            RecvTimeoutError::Disconnected => panicked(),
+        })
     }
 }
 
@@ -74,7 +81,7 @@ impl Transport for Plugged {
             let scope = InstrumentationScope::builder(wire.name).with_version(wire.version).build();
             batch.extend(scoped.spans.into_iter().map(|span| to_span_data(span, scope.clone())));
         }
-        self.batches.send(batch).map_err(|_| Refusal::Final("the exporter panicked".into()))?;
+        self.batches.send(batch).map_err(|_| panicked())?;
         match self.result()? {
             Ok(()) => Ok(Receipt::default()),
             Err(error @ OTelSdkError::AlreadyShutdown) => Err(Refusal::Final(error.to_string())),

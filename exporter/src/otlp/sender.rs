@@ -179,7 +179,7 @@ impl<'a> Sender<'a> {
             if let Err(error) = &result {
                 self.shared.monitor.report(Topic::Store, error);
             }
-            if result != Ok(true) {
+            if !result.unwrap_or(false) {
                 self.signal.wake();
             }
             self.shared.save_counters();

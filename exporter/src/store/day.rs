@@ -130,7 +130,8 @@ impl Upkeep<'_> {
         Ok(true)
     }
 
-    /// Removes the directories of past days that have no file left, and whatever the index holds for missing files.
+    /// Removes the directories of past days that have no file left, whatever the index holds for missing files,
+    /// and the files that a killed import was making.
     pub(super) fn sweep(&self) -> Result<()> {
         let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else { return Ok(()) };
         for (day, dir) in files::list(&self.store.dir.join("index"))?.into_iter().filter(|(_, dir)| dir.is_dir()) {
@@ -141,6 +142,12 @@ impl Upkeep<'_> {
                 }
             }
             let _ = fs::remove_dir(dir);
+        }
+        for (name, path) in files::list(&self.store.dir.join("spans"))? {
+            // One that is still being written has changed within the hour.
+            if name.ends_with(".tmp") && files::age(&path) > Some(std::time::Duration::from_secs(3600)) {
+                files::remove(&path)?;
+            }
         }
         let today = crate::units::day(crate::units::now());
         days(self.store)?.filter(|(day, _)| *day < today).for_each(|(_, dir)| drop(fs::remove_dir(dir)));

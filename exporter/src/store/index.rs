@@ -20,7 +20,7 @@ use crate::record::{Record, Status};
 use crate::row::Projection;
 use crate::units::Micros;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx01");
+const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx02");
 const CRC_BYTES: u64 = 4;
 const HEADER_BYTES: u64 = 6 * 8;
 const KEY_BYTES: u64 = 12;
@@ -36,6 +36,7 @@ pub struct CallFacts<'a> {
     pub start_time: Micros,
     pub duration_ms: Option<f32>,
     pub status: Status,
+    pub has_failed: bool,
     pub seq: u32,
     pub bytes: u32,
     /// Equal for calls with equal arguments; zero if the arguments were not kept.
@@ -53,6 +54,7 @@ impl<'a> CallFacts<'a> {
             start_time: record.start_time,
             duration_ms: record.duration_ms.map(|duration| duration as f32),
             status: record.status,
+            has_failed: record.has_failed(),
             seq: record.seq.and_then(|seq| seq.try_into().ok()).unwrap_or(0),
             bytes: bytes.try_into().unwrap_or(u32::MAX),
             arguments_hash: record.request.json.as_ref().map_or(0, hash),
@@ -95,7 +97,7 @@ pub(super) fn build(path: &Path, file_bytes: u64) -> Result<Vec<u8>> {
             calls.put_i64_le(call.start_time);
             calls.put_f32_le(call.duration_ms.unwrap_or(f32::NAN));
             names.into_iter().chain([call.seq, call.bytes, call.arguments_hash]).for_each(|n| calls.put_u32_le(n));
-            calls.put_u8(call.status as u8);
+            calls.extend([call.status as u8, call.has_failed.into()]);
         }
         Ok(())
     })?;
@@ -201,13 +203,24 @@ pub(super) struct Calls {
 
 impl Calls {
     pub(super) fn iter(&self) -> impl Iterator<Item = CallFacts<'_>> {
-        self.bytes.chunks_exact(8 + 4 + 6 * 4 + 1).filter_map(|mut call| {
+        self.bytes.chunks_exact(8 + 4 + 6 * 4 + 2).filter_map(|mut call| {
             let (start_time, duration_ms) = (call.get_i64_le(), Some(call.get_f32_le()).filter(|ms| !ms.is_nan()));
             let [session, service, tool] = [(); 3].map(|()| self.names.get(call.get_u32_le() as usize));
             let [seq, bytes, arguments_hash] = [(); 3].map(|()| call.get_u32_le());
-            let status = *Status::ALL.get(usize::from(call.get_u8()))?;
+            let (status, has_failed) = (*Status::ALL.get(usize::from(call.get_u8()))?, call.get_u8() != 0);
             let (session, service, tool) = (session?, service?, tool?);
-            Some(CallFacts { session, service, tool, start_time, duration_ms, status, seq, bytes, arguments_hash })
+            Some(CallFacts {
+                session,
+                service,
+                tool,
+                start_time,
+                duration_ms,
+                status,
+                has_failed,
+                seq,
+                bytes,
+                arguments_hash,
+            })
         })
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::names;
-use crate::record::{Kind, Record, Status};
+use crate::record::{Kind, Record};
 use crate::units::Micros;
 
 /// The most tool names and error types kept for a session, whatever a client makes up.
@@ -135,7 +135,7 @@ impl Summary {
             self.calls += 1;
             tally(&mut self.tools, record.tool.as_deref().unwrap_or_default(), 1);
         }
-        if record.status == Status::Error || record.is_unanswered() {
+        if record.has_failed() {
             self.errors += 1;
             tally(&mut self.error_types, record.error_type.as_deref().unwrap_or(record.status.as_str()), 1);
         }
@@ -167,7 +167,7 @@ impl Summary {
     }
 
     /// Takes another part of the same session into account.
-    pub fn merge(&mut self, mut other: Self) {
+    pub(crate) fn merge(&mut self, mut other: Self) {
         if self.rows == 0 {
             *self = other;
             return;

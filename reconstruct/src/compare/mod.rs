@@ -43,6 +43,7 @@ pub(crate) enum Verdict {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct AlignedStep {
+    #[serde(rename = "status")]
     pub(crate) kind: Verdict,
     pub(crate) step_a: Option<u64>,
     pub(crate) step_b: Option<u64>,
@@ -77,7 +78,7 @@ impl Diff {
             "summary": {"same": count(Verdict::Same), "changed": count(Verdict::Changed), "only_a": count(Verdict::OnlyA), "only_b": count(Verdict::OnlyB)},
             "steps": self.differing().collect::<Vec<_>>(),
             "suggested_ignore": render::suggested_rules(self.steps.iter().flat_map(|step| &step.differences)),
-            "caveats": self.caveats,
+            "notes": self.caveats,
         });
         report.to_string()
     }
@@ -174,6 +175,14 @@ fn compare_durations(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Difference> {
 /// Aligns two sessions and compares them call by call: arguments, results, status, state and large changes of duration.
 ///
 /// Each rule in `ignore` is a key or a path, such as `created_at` or `result.items[*].id`.
+///
+/// ```no_run
+/// let store = mcp_trace_reconstruct::Store::from_env()?;
+/// let (good, bad) = (store.sessions("good.json")?, store.sessions("last")?);
+/// let diff = mcp_trace_reconstruct::diff(&good[0], &bad[0], &["created_at"])?;
+/// assert!(diff.is_empty(), "{diff}");
+/// # Ok::<(), mcp_trace_reconstruct::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the sessions are both long and very different in length.

@@ -156,9 +156,7 @@ impl Client<'_> {
             if let Some(status) = process.wait(Duration::from_millis(300)) {
                 text = format!("the server {}", describe_exit(status));
             }
-            let last_words = process.last_words();
-            text += if last_words.is_empty() { "" } else { "\nits stderr ended with:" };
-            text.extend(last_words.iter().map(|line| format!("\n  {line}")));
+            text += &process.last_words();
         }
         text
     }

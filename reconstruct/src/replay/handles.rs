@@ -16,6 +16,11 @@ fn is_id_key(key: &str) -> bool {
     is_id || ["handle", "cursor", "token", "uuid", "session", "requeststate"].iter().any(|end| lower.ends_with(end))
 }
 
+/// What `order_id`, `orderId` and `order_ids` have in common.
+fn stem(key: &str) -> String {
+    key.to_ascii_lowercase().replace(['_', '-'], "").trim_end_matches('s').into()
+}
+
 fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || "-_".contains(c)
 }
@@ -31,7 +36,8 @@ fn text_of(value: &Value) -> Option<String> {
 pub(super) struct Handles {
     /// For each value that may be a handle, the first and the last turn that sends it.
     uses: HashMap<String, (usize, usize)>,
-    live: HashMap<String, String>,
+    /// For each recorded value the live ones, each with the [`stem`] of its key, the latest last.
+    live: HashMap<String, Vec<(String, String)>>,
 }
 
 impl Handles {
@@ -60,13 +66,26 @@ impl Handles {
                     |&(first, last)| if is_named { last > turn } else { first > turn && looks_random(old) },
                 )
             };
-            if is_handle(&old) {
-                self.live.insert(old, new);
+            let pairs: Vec<(&str, &str)> = if is_handle(&old) {
+                vec![(&old, &new)]
             } else if words(&old).count() == words(&new).count() {
-                let pairs = words(&old).zip(words(&new)).filter(|(old, new)| old != new && is_handle(old));
-                self.live.extend(pairs.map(|(old, new)| (old.to_owned(), new.to_owned())).collect::<Vec<_>>());
+                words(&old).zip(words(&new)).filter(|(old, new)| old != new && is_handle(old)).collect()
+            } else {
+                continue;
+            };
+            for (old, new) in pairs {
+                self.live.entry(old.into()).or_default().push((stem(path.last_key().unwrap_or_default()), new.into()));
             }
         }
+    }
+
+    /// Order 1 and user 1 are two things, so a small number is replaced only under a key like the one that it came under.
+    fn live_value(&self, recorded: &str, key: &str) -> Option<&str> {
+        let (known, key) = (self.live.get(recorded)?, stem(key));
+        let is_counter = recorded.bytes().all(|byte| byte.is_ascii_digit()) && !looks_random(recorded);
+        let is_alike = |other: &str| !is_counter || key.ends_with(other) || other.ends_with(&key);
+        let same = known.iter().rfind(|(other, _)| *other == key);
+        same.or_else(|| known.iter().rfind(|(other, _)| is_alike(other))).map(|(_, live)| live.as_str())
     }
 
     /// Puts the live values into a request or an expectation. `key` is the one that the value stands under.
@@ -76,9 +95,8 @@ impl Handles {
         }
         for_each_leaf(value, key, &mut |key, leaf| {
             let Some(text) = text_of(leaf).filter(|_| key != "progressToken") else { return };
-            if let Some(live) = self.live.get(&text).filter(|_| is_id_key(key) || looks_random(&text)) {
-                *leaf =
-                    live.parse().ok().filter(|_| leaf.is_number()).map_or_else(|| live.as_str().into(), Value::Number);
+            if let Some(live) = self.live_value(&text, key).filter(|_| is_id_key(key) || looks_random(&text)) {
+                *leaf = live.parse().ok().filter(|_| leaf.is_number()).map_or_else(|| live.into(), Value::Number);
             } else if let Some(mut inner) = crate::compare::json_in(&text) {
                 let before = inner.clone();
                 self.apply(&mut inner, key);
@@ -86,8 +104,7 @@ impl Handles {
             } else if leaf.is_string() {
                 let replace = |piece: &'_ str| {
                     let word = piece.trim_end_matches(|c| !is_in_word(c));
-                    self.live
-                        .get(word)
+                    self.live_value(word, key)
                         .filter(|_| looks_random(word))
                         .map_or(piece.to_owned(), |live| format!("{live}{}", &piece[word.len()..]))
                 };
@@ -113,5 +130,14 @@ mod tests {
         handles.apply(&mut later, "");
         assert_eq!(later, json!({"order_id": 8, "count": 7, "room": "cave", "path": "/tmp/d4e5f6/x"}));
         assert_eq!(handles.live.len(), 2);
+    }
+
+    #[test]
+    fn a_small_number_stands_only_for_its_own_kind_of_thing() {
+        let mut later = json!({"orderIds": [1], "user_id": 1, "cart_id": 1});
+        let mut handles = Handles::new(&[Turn::default(), Turn { params: Some(later.clone()), ..Turn::default() }]);
+        handles.learn(0, &json!({"order_id": 1, "cart_id": 1}), &json!({"order_id": 7, "cart_id": 9}));
+        handles.apply(&mut later, "");
+        assert_eq!(later, json!({"orderIds": [7], "user_id": 1, "cart_id": 9}));
     }
 }

@@ -9,6 +9,7 @@ mod process;
 pub(crate) mod report;
 mod run;
 pub(crate) mod script;
+mod state;
 mod update;
 
 use std::path::Path;

@@ -89,14 +89,9 @@ pub(super) fn plan(source: &Source, options: &Options) -> Result<(Script, Vec<Ro
         options.set.iter().cloned().partition(|(target, _)| target.contains('.'));
     let mut script = source.script(&HashMap::from_iter(variables))?;
     let range = options.selection.steps(|name| source.step_named(name))?;
-    // A misspelt --skip would let the very call through that it was meant to stop.
-    let is_called = |name: &&String| {
-        script.turns.iter().any(|turn| turn.name() == *name || turn.method == **name)
-            || script.tools.contains_key(*name)
-    };
-    if let Some(name) = options.selection.skip.iter().find(|name| !is_called(name)) {
-        bail!("--skip {name} names no tool or method of this replay; --dry-run lists its steps");
-    }
+    options
+        .selection
+        .check_names(|name| script.turns.iter().any(|turn| turn.name() == name) || script.tools.contains_key(name))?;
     script.ignore.0.extend(crate::compare::Ignore::new(&options.ignore).0);
     script.turns.retain(|turn| turn.step <= *range.end() && !(turn.method == "initialize" && turn.params.is_none()));
     script

@@ -131,14 +131,15 @@ impl ServerProcess {
         }
     }
 
-    /// The last lines on its stderr, safe for a terminal.
-    pub fn last_words(&self) -> Vec<String> {
+    /// The last lines on its stderr, safe for a terminal, to go behind a sentence about its end.
+    pub fn last_words(&self) -> String {
         // Its stderr may still be on its way, unless something that it started keeps that open.
         let deadline = Instant::now() + Duration::from_millis(200);
         while Arc::strong_count(&self.last_words) > 1 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
-        lock(&self.last_words).iter().cloned().collect()
+        let lines: String = lock(&self.last_words).iter().map(|line| format!("\n  {line}")).collect();
+        if lines.is_empty() { lines } else { format!("; its stderr ended with:{lines}") }
     }
 
     fn signal(&mut self) {

@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use super::Options;
 use super::client::{Client, Link, Observer, Target};
 use super::handles::Handles;
-use super::plan::{Role, plan, replace_in};
+use super::plan::{Role, plan};
 use super::process::{Heard, ServerProcess};
 use super::report::{Report, StepReport, Verdict};
 use super::script::{Script, Source, is_stateless};
-use crate::Session;
-use crate::compare::{compare_outcomes, differences, state_path};
-use crate::state::{StateWalk, outermost};
+
+use crate::compare::compare_outcomes;
+
 use crate::turn::{Turn, is_read_only, is_task_working, status_of};
 
 /// Asks whether the tools, which may change or destroy things, may be called.
@@ -54,15 +54,15 @@ pub fn dry_run(source: &Source, options: &Options) -> Result<Report> {
     Ok(Report::new(source.name(), script.turns.iter().zip(roles).map(step).collect()))
 }
 
-struct Run<'a> {
-    source: &'a Source,
-    options: &'a Options,
-    script: Script,
-    client: Client<'a>,
-    handles: Handles,
+pub(super) struct Run<'a> {
+    pub(super) source: &'a Source,
+    pub(super) options: &'a Options,
+    pub(super) script: Script,
+    pub(super) client: Client<'a>,
+    pub(super) handles: Handles,
     /// Where the server records, if it has the layer.
-    store: Store,
-    steps: Vec<StepReport>,
+    pub(super) store: Store,
+    pub(super) steps: Vec<StepReport>,
     request_state: Option<Value>,
 }
 
@@ -237,10 +237,11 @@ impl Run<'_> {
         if let Some(recorded) = &mut expected.reply {
             self.handles.learn(at, recorded, &reply);
             self.handles.apply(recorded, "");
-            if let (true, Some(Value::Object(result))) =
-                (expected.is_partial, live.reply.as_mut().and_then(|reply| reply.get_mut("result")))
+            for part in ["result", "error"].into_iter().filter(|part| expected.is_partial && recorded[part].is_object())
             {
-                result.retain(|key, _| recorded["result"].get(key).is_some());
+                if let Some(Value::Object(members)) = live.reply.as_mut().and_then(|reply| reply.get_mut(part)) {
+                    members.retain(|key, _| recorded[part].get(key).is_some());
+                }
             }
         }
         let mut step = StepReport::new(&expected, if is_compared { Verdict::Matched } else { Verdict::Setup }, None);
@@ -253,79 +254,6 @@ impl Run<'_> {
             step.note = lacks_result.then(|| "only the status is compared: the result was not recorded".into());
         }
         Ok(step)
-    }
-
-    fn has_state(&self) -> bool {
-        match self.source {
-            Source::Session(session) => {
-                session.rows.iter().any(|row| row.kind == mcp_trace_exporter::record::Kind::State)
-            }
-            Source::Routine(_) => self.script.turns.iter().any(|turn| !turn.expected_state.is_empty()),
-        }
-    }
-
-    /// The server's own record of this run.
-    fn server_session(&self) -> Option<Session> {
-        let snapshot = self.store.snapshot().ok()?;
-        let id = match &self.client.link {
-            Link::Process(_) => {
-                snapshot
-                    .summaries()
-                    .into_iter()
-                    .filter(|summary| summary.requests > 0)
-                    .min_by_key(|summary| summary.first)?
-                    .id
-            }
-            #[cfg(feature = "http")]
-            Link::Http(http) => snapshot.traces(http.trace..=http.trace).pop_first()?.1.pop_first()?,
-        };
-        Some(Session::new(snapshot.session(&id)))
-    }
-
-    /// Adds the differences in state to the steps. Returns the names of the states that the server did not record.
-    fn compare_state(&mut self, live: &Session) -> BTreeSet<String> {
-        let live_turns: HashMap<_, _> = live
-            .turns()
-            .into_iter()
-            .filter_map(|turn| Some((live.rows[turn.row].request_id.as_deref()?.parse::<u64>().ok()?, turn)))
-            .collect();
-        let (mut live_walk, mut unrecorded) = (StateWalk::new(live), BTreeSet::new());
-        let mut recorded_walk =
-            if let Source::Session(session) = self.source { Some(StateWalk::new(session)) } else { None };
-        for (turn, step) in self.script.turns.iter().zip(&mut self.steps) {
-            let mut touched = recorded_walk.as_mut().map_or(Vec::new(), |walk| walk.advance(turn.settled_at));
-            let Some(live_turn) = live_turns.get(&step.request_id) else { continue };
-            let live_touched = live_walk.advance(live_turn.settled_at);
-            step.live_state = live_touched
-                .iter()
-                .filter_map(|path| Some((path.clone(), live_walk.states.get(path)?.cloned())))
-                .collect();
-            touched.extend(live_touched);
-            let expected = match &recorded_walk {
-                Some(walk) => outermost(touched)
-                    .into_iter()
-                    .filter_map(|path| Some((path.clone(), walk.states.get(&path)?.cloned())))
-                    .collect(),
-                None => turn.expected_state.clone(),
-            };
-            let mut found = Vec::new();
-            for (path, mut value) in expected.into_iter().filter(|_| step.verdict != Verdict::Setup) {
-                let Some(actual) = live_walk.states.get(&path) else {
-                    unrecorded.insert(crate::path::Path(path.0.into_iter().take(1).collect()).to_string());
-                    continue;
-                };
-                if let Some(value) = &mut value {
-                    replace_in(value, if recorded_walk.is_some() { &self.options.replace } else { &[] });
-                    self.handles.apply(value, path.last_key().unwrap_or_default());
-                }
-                // A routine writes `null` for a value that is gone.
-                let actual = actual.or(value.as_ref().filter(|value| value.is_null() && turn.is_partial));
-                found.extend(differences(state_path(&path), value.as_ref(), actual, &self.script.ignore));
-            }
-            step.differences.retain(|known| !found.iter().any(|new| new.path == known.path));
-            step.add(found);
-        }
-        unrecorded
     }
 
     fn finish(mut self) -> Report {

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use mcp_trace_exporter::bail;
 use mcp_trace_exporter::error::Result;
+use mcp_trace_exporter::record::{Record, Status};
+use mcp_trace_exporter::{bail, names};
 use serde_json::{Map, Value, json};
 
 use crate::Session;
@@ -77,7 +78,7 @@ pub(crate) struct Script {
 
 impl Session {
     pub(crate) fn introduction(&self) -> Introduction {
-        let stated = |row: &mcp_trace_exporter::record::Record| {
+        let stated = |row: &Record| {
             let in_meta = || row.request.get(&["params", "_meta", &format!("{META}clientCapabilities")]);
             serde_json::from_str(
                 row.request
@@ -87,8 +88,7 @@ impl Session {
             )
             .ok()
         };
-        let capabilities =
-            self.rows.iter().filter(|row| row.status == mcp_trace_exporter::record::Status::Ok).find_map(stated);
+        let capabilities = self.rows.iter().filter(|row| row.status == Status::Ok).find_map(stated);
         Introduction {
             version: self.protocol_version().unwrap_or(LATEST_WITH_HANDSHAKE.into()),
             capabilities: capabilities.unwrap_or(json!({})),
@@ -126,6 +126,9 @@ impl Source {
         // A client's probe for the other protocol era says nothing about the server's work, and may get no answer at all.
         let other_era = if is_stateless(&introduction.version) { "initialize" } else { "server/discover" };
         turns.retain(|turn| turn.method != other_era);
+        // A rule of the recorder's found these failures. The reply itself says that all is well, and will again.
+        let by_rule = |turn: &&mut Turn| session.rows[turn.row].error_type.as_deref() == Some(names::ERROR_IN_TEXT);
+        turns.iter_mut().filter(by_rule).for_each(|turn| turn.status = Status::Ok);
         let tools = session.tools();
         Ok(Script { turns, introduction, answers: session.answers(), tools, ignore: Ignore::default() })
     }

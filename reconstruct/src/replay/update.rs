@@ -4,34 +4,47 @@ use std::path::Path;
 
 use mcp_trace_exporter::error::{Context, Result};
 use mcp_trace_exporter::record::{Change, Part};
-use mcp_trace_exporter::{bail, json};
+use mcp_trace_exporter::{bail, json, names};
 
 use super::report::{Report, Verdict};
-use super::{Source, envelope};
+use super::{Options, Source, envelope};
 use crate::Session;
 use crate::document::{self, Detail};
 use crate::turn::status_of;
 
 /// Rewrites the routine or the export that was replayed. Each new result passes through `mask`.
-pub fn update(path: &Path, source: &Source, report: &Report, mask: &dyn Fn(String) -> String) -> Result<()> {
+pub fn update(
+    path: &Path,
+    source: &Source,
+    options: &Options,
+    report: &Report,
+    mask: &dyn Fn(String) -> String,
+) -> Result<()> {
     if let Some(step) = report.steps.iter().find(|step| step.verdict == Verdict::Mismatched && step.live.is_none()) {
         bail!("{} was not updated: step {} got no answer", path.display(), step.step);
     }
+    let old = crate::import::read_text(path)?;
     let content = match source {
-        Source::Routine(routine) => {
-            routine.updated(report, mask).context(format_args!("{} was not updated", path.display()))?.into_bytes()
-        }
+        Source::Routine(routine) => routine
+            .updated(report, &options.set.iter().cloned().collect(), mask)
+            .context(format_args!("{} was not updated", path.display()))?
+            .into_bytes(),
         Source::Session(session) => {
-            let is_lines = crate::import::read_text(path)?
-                .lines()
-                .next()
-                .is_some_and(|line| json::get(line.as_bytes(), &["session"]).is_some());
+            let is_lines = old.lines().next().is_some_and(|line| json::get(line.as_bytes(), &["session"]).is_some());
             let (sessions, mut content) = ([updated_session(session, report, mask)?], Vec::new());
             let write = if is_lines { document::write_json_lines } else { document::write_json };
             write(&mut content, &sessions, Detail::Export).cannot("write", path)?;
             content
         }
     };
+    let masks = |bytes: &[u8]| memchr::memmem::find_iter(bytes, names::MASK).count();
+    if masks(&content) < masks(old.as_bytes()) {
+        bail!(
+            "{} was not updated: the new results would show values that it masks; set MCP_TRACE_REDACT to the rules that \
+             it was exported with, or export the new run",
+            path.display()
+        );
+    }
     let permissions = path.metadata().cannot("read", path)?.permissions();
     mcp_trace_exporter::files::replace(path, &content, mcp_trace_exporter::files::Durability::PowerCut)?;
     std::fs::set_permissions(path, permissions).cannot("write", path)

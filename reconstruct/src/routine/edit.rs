@@ -42,12 +42,17 @@ fn set_block(lines: &mut Vec<String>, first: usize, key: &str, block: Vec<String
 }
 
 impl Routine {
-    pub(crate) fn updated(&self, report: &Report, mask: &dyn Fn(String) -> String) -> Result<String> {
+    pub(crate) fn updated(
+        &self,
+        report: &Report,
+        given: &HashMap<String, String>,
+        mask: &dyn Fn(String) -> String,
+    ) -> Result<String> {
         let mut lines: Vec<_> = self.text.lines().map(String::from).collect();
         let names = self.document.variables.iter().flatten().map(|(name, _)| name);
         let values: Vec<_> = names
             .filter_map(|name| {
-                Some((name, self.variable(name, &HashMap::new())?.as_str().filter(|text| text.len() > 3)?.to_owned()))
+                Some((name, self.variable(name, given)?.as_str().filter(|text| text.len() > 2)?.to_owned()))
             })
             .collect();
         let with_variables = |block: Vec<String>| {

@@ -95,7 +95,7 @@ fn line_of(step: &Spanned<Step>) -> usize {
 
 impl Routine {
     /// Reads a routine. A mistake is reported with its line.
-    pub fn parse(text: String) -> Result<Self> {
+    pub(crate) fn parse(text: String) -> Result<Self> {
         if text.len() > MAX_ROUTINE_BYTES {
             bail!("a routine may have 64 MiB at most; replay an export instead");
         }
@@ -208,7 +208,13 @@ impl Routine {
             let (status, mut reply) = step.expect.as_ref().unwrap_or(&Expect::default()).outcome();
             let mut expected_state: Vec<_> =
                 step.state.iter().flatten().map(|(path, value)| (Path::parse(path), Some(value.clone()))).collect();
-            let unset_variable = self.expand(&mut params, given);
+            let mut own_answers: Vec<_> = (step.answers.iter().flatten())
+                .flat_map(|(method, results)| {
+                    results.iter().map(|result| (number, method.clone(), json!({"result": result})))
+                })
+                .collect();
+            let sent = own_answers.iter_mut().map(|(.., answer)| answer).chain([&mut params]);
+            let unset_variable = sent.filter_map(|value| self.expand(value, given)).last();
             let expectations =
                 reply.iter_mut().chain(expected_state.iter_mut().filter_map(|(_, value)| value.as_mut()));
             let unset: Vec<_> =
@@ -222,9 +228,7 @@ impl Routine {
                     line_of(spanned)
                 );
             }
-            for (method, results) in step.answers.iter().flatten() {
-                answers.extend(results.iter().map(|result| (number, method.clone(), json!({"result": result}))));
-            }
+            answers.append(&mut own_answers);
             let (method, tool, params) = (names::TOOLS_CALL.into(), Some(tool.clone()), Some(params));
             turns.push(Turn {
                 step: number,

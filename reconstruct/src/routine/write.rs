@@ -86,7 +86,9 @@ fn with_variables(arguments: &Value, variables: &mut BTreeSet<String>) -> Value 
     let mut arguments = literal(arguments);
     for_each_leaf(&mut arguments, "", &mut |key, leaf| {
         if let Some(text) = leaf.as_str().filter(|text| text.contains(MASK)) {
-            let name = key.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            // A variable may come from the environment, where `PWD` and `USER` mean something else.
+            let name =
+                format!("MASKED_{}", key.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
             *leaf = text.replace(MASK, &format!("${{{name}}}")).into();
             variables.insert(name);
         }
