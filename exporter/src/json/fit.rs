@@ -1,8 +1,7 @@
 //! What a JSON column can hold. One bad value fails a whole DuckDB scan, so everything else is repaired or kept out.
 
-use wide::u8x16;
-
-use super::scan::{BLOCK, Scanner, block_mask};
+use super::lanes::{BLOCK, block_mask};
+use super::scan::Scanner;
 
 /// The deepest nesting kept in a JSON column. `serde_json` reads 128 levels, and our output adds a few around a message.
 pub const MAX_DEPTH: usize = 100;
@@ -23,9 +22,8 @@ pub(crate) fn strings_fit(bytes: &[u8]) -> bool {
 }
 
 fn has_control(bytes: &[u8]) -> bool {
-    let (lanes, rest) = bytes.as_chunks::<16>();
-    let least = lanes.iter().fold(u8x16::splat(0xFF), |least, lane| least.min(u8x16::from_array(*lane)));
-    least.to_array().iter().chain(rest).any(|&byte| byte < 0x20)
+    // With no early exit this compiles to vector instructions.
+    bytes.iter().fold(u8::MAX, |least, byte| least.min(*byte)) < 0x20
 }
 
 fn escapes_are_valid(bytes: &[u8]) -> bool {

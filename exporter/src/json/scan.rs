@@ -3,35 +3,7 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
-
-/// How many bytes are compared at once.
-pub(super) const BLOCK: usize = 64;
-
-/// A bit for each byte of the block that equals `byte`.
-#[inline(always)]
-pub(super) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
-    let lanes = block.as_chunks::<16>().0.iter().map(|lane| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)));
-    lanes.enumerate().fold(0, |mask, (at, lane)| mask | u64::from(lane.to_bitmask()) << (16 * at))
-}
-
-/// Whether `test` holds for any block of the text. It gets the block's place, and a bit for each `byte` from there on.
-#[inline(always)]
-pub fn any_block(text: &[u8], byte: u8, test: impl Fn(usize, u64) -> bool) -> bool {
-    let mut start = 0;
-    while start < text.len() {
-        let mask = match (text[start..].first_chunk(), text.last_chunk()) {
-            (Some(block), _) => block_mask(block, byte),
-            (None, Some(last)) => block_mask(last, byte) >> (start + BLOCK - text.len()),
-            (None, None) => text.iter().rfold(0, |mask, other| mask << 1 | u64::from(*other == byte)),
-        };
-        if test(start, mask) {
-            return true;
-        }
-        start += BLOCK;
-    }
-    false
-}
+use super::lanes::{BLOCK, block_mask, lane_mask};
 
 /// The bytes that a backslash escapes, and whether the first byte of the next block is one.
 ///
@@ -107,8 +79,8 @@ impl<'a> Scanner<'a> {
     /// Keys and small values end within one lane, with no escape.
     #[inline(always)]
     fn short_string_end(&self, start: usize) -> Option<usize> {
-        let (lane, before) = self.window(start).map(|(lane, before)| (u8x16::from_array(*lane), before))?;
-        let [quotes, backslashes] = [b'"', b'\\'].map(|byte| lane.simd_eq(u8x16::splat(byte)).to_bitmask() >> before);
+        let (lane, before) = self.window(start)?;
+        let [quotes, backslashes] = [b'"', b'\\'].map(|byte| lane_mask(lane, byte) >> before);
         (quotes.trailing_zeros() < backslashes.trailing_zeros()).then(|| start + quotes.trailing_zeros() as usize)
     }
 
