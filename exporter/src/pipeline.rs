@@ -82,7 +82,7 @@ impl Pipeline {
     pub fn start(settings: Settings) -> Self {
         let Settings { dir, resource, parquet, remote, retention, journal_cap } = settings;
         let greeting = format!(
-            "recording MCP traffic to {} (keeping {retention}); MCP_TRACE_CAPTURE=off turns this off",
+            "recording MCP traffic to {} (retention: {retention}); MCP_TRACE_CAPTURE=off turns this off",
             dir.display()
         );
         let header = Header {

@@ -234,6 +234,11 @@ pub fn resolve_in_store(snapshot: &Snapshot, reference: &str) -> Result<Found> {
         [] if hex.is_none() && Path::new(name).extension().is_some() => {
             bail!("there is no file {name}, and no session or recording of that name in {dir}")
         }
+        [] if name.contains("://") => {
+            bail!(
+                "the trace of that link is not in {dir}; `mcp-trace reconstruct LINK --backend URL` fetches it from Jaeger or Tempo"
+            )
+        }
         [] => bail!(
             "no session, trace or recording in {dir} matches {name:?}; `mcp-trace list` shows what is there, and a prefix needs {MIN_PREFIX} characters"
         ),

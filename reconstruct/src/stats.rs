@@ -1,15 +1,16 @@
 //! Figures for each tool, and what is unusual against the tool's own history.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
 
-use mcp_trace_exporter::files;
 use mcp_trace_exporter::ids::stable_hash;
-
+use mcp_trace_exporter::record::Record;
 use mcp_trace_exporter::store::{CallFacts, Snapshot};
 use mcp_trace_exporter::units::{self, Micros};
+use mcp_trace_exporter::{Projection, files};
 use serde::Serialize;
 
+use crate::Session;
 use crate::calls::CallFilter;
 use crate::text::{self, Style, Tone};
 
@@ -250,6 +251,21 @@ impl Tally {
     }
 }
 
+/// Turns each finding's `seq` into the timeline's step. They differ where several processes wrote the session.
+fn number_steps(snapshot: &Snapshot, findings: &mut [Finding]) {
+    const CONTENT: &[&str] = &["request", "response", "request_raw", "response_raw", "data", "events"];
+    let ids: BTreeSet<_> = findings.iter().filter_map(|finding| finding.session.clone()).collect();
+    for id in ids {
+        let mut rows = Vec::new();
+        snapshot.visit_session(&id, Projection::Without(CONTENT), |row| rows.push(row));
+        let session = Session::new(rows);
+        for Finding { step, tool, .. } in findings.iter_mut().filter(|finding| finding.session.as_ref() == Some(&id)) {
+            let is_it = |row: &Record| row.seq == step.map(i64::from) && row.tool.as_deref() == Some(tool);
+            *step = session.ordered_rows().find(|(.., row)| is_it(row)).map(|(number, ..)| number as u32).or(*step);
+        }
+    }
+}
+
 impl Stats {
     /// With a `series_period`, each tool also gets its figures over time, in stretches of that length.
     pub fn gather(snapshot: &Snapshot, filter: &CallFilter, series_period: Option<Micros>) -> Self {
@@ -300,6 +316,7 @@ impl Stats {
             ..finding
         };
         unusual.extend(loops.into_iter().take(MAX_FINDINGS).map(describe));
+        number_steps(snapshot, &mut unusual);
 
         let days: Vec<_> = snapshot.files().map(|(day, ..)| day.to_owned()).collect();
         let (dir, bytes) = (snapshot.dir().display().to_string(), files::size_below(snapshot.dir()));

@@ -110,6 +110,8 @@ impl Selection {
 
         let mut part = Session::new(kept.into_iter().flatten().collect());
         (part.missing_steps, part.caveats) = (session.missing_steps, session.caveats);
+        // Leaving the fatal call out does not change how the session ended.
+        part.summary.unanswered = session.summary.unanswered;
         Ok(part)
     }
 }

@@ -110,6 +110,30 @@ fn the_http_proxy_records_an_untapped_server() {
     );
 }
 
+#[test]
+fn the_http_proxy_records_a_call_that_is_refused_before_its_body_has_come() {
+    use std::io::{BufRead, BufReader, Write};
+    let (sandbox, upstream) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}/mcp", upstream.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (stream, _) = upstream.accept().unwrap();
+        let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
+        lines.find(String::is_empty);
+        (&stream).write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n").unwrap();
+        lines.count()
+    });
+    let proxy = sandbox.spawn(CLI, &["run", "--url", &url, "--listen", "0"], &[]);
+    let mut client = std::net::TcpStream::connect(proxy.announced_url().split('/').nth(2).unwrap()).unwrap();
+    let body = call_message(1, "echo", json!({})).to_string();
+    let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\naccept: text/event-stream\r\ncontent-type: application/json";
+    write!(client, "{head}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
+    // The pause is the input: a client whose body comes late.
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    client.write_all(body.as_bytes()).unwrap();
+    assert_has(&BufReader::new(&client).lines().next().unwrap().unwrap(), &["401"]);
+    assert_eq!(sandbox.calls().iter().map(|call| call.error_type.as_deref()).collect::<Vec<_>>(), [Some("401")]);
+}
+
 /// Stops whatever a failing test leaves running.
 struct Managed(Sandbox);
 
@@ -221,4 +245,22 @@ fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() 
     wait_until("its processes are gone", pids_are_gone);
     assert_has(&sandbox.expect(2, &["server", "stop", "a"], &[]), &["its manager was killed"]);
     assert_has(&sandbox.text(&["server", "list"]), &["No server is running"]);
+}
+
+#[test]
+fn stats_and_a_part_of_the_timeline_agree_with_the_whole_where_two_processes_wrote_it() {
+    let sandbox = Sandbox::new();
+    let mut proxy = sandbox.spawn(CLI, &["run", "--", FIXTURE, "stdio"], &[]).greeted();
+    [0, 1, 2, 2, 2, 2, 2].into_iter().for_each(|n| drop(proxy.call("step", json!({"n": n}))));
+    proxy.call("die", json!({"how": "abort"}));
+    proxy.close();
+    let session = sandbox.session("last");
+    let first = items(&session["timeline"]).iter().find(|step| step["message"]["params"]["arguments"]["n"] == 2);
+    let unusual = sandbox.json(&["stats"])["unusual"].take();
+    assert_eq!(
+        items(&unusual).iter().find(|finding| finding["kind"] == "loop").unwrap()["step"],
+        first.unwrap()["step"]
+    );
+    assert_has(&sandbox.text(&["reconstruct", "--only", "step"]), &["killed during a call that is not shown"]);
+    assert_has(&sandbox.expect(2, &["reconstruct", "http://localhost/trace/abcdef0123456789"], &[]), &["--backend"]);
 }

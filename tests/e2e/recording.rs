@@ -195,7 +195,7 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
         ),
         (String::new(), String::new(), false)
     );
-    assert_has(&stderr(&[]), &["store", "keeping everything", "MCP_TRACE_CAPTURE=off"]);
+    assert_has(&stderr(&[]), &["store", "retention: no limit", "MCP_TRACE_CAPTURE=off"]);
     assert_eq!(stderr(&[]), "");
     let complaint = stderr(&[("MCP_TRACE_RETENTION", "soon")]);
     assert_has(&complaint, &["MCP_TRACE_RETENTION", "30d,5GiB"]);

@@ -84,6 +84,7 @@ impl Sql {
                         "{}",
                         mcp_trace_reconstruct::text::clean(String::from_utf8_lossy(&line).trim_end())
                     )?,
+                    false if line.is_empty() && self.format == "jsonl" => {}
                     false => out.write_all(&line).and_then(|()| writeln!(out))?,
                 }
             }

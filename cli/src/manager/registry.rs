@@ -98,7 +98,9 @@ impl Slot {
             (Ok(bytes), _) => serde_json::from_slice(&bytes).cannot("read", &self.path("json")),
             (_, Err(_)) if self.is_held() => bail!("{name} is still starting"),
             (_, Ok(word)) => {
-                bail!("{name} is no longer running: {word}\n`mcp-trace server start {name}` starts it again")
+                bail!(
+                    "{name} is no longer running: {word}\n`mcp-trace server start {name}`, with its command or configuration, starts it again"
+                )
             }
             _ => bail!(
                 "no server named {name} is running in {}; `mcp-trace server start {name} -- COMMAND` starts one",

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
@@ -12,6 +12,9 @@ use mcp_trace_exporter::client::{self, AsyncClient, Tls};
 use mcp_trace_exporter::error::{Context, Result};
 
 use crate::{Exit, local, output};
+
+/// The largest body that is read before it is passed on.
+const MAX_GATHERED_BYTES: usize = 1 << 20;
 
 /// These describe one connection, and do not travel beyond it.
 const HOP_BY_HOP: [&str; 7] =
@@ -80,6 +83,15 @@ impl Upstream {
         }
         // A compressed reply could not be recorded.
         HOP_BY_HOP.into_iter().chain(["accept-encoding"]).for_each(|name| drop(headers.remove(name)));
+        // An upstream may refuse a call by its headers, and the call must have been recorded when that answer comes.
+        let is_small =
+            request.body().size_hint().exact().is_some_and(|bytes| (1..=MAX_GATHERED_BYTES as u64).contains(&bytes));
+        if is_small && !request.headers().contains_key(header::EXPECT) {
+            match axum::body::to_bytes(std::mem::take(request.body_mut()), MAX_GATHERED_BYTES).await {
+                Ok(bytes) => *request.body_mut() = bytes.into(),
+                Err(_) => return StatusCode::BAD_REQUEST.into_response(),
+            }
+        }
         match self.client.request(request).await {
             Ok(mut response) => {
                 HOP_BY_HOP.into_iter().for_each(|name| drop(response.headers_mut().remove(name)));

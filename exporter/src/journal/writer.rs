@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 

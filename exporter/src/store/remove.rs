@@ -51,7 +51,7 @@ impl fmt::Display for Retention {
             (Some(age), Some(size)) => write!(f, "{age}, at most {size}"),
             (Some(age), None) => f.write_str(&age),
             (None, Some(size)) => write!(f, "at most {size}"),
-            (None, None) => f.write_str("everything"),
+            (None, None) => f.write_str("no limit"),
         }
     }
 }

@@ -267,9 +267,11 @@ struct Head<'a> {
 }
 
 fn head(session: &Session, detail: Detail) -> io::Result<String> {
-    let (reasons, resource, is_export) = (session.incomplete_reasons(), session.resource(), detail == Detail::Export);
-    // A trimmed session counts its gaps as loss once it is imported, and an export must read the same before and after.
-    let reasons = if is_export { Session::new(session.rows.clone()).incomplete_reasons() } else { reasons };
+    // A part knows less of its session once it is imported, and an export must read the same before and after.
+    let is_export = detail == Detail::Export;
+    let as_imported = is_export.then(|| Session::new(session.rows.clone()));
+    let session = as_imported.as_ref().unwrap_or(session);
+    let (reasons, resource) = (session.incomplete_reasons(), session.resource());
     let (logs, spans) = outside_calls(session, i64::MIN..i64::MAX);
     let rows = is_export
         .then(|| session.rows.iter().filter(|row| row.kind == Kind::Span).map(|row| Row::of(row, &resource)).collect());

@@ -17,9 +17,7 @@ use super::plan::{Role, plan};
 use super::process::{Heard, ServerProcess};
 use super::report::{Report, StepReport, Verdict};
 use super::script::{Script, Source, is_stateless};
-
 use crate::compare::compare_outcomes;
-
 use crate::turn::{Turn, is_read_only, is_task_working, status_of};
 
 /// Asks whether the tools, which may change or destroy things, may be called.

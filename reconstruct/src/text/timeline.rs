@@ -98,7 +98,8 @@ pub fn header(session: &Session, style: Style) -> String {
     lines.push(match session.status() {
         SessionStatus::Active => ("status", style.paint(Tone::Good, "active")),
         SessionStatus::Killed => {
-            ("status", style.paint(Tone::Bad, format_args!("killed during {}: {reason}", fatal.join(", "))))
+            let during = if fatal.is_empty() { "a call that is not shown".into() } else { fatal.join(", ") };
+            ("status", style.paint(Tone::Bad, format_args!("killed during {during}: {reason}")))
         }
         _ => ("status", format!("ended: {}", clean(reason))),
     });
