@@ -258,6 +258,8 @@ impl Peer {
 
     #[cfg(unix)]
     pub fn terminate(&mut self) -> ExitStatus {
+        // `wait` would close the input, and a server behind the proxy could end of that before the signal reached it.
+        let _input = self.child.stdin.take();
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
             .unwrap();
         self.child.wait().unwrap()
