@@ -1,4 +1,4 @@
-//! Compares 16 bytes at once. A SIMD crate would do it too, and add a sixth to the time that we take to build.
+//! Compares 16 bytes at once. A SIMD crate would do it too, but is slow to compile, and every server would wait for it.
 
 pub(super) const LANE: usize = 16;
 pub(super) const BLOCK: usize = 4 * LANE;
