@@ -11,8 +11,12 @@ use rmcp::{Json, ServerHandler, schemars, tool, tool_handler, tool_router};
 use serde::{Deserialize, Serialize};
 
 /// From, the direction, and to.
-const PASSAGES: [(&str, &str, &str); 4] =
-    [("hall", "down", "cellar"), ("cellar", "up", "hall"), ("hall", "north", "vault"), ("vault", "south", "hall")];
+const PASSAGES: [(&str, &str, &str); 4] = [
+    ("hall", "down", "cellar"),
+    ("cellar", "up", "hall"),
+    ("hall", "north", "vault"),
+    ("vault", "south", "hall"),
+];
 
 /// The numbers of the game. Change one, and a replay shows where it matters.
 #[derive(Clone, Copy)]
@@ -23,7 +27,10 @@ pub struct Rules {
 
 impl Default for Rules {
     fn default() -> Self {
-        Self { treasure: 100, energy_per_move: 1 }
+        Self {
+            treasure: 100,
+            energy_per_move: 1,
+        }
     }
 }
 
@@ -47,13 +54,21 @@ impl World {
             tracing::warn!("the player has no light");
             return "It is too dark to see.".into();
         }
-        let exits: Vec<_> = PASSAGES.iter().filter(|(from, ..)| *from == self.room).map(|(_, way, _)| *way).collect();
+        let exits: Vec<_> = PASSAGES
+            .iter()
+            .filter(|(from, ..)| *from == self.room)
+            .map(|(_, way, _)| *way)
+            .collect();
         let items = self
             .items
             .get(&self.room)
             .filter(|items| !items.is_empty())
             .map_or("nothing".into(), |items| items.join(", "));
-        format!("The {}. You see {items}. Exits: {}.", self.room, exits.join(", "))
+        format!(
+            "The {}. You see {items}. Exits: {}.",
+            self.room,
+            exits.join(", ")
+        )
     }
 }
 
@@ -102,21 +117,32 @@ impl Game {
         self.play(|world| world.describe())
     }
 
-    #[tool(description = "The whole state of the game", annotations(read_only_hint = true))]
+    #[tool(
+        description = "The whole state of the game",
+        annotations(read_only_hint = true)
+    )]
     fn get_game_state(&self) -> Json<World> {
         Json(self.play(|world| world.clone()))
     }
 
-    #[tool(description = "Walk through an exit", annotations(destructive_hint = false))]
+    #[tool(
+        description = "Walk through an exit",
+        annotations(destructive_hint = false)
+    )]
     fn go(&self, Parameters(Go { direction }): Parameters<Go>) -> Result<String, String> {
         self.play(|world| {
-            let passage = PASSAGES.iter().find(|(from, way, _)| *from == world.room && *way == direction);
+            let passage = PASSAGES
+                .iter()
+                .find(|(from, way, _)| *from == world.room && *way == direction);
             let (.., room) = passage.ok_or(format!("There is no exit {direction}."))?;
             if *room == "vault" && !world.carries("key") {
                 tracing::info!(door = "vault", "the door stays shut");
                 return Err("The vault is locked.".into());
             }
-            world.energy = world.energy.checked_sub(self.rules.energy_per_move).ok_or("You are too tired.")?;
+            world.energy = world
+                .energy
+                .checked_sub(self.rules.energy_per_move)
+                .ok_or("You are too tired.")?;
             world.room = (*room).into();
             Ok(world.describe())
         })
@@ -126,7 +152,11 @@ impl Game {
     fn take(&self, Parameters(Take { item }): Parameters<Take>) -> Result<String, String> {
         let outcome = self.play(|world| {
             let here = world.items.entry(world.room.clone()).or_default();
-            here.remove(here.iter().position(|lying| *lying == item).ok_or(format!("There is no {item} here."))?);
+            here.remove(
+                here.iter()
+                    .position(|lying| *lying == item)
+                    .ok_or(format!("There is no {item} here."))?,
+            );
             if item == "treasure" {
                 world.gold += self.rules.treasure;
                 return Ok(format!("You find {} gold.", self.rules.treasure));

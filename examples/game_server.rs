@@ -7,11 +7,18 @@ use tracing_subscriber::prelude::*;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The filter is on the printing layer alone, so the recording keeps the logs that stderr leaves out.
-    let printing =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(EnvFilter::from_default_env());
-    tracing_subscriber::registry().with(printing).with(mcp_trace::layer()).init();
+    let printing = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_filter(EnvFilter::from_default_env());
+    tracing_subscriber::registry()
+        .with(printing)
+        .with(mcp_trace::layer())
+        .init();
 
     let server = mcp_trace::with_tools(Game::new(Rules::default()));
-    mcp_trace::serve(server, rmcp::transport::stdio()).await?.waiting().await?;
+    mcp_trace::serve(server, rmcp::transport::stdio())
+        .await?
+        .waiting()
+        .await?;
     Ok(())
 }

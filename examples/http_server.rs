@@ -10,18 +10,37 @@ use tracing_subscriber::prelude::*;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).finish().with(mcp_trace::layer()).init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .finish()
+        .with(mcp_trace::layer())
+        .init();
 
     // One world for everyone: in stateless mode rmcp asks for a new handler with each request.
     let game = Game::new(Rules::default());
     let factory = move || Ok(mcp_trace::traced(game.clone()));
-    let mcp = StreamableHttpService::<_, LocalSessionManager>::new(factory, Default::default(), Default::default());
-    let recording = mcp_trace::http_layer()
-        .client_address(|extensions| extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.ip()));
-    let app = axum::Router::new().nest_service("/mcp", mcp).layer(recording);
+    let mcp = StreamableHttpService::<_, LocalSessionManager>::new(
+        factory,
+        Default::default(),
+        Default::default(),
+    );
+    let recording = mcp_trace::http_layer().client_address(|extensions| {
+        extensions
+            .get::<ConnectInfo<SocketAddr>>()
+            .map(|info| info.ip())
+    });
+    let app = axum::Router::new()
+        .nest_service("/mcp", mcp)
+        .layer(recording);
 
-    let listener = tokio::net::TcpListener::bind(std::env::args().nth(1).unwrap_or("127.0.0.1:8000".into())).await?;
+    let listener =
+        tokio::net::TcpListener::bind(std::env::args().nth(1).unwrap_or("127.0.0.1:8000".into()))
+            .await?;
     println!("http://{}/mcp", listener.local_addr()?);
-    axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?;
+    axum::serve(
+        listener,
+        app.into_make_service_with_connect_info::<SocketAddr>(),
+    )
+    .await?;
     Ok(())
 }

@@ -11,8 +11,13 @@ use tracing_subscriber::prelude::*;
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     if std::env::args().any(|argument| argument == "--serve") {
         // These two lines are all that a server needs.
-        tracing_subscriber::registry().with(mcp_trace::layer()).init();
-        mcp_trace::serve(Game::new(Rules::default()), stdio()).await?.waiting().await?;
+        tracing_subscriber::registry()
+            .with(mcp_trace::layer())
+            .init();
+        mcp_trace::serve(Game::new(Rules::default()), stdio())
+            .await?
+            .waiting()
+            .await?;
         return Ok(());
     }
 
@@ -32,7 +37,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         ("take", json!({"item": "treasure"})),
     ];
     for (tool, arguments) in quest {
-        client.call_tool(CallToolRequestParams::new(tool).with_arguments(serde_json::from_value(arguments)?)).await?;
+        client
+            .call_tool(
+                CallToolRequestParams::new(tool).with_arguments(serde_json::from_value(arguments)?),
+            )
+            .await?;
     }
     client.cancel().await?;
 

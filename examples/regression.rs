@@ -6,6 +6,8 @@ use mcp_trace_reconstruct::Replay;
 
 #[test]
 fn the_quest_plays_as_it_was_recorded() -> Result<(), mcp_trace_reconstruct::Error> {
-    Replay::load("quest.yaml")?.run(Command::new(env!("CARGO_BIN_EXE_game-server")))?.assert_matches();
+    Replay::load("quest.yaml")?
+        .run(Command::new(env!("CARGO_BIN_EXE_game-server")))?
+        .assert_matches();
     Ok(())
 }

@@ -26,11 +26,22 @@ pub(crate) fn when(text: &str) -> Result<When, String> {
         "yesterday" => Some(now - now % DAY - DAY),
         _ => units::parse_rfc3339(&format!("{text}T00:00:00Z")),
     };
-    let ago = units::parse_duration(text.trim_end_matches(" ago")).map(|age| now - age.as_micros() as Micros);
-    let moment =
-        ago.or_else(|| ["", "Z", ":00Z"].iter().find_map(|ending| units::parse_rfc3339(&format!("{text}{ending}"))));
-    let when =
-        day.map(|first| When { first, last: first + DAY - 1 }).or(moment.map(|time| When { first: time, last: time }));
+    let ago = units::parse_duration(text.trim_end_matches(" ago"))
+        .map(|age| now - age.as_micros() as Micros);
+    let moment = ago.or_else(|| {
+        ["", "Z", ":00Z"]
+            .iter()
+            .find_map(|ending| units::parse_rfc3339(&format!("{text}{ending}")))
+    });
+    let when = day
+        .map(|first| When {
+            first,
+            last: first + DAY - 1,
+        })
+        .or(moment.map(|time| When {
+            first: time,
+            last: time,
+        }));
     when.ok_or_else(|| {
         "write an age (90m, 12h, 7d), today, yesterday, or a date or time in UTC (2026-01-31, \"2026-01-31 22:00\")"
             .into()
@@ -49,7 +60,8 @@ pub(crate) struct Times {
 
 impl Times {
     pub(crate) fn range(&self) -> RangeInclusive<Micros> {
-        self.since.map_or(0, |since| since.first)..=self.until.map_or(Micros::MAX, |until| until.last)
+        self.since.map_or(0, |since| since.first)
+            ..=self.until.map_or(Micros::MAX, |until| until.last)
     }
 }
 
@@ -65,7 +77,11 @@ pub(crate) struct Tools {
 
 impl Tools {
     pub(crate) fn selection(&self) -> Selection {
-        Selection { only: self.only.clone(), skip: self.skip.clone(), ..Selection::default() }
+        Selection {
+            only: self.only.clone(),
+            skip: self.skip.clone(),
+            ..Selection::default()
+        }
     }
 }
 
@@ -83,7 +99,11 @@ pub(crate) struct Steps {
 
 impl Steps {
     pub(crate) fn selection(&self) -> Selection {
-        Selection { from: self.from.clone(), to: self.to.clone(), ..self.tools.selection() }
+        Selection {
+            from: self.from.clone(),
+            to: self.to.clone(),
+            ..self.tools.selection()
+        }
     }
 }
 
@@ -97,8 +117,10 @@ pub(crate) struct Headers {
 impl Headers {
     /// Parsed here, since clap's error would repeat a value that may be a credential.
     pub(crate) fn pairs(&self) -> mcp_trace_exporter::error::Result<Vec<(String, String)>> {
-        let pair =
-            |text: &String| text.split_once([':', '=']).map(|(name, value)| (name.trim().into(), value.trim().into()));
+        let pair = |text: &String| {
+            text.split_once([':', '='])
+                .map(|(name, value)| (name.trim().into(), value.trim().into()))
+        };
         let pairs: Option<_> = self.header.iter().map(pair).collect();
         pairs.ok_or_else(|| mcp_trace_exporter::Error::new("write a --header as 'Name: value'"))
     }
@@ -106,7 +128,8 @@ impl Headers {
 
 pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("it needs something on the left of an =")
+    pair.map(|(key, value)| (key.into(), value.into()))
+        .ok_or("it needs something on the left of an =")
 }
 
 pub(crate) fn age(text: &str) -> Result<Duration, &'static str> {

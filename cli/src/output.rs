@@ -20,9 +20,13 @@ impl Output {
         let is_terminal = self.output.is_none() && io::stdout().is_terminal();
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || std::env::var("TERM").is_ok_and(|term| term == "dumb");
-        let width =
-            terminal_size::terminal_size().filter(|_| is_terminal).map(|(width, _)| usize::from(width.0).max(80));
-        Style { colour: is_terminal && !is_plain, width: width.unwrap_or(Style::default().width) }
+        let width = terminal_size::terminal_size()
+            .filter(|_| is_terminal)
+            .map(|(width, _)| usize::from(width.0).max(80));
+        Style {
+            colour: is_terminal && !is_plain,
+            width: width.unwrap_or(Style::default().width),
+        }
     }
 
     /// A reader that has closed the pipe has seen enough, which is no error.
@@ -51,7 +55,9 @@ impl Output {
 
     pub(crate) fn print_json(&self, value: &impl serde::Serialize) -> Result<()> {
         self.write(|out| {
-            serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))
+            serde_json::to_writer_pretty(&mut *out, value)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out))
         })
     }
 }
@@ -62,13 +68,19 @@ pub(crate) fn print(text: impl Display) -> Result<()> {
 
 /// A remark on stderr, which may quote recorded text.
 pub(crate) fn tell(text: impl Display) {
-    let lines: Vec<_> = text.to_string().lines().map(|line| format!("{}\n", clean(line))).collect();
+    let lines: Vec<_> = text
+        .to_string()
+        .lines()
+        .map(|line| format!("{}\n", clean(line)))
+        .collect();
     let _ = io::stderr().write_all(lines.concat().as_bytes());
 }
 
 /// Says what could not be read.
 pub(crate) fn warn(problems: impl IntoIterator<Item = impl Display>) {
-    problems.into_iter().for_each(|problem| tell(format_args!("mcp-trace: {problem}")));
+    problems
+        .into_iter()
+        .for_each(|problem| tell(format_args!("mcp-trace: {problem}")));
 }
 
 /// Shows how far long work has come, on a terminal. An empty text takes the line away again.
@@ -85,7 +97,9 @@ pub(crate) fn confirm(question: &str) -> Result<()> {
     }
     let _ = write!(io::stderr(), "{question} [y/N] ");
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+    io::stdin()
+        .read_line(&mut answer)
+        .context("cannot read the answer")?;
     if !["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str()) {
         bail!("stopped, as you asked");
     }

@@ -28,7 +28,9 @@ impl std::str::FromStr for Capture {
     fn from_str(text: &str) -> Result<Self, crate::Error> {
         let level = serde_json::from_value(text.trim().to_ascii_lowercase().into());
         level.map_err(|_| {
-            crate::Error::new(format_args!("{text:?} is no capture level; use full, requests, metadata or off"))
+            crate::Error::new(format_args!(
+                "{text:?} is no capture level; use full, requests, metadata or off"
+            ))
         })
     }
 }
@@ -57,29 +59,45 @@ impl Capture {
             return;
         }
         omit(record, Part::Request);
-        if ![names::SESSION_START, names::SESSION_END, names::GAP].iter().any(|name| record.is_event(name)) {
+        if ![names::SESSION_START, names::SESSION_END, names::GAP]
+            .iter()
+            .any(|name| record.is_event(name))
+        {
             omit(record, Part::Data);
         }
         record.error_message = None;
         let mut attributes: Map<String, Value> = parse_or_default(&record.attributes);
         attributes.retain(|key, _| {
-            key != names::RESOURCE_URI && (record.kind != Kind::Span || key.starts_with("mcp_trace."))
+            key != names::RESOURCE_URI
+                && (record.kind != Kind::Span || key.starts_with("mcp_trace."))
         });
         record.attributes = Some(Value::from(attributes).to_string().into());
         let silence = |mut event: SpanEvent| {
-            event.attributes.retain(|key, _| key == "level" || key == "target");
-            event.attributes.insert(names::LOG_OMITTED.into(), true.into());
-            SpanEvent { name: names::LOG.into(), ..event }
+            event
+                .attributes
+                .retain(|key, _| key == "level" || key == "target");
+            event
+                .attributes
+                .insert(names::LOG_OMITTED.into(), true.into());
+            SpanEvent {
+                name: names::LOG.into(),
+                ..event
+            }
         };
         let events: Vec<_> = record.span_events().into_iter().map(silence).collect();
-        record.events = serde_json::to_string(&events).ok().filter(|_| !events.is_empty()).map(Into::into);
+        record.events = serde_json::to_string(&events)
+            .ok()
+            .filter(|_| !events.is_empty())
+            .map(Into::into);
     }
 }
 
 fn omit(record: &mut Record, part: Part) {
     let had_content = match part {
         Part::Request => record.request.json.take().is_some() | record.request.raw.take().is_some(),
-        Part::Response => record.response.json.take().is_some() | record.response.raw.take().is_some(),
+        Part::Response => {
+            record.response.json.take().is_some() | record.response.raw.take().is_some()
+        }
         Part::Data => record.data.take().is_some(),
     };
     if had_content {

@@ -66,5 +66,7 @@ pub fn notice(message: impl Display) {
 
 /// Locks a mutex even if a panic poisoned it: a recorder goes on rather than spread the panic.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

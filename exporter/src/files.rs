@@ -46,7 +46,9 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
         drop(file);
         fs::rename(&temporary, path)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&temporary))).cannot("write", path)?;
+    write()
+        .inspect_err(|_| drop(fs::remove_file(&temporary)))
+        .cannot("write", path)?;
     if let (Durability::PowerCut, Some(parent)) = (durability, path.parent()) {
         sync_dir(parent);
     }
@@ -75,7 +77,9 @@ pub(crate) fn sync_dir(path: &Path) {
 
 /// Removes a file that may already be gone.
 pub fn remove(path: &Path) -> Result<()> {
-    optional(fs::remove_file(path)).map(drop).cannot("remove", path)
+    optional(fs::remove_file(path))
+        .map(drop)
+        .cannot("remove", path)
 }
 
 /// Turns "not found" into `None`.
@@ -88,8 +92,14 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// The names and paths in a directory, sorted by name. A missing directory is empty.
 pub fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
-    let entries = optional(fs::read_dir(dir)).cannot("read", dir)?.into_iter().flatten().flatten();
-    let mut named: Vec<_> = entries.filter_map(|e| Some((e.file_name().into_string().ok()?, e.path()))).collect();
+    let entries = optional(fs::read_dir(dir))
+        .cannot("read", dir)?
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut named: Vec<_> = entries
+        .filter_map(|e| Some((e.file_name().into_string().ok()?, e.path())))
+        .collect();
     named.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(named)
 }
@@ -105,7 +115,11 @@ pub fn size_below(dir: &Path) -> u64 {
 
 /// The time since a file last changed.
 pub(crate) fn age(path: &Path) -> Option<Duration> {
-    fs::metadata(path).and_then(|metadata| metadata.modified()).ok()?.elapsed().ok()
+    fs::metadata(path)
+        .and_then(|metadata| metadata.modified())
+        .ok()?
+        .elapsed()
+        .ok()
 }
 
 /// What to do when another process holds a lock.
@@ -130,5 +144,6 @@ pub fn lock_file(path: &Path, contention: Contention) -> Result<Option<File>> {
 
 /// Whether a living process holds the lock. Probes are shared, so they do not mistake each other for the holder.
 pub fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

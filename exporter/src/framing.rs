@@ -23,11 +23,20 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// A message that is at hand in one piece.
     pub fn of(bytes: &'a [u8]) -> Self {
-        let whole = Self { bytes, length: bytes.len() as u64, ending: &[], crlf: false };
+        let whole = Self {
+            bytes,
+            length: bytes.len() as u64,
+            ending: &[],
+            crlf: false,
+        };
         if bytes.len() <= MAX_MESSAGE_BYTES {
             return whole;
         }
-        Self { bytes: &bytes[..BEGINNING_BYTES], ending: &bytes[bytes.len() - ENDING_BYTES..], ..whole }
+        Self {
+            bytes: &bytes[..BEGINNING_BYTES],
+            ending: &bytes[bytes.len() - ENDING_BYTES..],
+            ..whole
+        }
     }
 
     /// Whether only the beginning is here.
@@ -37,7 +46,12 @@ impl<'a> Frame<'a> {
 
     fn without_carriage_return(self) -> Self {
         match self.bytes.strip_suffix(b"\r") {
-            Some(bytes) if !self.is_cut() => Self { bytes, length: self.length - 1, crlf: true, ..self },
+            Some(bytes) if !self.is_cut() => Self {
+                bytes,
+                length: self.length - 1,
+                crlf: true,
+                ..self
+            },
             _ => self,
         }
     }
@@ -60,8 +74,13 @@ impl Gatherer {
         }
         let last = |bytes: &[u8]| bytes.len().saturating_sub(ENDING_BYTES);
         if self.ending.is_empty() {
-            self.ending.extend_from_slice(&self.bytes[last(&self.bytes)..]);
-            self.bytes.extend(piece.iter().take(BEGINNING_BYTES.saturating_sub(self.bytes.len())));
+            self.ending
+                .extend_from_slice(&self.bytes[last(&self.bytes)..]);
+            self.bytes.extend(
+                piece
+                    .iter()
+                    .take(BEGINNING_BYTES.saturating_sub(self.bytes.len())),
+            );
             self.bytes.truncate(BEGINNING_BYTES);
             self.bytes.shrink_to_fit();
         }
@@ -80,7 +99,12 @@ impl Gatherer {
             return visit(Frame::of(last));
         }
         self.push(last);
-        let result = visit(Frame { bytes: &self.bytes, length: self.length, ending: &self.ending, crlf: false });
+        let result = visit(Frame {
+            bytes: &self.bytes,
+            length: self.length,
+            ending: &self.ending,
+            crlf: false,
+        });
         self.length = 0;
         self.ending.clear();
         self.bytes.clear();
@@ -97,7 +121,8 @@ impl Lines {
     /// Gives `visit` each line that these bytes complete.
     pub fn feed(&mut self, mut bytes: &[u8], mut visit: impl FnMut(Frame<'_>)) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
-            self.0.take(&bytes[..end], |line| visit(line.without_carriage_return()));
+            self.0
+                .take(&bytes[..end], |line| visit(line.without_carriage_return()));
             bytes = &bytes[end + 1..];
             if bytes.is_empty() {
                 return;
@@ -158,7 +183,9 @@ impl Events {
                 bytes = &bytes[1..];
                 continue;
             }
-            let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) else { return self.continue_line(bytes) };
+            let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) else {
+                return self.continue_line(bytes);
+            };
             self.continue_line(&bytes[..end]);
             self.end_line(&mut visit);
             self.after_carriage_return = bytes[end] == b'\r';
@@ -167,11 +194,16 @@ impl Events {
     }
 
     fn keep_short(&mut self, piece: &[u8]) {
-        self.name.extend(piece.iter().take(256usize.saturating_sub(self.name.len())));
+        self.name
+            .extend(piece.iter().take(256usize.saturating_sub(self.name.len())));
     }
 
     fn begin_value(&mut self) {
-        let field = match self.name.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&self.name) {
+        let field = match self
+            .name
+            .strip_prefix(b"\xEF\xBB\xBF")
+            .unwrap_or(&self.name)
+        {
             b"data" => EventField::Data,
             b"id" => EventField::Id,
             b"event" => EventField::Event,
@@ -193,7 +225,10 @@ impl Events {
             piece = &piece[colon + 1..];
         }
         if let (Place::ValueStart(field), false) = (self.place, piece.is_empty()) {
-            (self.place, piece) = (Place::Value(field), piece.strip_prefix(b" ").unwrap_or(piece));
+            (self.place, piece) = (
+                Place::Value(field),
+                piece.strip_prefix(b" ").unwrap_or(piece),
+            );
         }
         match self.place {
             Place::Value(EventField::Data) => self.data.push(piece),
@@ -206,11 +241,17 @@ impl Events {
             Place::Name if self.name.is_empty() => {
                 let (id, is_message) = (self.id.take(), self.is_message.take().unwrap_or(true));
                 self.has_data = false;
-                self.data.take(&[], |frame| (is_message && frame.length > 0).then(|| visit(frame, id.as_deref())));
+                self.data.take(&[], |frame| {
+                    (is_message && frame.length > 0).then(|| visit(frame, id.as_deref()))
+                });
             }
             Place::Name => self.begin_value(),
-            Place::Value(EventField::Id) => self.id = Some(String::from_utf8_lossy(&self.name).into()),
-            Place::Value(EventField::Event) => self.is_message = Some(self.name.is_empty() || self.name == b"message"),
+            Place::Value(EventField::Id) => {
+                self.id = Some(String::from_utf8_lossy(&self.name).into())
+            }
+            Place::Value(EventField::Event) => {
+                self.is_message = Some(self.name.is_empty() || self.name == b"message")
+            }
             _ => {}
         }
         self.name.clear();
@@ -229,10 +270,15 @@ mod tests {
         for split in 0..stream.len() {
             let (mut events, mut seen) = (Events::default(), Vec::new());
             for piece in [&stream[..split], &stream[split..]] {
-                events.feed(piece, |frame, id| seen.push((frame.bytes.to_vec(), id.map(String::from))));
+                events.feed(piece, |frame, id| {
+                    seen.push((frame.bytes.to_vec(), id.map(String::from)))
+                });
             }
-            let expected =
-                [(b"one".to_vec(), None), (b"two\n\n three".to_vec(), Some("7".into())), (b"four".to_vec(), None)];
+            let expected = [
+                (b"one".to_vec(), None),
+                (b"two\n\n three".to_vec(), Some("7".into())),
+                (b"four".to_vec(), None),
+            ];
             assert_eq!(seen, expected, "split at {split}");
         }
     }
@@ -244,8 +290,19 @@ mod tests {
         assert!(lines.0.bytes.capacity() <= BEGINNING_BYTES);
         let mut seen = Vec::new();
         lines.feed(b"end\nnext\r\n", |line| {
-            seen.push((line.bytes.len(), line.length, line.ending.ends_with(b"xend"), line.crlf))
+            seen.push((
+                line.bytes.len(),
+                line.length,
+                line.ending.ends_with(b"xend"),
+                line.crlf,
+            ))
         });
-        assert_eq!(seen, [(BEGINNING_BYTES, (200 << 20) + 3, true, false), (4, 4, false, true)]);
+        assert_eq!(
+            seen,
+            [
+                (BEGINNING_BYTES, (200 << 20) + 3, true, false),
+                (4, 4, false, true)
+            ]
+        );
     }
 }

@@ -75,15 +75,24 @@ pub struct Key {
 impl Key {
     /// A new span: in the parent's trace, or else starting one.
     pub fn below(parent: Option<Key>) -> Self {
-        Self { trace: parent.map_or_else(TraceId::random, |parent| parent.trace), span: SpanId::random() }
+        Self {
+            trace: parent.map_or_else(TraceId::random, |parent| parent.trace),
+            span: SpanId::random(),
+        }
     }
 
     /// Reads a W3C `traceparent`.
     pub fn from_traceparent(text: &str) -> Option<Self> {
         let mut parts = text.trim().split('-');
-        let is_byte = |part: &str| part.len() == 2 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let version = parts.next().filter(|version| is_byte(version) && *version != "ff")?;
-        let key = Self { trace: TraceId::parse(parts.next()?)?, span: SpanId::parse(parts.next()?)? };
+        let is_byte =
+            |part: &str| part.len() == 2 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let version = parts
+            .next()
+            .filter(|version| is_byte(version) && *version != "ff")?;
+        let key = Self {
+            trace: TraceId::parse(parts.next()?)?,
+            span: SpanId::parse(parts.next()?)?,
+        };
         // Only a later version may add fields.
         (is_byte(parts.next()?) && (version != "00" || parts.next().is_none())).then_some(key)
     }

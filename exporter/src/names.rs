@@ -7,7 +7,14 @@ pub const SESSION_INFO: &str = "session.info";
 pub const RECORDING_START: &str = "recording.start";
 pub const RECORDING_STOP: &str = "recording.stop";
 pub const GAP: &str = "gap";
-pub const LIFECYCLE: [&str; 6] = [SESSION_START, SESSION_END, SESSION_INFO, RECORDING_START, RECORDING_STOP, GAP];
+pub const LIFECYCLE: [&str; 6] = [
+    SESSION_START,
+    SESSION_END,
+    SESSION_INFO,
+    RECORDING_START,
+    RECORDING_STOP,
+    GAP,
+];
 /// A `span` row that only carries one log line.
 pub const LOG: &str = "log";
 

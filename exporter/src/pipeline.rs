@@ -9,7 +9,9 @@ use serde_json::{Map, Value};
 use crate::error::{Result, lock, notice};
 use crate::files::Contention;
 use crate::ids::{Key, unique_name};
-use crate::journal::{Counters, Entry, Field, Header, Journal, JournalDir, Op, Output, Position, Pressure, publish};
+use crate::journal::{
+    Counters, Entry, Field, Header, Journal, JournalDir, Op, Output, Position, Pressure, publish,
+};
 use crate::monitor::{Monitor, Topic};
 use crate::otlp::{Remote, Sender};
 use crate::record::FORMAT;
@@ -80,7 +82,14 @@ pub struct Pipeline {
 impl Pipeline {
     /// Starts the threads. A store that cannot be written is reported, and tried again with each entry.
     pub fn start(settings: Settings) -> Self {
-        let Settings { dir, resource, parquet, remote, retention, journal_cap } = settings;
+        let Settings {
+            dir,
+            resource,
+            parquet,
+            remote,
+            retention,
+            journal_cap,
+        } = settings;
         let greeting = format!(
             "recording MCP traffic to {} (retention: {retention}); MCP_TRACE_CAPTURE=off turns this off",
             dir.display()
@@ -90,41 +99,82 @@ impl Pipeline {
             writer_id: unique_name(),
             pid: std::process::id(),
             started: units::now(),
-            service_name: resource.get(names::SERVICE_NAME).and_then(Value::as_str).unwrap_or_default().into(),
+            service_name: resource
+                .get(names::SERVICE_NAME)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .into(),
             resource: resource.into(),
             parquet,
             otlp: remote.as_ref().map(|remote| remote.route.clone()),
         };
-        let journal_dir = JournalDir { path: dir.join("journal").join(&header.writer_id), header };
-        let [parquet, otlp] = [parquet, remote.is_some()].map(|wanted| wanted.then(Arc::<Signal>::default));
-        let passed =
-            [&parquet, &otlp].map(|output| output.as_ref().map_or(Position::FINISHED, |_| Position::default()));
+        let journal_dir = JournalDir {
+            path: dir.join("journal").join(&header.writer_id),
+            header,
+        };
+        let [parquet, otlp] =
+            [parquet, remote.is_some()].map(|wanted| wanted.then(Arc::<Signal>::default));
+        let passed = [&parquet, &otlp].map(|output| {
+            output
+                .as_ref()
+                .map_or(Position::FINISHED, |_| Position::default())
+        });
         let outputs = parquet.iter().chain(&otlp).cloned().collect();
         let (store, monitor) = (Store::new(dir), Arc::<Monitor>::default());
         let journal_cap = journal_cap.unwrap_or(crate::journal::MAX_JOURNAL_BYTES);
-        let journal = Journal::new(store.clone(), journal_dir, greeting, journal_cap, monitor.clone(), outputs);
-        let shared = Arc::new(Shared { store, journal, monitor, journal_cap, passed: Mutex::new(passed) });
+        let journal = Journal::new(
+            store.clone(),
+            journal_dir,
+            greeting,
+            journal_cap,
+            monitor.clone(),
+            outputs,
+        );
+        let shared = Arc::new(Shared {
+            store,
+            journal,
+            monitor,
+            journal_cap,
+            passed: Mutex::new(passed),
+        });
 
-        let pipeline = Self { shared, parquet, otlp, upkeep: Arc::default(), threads: Mutex::default() };
+        let pipeline = Self {
+            shared,
+            parquet,
+            otlp,
+            upkeep: Arc::default(),
+            threads: Mutex::default(),
+        };
         if let Some(signal) = pipeline.parquet.clone() {
             let upkeep = pipeline.upkeep.clone();
-            pipeline.spawn("parquet", move |shared| store_rows(shared, &signal, &upkeep));
+            pipeline.spawn("parquet", move |shared| {
+                store_rows(shared, &signal, &upkeep)
+            });
         }
         if let (Some(signal), Some(remote)) = (pipeline.otlp.clone(), remote) {
             signal.hurry();
-            pipeline.spawn("otlp", move |shared| Sender::new(shared, &signal, remote).run());
+            pipeline.spawn("otlp", move |shared| {
+                Sender::new(shared, &signal, remote).run()
+            });
         }
         let upkeep = pipeline.upkeep.clone();
         upkeep.request();
-        pipeline.spawn("upkeep", move |shared| look_after_store(shared, &upkeep, &retention));
+        pipeline.spawn("upkeep", move |shared| {
+            look_after_store(shared, &upkeep, &retention)
+        });
         pipeline
     }
 
     fn spawn(&self, name: &str, work: impl FnOnce(&Shared) + Send + 'static) {
         let shared = self.shared.clone();
-        match std::thread::Builder::new().name(format!("mcp-trace-{name}")).spawn(move || work(&shared)) {
+        match std::thread::Builder::new()
+            .name(format!("mcp-trace-{name}"))
+            .spawn(move || work(&shared))
+        {
             Ok(thread) => lock(&self.threads).push(thread),
-            Err(error) => self.report(format_args!("cannot start a thread: {error}; rows wait in the journal")),
+            Err(error) => self.report(format_args!(
+                "cannot start a thread: {error}; rows wait in the journal"
+            )),
         }
     }
 
@@ -150,7 +200,8 @@ impl Pipeline {
 
     /// Appends a `gap` row if the journal works again, or if it is `essential`. Failing is no further loss.
     pub fn append_gap(&self, entry: &mut Entry<'_>, essential: bool) -> bool {
-        (essential || self.shared.journal.pressure() != Pressure::Rows) && self.shared.journal.write(entry, essential)
+        (essential || self.shared.journal.pressure() != Pressure::Rows)
+            && self.shared.journal.write(entry, essential)
     }
 
     /// Gives another service name to the rows that finish from now on.
@@ -158,7 +209,11 @@ impl Pipeline {
         let mut resource = self.shared.journal.dir.header.resource.clone();
         resource[names::SERVICE_NAME] = name.into();
         let mut entry = Entry::new(Op::Resource, Key::default(), units::now());
-        self.append_essential(entry.text(Field::Service, name).text(Field::Resource, &resource.to_string()));
+        self.append_essential(
+            entry
+                .text(Field::Service, name)
+                .text(Field::Resource, &resource.to_string()),
+        );
     }
 
     /// Prints and counts a problem that does not stop recording.
@@ -174,13 +229,21 @@ impl Pipeline {
 
     /// Has the outputs catch up now, without waiting for them.
     pub fn hurry(&self) {
-        self.parquet.iter().chain(&self.otlp).for_each(|signal| signal.hurry());
+        self.parquet
+            .iter()
+            .chain(&self.otlp)
+            .for_each(|signal| signal.hurry());
     }
 
     /// Has the outputs catch up, and waits for a bounded time. What they do not get to stays in the journal.
     pub fn flush(&self) {
         let deadline = Instant::now() + FLUSH_LIMIT;
-        let rounds: Vec<_> = self.parquet.iter().chain(&self.otlp).map(|signal| (signal, signal.request())).collect();
+        let rounds: Vec<_> = self
+            .parquet
+            .iter()
+            .chain(&self.otlp)
+            .map(|signal| (signal, signal.request()))
+            .collect();
         for (signal, round) in rounds {
             signal.wait_for(&round, deadline, COLLECTOR_PATIENCE);
         }
@@ -195,16 +258,24 @@ impl Pipeline {
         }
         self.shared.journal.close();
         self.flush();
-        self.parquet.iter().chain(&self.otlp).chain([&self.upkeep]).for_each(|signal| signal.stop());
+        self.parquet
+            .iter()
+            .chain(&self.otlp)
+            .chain([&self.upkeep])
+            .for_each(|signal| signal.stop());
         // The journal must not change hands while a thread of ours may still move a cursor, and one may be waiting for a
         // collector, so the wait for them is bounded too.
         let (shared, (done, finished)) = (self.shared.clone(), std::sync::mpsc::channel::<()>());
-        let _ = std::thread::Builder::new().name("mcp-trace-shutdown".into()).spawn(move || {
-            threads.into_iter().for_each(|thread| drop(thread.join()));
-            shared.journal.abandon();
-            let _ = shared.store.finish_journal(&shared.journal.dir, Contention::Yield);
-            drop(done);
-        });
+        let _ = std::thread::Builder::new()
+            .name("mcp-trace-shutdown".into())
+            .spawn(move || {
+                threads.into_iter().for_each(|thread| drop(thread.join()));
+                shared.journal.abandon();
+                let _ = shared
+                    .store
+                    .finish_journal(&shared.journal.dir, Contention::Yield);
+                drop(done);
+            });
         let _ = finished.recv_timeout(Duration::from_millis(200));
     }
 }
@@ -223,7 +294,10 @@ fn store_rows(shared: &Shared, signal: &Signal, upkeep: &Signal) {
             match catch_up(shared, signal, end) {
                 Ok(()) => stored = end,
                 Err(error) => {
-                    shared.monitor.report(Topic::Store, format_args!("{error}; rows wait in the journal"));
+                    shared.monitor.report(
+                        Topic::Store,
+                        format_args!("{error}; rows wait in the journal"),
+                    );
                     signal.wake();
                 }
             }
@@ -239,8 +313,13 @@ fn catch_up(shared: &Shared, signal: &Signal, end: Position) -> Result<()> {
     // If someone removed the store, its rows went with it.
     while shared.journal.dir.exists() && !signal.is_stopped() {
         let published = publish(shared.store.dir(), &shared.journal.dir, end)?;
-        shared.monitor.count(|counters| counters.rows_stored += published.rows);
-        published.damage.iter().for_each(|damage| shared.monitor.report(Topic::Upkeep, damage));
+        shared
+            .monitor
+            .count(|counters| counters.rows_stored += published.rows);
+        published
+            .damage
+            .iter()
+            .for_each(|damage| shared.monitor.report(Topic::Upkeep, damage));
         shared.journal.note_stored(published.cursor);
         shared.pass(Output::Parquet, published.position);
         if published.complete {
@@ -254,8 +333,14 @@ fn look_after_store(shared: &Shared, signal: &Signal, retention: &Retention) {
     let report = |problem: &crate::Error| shared.monitor.report(Topic::Upkeep, problem);
     while let Some(round) = signal.next_round(UPKEEP_DELAY) {
         if shared.journal.dir.exists() {
-            shared.store.recover(Contention::Yield).iter().for_each(report);
-            let _ = signal.optional_step(|| shared.store.tidy(retention)).inspect_err(report);
+            shared
+                .store
+                .recover(Contention::Yield)
+                .iter()
+                .for_each(report);
+            let _ = signal
+                .optional_step(|| shared.store.tidy(retention))
+                .inspect_err(report);
         }
         signal.finish(&round);
     }

@@ -93,14 +93,21 @@ named_enum!(
 impl Kind {
     /// Whether the row holds something that was on the wire.
     pub fn is_message(self) -> bool {
-        matches!(self, Self::Request | Self::Notification | Self::Response | Self::Invalid)
+        matches!(
+            self,
+            Self::Request | Self::Notification | Self::Response | Self::Invalid
+        )
     }
 }
 
 impl Direction {
     /// The way that an answer goes.
     pub fn opposite(self) -> Self {
-        if self == Self::Inbound { Self::Outbound } else { Self::Inbound }
+        if self == Self::Inbound {
+            Self::Outbound
+        } else {
+            Self::Inbound
+        }
     }
 }
 
@@ -126,12 +133,18 @@ impl Flags {
 
     /// The changes made to one part.
     pub fn changes(self, part: Part) -> impl Iterator<Item = Change> {
-        Change::ALL.iter().copied().filter(move |&change| self.has(part, change))
+        Change::ALL
+            .iter()
+            .copied()
+            .filter(move |&change| self.has(part, change))
     }
 
     /// The stored names, such as `request.masked`.
     pub fn names(self) -> Vec<String> {
-        let of_part = |&part: &Part| self.changes(part).map(move |c| format!("{}.{}", part.as_str(), c.as_str()));
+        let of_part = |&part: &Part| {
+            self.changes(part)
+                .map(move |c| format!("{}.{}", part.as_str(), c.as_str()))
+        };
         Part::ALL.iter().flat_map(of_part).collect()
     }
 
@@ -159,7 +172,9 @@ pub struct Payload {
 impl Payload {
     /// The bytes that come closest to those on the wire.
     pub fn bytes(&self) -> Option<&[u8]> {
-        self.raw.as_deref().or(self.json.as_deref().map(str::as_bytes))
+        self.raw
+            .as_deref()
+            .or(self.json.as_deref().map(str::as_bytes))
     }
 
     /// The JSON text at a path of keys.
@@ -170,7 +185,10 @@ impl Payload {
 
 /// A row of the store, which is also an OpenTelemetry span.
 #[derive(Clone, Default, PartialEq, Debug)]
-#[allow(missing_docs, reason = "docs/schema.md describes the column of the same name")]
+#[allow(
+    missing_docs,
+    reason = "docs/schema.md describes the column of the same name"
+)]
 pub struct Record {
     pub key: Key,
     pub parent_span_id: Option<SpanId>,
@@ -246,7 +264,8 @@ impl Record {
     /// Whether the server owed an answer to this and never gave one. A subscription is meant to stay open, and a server
     /// may ignore a request that was not valid JSON.
     pub fn is_unanswered(&self) -> bool {
-        (self.kind, self.direction, self.status) == (Kind::Request, Some(Direction::Inbound), Status::Unfinished)
+        (self.kind, self.direction, self.status)
+            == (Kind::Request, Some(Direction::Inbound), Status::Unfinished)
             && !self.is_request_for(names::SUBSCRIPTIONS_LISTEN)
             && !self.flags.has(Part::Request, Change::Repaired)
     }
@@ -283,9 +302,24 @@ impl Record {
 
     /// Roughly what the row takes in memory.
     pub fn weight(&self) -> usize {
-        let texts = [&self.request.json, &self.response.json, &self.data, &self.events, &self.attributes];
-        let raw = [&self.request.raw, &self.response.raw].into_iter().flatten().map(Bytes::len);
-        size_of::<Self>() + texts.into_iter().flatten().map(|text| text.len()).chain(raw).sum::<usize>()
+        let texts = [
+            &self.request.json,
+            &self.response.json,
+            &self.data,
+            &self.events,
+            &self.attributes,
+        ];
+        let raw = [&self.request.raw, &self.response.raw]
+            .into_iter()
+            .flatten()
+            .map(Bytes::len);
+        size_of::<Self>()
+            + texts
+                .into_iter()
+                .flatten()
+                .map(|text| text.len())
+                .chain(raw)
+                .sum::<usize>()
     }
 
     /// The order of rows in a file, which keeps a session's rows together.
@@ -301,7 +335,12 @@ impl Record {
             }
         }
         self.repair_content();
-        for column in [&mut self.attributes, &mut self.events, &mut self.links, &mut self.resource] {
+        for column in [
+            &mut self.attributes,
+            &mut self.events,
+            &mut self.links,
+            &mut self.resource,
+        ] {
             if let Some(text) = column.take_if(|text| !json::fits(text.as_ref())) {
                 *column = json::repair(text.as_ref()).map(Text::from);
             }
@@ -310,8 +349,15 @@ impl Record {
 
     /// Gives each message that has only raw bytes the nearest JSON, if there is any, and makes `data` fit.
     pub(crate) fn repair_content(&mut self) {
-        for (part, payload) in [(Part::Request, &mut self.request), (Part::Response, &mut self.response)] {
-            if let (None, Some(raw), false) = (&payload.json, &payload.raw, self.flags.has(part, Change::Cut)) {
+        for (part, payload) in [
+            (Part::Request, &mut self.request),
+            (Part::Response, &mut self.response),
+        ] {
+            if let (None, Some(raw), false) = (
+                &payload.json,
+                &payload.raw,
+                self.flags.has(part, Change::Cut),
+            ) {
                 payload.json = json::repair(raw).map(Text::from);
                 if payload.json.is_some() {
                     self.flags.set(part, Change::Repaired);
@@ -320,12 +366,22 @@ impl Record {
         }
         if let Some(data) = self.data.take_if(|text| !json::fits(text.as_ref())) {
             self.data = json::repair(data.as_ref()).map(Text::from);
-            self.flags.set(Part::Data, if self.data.is_some() { Change::Repaired } else { Change::Omitted });
+            self.flags.set(
+                Part::Data,
+                if self.data.is_some() {
+                    Change::Repaired
+                } else {
+                    Change::Omitted
+                },
+            );
         }
     }
 }
 
 /// Reads a JSON column, taking a missing or unreadable one as empty.
 pub fn parse_or_default<T: serde::de::DeserializeOwned + Default>(column: &Option<Text>) -> T {
-    column.as_deref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    column
+        .as_deref()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }

@@ -47,8 +47,18 @@ const BINARY: (&str, &str) = ("binary", "");
 const INTEGER: (&str, &str) = ("int64", "");
 const TIME: (&str, &str) = ("int64", "(TIMESTAMP(MICROS,true))");
 
-const fn column(name: &'static str, types: (&'static str, &'static str), spread: Spread, access: Access) -> Column {
-    Column { name, types, spread, access }
+const fn column(
+    name: &'static str,
+    types: (&'static str, &'static str),
+    spread: Spread,
+    access: Access,
+) -> Column {
+    Column {
+        name,
+        types,
+        spread,
+        access,
+    }
 }
 
 fn utf8(bytes: &[u8]) -> &str {
@@ -147,7 +157,12 @@ impl Projection {
 }
 
 pub(crate) fn schema() -> Result<Arc<Type>> {
-    let declare = |Column { name, types: (physical, logical), access, .. }: &Column| match access {
+    let declare = |Column {
+                       name,
+                       types: (physical, logical),
+                       access,
+                       ..
+                   }: &Column| match access {
         Access::Flags => {
             format!(
                 "required group {name} (LIST) {{ repeated group list {{ required {physical} element {logical}; }} }}"
@@ -156,17 +171,25 @@ pub(crate) fn schema() -> Result<Arc<Type>> {
         _ => format!("optional {physical} {name} {logical};"),
     };
     let fields: String = COLUMNS.iter().map(declare).collect();
-    parquet::schema::parser::parse_message_type(&format!("message span {{ {fields} }}")).map(Arc::new)
+    parquet::schema::parser::parse_message_type(&format!("message span {{ {fields} }}"))
+        .map(Arc::new)
 }
 
-pub(crate) fn write<W: Write + Send>(group: &mut SerializedRowGroupWriter<'_, W>, records: &[Record]) -> Result<()> {
+pub(crate) fn write<W: Write + Send>(
+    group: &mut SerializedRowGroupWriter<'_, W>,
+    records: &[Record],
+) -> Result<()> {
     for column in &COLUMNS {
         let mut writer = group.next_column()?.ok_or_else(foreign_schema)?;
         let rows = records.iter();
         match column.access {
-            Access::Bytes(get, _) => write_values::<ByteArrayType>(&mut writer, rows.map(|r| get(r).map(Into::into))),
+            Access::Bytes(get, _) => {
+                write_values::<ByteArrayType>(&mut writer, rows.map(|r| get(r).map(Into::into)))
+            }
             Access::Integer(get, _) => write_values::<Int64Type>(&mut writer, rows.map(get)),
-            Access::Duration => write_values::<DoubleType>(&mut writer, rows.map(|r| r.duration_ms)),
+            Access::Duration => {
+                write_values::<DoubleType>(&mut writer, rows.map(|r| r.duration_ms))
+            }
             Access::Flags => write_flags(&mut writer, records),
         }?;
         writer.close()?;
@@ -178,12 +201,17 @@ fn write_values<T: DataType>(
     writer: &mut SerializedColumnWriter<'_>,
     rows: impl ExactSizeIterator<Item = Option<T::T>>,
 ) -> Result<usize> {
-    let (mut present, mut values) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+    let (mut present, mut values) = (
+        Vec::with_capacity(rows.len()),
+        Vec::with_capacity(rows.len()),
+    );
     for value in rows {
         present.push(i16::from(value.is_some()));
         values.extend(value);
     }
-    writer.typed::<T>().write_batch(&values, Some(&present), None)
+    writer
+        .typed::<T>()
+        .write_batch(&values, Some(&present), None)
 }
 
 fn write_flags(writer: &mut SerializedColumnWriter<'_>, records: &[Record]) -> Result<usize> {
@@ -200,30 +228,49 @@ fn write_flags(writer: &mut SerializedColumnWriter<'_>, records: &[Record]) -> R
             continues.push(i16::from(at > 0));
         }
     }
-    writer.typed::<ByteArrayType>().write_batch(&values, Some(&present), Some(&continues))
+    writer
+        .typed::<ByteArrayType>()
+        .write_batch(&values, Some(&present), Some(&continues))
 }
 
 pub(crate) fn read(group: &dyn RowGroupReader, projection: Projection) -> Result<Vec<Record>> {
     // Far above what we write, and low enough that a damaged count cannot exhaust memory.
     const MAX_ROWS: usize = 1 << 20;
-    let rows = usize::try_from(group.metadata().num_rows()).ok().filter(|&rows| rows <= MAX_ROWS);
+    let rows = usize::try_from(group.metadata().num_rows())
+        .ok()
+        .filter(|&rows| rows <= MAX_ROWS);
     let mut records = vec![Record::default(); rows.ok_or_else(foreign_schema)?];
-    for (at, column) in COLUMNS.iter().enumerate().filter(|(_, column)| projection.includes(column.name)) {
-        if group.metadata().columns().get(at).is_none_or(|chunk| chunk.column_path().parts()[0] != column.name) {
+    for (at, column) in COLUMNS
+        .iter()
+        .enumerate()
+        .filter(|(_, column)| projection.includes(column.name))
+    {
+        if group
+            .metadata()
+            .columns()
+            .get(at)
+            .is_none_or(|chunk| chunk.column_path().parts()[0] != column.name)
+        {
             return Err(foreign_schema());
         }
         match (&column.access, group.get_column_reader(at)?) {
             (Access::Bytes(_, set), ColumnReader::ByteArrayColumnReader(reader)) => {
-                read_values(reader, &mut records, |record, value| set(record, Bytes::from_owner(value)))
+                read_values(reader, &mut records, |record, value| {
+                    set(record, Bytes::from_owner(value))
+                })
             }
             (Access::Integer(_, set), ColumnReader::Int64ColumnReader(reader)) => {
                 read_values(reader, &mut records, set)
             }
             (Access::Duration, ColumnReader::DoubleColumnReader(reader)) => {
-                read_values(reader, &mut records, |record, value| record.duration_ms = Some(value))
+                read_values(reader, &mut records, |record, value| {
+                    record.duration_ms = Some(value)
+                })
             }
             (Access::Flags, ColumnReader::ByteArrayColumnReader(reader)) => {
-                read_values(reader, &mut records, |record, name| record.flags.set_named(utf8(name.data())))
+                read_values(reader, &mut records, |record, name| {
+                    record.flags.set_named(utf8(name.data()))
+                })
             }
             _ => Err(foreign_schema()),
         }?;
@@ -237,13 +284,21 @@ fn read_values<T: DataType>(
     set: impl Fn(&mut Record, T::T),
 ) -> Result<()> {
     let (mut values, mut present, mut continues) = (Vec::new(), Vec::new(), Vec::new());
-    let (rows, ..) = reader.read_records(records.len(), Some(&mut present), Some(&mut continues), &mut values)?;
+    let (rows, ..) = reader.read_records(
+        records.len(),
+        Some(&mut present),
+        Some(&mut continues),
+        &mut values,
+    )?;
     if rows != records.len() {
-        return Err(ParquetError::EOF("a column is shorter than its row group".into()));
+        return Err(ParquetError::EOF(
+            "a column is shorter than its row group".into(),
+        ));
     }
     let (mut values, mut row) = (values.into_iter(), 0);
     for (level, present) in present.into_iter().enumerate() {
-        row += usize::from(level > 0 && continues.get(level).is_none_or(|&continues| continues == 0));
+        row +=
+            usize::from(level > 0 && continues.get(level).is_none_or(|&continues| continues == 0));
         if present > 0
             && let (Some(record), Some(value)) = (records.get_mut(row), values.next())
         {

@@ -33,8 +33,15 @@ impl Signal {
         result
     }
 
-    fn wait_while(&self, timeout: Duration, waiting: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.changed.wait_timeout_while(lock(&self.state), timeout, waiting).unwrap_or_else(PoisonError::into_inner).0
+    fn wait_while(
+        &self,
+        timeout: Duration,
+        waiting: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        self.changed
+            .wait_timeout_while(lock(&self.state), timeout, waiting)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
     }
 
     /// Says that there is work. All but the first call in a round cost one load.
@@ -61,9 +68,17 @@ impl Signal {
     pub(crate) fn wait_for(&self, round: &Round, deadline: Instant, patience: Duration) {
         let mut state = lock(&self.state);
         while state.served < round.0 && !state.stop {
-            let limit = state.optional_since.map_or(deadline, |since| deadline.min(since + patience));
-            let Some(left) = limit.checked_duration_since(Instant::now()) else { break };
-            state = self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+            let limit = state
+                .optional_since
+                .map_or(deadline, |since| deadline.min(since + patience));
+            let Some(left) = limit.checked_duration_since(Instant::now()) else {
+                break;
+            };
+            state = self
+                .changed
+                .wait_timeout(state, left)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
     }
 

@@ -19,7 +19,8 @@ pub fn now() -> Micros {
 
 /// Times before the epoch count as the epoch.
 pub(crate) fn micros(time: SystemTime) -> Micros {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as Micros)
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_micros() as Micros)
 }
 
 /// The calendar form of a time.
@@ -39,12 +40,17 @@ pub fn rfc3339(time: Micros) -> String {
 
 /// Reads RFC 3339 with any offset.
 pub fn parse_rfc3339(text: &str) -> Option<Micros> {
-    DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_micros())
+    DateTime::parse_from_rfc3339(text)
+        .ok()
+        .map(|time| time.timestamp_micros())
 }
 
 fn split_unit(text: &str) -> Option<(f64, String)> {
     let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     Some((number.parse().ok()?, unit.trim().to_ascii_lowercase()))
 }
 
@@ -63,7 +69,9 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
         _ => return None,
     };
     // A thousand years still fits `Micros` and `Instant` arithmetic.
-    Duration::try_from_secs_f64(number * seconds).ok().filter(|duration| duration.as_secs() < 1000 * 365 * 86_400)
+    Duration::try_from_secs_f64(number * seconds)
+        .ok()
+        .filter(|duration| duration.as_secs() < 1000 * 365 * 86_400)
 }
 
 /// Reads `200B`, `64KiB`, `10MB` or `5GiB`.
@@ -86,7 +94,12 @@ pub fn parse_size(text: &str) -> Option<u64> {
 
 /// A size for people: `812 B`, `1.5 MiB`.
 pub fn size_text(bytes: u64) -> String {
-    let unit = [(1 << 40, "TiB"), (1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+    let unit = [
+        (1 << 40, "TiB"),
+        (1 << 30, "GiB"),
+        (1 << 20, "MiB"),
+        (1 << 10, "KiB"),
+    ];
     match unit.into_iter().find(|(size, _)| bytes >= *size) {
         Some((size, name)) => format!("{:.1} {name}", bytes as f64 / size as f64),
         None => format!("{bytes} B"),
@@ -95,7 +108,10 @@ pub fn size_text(bytes: u64) -> String {
 
 /// The longest beginning of a text that has at most this many bytes.
 pub fn prefix(text: &str, bytes: usize) -> &str {
-    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+    (0..=bytes.min(text.len()))
+        .rev()
+        .find_map(|end| text.get(..end))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -108,7 +124,11 @@ mod tests {
         assert_eq!(parse_size("5GiB"), Some(5 << 30));
         assert_eq!(parse_size("10 mb"), Some(10_000_000));
         for text in ["30", "500M", "-1d", "d", "9999999999999d"] {
-            assert_eq!((parse_duration(text), parse_size(text)), (None, None), "{text}");
+            assert_eq!(
+                (parse_duration(text), parse_size(text)),
+                (None, None),
+                "{text}"
+            );
         }
     }
 }

@@ -52,7 +52,9 @@ pub struct Builder {
 
 impl std::fmt::Debug for Builder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Builder").field("dir", &self.dir).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("dir", &self.dir)
+            .finish_non_exhaustive()
     }
 }
 
@@ -66,7 +68,10 @@ impl Builder {
             retention: None,
             journal_cap: None,
             log: "info".into(),
-            policy: Policy { checkpoint_every: 50, ..Policy::default() },
+            policy: Policy {
+                checkpoint_every: 50,
+                ..Policy::default()
+            },
             redactor: Redactor::default(),
             endpoint: Endpoint::default(),
             exporter: None,
@@ -110,7 +115,9 @@ impl Builder {
 
     /// How much the store keeps (`MCP_TRACE_RETENTION`): `30d`, `5GiB`, both with a comma, or `off` for everything.
     pub fn retention(self, retention: &str) -> Self {
-        self.try_with(|this| Retention::parse(retention).map(|retention| this.retention = Some(retention)))
+        self.try_with(|this| {
+            Retention::parse(retention).map(|retention| this.retention = Some(retention))
+        })
     }
 
     /// Which of the application's spans and logs are kept (`MCP_TRACE_LOG`), such as `warn,my_server=debug`.
@@ -130,7 +137,11 @@ impl Builder {
 
     /// Keeps only the beginning of a tool's larger requests and results (`MCP_TRACE_CAPTURE=TOOL=SIZE`).
     pub fn limit_tool(self, tool: impl Into<String>, max_bytes: usize) -> Self {
-        self.with(|this| this.policy.tool_max_bytes.extend([(tool.into(), max_bytes)]))
+        self.with(|this| {
+            this.policy
+                .tool_max_bytes
+                .extend([(tool.into(), max_bytes)])
+        })
     }
 
     /// Masks the string values of this key too, in any case or spelling (`MCP_TRACE_REDACT=key`).
@@ -149,7 +160,10 @@ impl Builder {
     }
 
     /// Offers each string to a function, with its dotted path or its log field's name. What it returns is stored instead.
-    pub fn redact_with(self, replace: impl Fn(&str, &str) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn redact_with(
+        self,
+        replace: impl Fn(&str, &str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         self.with(|this| this.redactor.add_callback(Arc::new(replace)))
     }
 
@@ -190,7 +204,10 @@ impl Builder {
     /// ```
     /// let builder = mcp_trace::builder().session_id(|request| request.header("x-verified-tenant").map(String::from));
     /// ```
-    pub fn session_id(self, rule: impl Fn(&RequestInfo<'_>) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn session_id(
+        self,
+        rule: impl Fn(&RequestInfo<'_>) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         self.with(|this| this.policy.session_rule = Some(Arc::new(rule)))
     }
 
@@ -231,7 +248,9 @@ impl Builder {
 
     /// Hands spans to an exporter of the OpenTelemetry SDK, in place of OTLP. It runs on a thread with no async runtime.
     pub fn exporter(self, exporter: impl SpanExporter + 'static) -> Self {
-        self.with(|this| this.exporter = Some(Box::new(|resource| Remote::exporter(exporter, resource))))
+        self.with(|this| {
+            this.exporter = Some(Box::new(|resource| Remote::exporter(exporter, resource)))
+        })
     }
 
     /// Lets no environment variable overrule these settings, as a test may want.
@@ -247,8 +266,15 @@ impl Builder {
     /// Starts recording, with these variables in place of the process's own: a command's flags overrule its environment.
     #[doc(hidden)]
     pub fn build_with(self, variables: &[(&str, String)]) -> Result<Recorder, Error> {
-        let given = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone());
-        crate::env::start(self, &|name| given(name).or_else(|| std::env::var(name).ok()))
+        let given = |name: &str| {
+            variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| value.clone())
+        };
+        crate::env::start(self, &|name| {
+            given(name).or_else(|| std::env::var(name).ok())
+        })
     }
 
     /// Starts recording.

@@ -40,7 +40,15 @@ thread_local! {
 }
 
 pub(crate) fn current_request() -> Option<Arc<Request>> {
-    ENTERED.try_with(|entered| entered.try_borrow().ok()?.last().map(|(_, request)| request.clone())).ok()?
+    ENTERED
+        .try_with(|entered| {
+            entered
+                .try_borrow()
+                .ok()?
+                .last()
+                .map(|(_, request)| request.clone())
+        })
+        .ok()?
 }
 
 pub(crate) fn enter(by: u64, request: Arc<Request>) {
@@ -51,9 +59,12 @@ pub(crate) fn enter(by: u64, request: Arc<Request>) {
 pub(crate) fn exit(by: u64) {
     let _ = ENTERED.try_with(|entered| {
         let mut entered = entered.borrow_mut();
-        entered
-            .pop_if(|(last, _)| *last == by)
-            .or_else(|| entered.iter().rposition(|(other, _)| *other == by).map(|at| entered.remove(at)))
+        entered.pop_if(|(last, _)| *last == by).or_else(|| {
+            entered
+                .iter()
+                .rposition(|(other, _)| *other == by)
+                .map(|at| entered.remove(at))
+        })
     });
 }
 
@@ -64,7 +75,9 @@ struct Entered {
 impl Entered {
     fn new(request: &Arc<Request>, context: opentelemetry::Context) -> Self {
         enter(0, request.clone());
-        Self { _context: context.attach() }
+        Self {
+            _context: context.attach(),
+        }
     }
 }
 
@@ -77,8 +90,18 @@ impl Drop for Entered {
 /// The OpenTelemetry context in which the call is the current span, for propagators and for tracing-opentelemetry.
 fn context_of(request: &Request) -> opentelemetry::Context {
     let flags = TraceFlags::default().with_sampled(request.scope.session.is_sampled());
-    let state = request.trace_state.as_deref().and_then(|state| state.parse().ok()).unwrap_or(TraceState::NONE);
-    let span = SpanContext::new(request.key.trace.0.into(), request.key.span.0.into(), flags, false, state);
+    let state = request
+        .trace_state
+        .as_deref()
+        .and_then(|state| state.parse().ok())
+        .unwrap_or(TraceState::NONE);
+    let span = SpanContext::new(
+        request.key.trace.0.into(),
+        request.key.span.0.into(),
+        flags,
+        false,
+        state,
+    );
     opentelemetry::Context::map_current(|context| context.with_remote_span_context(span))
 }
 
@@ -94,7 +117,9 @@ fn to_value(value: &(impl Serialize + ?Sized)) -> Option<Value> {
     static REPORTED: std::sync::Once = std::sync::Once::new();
     // The error may quote the value, which has not been masked.
     let report = |_: &_| {
-        REPORTED.call_once(|| notice("a value for state, event or metadata has no JSON form, and is not recorded"))
+        REPORTED.call_once(|| {
+            notice("a value for state, event or metadata has no JSON form, and is not recorded")
+        })
     };
     serde_json::to_value(value).inspect_err(report).ok()
 }
@@ -168,7 +193,10 @@ impl Call {
     /// Runs a future inside this call, wherever it is polled.
     pub fn scope<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         Scoped {
-            call: self.0.clone().map(|request| (context_of(&request), request)),
+            call: self
+                .0
+                .clone()
+                .map(|request| (context_of(&request), request)),
             is_handler: false,
             span: None,
             future: future.into_future(),
@@ -184,15 +212,25 @@ impl Call {
         start: impl FnOnce() -> F,
     ) -> Scoped<F> {
         let call = self.0.map(|request| (context_of(&request), request));
-        let _entered = call.as_ref().map(|(context, request)| Entered::new(request, context.clone()));
+        let _entered = call
+            .as_ref()
+            .map(|(context, request)| Entered::new(request, context.clone()));
         let span = call.as_ref().and_then(|(_, request)| span(request));
         let _in_span = span.clone().map(tracing::Span::entered);
-        Scoped { call, is_handler: true, span, future: start() }
+        Scoped {
+            call,
+            is_handler: true,
+            span,
+            future: start(),
+        }
     }
 
     /// Runs a closure inside this call.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _entered = self.0.as_ref().map(|request| Entered::new(request, context_of(request)));
+        let _entered = self
+            .0
+            .as_ref()
+            .map(|request| Entered::new(request, context_of(request)));
         work()
     }
 }
@@ -212,19 +250,23 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let Some((context, request)) = this.call else { return this.future.poll(task) };
+        let Some((context, request)) = this.call else {
+            return this.future.poll(task);
+        };
         let _entered = Entered::new(request, context.clone());
         let _in_span = this.span.as_ref().map(tracing::Span::enter);
         // An application that sets a panic hook of its own later has replaced ours.
-        let poll = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| this.future.poll(task))).unwrap_or_else(
-            |payload| {
-                crate::logs::record_unseen_panic(request, &*payload);
-                std::panic::resume_unwind(payload)
-            },
-        );
+        let poll =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| this.future.poll(task)))
+                .unwrap_or_else(|payload| {
+                    crate::logs::record_unseen_panic(request, &*payload);
+                    std::panic::resume_unwind(payload)
+                });
         if *this.is_handler && poll.is_ready() {
             static RETURNED: AtomicU64 = AtomicU64::new(0);
-            request.handled_at.store(RETURNED.fetch_add(1, Relaxed), Relaxed);
+            request
+                .handled_at
+                .store(RETURNED.fetch_add(1, Relaxed), Relaxed);
         }
         poll
     }

@@ -31,7 +31,9 @@ pub struct Connection(Option<Arc<Open>>);
 
 impl std::fmt::Debug for Connection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Connection").field(&self.session_id()).finish()
+        f.debug_tuple("Connection")
+            .field(&self.session_id())
+            .finish()
     }
 }
 
@@ -75,10 +77,18 @@ impl Recorder {
         })
     }
 
-    fn open_connection(&self, access: Access, prepare: impl FnOnce(Channel) -> Channel) -> Connection {
+    fn open_connection(
+        &self,
+        access: Access,
+        prepare: impl FnOnce(Channel) -> Channel,
+    ) -> Connection {
         Connection(self.core.clone().map(|core| {
             let session = core.ambient.connect();
-            let peer = Peer { session: (session.id(), "connection"), realm: session.id(), access };
+            let peer = Peer {
+                session: (session.id(), "connection"),
+                realm: session.id(),
+                access,
+            };
             let channel = prepare(Channel::new(core.sink.clone(), peer, Some(session)));
             Arc::new(Open {
                 core,
@@ -93,7 +103,10 @@ impl Recorder {
 
 impl Connection {
     /// Starts a session with the installed recorder, else with one set up by the environment.
-    #[expect(clippy::new_without_default, reason = "starting a session is more than a default value")]
+    #[expect(
+        clippy::new_without_default,
+        reason = "starting a session is more than a default value"
+    )]
     pub fn new() -> Self {
         Recorder::find_or_start().connection()
     }
@@ -103,7 +116,11 @@ impl Connection {
     /// Give it one whole message at a time, or any pieces of a stream in which each message ends with a newline.
     pub fn inbound(&self, bytes: &[u8]) -> Vec<Call> {
         let mut calls = Vec::new();
-        self.with_open(|open| open.take(Direction::Inbound, bytes, &mut |request| calls.push(Call(Some(request)))));
+        self.with_open(|open| {
+            open.take(Direction::Inbound, bytes, &mut |request| {
+                calls.push(Call(Some(request)))
+            })
+        });
         calls
     }
 
@@ -128,9 +145,12 @@ impl Connection {
     pub fn feed(&self, direction: Direction, bytes: &[u8]) -> Option<Call> {
         let mut last = None;
         self.with_open(|open| {
-            open.feed(direction, &mut lock(&open.streams[direction as usize]), bytes, &mut |request| {
-                last = Some(request)
-            })
+            open.feed(
+                direction,
+                &mut lock(&open.streams[direction as usize]),
+                bytes,
+                &mut |request| last = Some(request),
+            )
         });
         last.map(|request| Call(Some(request)))
     }
@@ -144,7 +164,9 @@ impl Connection {
     }
 
     pub(crate) fn expect_input(&self, more: bool) {
-        self.0.as_ref().inspect(|open| open.expects_input.store(more, Relaxed));
+        self.0
+            .as_ref()
+            .inspect(|open| open.expects_input.store(more, Relaxed));
     }
 
     #[cfg(feature = "rmcp")]
@@ -156,7 +178,10 @@ impl Connection {
     #[doc(hidden)]
     pub fn stderr_line(&self, line: &[u8]) {
         self.with_open(|open| {
-            crate::logs::record_stderr(&Scope::top(open.channel.home().clone()), &String::from_utf8_lossy(line))
+            crate::logs::record_stderr(
+                &Scope::top(open.channel.home().clone()),
+                &String::from_utf8_lossy(line),
+            )
         });
     }
 
@@ -170,12 +195,29 @@ impl Connection {
 impl Open {
     fn record(&self, direction: Direction, frame: Frame<'_>, opened: &mut dyn FnMut(Arc<Request>)) {
         // Code that writes from inside a call, as blocking servers do, says where its message comes from.
-        let origin = (direction == Direction::Outbound).then(current_request).flatten();
-        let origin = origin.filter(|request| Arc::ptr_eq(&request.scope.session, self.channel.home()));
-        self.channel.record(direction, frame, &Exchange { origin: origin.as_ref(), ..Exchange::default() }, opened);
+        let origin = (direction == Direction::Outbound)
+            .then(current_request)
+            .flatten();
+        let origin =
+            origin.filter(|request| Arc::ptr_eq(&request.scope.session, self.channel.home()));
+        self.channel.record(
+            direction,
+            frame,
+            &Exchange {
+                origin: origin.as_ref(),
+                ..Exchange::default()
+            },
+            opened,
+        );
     }
 
-    fn feed(&self, direction: Direction, stream: &mut Stream, bytes: &[u8], opened: &mut dyn FnMut(Arc<Request>)) {
+    fn feed(
+        &self,
+        direction: Direction,
+        stream: &mut Stream,
+        bytes: &[u8],
+        opened: &mut dyn FnMut(Arc<Request>),
+    ) {
         stream.lines.feed(bytes, |frame| {
             if !(std::mem::take(&mut stream.owes_newline) && frame.length == 0) {
                 self.record(direction, frame, opened);
@@ -185,38 +227,60 @@ impl Open {
 
     fn take(&self, direction: Direction, bytes: &[u8], opened: &mut dyn FnMut(Arc<Request>)) {
         let stream = &mut *lock(&self.streams[direction as usize]);
-        let message = bytes.strip_suffix(b"\n").map_or(bytes, |line| line.strip_suffix(b"\r").unwrap_or(line));
+        let message = bytes
+            .strip_suffix(b"\n")
+            .map_or(bytes, |line| line.strip_suffix(b"\r").unwrap_or(line));
         let envelope = Envelope::scan(Frame::of(message));
-        let is_whole = envelope.is_json && (envelope.is_json_rpc || (envelope.is_batch && stream.lines.is_empty()));
+        let is_whole = envelope.is_json
+            && (envelope.is_json_rpc || (envelope.is_batch && stream.lines.is_empty()));
         if !(is_whole || (Frame::of(message).is_cut() && envelope.is_json_rpc)) {
             return self.feed(direction, stream, bytes, opened);
         }
-        stream.lines.finish(|frame| self.record(direction, frame, opened));
+        stream
+            .lines
+            .finish(|frame| self.record(direction, frame, opened));
         stream.owes_newline = message.len() == bytes.len();
         self.record(direction, Frame::of(message), opened);
     }
 
     fn break_off(&self, direction: Direction, opened: &mut dyn FnMut(Arc<Request>)) {
-        lock(&self.streams[direction as usize]).lines.finish(|frame| self.record(direction, frame, opened));
+        lock(&self.streams[direction as usize])
+            .lines
+            .finish(|frame| self.record(direction, frame, opened));
     }
 
     fn close(&self, ending: Ending<'_>) {
         if self.is_closed.swap(true, Relaxed) {
             return;
         }
-        Direction::ALL.iter().for_each(|&direction| self.break_off(direction, &mut drop));
+        Direction::ALL
+            .iter()
+            .for_each(|&direction| self.break_off(direction, &mut drop));
         self.channel.close(ending);
         // Waiting here could hold up another client's request on the same thread.
-        if self.core.ambient.disconnect() { self.core.sink.pipeline.flush() } else { self.core.sink.pipeline.hurry() }
+        if self.core.ambient.disconnect() {
+            self.core.sink.pipeline.flush()
+        } else {
+            self.core.sink.pipeline.hurry()
+        }
     }
 }
 
 impl Drop for Open {
     fn drop(&mut self) {
         let ending = match (std::thread::panicking(), self.expects_input.load(Relaxed)) {
-            (true, _) => Ending { reason: "the server panicked", died: true },
-            (false, true) => Ending { reason: "the server closed the connection", died: true },
-            (false, false) => Ending { reason: "the connection was closed", died: false },
+            (true, _) => Ending {
+                reason: "the server panicked",
+                died: true,
+            },
+            (false, true) => Ending {
+                reason: "the server closed the connection",
+                died: true,
+            },
+            (false, false) => Ending {
+                reason: "the connection was closed",
+                died: false,
+            },
         };
         shielded(|| self.close(ending));
     }

@@ -31,7 +31,10 @@ impl crate::Recorder {
 #[cfg(unix)]
 pub fn pipe_identity(pipe: &impl std::os::fd::AsFd) -> u64 {
     use std::os::unix::fs::MetadataExt;
-    let metadata = pipe.as_fd().try_clone_to_owned().and_then(|fd| std::fs::File::from(fd).metadata());
+    let metadata = pipe
+        .as_fd()
+        .try_clone_to_owned()
+        .and_then(|fd| std::fs::File::from(fd).metadata());
     metadata.map_or(0, |metadata| metadata.ino())
 }
 
@@ -56,7 +59,10 @@ pub(crate) fn request_key(session: &str, number: u64, parent: Option<Key>) -> Ke
         hasher.finish().max(1)
     });
     Key {
-        trace: parent.map_or(TraceId(u128::from(high) << 64 | u128::from(low)), |parent| parent.trace),
+        trace: parent.map_or(
+            TraceId(u128::from(high) << 64 | u128::from(low)),
+            |parent| parent.trace,
+        ),
         span: SpanId(span),
     }
 }

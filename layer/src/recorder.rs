@@ -44,10 +44,23 @@ impl Sink {
         sampling: Sampling,
         key: Option<String>,
     ) -> Self {
-        let stretch = |key: String| siphasher::sip128::SipHasher24::new().hash(key.as_bytes()).as_bytes();
+        let stretch = |key: String| {
+            siphasher::sip128::SipHasher24::new()
+                .hash(key.as_bytes())
+                .as_bytes()
+        };
         let key = key.map(stretch).map_or_else(OnceLock::new, OnceLock::from);
         let (beside_opentelemetry, pending_calls, shared_sessions) = Default::default();
-        Self { pipeline, policy, redactor, sampling, beside_opentelemetry, pending_calls, shared_sessions, key }
+        Self {
+            pipeline,
+            policy,
+            redactor,
+            sampling,
+            beside_opentelemetry,
+            pending_calls,
+            shared_sessions,
+            key,
+        }
     }
 
     /// A session id from which its ingredients cannot be read back.
@@ -101,7 +114,13 @@ pub struct Recorder {
 impl std::fmt::Debug for Recorder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Recorder")
-            .field("store", &self.core.as_ref().map(|core| core.sink.pipeline.store().dir()))
+            .field(
+                "store",
+                &self
+                    .core
+                    .as_ref()
+                    .map(|core| core.sink.pipeline.store().dir()),
+            )
             .finish()
     }
 }
@@ -114,7 +133,11 @@ impl Recorder {
     pub(crate) fn new(sink: Sink, filter: Targets) -> Self {
         crate::logs::watch_panics();
         let sink = Arc::new(sink);
-        let core = Arc::new(Core { ambient: Ambient::new(sink.clone()), sink, filter });
+        let core = Arc::new(Core {
+            ambient: Ambient::new(sink.clone()),
+            sink,
+            filter,
+        });
         *lock(&LATEST) = Some(Some(Arc::downgrade(&core)));
         Self { core: Some(core) }
     }
@@ -126,14 +149,21 @@ impl Recorder {
 
     /// The one recorder that is set up by the environment alone.
     pub(crate) fn from_env() -> Self {
-        let start = || crate::builder().build().inspect_err(|error| notice(error)).unwrap_or_else(|_| Self::off());
+        let start = || {
+            crate::builder()
+                .build()
+                .inspect_err(|error| notice(error))
+                .unwrap_or_else(|_| Self::off())
+        };
         FROM_ENV.get_or_init(start).clone()
     }
 
     /// The recorder in the current subscriber, else the one built last. It starts none.
     pub(crate) fn find() -> Option<Self> {
         let installed = tracing::dispatcher::get_default(|dispatch| {
-            dispatch.downcast_ref::<RecordingLayer>().map(|layer| layer.recorder.clone())
+            dispatch
+                .downcast_ref::<RecordingLayer>()
+                .map(|layer| layer.recorder.clone())
         });
         installed.or_else(|| match &*lock(&LATEST) {
             Some(None) => Some(Self { core: None }),
@@ -171,7 +201,10 @@ impl Recorder {
 
     /// What has been stored, sent and lost so far.
     pub fn counters(&self) -> Counters {
-        self.core.as_ref().map(|core| core.sink.pipeline.counters()).unwrap_or_default()
+        self.core
+            .as_ref()
+            .map(|core| core.sink.pipeline.counters())
+            .unwrap_or_default()
     }
 }
 

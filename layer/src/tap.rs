@@ -18,14 +18,35 @@ impl Recorder {
     /// Like [`tap`](crate::tap), for this recorder.
     pub fn tap<R, W>(&self, (reader, writer): (R, W)) -> (TapReader<R>, TapWriter<W>) {
         // Whoever writes to stdin started this process. A client on any other stream may be anyone.
-        let is_stdin = ["::Stdin", "::StdioReader"].iter().any(|name| std::any::type_name::<R>().contains(name));
-        let connection = self.connection_with(if is_stdin { Access::Service } else { Access::Session });
+        let is_stdin = ["::Stdin", "::StdioReader"]
+            .iter()
+            .any(|name| std::any::type_name::<R>().contains(name));
+        let connection = self.connection_with(if is_stdin {
+            Access::Service
+        } else {
+            Access::Session
+        });
         connection.expect_input(true);
-        let input =
-            Input { connection: connection.clone(), latest: Arc::default(), read_ahead: Vec::new(), given: 0, seen: 0 };
+        let input = Input {
+            connection: connection.clone(),
+            latest: Arc::default(),
+            read_ahead: Vec::new(),
+            given: 0,
+            seen: 0,
+        };
         (
-            TapReader { inner: reader, input },
-            TapWriter { inner: writer, output: Output { connection, unsent: 0, next_bytes: Vec::new() } },
+            TapReader {
+                inner: reader,
+                input,
+            },
+            TapWriter {
+                inner: writer,
+                output: Output {
+                    connection,
+                    unsent: 0,
+                    next_bytes: Vec::new(),
+                },
+            },
         )
     }
 }
@@ -107,7 +128,8 @@ impl Input {
     /// Gives the next line that was read ahead, or as much of it as there is room for.
     fn give(&mut self, room: usize) -> Option<&[u8]> {
         let ahead = &self.read_ahead[self.given..];
-        let line = Some(first_line(&ahead[..ahead.len().min(room)])).filter(|line| !line.is_empty())?;
+        let line =
+            Some(first_line(&ahead[..ahead.len().min(room)])).filter(|line| !line.is_empty())?;
         self.record(line);
         self.given += line.len();
         Some(line)
@@ -115,7 +137,11 @@ impl Input {
 }
 
 impl<R: AsyncRead> AsyncRead for TapReader<R> {
-    fn poll_read(self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let (this, before) = (self.project(), buffer.filled().len());
         if let Some(line) = this.input.give(buffer.remaining()) {
             buffer.put_slice(line);
@@ -132,11 +158,18 @@ impl<R: Read> Read for TapReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.input.seen > 0 {
             // `fill_buf` has recorded these bytes already.
-            let Input { read_ahead, given, seen, .. } = &mut self.input;
+            let Input {
+                read_ahead,
+                given,
+                seen,
+                ..
+            } = &mut self.input;
             let room = buffer.len().min(*seen);
             let read = match &read_ahead[*given..] {
                 [] => self.inner.read(&mut buffer[..room])?,
-                mut ahead => Read::read(&mut ahead, &mut buffer[..room]).inspect(|read| *given += read)?,
+                mut ahead => {
+                    Read::read(&mut ahead, &mut buffer[..room]).inspect(|read| *given += read)?
+                }
             };
             *seen -= read;
             return Ok(read);
@@ -144,7 +177,10 @@ impl<R: Read> Read for TapReader<R> {
         match self.input.give(buffer.len()) {
             Some(line) => Read::read(&mut &*line, buffer),
             None if buffer.is_empty() => Ok(0),
-            None => self.inner.read(buffer).map(|read| self.input.accept(&buffer[..read])),
+            None => self
+                .inner
+                .read(buffer)
+                .map(|read| self.input.accept(&buffer[..read])),
         }
     }
 }
@@ -153,7 +189,11 @@ impl<R: BufRead> BufRead for TapReader<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         let input = &mut self.input;
         let is_ahead = input.given < input.read_ahead.len();
-        let available = if is_ahead { &input.read_ahead[input.given..] } else { self.inner.fill_buf()? };
+        let available = if is_ahead {
+            &input.read_ahead[input.given..]
+        } else {
+            self.inner.fill_buf()?
+        };
         if input.seen == 0 {
             let line = first_line(available);
             input.record(line);
@@ -186,7 +226,13 @@ struct Output {
 
 impl Output {
     fn offer(&mut self, bytes: &[u8]) {
-        if self.unsent > 0 && self.next_bytes.iter().zip(bytes).any(|(expected, offered)| expected != offered) {
+        if self.unsent > 0
+            && self
+                .next_bytes
+                .iter()
+                .zip(bytes)
+                .any(|(expected, offered)| expected != offered)
+        {
             self.connection.break_off(Outbound);
             self.unsent = 0;
         }
@@ -199,16 +245,28 @@ impl Output {
     fn sent(&mut self, offered: &[u8], written: usize) {
         self.unsent = self.unsent.saturating_sub(written);
         self.next_bytes.clear();
-        self.next_bytes.extend(offered.iter().skip(written).take(128));
+        self.next_bytes
+            .extend(offered.iter().skip(written).take(128));
     }
 }
 
 impl<W: AsyncWrite> AsyncWrite for TapWriter<W> {
-    fn poll_write(self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let this = self.project();
         this.output.offer(bytes);
         let result = this.inner.poll_write(task, bytes);
-        this.output.sent(bytes, if let Poll::Ready(Ok(written)) = result { written } else { 0 });
+        this.output.sent(
+            bytes,
+            if let Poll::Ready(Ok(written)) = result {
+                written
+            } else {
+                0
+            },
+        );
         result
     }
 

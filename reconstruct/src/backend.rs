@@ -50,8 +50,14 @@ pub fn fetch(
 ) -> Result<Vec<Session>> {
     let (uri, mut all_headers) = client::parse_url(url).context("--backend")?;
     client::set_header(&mut all_headers, "accept", "application/json")?;
-    headers.iter().try_for_each(|(name, value)| client::set_header(&mut all_headers, name, value))?;
-    let base = format!("{}{}", client::origin(&uri), uri.path().trim_end_matches('/'));
+    headers
+        .iter()
+        .try_for_each(|(name, value)| client::set_header(&mut all_headers, name, value))?;
+    let base = format!(
+        "{}{}",
+        client::origin(&uri),
+        uri.path().trim_end_matches('/')
+    );
     let (rows, fetched, sessions, caveats) = Default::default();
     let client = BlockingClient::new(&uri, &Tls::default(), false)?;
     let mut backend = Backend {
@@ -85,7 +91,12 @@ pub fn fetch(
     }
     let starts: BTreeMap<_, _> = first
         .iter()
-        .map(|row| (row.session().to_owned(), (row.service_name.clone().unwrap_or_default(), row.start_time)))
+        .map(|row| {
+            (
+                row.session().to_owned(),
+                (row.service_name.clone().unwrap_or_default(), row.start_time),
+            )
+        })
         .collect();
     backend.sessions = starts.keys().cloned().collect();
     backend.keep(first);
@@ -93,7 +104,9 @@ pub fn fetch(
         backend.gather(session, service, *time)?;
     }
     let mut sessions = Session::group(backend.rows.into_values().collect());
-    sessions.iter_mut().for_each(|session| session.caveats.extend(backend.caveats.iter().cloned()));
+    sessions
+        .iter_mut()
+        .for_each(|session| session.caveats.extend(backend.caveats.iter().cloned()));
     Ok(sessions)
 }
 
@@ -104,12 +117,24 @@ impl Backend<'_> {
             .iter()
             .map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)))
             .collect();
-        let uri = format!("{}{path}{}{}", self.base, if query.is_empty() { "" } else { "?" }, query.join("&"))
-            .parse()
-            .context(&self.base)?;
-        let reply = self.client.send(Method::GET, &uri, self.headers.clone(), Vec::new(), Duration::from_secs(120));
-        let reply =
-            reply.and_then(|reply| reply.collect(MAX_REPLY_BYTES)).context(format_args!("cannot ask {}", self.base))?;
+        let uri = format!(
+            "{}{path}{}{}",
+            self.base,
+            if query.is_empty() { "" } else { "?" },
+            query.join("&")
+        )
+        .parse()
+        .context(&self.base)?;
+        let reply = self.client.send(
+            Method::GET,
+            &uri,
+            self.headers.clone(),
+            Vec::new(),
+            Duration::from_secs(120),
+        );
+        let reply = reply
+            .and_then(|reply| reply.collect(MAX_REPLY_BYTES))
+            .context(format_args!("cannot ask {}", self.base))?;
         let text = || crate::text::clip(String::from_utf8_lossy(reply.body()).trim(), 300);
         match reply.status().as_u16() {
             200 if reply.body().trim_ascii_start().starts_with(b"{") => {
@@ -125,15 +150,28 @@ impl Backend<'_> {
                 reply.status(),
                 text()
             ),
-            _ => bail!("{}{path} answered {}: {}", self.base, reply.status(), text()),
+            _ => bail!(
+                "{}{path} answered {}: {}",
+                self.base,
+                reply.status(),
+                text()
+            ),
         }
     }
 
     fn rows_in(&mut self, documents: &[Value]) -> Vec<Record> {
-        if documents.iter().any(|document| document["status"] == "PARTIAL") {
-            self.caveats.insert("Tempo returned only a part of a trace; raise max_bytes_per_trace".into());
+        if documents
+            .iter()
+            .any(|document| document["status"] == "PARTIAL")
+        {
+            self.caveats
+                .insert("Tempo returned only a part of a trace; raise max_bytes_per_trace".into());
         }
-        documents.iter().filter_map(otel::read_otlp_json).flat_map(otel::from_resource_spans).collect()
+        documents
+            .iter()
+            .filter_map(otel::read_otlp_json)
+            .flat_map(otel::from_resource_spans)
+            .collect()
     }
 
     fn trace(&mut self, trace: TraceId) -> Result<Vec<Record>> {
@@ -149,21 +187,37 @@ impl Backend<'_> {
     }
 
     fn keep(&mut self, rows: Vec<Record>) {
-        self.rows
-            .extend(rows.into_iter().filter(|row| self.sessions.contains(row.session())).map(|row| (row.key, row)));
+        self.rows.extend(
+            rows.into_iter()
+                .filter(|row| self.sessions.contains(row.session()))
+                .map(|row| (row.key, row)),
+        );
         (self.progress)(self.rows.len());
     }
 
     /// Searches outwards from a time, in growing strides, until the session's start and end are there.
     fn gather(&mut self, session: &str, service: &str, time: Micros) -> Result<()> {
-        let (mut earliest, mut latest, mut stride) = (time / SECOND * SECOND, time / SECOND * SECOND, 16 * SECOND);
+        let (mut earliest, mut latest, mut stride) =
+            (time / SECOND * SECOND, time / SECOND * SECOND, 16 * SECOND);
         let horizon = (time + REACH).min(units::now().max(time) + 60 * SECOND);
         loop {
-            let has =
-                |backend: &Self, name| backend.rows.values().any(|row| row.session() == session && row.is_event(name));
-            let bounds = self.rows.values().filter(|row| row.session() == session).map(|row| row.start_time);
-            let (first, last) = (bounds.clone().min().unwrap_or(time), bounds.max().unwrap_or(time));
-            let goes_back = (!has(self, names::SESSION_START) || first < earliest) && earliest > (time - REACH).max(0);
+            let has = |backend: &Self, name| {
+                backend
+                    .rows
+                    .values()
+                    .any(|row| row.session() == session && row.is_event(name))
+            };
+            let bounds = self
+                .rows
+                .values()
+                .filter(|row| row.session() == session)
+                .map(|row| row.start_time);
+            let (first, last) = (
+                bounds.clone().min().unwrap_or(time),
+                bounds.max().unwrap_or(time),
+            );
+            let goes_back = (!has(self, names::SESSION_START) || first < earliest)
+                && earliest > (time - REACH).max(0);
             let goes_on = (!has(self, names::SESSION_END) || last >= latest) && latest < horizon;
             if goes_back {
                 self.search(session, service, (earliest - stride).max(0), earliest, PAGE)?;
@@ -180,14 +234,25 @@ impl Backend<'_> {
         }
     }
 
-    fn search(&mut self, session: &str, service: &str, from: Micros, to: Micros, limit: usize) -> Result<()> {
+    fn search(
+        &mut self,
+        session: &str,
+        service: &str,
+        from: Micros,
+        to: Micros,
+        limit: usize,
+    ) -> Result<()> {
         let found = if self.dialect == Dialect::Jaeger {
             self.search_jaeger(session, service, from, to, limit)
         } else {
             self.search_tempo(session, from, to, limit)
         }?;
         // Tempo's times are whole seconds.
-        let grain = if self.dialect == Dialect::Jaeger { 1000 } else { SECOND };
+        let grain = if self.dialect == Dialect::Jaeger {
+            1000
+        } else {
+            SECOND
+        };
         let middle = from.midpoint(to) / grain * grain;
         match found >= limit {
             true if middle > from => self
@@ -199,32 +264,62 @@ impl Backend<'_> {
         }
     }
 
-    fn search_jaeger(&mut self, session: &str, service: &str, from: Micros, to: Micros, limit: usize) -> Result<usize> {
+    fn search_jaeger(
+        &mut self,
+        session: &str,
+        service: &str,
+        from: Micros,
+        to: Micros,
+        limit: usize,
+    ) -> Result<usize> {
         let query = [
             ("query.service_name", service.into()),
             ("query.start_time_min", units::rfc3339(from)),
             ("query.start_time_max", units::rfc3339(to)),
-            ("query.attributes", json!({"session.id": session}).to_string()),
+            (
+                "query.attributes",
+                json!({"session.id": session}).to_string(),
+            ),
             ("query.search_depth", limit.to_string()),
             ("query.num_traces", limit.to_string()),
             ("query.raw_traces", "true".into()),
         ];
         let rows = self.rows_in(&self.get("/api/v3/traces", &query)?);
-        let traces = rows.iter().map(|row| row.key.trace).collect::<HashSet<_>>().len();
+        let traces = rows
+            .iter()
+            .map(|row| row.key.trace)
+            .collect::<HashSet<_>>()
+            .len();
         self.keep(rows);
         Ok(traces)
     }
 
-    fn search_tempo(&mut self, session: &str, from: Micros, to: Micros, limit: usize) -> Result<usize> {
+    fn search_tempo(
+        &mut self,
+        session: &str,
+        from: Micros,
+        to: Micros,
+        limit: usize,
+    ) -> Result<usize> {
         let query = [
-            ("q", format!("{{ span.session.id = {} }}", Value::from(session))),
+            (
+                "q",
+                format!("{{ span.session.id = {} }}", Value::from(session)),
+            ),
             ("start", (from / SECOND).to_string()),
             ("end", (to / SECOND).to_string()),
             ("limit", limit.to_string()),
         ];
         let documents = self.get("/api/search", &query)?;
-        let hits: Vec<_> = documents.iter().filter_map(|document| document["traces"].as_array()).flatten().collect();
-        for trace in hits.iter().filter_map(|hit| TraceId::parse(&format!("{:0>32}", hit["traceID"].as_str()?))) {
+        let hits: Vec<_> = documents
+            .iter()
+            .filter_map(|document| document["traces"].as_array())
+            .flatten()
+            .collect();
+        for trace in hits
+            .iter()
+            .filter_map(|hit| TraceId::parse(&format!("{:0>32}", hit["traceID"].as_str()?)))
+        {
             if !self.fetched.contains(&trace) {
                 let rows = self.trace(trace)?;
                 self.keep(rows);

@@ -48,8 +48,13 @@ impl Default for CallFilter {
 
 impl CallFilter {
     pub(crate) fn admits_facts(&self, call: &CallFacts<'_>) -> bool {
-        self.service.as_ref().is_none_or(|service| service == call.service)
-            && self.session.as_ref().is_none_or(|session| session == call.session)
+        self.service
+            .as_ref()
+            .is_none_or(|service| service == call.service)
+            && self
+                .session
+                .as_ref()
+                .is_none_or(|session| session == call.session)
             && self.status.is_none_or(|status| status == call.status)
             && self.tools.admits(names::TOOLS_CALL, Some(call.tool))
     }
@@ -57,21 +62,41 @@ impl CallFilter {
     /// The text may stand in the message as it is, or escaped once or twice.
     fn admits_text(&self, row: &Record) -> bool {
         let Some(text) = &self.text else { return true };
-        let escape = |text: &String| Some(json::quote(text)).map(|quoted| quoted[1..quoted.len() - 1].to_owned());
+        let escape = |text: &String| {
+            Some(json::quote(text)).map(|quoted| quoted[1..quoted.len() - 1].to_owned())
+        };
         let ascii = text
             .encode_utf16()
-            .map(|unit| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") })
+            .map(|unit| {
+                if unit < 128 {
+                    char::from(unit as u8).to_string()
+                } else {
+                    format!("\\u{unit:04x}")
+                }
+            })
             .collect();
-        let mut forms: Vec<String> = std::iter::successors(Some(text.clone()), escape).take(3).chain([ascii]).collect();
+        let mut forms: Vec<String> = std::iter::successors(Some(text.clone()), escape)
+            .take(3)
+            .chain([ascii])
+            .collect();
         forms.dedup();
-        let payloads = [&row.request, &row.response].into_iter().filter_map(|payload| payload.bytes());
-        payloads
+        let payloads = [&row.request, &row.response]
             .into_iter()
-            .any(|bytes| forms.iter().any(|form| memchr::memmem::find(bytes, form.as_bytes()).is_some()))
+            .filter_map(|payload| payload.bytes());
+        payloads.into_iter().any(|bytes| {
+            forms
+                .iter()
+                .any(|form| memchr::memmem::find(bytes, form.as_bytes()).is_some())
+        })
     }
 
     /// The latest calls that pass, oldest first. Each goes through `keep`, since a row holds on to the page it came from.
-    pub fn latest<T>(&self, snapshot: &Snapshot, limit: usize, keep: impl Fn(&Record) -> T) -> Vec<T> {
+    pub fn latest<T>(
+        &self,
+        snapshot: &Snapshot,
+        limit: usize,
+        keep: impl Fn(&Record) -> T,
+    ) -> Vec<T> {
         let mut found = BTreeMap::<(Micros, Key), T>::new();
         // The index tells when the wanted calls begin, unless the rows themselves have a say.
         let mut earliest = *self.times.start();
@@ -93,7 +118,10 @@ impl CallFilter {
                     found.insert((row.start_time, row.key), keep(&row));
                     (found.len() > limit).then(|| found.pop_first());
                 }
-                found.first_key_value().filter(|_| found.len() == limit).map_or(0, |((time, _), _)| *time)
+                found
+                    .first_key_value()
+                    .filter(|_| found.len() == limit)
+                    .map_or(0, |((time, _), _)| *time)
             },
         );
         found.into_values().collect()
@@ -102,7 +130,11 @@ impl CallFilter {
 
 /// A call on one line.
 pub fn call_line(row: &Record, style: Style) -> String {
-    let tone = if row.status == Status::Ok { Tone::Faint } else { Tone::Bad };
+    let tone = if row.status == Status::Ok {
+        Tone::Faint
+    } else {
+        Tone::Bad
+    };
     let room = style.width.saturating_sub(90).max(60);
     let given = text::clip(&text::arguments(row), room / 2);
     let got = text::clip(&text::outcome(row), room - given.chars().count());
@@ -112,8 +144,15 @@ pub fn call_line(row: &Record, style: Style) -> String {
         style.paint(Tone::Faint, row.key.trace),
         text::clip(row.service_name.as_deref().unwrap_or_default(), 30),
         style.paint(Tone::Strong, text::clip(text::title(row), 60)),
-        if row.status == Status::Ok { got } else { style.paint(tone, got) },
-        style.paint(Tone::Faint, row.duration_ms.map_or(String::new(), text::duration)),
+        if row.status == Status::Ok {
+            got
+        } else {
+            style.paint(tone, got)
+        },
+        style.paint(
+            Tone::Faint,
+            row.duration_ms.map_or(String::new(), text::duration)
+        ),
     )
 }
 

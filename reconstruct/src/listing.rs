@@ -50,14 +50,16 @@ impl SessionFilter {
     /// Whether the session passes.
     pub fn admits(&self, summary: &Summary) -> bool {
         let has = |(key, wanted): &(String, String)| {
-            summary
-                .metadata
-                .get(key)
-                .is_some_and(|value| value.as_str().map_or(value.to_string(), String::from) == *wanted)
+            summary.metadata.get(key).is_some_and(|value| {
+                value.as_str().map_or(value.to_string(), String::from) == *wanted
+            })
         };
         summary.last >= *self.times.start()
             && summary.first <= *self.times.end()
-            && self.service.as_ref().is_none_or(|service| *service == summary.service)
+            && self
+                .service
+                .as_ref()
+                .is_none_or(|service| *service == summary.service)
             && self.user.as_ref().is_none_or(|user| summary.has_user(user))
             && self.metadata.iter().all(has)
             && (!self.errors_only || summary.errors > 0)
@@ -79,24 +81,51 @@ pub fn session_table(summaries: &[Summary], style: Style) -> String {
         };
         let about = match summary.metadata.get("replay_of").and_then(Value::as_str) {
             Some(original) => format!("replay of {original}"),
-            None => [&summary.user, &summary.client].into_iter().flatten().cloned().collect::<Vec<_>>().join(", "),
+            None => [&summary.user, &summary.client]
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", "),
         };
         vec![
             (Some(Tone::Strong), text::clip(&summary.id, 40)),
             (None, text::moment(summary.first)),
             (None, text::clip(&summary.service, 30)),
             (tone, summary.status().to_string()),
-            (None, text::duration((summary.last - summary.first) as f64 / 1000.0)),
+            (
+                None,
+                text::duration((summary.last - summary.first) as f64 / 1000.0),
+            ),
             (None, summary.calls.to_string()),
-            ((summary.errors > 0).then_some(Tone::Bad), summary.errors.to_string()),
+            (
+                (summary.errors > 0).then_some(Tone::Bad),
+                summary.errors.to_string(),
+            ),
             (None, text::clip(&about, 50)),
         ]
     };
-    let headings = ["SESSION", "STARTED (UTC)", "SERVICE", "STATUS", ">DURATION", ">CALLS", ">ERRORS", "WHO"];
-    let table = text::table(style, &headings, &summaries.iter().map(row).collect::<Vec<_>>());
+    let headings = [
+        "SESSION",
+        "STARTED (UTC)",
+        "SERVICE",
+        "STATUS",
+        ">DURATION",
+        ">CALLS",
+        ">ERRORS",
+        "WHO",
+    ];
+    let table = text::table(
+        style,
+        &headings,
+        &summaries.iter().map(row).collect::<Vec<_>>(),
+    );
     let recordings = |summary: &Summary| {
         let lines = summary.recordings.iter().map(|recording| {
-            let name = recording.name.as_ref().map_or(String::new(), |name| format!(" {name}"));
+            let name = recording
+                .name
+                .as_ref()
+                .map_or(String::new(), |name| format!(" {name}"));
             format!(
                 "  {}\n",
                 text::clip(
@@ -113,7 +142,11 @@ pub fn session_table(summaries: &[Summary], style: Style) -> String {
     };
     table
         .split_inclusive('\n')
-        .zip([String::new()].into_iter().chain(summaries.iter().map(recordings)))
+        .zip(
+            [String::new()]
+                .into_iter()
+                .chain(summaries.iter().map(recordings)),
+        )
         .map(|(line, more)| format!("{line}{more}"))
         .collect()
 }

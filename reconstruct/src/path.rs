@@ -39,7 +39,10 @@ impl Path {
                 _ => {
                     let word = rest.split(['.', '[', ']']).next().unwrap_or(rest);
                     (
-                        word.parse().ok().filter(|_| in_brackets).map_or(Segment::Key(word.into()), Segment::Index),
+                        word.parse()
+                            .ok()
+                            .filter(|_| in_brackets)
+                            .map_or(Segment::Key(word.into()), Segment::Index),
                         word.len(),
                     )
                 }
@@ -66,15 +69,23 @@ impl Path {
     }
 
     pub(crate) fn last_key(&self) -> Option<&str> {
-        self.0.iter().rev().find_map(|segment| if let Segment::Key(key) = segment { Some(key.as_str()) } else { None })
+        self.0.iter().rev().find_map(|segment| {
+            if let Segment::Key(key) = segment {
+                Some(key.as_str())
+            } else {
+                None
+            }
+        })
     }
 }
 
 pub(crate) fn get<'a>(value: &'a Value, segments: &[Segment]) -> Option<&'a Value> {
-    segments.iter().try_fold(value, |value, segment| match value {
-        Value::Array(items) => items.get(segment.text().parse::<usize>().ok()?),
-        _ => value.get(&*segment.text()),
-    })
+    segments
+        .iter()
+        .try_fold(value, |value, segment| match value {
+            Value::Array(items) => items.get(segment.text().parse::<usize>().ok()?),
+            _ => value.get(&*segment.text()),
+        })
 }
 
 /// Puts a value at a place, making the objects on the way. `None` if the way leads past the end of a list.
@@ -93,22 +104,40 @@ pub(crate) fn set(root: &mut Value, segments: &[Segment], value: Value) -> Optio
 }
 
 /// Gives `visit` each value that is no list or object, with the nearest key above it.
-pub(crate) fn for_each_leaf(value: &mut Value, key: &str, visit: &mut impl FnMut(&str, &mut Value)) {
+pub(crate) fn for_each_leaf(
+    value: &mut Value,
+    key: &str,
+    visit: &mut impl FnMut(&str, &mut Value),
+) {
     match value {
-        Value::Object(members) => members.iter_mut().for_each(|(key, member)| for_each_leaf(member, key, visit)),
-        Value::Array(items) => items.iter_mut().for_each(|item| for_each_leaf(item, key, visit)),
+        Value::Object(members) => members
+            .iter_mut()
+            .for_each(|(key, member)| for_each_leaf(member, key, visit)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| for_each_leaf(item, key, visit)),
         leaf => visit(key, leaf),
     }
 }
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-/:@*".contains(c));
-        self.0.iter().enumerate().try_for_each(|(at, segment)| match segment {
-            Segment::Index(index) => write!(f, "[{index}]"),
-            Segment::Key(key) if is_plain(key) => write!(f, "{}{key}", if at == 0 { "" } else { "." }),
-            Segment::Key(key) => write!(f, "[{}]", Value::from(key.as_str())),
-        })
+        let is_plain = |key: &str| {
+            !key.is_empty()
+                && key
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "_-/:@*".contains(c))
+        };
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(at, segment)| match segment {
+                Segment::Index(index) => write!(f, "[{index}]"),
+                Segment::Key(key) if is_plain(key) => {
+                    write!(f, "{}{key}", if at == 0 { "" } else { "." })
+                }
+                Segment::Key(key) => write!(f, "[{}]", Value::from(key.as_str())),
+            })
     }
 }
 

@@ -44,12 +44,16 @@ pub struct Session {
 
 impl std::fmt::Debug for Session {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Session").field("id", &self.id()).field("steps", &self.steps.len()).finish_non_exhaustive()
+        f.debug_struct("Session")
+            .field("id", &self.id())
+            .field("steps", &self.steps.len())
+            .finish_non_exhaustive()
     }
 }
 
 fn has_response(record: &Record) -> bool {
-    record.kind == Kind::Request && (record.end_seq.is_some() || (record.seq.is_none() && record.end_time.is_some()))
+    record.kind == Kind::Request
+        && (record.end_seq.is_some() || (record.seq.is_none() && record.end_time.is_some()))
 }
 
 impl Session {
@@ -57,7 +61,8 @@ impl Session {
     #[doc(hidden)]
     pub fn group(rows: Vec<Record>) -> Vec<Self> {
         let mut by_id = BTreeMap::<_, Vec<_>>::new();
-        rows.into_iter().for_each(|row| by_id.entry(row.session_id.clone()).or_default().push(row));
+        rows.into_iter()
+            .for_each(|row| by_id.entry(row.session_id.clone()).or_default().push(row));
         let mut sessions: Vec<_> = by_id.into_values().map(Self::new).collect();
         sessions.sort_by_key(|session| session.summary.first);
         sessions
@@ -73,7 +78,11 @@ impl Session {
         rows.iter().for_each(|row| summary.add(row));
 
         let mut steps = Vec::new();
-        for (row, record) in rows.iter().enumerate().filter(|(_, record)| record.kind != Kind::Span) {
+        for (row, record) in rows
+            .iter()
+            .enumerate()
+            .filter(|(_, record)| record.kind != Kind::Span)
+        {
             let step = |seq: Option<i64>, is_response, time| Step {
                 number: seq.unwrap_or(0).max(0) as u64,
                 row,
@@ -81,9 +90,13 @@ impl Session {
                 time,
             };
             steps.push(step(record.seq, false, record.start_time));
-            steps.extend(
-                has_response(record).then(|| step(record.end_seq, true, record.end_time.unwrap_or(record.start_time))),
-            );
+            steps.extend(has_response(record).then(|| {
+                step(
+                    record.end_seq,
+                    true,
+                    record.end_time.unwrap_or(record.start_time),
+                )
+            }));
         }
         let missing_steps = count_missing(&rows, &steps);
         order(&rows, &mut steps);
@@ -93,13 +106,36 @@ impl Session {
             let (start, end) = &mut numbers[step.row];
             *(if step.is_response { end } else { start }) = Some(step.number);
         }
-        let places: HashMap<_, _> = rows.iter().enumerate().map(|(at, row)| (row.key, at)).collect();
-        let parent_of = |row: &Record| places.get(&Key { span: row.parent_span_id?, ..row.key }).copied();
+        let places: HashMap<_, _> = rows
+            .iter()
+            .enumerate()
+            .map(|(at, row)| (row.key, at))
+            .collect();
+        let parent_of = |row: &Record| {
+            places
+                .get(&Key {
+                    span: row.parent_span_id?,
+                    ..row.key
+                })
+                .copied()
+        };
         let mut parents: Vec<_> = rows.iter().map(parent_of).collect();
         limit_nesting(&mut parents);
         let mut children = vec![Vec::new(); rows.len()];
-        parents.iter().enumerate().for_each(|(at, parent)| parent.iter().for_each(|&parent| children[parent].push(at)));
-        Self { summary, rows, steps, numbers, parents, children, missing_steps, caveats: Vec::new() }
+        parents
+            .iter()
+            .enumerate()
+            .for_each(|(at, parent)| parent.iter().for_each(|&parent| children[parent].push(at)));
+        Self {
+            summary,
+            rows,
+            steps,
+            numbers,
+            parents,
+            children,
+            missing_steps,
+            caveats: Vec::new(),
+        }
     }
 
     /// The session's id.
@@ -139,25 +175,56 @@ impl Session {
             .filter_map(|row| row.data_value()["lost"].as_u64())
             .sum();
         let cut_by = |cause: &str| {
-            self.rows.iter().filter(|row| row.attribute_text(names::CUT_BY).as_deref() == Some(cause)).count() as u64
+            self.rows
+                .iter()
+                .filter(|row| row.attribute_text(names::CUT_BY).as_deref() == Some(cause))
+                .count() as u64
         };
         let counts = [
-            (lost, "record", "lost while the journal could not be written"),
-            (self.missing_steps, "step", "missing: lost, pruned, trimmed or not yet delivered"),
-            (self.count(Change::Omitted), "row", "without content, by the capture level or for lack of room"),
+            (
+                lost,
+                "record",
+                "lost while the journal could not be written",
+            ),
+            (
+                self.missing_steps,
+                "step",
+                "missing: lost, pruned, trimmed or not yet delivered",
+            ),
+            (
+                self.count(Change::Omitted),
+                "row",
+                "without content, by the capture level or for lack of room",
+            ),
             (self.count(Change::Cut), "row", "with content that was cut"),
-            (cut_by("size"), "span", "cut to fit the OTLP receiver; the Parquet store has all of it"),
-            (cut_by("backend"), "span", "cut by the back end; in Tempo set distributor.max_attribute_bytes: 0"),
+            (
+                cut_by("size"),
+                "span",
+                "cut to fit the OTLP receiver; the Parquet store has all of it",
+            ),
+            (
+                cut_by("backend"),
+                "span",
+                "cut by the back end; in Tempo set distributor.max_attribute_bytes: 0",
+            ),
         ];
         let describe = |(count, noun, what)| format!("{} {what}", crate::text::count(count, noun));
-        reasons.extend(counts.into_iter().filter(|(count, ..)| *count > 0).map(describe));
+        reasons.extend(
+            counts
+                .into_iter()
+                .filter(|(count, ..)| *count > 0)
+                .map(describe),
+        );
         reasons
     }
 
     /// The number of rows with content that was changed in this way.
     #[doc(hidden)]
     pub fn count(&self, change: Change) -> u64 {
-        self.rows.iter().filter(|row| Part::ALL.iter().any(|&part| row.flags.has(part, change))).count() as u64
+        self.rows
+            .iter()
+            .filter(|row| Part::ALL.iter().any(|&part| row.flags.has(part, change)))
+            .count() as u64
     }
 
     #[doc(hidden)]
@@ -177,12 +244,16 @@ impl Session {
 
     /// The rows that have a step, in the order of those steps.
     pub(crate) fn ordered_rows(&self) -> impl DoubleEndedIterator<Item = (u64, usize, &Record)> {
-        self.steps.iter().filter(|step| !step.is_response).map(|step| (step.number, step.row, &self.rows[step.row]))
+        self.steps
+            .iter()
+            .filter(|step| !step.is_response)
+            .map(|step| (step.number, step.row, &self.rows[step.row]))
     }
 
     /// The request that a row happened inside.
     pub(crate) fn call_of(&self, row: usize) -> Option<usize> {
-        std::iter::successors(self.parents[row], |&at| self.parents[at]).find(|&at| self.rows[at].kind == Kind::Request)
+        std::iter::successors(self.parents[row], |&at| self.parents[at])
+            .find(|&at| self.rows[at].kind == Kind::Request)
     }
 
     /// The step that a number or a marker's label names. Of markers with one label, the first counts.
@@ -200,13 +271,26 @@ impl Session {
             Ok(number) if number <= last => return Ok(number),
             number => match markers().find(|(_, label)| label.trim().eq_ignore_ascii_case(name)) {
                 Some((step, _)) => return Ok(step),
-                None if number.is_ok() => bail!("session {} has no step {name}; its last is {last}", self.id()),
+                None if number.is_ok() => bail!(
+                    "session {} has no step {name}; its last is {last}",
+                    self.id()
+                ),
                 None => {}
             },
         }
-        let labels: Vec<_> = markers().take(20).map(|(_, label)| format!("{label:?}")).collect();
-        let known = if labels.is_empty() { "it has none".into() } else { format!("it has {}", labels.join(", ")) };
-        bail!("{name:?} is neither a step nor a marker of session {}; {known}", self.id())
+        let labels: Vec<_> = markers()
+            .take(20)
+            .map(|(_, label)| format!("{label:?}"))
+            .collect();
+        let known = if labels.is_empty() {
+            "it has none".into()
+        } else {
+            format!("it has {}", labels.join(", "))
+        };
+        bail!(
+            "{name:?} is neither a step nor a marker of session {}; {known}",
+            self.id()
+        )
     }
 }
 
@@ -226,25 +310,41 @@ pub(crate) fn data_text(row: &Record, key: &str) -> Option<String> {
 /// One writer's numbers are the steps, so they stay the same in a part of the session. Other sessions go by the clock.
 fn order(rows: &[Record], steps: &mut [Step]) {
     let earlier_number = |step: &Step| {
-        let (start, end): (u64, Option<u64>) = serde_json::from_slice(rows[step.row].attribute(names::STEPS)?).ok()?;
+        let (start, end): (u64, Option<u64>) =
+            serde_json::from_slice(rows[step.row].attribute(names::STEPS)?).ok()?;
         if step.is_response { end } else { Some(start) }
     };
     if let Some(numbers) = steps.iter().map(earlier_number).collect::<Option<Vec<_>>>() {
-        steps.iter_mut().zip(numbers).for_each(|(step, number)| step.number = number);
+        steps
+            .iter_mut()
+            .zip(numbers)
+            .for_each(|(step, number)| step.number = number);
         return steps.sort_by_key(|step| step.number);
     }
     // The row that links a replay to its original is added from outside, and goes behind the writer's own.
-    let is_added = |step: &Step| rows[step.row].writer_id.is_none() && rows[step.row].is_event(names::SESSION_INFO);
+    let is_added = |step: &Step| {
+        rows[step.row].writer_id.is_none() && rows[step.row].is_event(names::SESSION_INFO)
+    };
     let last = steps.iter().map(|step| step.number).max().unwrap_or(0);
-    steps.iter_mut().filter(|step| is_added(step)).zip(last + 1..).for_each(|(step, number)| step.number = number);
+    steps
+        .iter_mut()
+        .filter(|step| is_added(step))
+        .zip(last + 1..)
+        .for_each(|(step, number)| step.number = number);
     steps.sort_by_key(|step| step.number);
-    let writers: HashSet<_> =
-        steps.iter().filter(|step| !is_added(step)).map(|step| &rows[step.row].writer_id).collect();
+    let writers: HashSet<_> = steps
+        .iter()
+        .filter(|step| !is_added(step))
+        .map(|step| &rows[step.row].writer_id)
+        .collect();
     let is_numbered = steps.first().is_none_or(|step| step.number > 0)
         && steps.windows(2).all(|pair| pair[0].number < pair[1].number);
     if writers.len() > 1 || !is_numbered {
         steps.sort_by_key(|step| (step.time, step.number, step.is_response));
-        steps.iter_mut().zip(1..).for_each(|(step, number)| step.number = number);
+        steps
+            .iter_mut()
+            .zip(1..)
+            .for_each(|(step, number)| step.number = number);
     }
 }
 
@@ -261,21 +361,33 @@ fn count_missing(rows: &[Record], steps: &[Step]) -> u64 {
         let row = &rows[step.row];
         let writer = writers.entry(&row.writer_id).or_default();
         (writer.seen, writer.last) = (writer.seen + 1, writer.last.max(step.number));
-        writer.pings_seen +=
-            u64::from(row.method.as_deref() == Some("ping") && row.kind == Kind::Request && row.status == Status::Ok);
-        writer.pings = writer.pings.max(row.attribute_integer(names::PING_STEPS).unwrap_or(0).max(0) as u64);
+        writer.pings_seen += u64::from(
+            row.method.as_deref() == Some("ping")
+                && row.kind == Kind::Request
+                && row.status == Status::Ok,
+        );
+        writer.pings = writer
+            .pings
+            .max(row.attribute_integer(names::PING_STEPS).unwrap_or(0).max(0) as u64);
     }
     // Successful pings are not exported, and their absence from a back end is no loss.
     writers
         .values()
-        .map(|writer| writer.last.saturating_sub(writer.seen + writer.pings.saturating_sub(writer.pings_seen)))
+        .map(|writer| {
+            writer
+                .last
+                .saturating_sub(writer.seen + writer.pings.saturating_sub(writer.pings_seen))
+        })
         .sum()
 }
 
 /// Makes a root of any row with more than 64 ancestors, so that walks end even where imported spans form a cycle.
 fn limit_nesting(parents: &mut [Option<usize>]) {
     for row in 0..parents.len() {
-        if std::iter::successors(parents[row], |&at| parents[at]).nth(64).is_some() {
+        if std::iter::successors(parents[row], |&at| parents[at])
+            .nth(64)
+            .is_some()
+        {
             parents[row] = None;
         }
     }

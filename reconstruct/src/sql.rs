@@ -32,5 +32,11 @@ pub fn views_of_store(dir: &Path) -> String {
 
 /// Views over exactly these files.
 pub fn views_of_files<'a>(files: impl Iterator<Item = &'a Path>) -> String {
-    views(&format!("[{}]", files.map(|path| format!("'{}'", literal(path))).collect::<Vec<_>>().join(",\n")))
+    views(&format!(
+        "[{}]",
+        files
+            .map(|path| format!("'{}'", literal(path)))
+            .collect::<Vec<_>>()
+            .join(",\n")
+    ))
 }

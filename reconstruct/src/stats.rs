@@ -15,7 +15,9 @@ use crate::calls::CallFilter;
 use crate::text::{self, Style, Tone};
 
 /// The upper ends of the histogram's bars, in milliseconds. One more bar takes the rest.
-const BOUNDS: [f32; 11] = [0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0];
+const BOUNDS: [f32; 11] = [
+    0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0,
+];
 /// The fewest calls that make a history, and the number that count as "the latest".
 const HISTORY: usize = 20;
 /// The fewest identical calls in a row that make a loop.
@@ -94,7 +96,10 @@ struct Counts {
 impl Counts {
     fn add(&mut self, failed: bool, duration_ms: f32) {
         (self.calls, self.errors) = (self.calls + 1, self.errors + u64::from(failed));
-        (self.total_ms, self.max_ms) = (self.total_ms + f64::from(duration_ms), self.max_ms.max(duration_ms));
+        (self.total_ms, self.max_ms) = (
+            self.total_ms + f64::from(duration_ms),
+            self.max_ms.max(duration_ms),
+        );
     }
 
     fn rate(self) -> f64 {
@@ -103,13 +108,22 @@ impl Counts {
 
     /// Whether a part of these calls fails far more often than the rest.
     fn jumps_in(self, part: Self) -> Option<String> {
-        let rest = Self { calls: self.calls - part.calls, errors: self.errors - part.errors, ..self };
+        let rest = Self {
+            calls: self.calls - part.calls,
+            errors: self.errors - part.errors,
+            ..self
+        };
         let is_jump = rest.calls >= HISTORY as u64
             && part.errors >= 5
             && part.rate() >= 0.1 + 3.0 * rest.rate().min(0.2)
             && part.rate() > rest.rate() + 0.1;
         is_jump.then(|| {
-            format!("{} of {} calls failed, against {:.1}% otherwise", part.errors, part.calls, 100.0 * rest.rate())
+            format!(
+                "{} of {} calls failed, against {:.1}% otherwise",
+                part.errors,
+                part.calls,
+                100.0 * rest.rate()
+            )
         })
     }
 }
@@ -140,7 +154,8 @@ fn entry<'a, V: Default>(map: &'a mut HashMap<String, V>, key: &str) -> &'a mut 
     if !map.contains_key(key) {
         map.insert(key.into(), V::default());
     }
-    map.get_mut(key).unwrap_or_else(|| unreachable!("the key was just inserted"))
+    map.get_mut(key)
+        .unwrap_or_else(|| unreachable!("the key was just inserted"))
 }
 
 impl Tally {
@@ -150,12 +165,19 @@ impl Tally {
             self.slowest = (call.session.into(), call.seq);
         }
         self.all.add(failed, duration);
-        self.periods.entry(call.start_time.div_euclid(period)).or_default().add(failed, duration);
+        self.periods
+            .entry(call.start_time.div_euclid(period))
+            .or_default()
+            .add(failed, duration);
         self.bytes += u64::from(call.bytes);
         self.durations.extend(call.duration_ms);
         if self.latest.len() < HISTORY {
             self.latest.push(Reverse((call.start_time, failed)));
-        } else if let Some(mut oldest) = self.latest.peek_mut().filter(|oldest| oldest.0.0 < call.start_time) {
+        } else if let Some(mut oldest) = self
+            .latest
+            .peek_mut()
+            .filter(|oldest| oldest.0.0 < call.start_time)
+        {
             *oldest = Reverse((call.start_time, failed));
         }
     }
@@ -170,12 +192,20 @@ impl Tally {
         let timed = self.durations.len();
         let mut quantile = |share: f64| {
             (timed > 0).then(|| {
-                *self.durations.select_nth_unstable_by((timed as f64 * share).ceil() as usize - 1, f32::total_cmp).1
+                *self
+                    .durations
+                    .select_nth_unstable_by(
+                        (timed as f64 * share).ceil() as usize - 1,
+                        f32::total_cmp,
+                    )
+                    .1
             })
         };
         let [p50_ms, p95_ms, p99_ms, max_ms] = [0.5, 0.95, 0.99, 1.0].map(&mut quantile);
         let mut histogram = [0; BOUNDS.len() + 1];
-        self.durations.iter().for_each(|duration| histogram[BOUNDS.partition_point(|bound| bound < duration)] += 1);
+        self.durations
+            .iter()
+            .for_each(|duration| histogram[BOUNDS.partition_point(|bound| bound < duration)] += 1);
 
         let mut note = |kind, place: Option<(String, u32)>, text| {
             unusual.push(Finding {
@@ -205,7 +235,9 @@ impl Tally {
             );
         }
         let mut latest = Counts::default();
-        self.latest.iter().for_each(|Reverse((_, failed))| latest.add(*failed, 0.0));
+        self.latest
+            .iter()
+            .for_each(|Reverse((_, failed))| latest.add(*failed, 0.0));
         let in_period = |(period, counts): (&i64, &Counts)| {
             Some(format!(
                 "on {} {}",
@@ -222,7 +254,12 @@ impl Tally {
             note("error_jump", None, text);
         }
         let point = |(period, counts): (&i64, &Counts)| {
-            let Counts { calls, errors, total_ms, max_ms } = *counts;
+            let Counts {
+                calls,
+                errors,
+                total_ms,
+                max_ms,
+            } = *counts;
             Some(Point {
                 time: units::rfc3339(period * series_period?),
                 calls,
@@ -231,8 +268,15 @@ impl Tally {
                 max_ms,
             })
         };
-        let (Counts { calls, errors, total_ms, .. }, series) =
-            (self.all, self.periods.iter().filter_map(point).collect());
+        let (
+            Counts {
+                calls,
+                errors,
+                total_ms,
+                ..
+            },
+            series,
+        ) = (self.all, self.periods.iter().filter_map(point).collect());
         let mean_ms = (timed > 0).then(|| (total_ms / timed as f64) as f32);
         ToolStats {
             service: service.into(),
@@ -253,15 +297,33 @@ impl Tally {
 
 /// Turns each finding's `seq` into the timeline's step. They differ where several processes wrote the session.
 fn number_steps(snapshot: &Snapshot, findings: &mut [Finding]) {
-    const CONTENT: &[&str] = &["request", "response", "request_raw", "response_raw", "data", "events"];
-    let ids: BTreeSet<_> = findings.iter().filter_map(|finding| finding.session.clone()).collect();
+    const CONTENT: &[&str] = &[
+        "request",
+        "response",
+        "request_raw",
+        "response_raw",
+        "data",
+        "events",
+    ];
+    let ids: BTreeSet<_> = findings
+        .iter()
+        .filter_map(|finding| finding.session.clone())
+        .collect();
     for id in ids {
         let mut rows = Vec::new();
         snapshot.visit_session(&id, Projection::Without(CONTENT), |row| rows.push(row));
         let session = Session::new(rows);
-        for Finding { step, tool, .. } in findings.iter_mut().filter(|finding| finding.session.as_ref() == Some(&id)) {
-            let is_it = |row: &Record| row.seq == step.map(i64::from) && row.tool.as_deref() == Some(tool);
-            *step = session.ordered_rows().find(|(.., row)| is_it(row)).map(|(number, ..)| number as u32).or(*step);
+        for Finding { step, tool, .. } in findings
+            .iter_mut()
+            .filter(|finding| finding.session.as_ref() == Some(&id))
+        {
+            let is_it =
+                |row: &Record| row.seq == step.map(i64::from) && row.tool.as_deref() == Some(tool);
+            *step = session
+                .ordered_rows()
+                .find(|(.., row)| is_it(row))
+                .map(|(number, ..)| number as u32)
+                .or(*step);
         }
     }
 }
@@ -270,22 +332,38 @@ impl Stats {
     /// With a `series_period`, each tool also gets its figures over time, in stretches of that length.
     pub fn gather(snapshot: &Snapshot, filter: &CallFilter, series_period: Option<Micros>) -> Self {
         let mut services = HashMap::<String, HashMap<String, Tally>>::new();
-        let (mut repeats, mut loops) = (HashMap::<String, Repeat>::new(), Vec::<(u32, Finding)>::new());
+        let (mut repeats, mut loops) = (
+            HashMap::<String, Repeat>::new(),
+            Vec::<(u32, Finding)>::new(),
+        );
         snapshot.calls(filter.times.clone(), |call| {
-            let (repeat, what) =
-                (entry(&mut repeats, call.session), (stable_hash(call.tool.as_bytes()), call.arguments_hash));
+            let (repeat, what) = (
+                entry(&mut repeats, call.session),
+                (stable_hash(call.tool.as_bytes()), call.arguments_hash),
+            );
             if repeat.what != what || call.arguments_hash == 0 || call.seq <= repeat.steps.1 {
-                *repeat = Repeat { what, count: 0, steps: (call.seq, call.seq), finding: None, ..*repeat };
+                *repeat = Repeat {
+                    what,
+                    count: 0,
+                    steps: (call.seq, call.seq),
+                    finding: None,
+                    ..*repeat
+                };
             }
             (repeat.count, repeat.steps.1) = (repeat.count + 1, call.seq);
             if !filter.admits_facts(&call) {
                 return;
             }
             repeat.is_counted = true;
-            entry(entry(&mut services, call.service), call.tool).add(&call, series_period.unwrap_or(units::DAY));
+            entry(entry(&mut services, call.service), call.tool)
+                .add(&call, series_period.unwrap_or(units::DAY));
             if repeat.count >= LOOP && (repeat.finding.is_some() || loops.len() < 10_000) {
                 let place = *repeat.finding.get_or_insert_with(|| {
-                    let (service, tool, session) = (call.service.into(), call.tool.into(), Some(call.session.into()));
+                    let (service, tool, session) = (
+                        call.service.into(),
+                        call.tool.into(),
+                        Some(call.session.into()),
+                    );
                     loops.push((
                         0,
                         Finding {
@@ -305,7 +383,9 @@ impl Stats {
         let (mut tools, mut unusual) = (Vec::new(), Vec::new());
         for (service, tallies) in services {
             tools.extend(
-                tallies.into_iter().map(|(tool, tally)| tally.finish(&service, &tool, series_period, &mut unusual)),
+                tallies.into_iter().map(|(tool, tally)| {
+                    tally.finish(&service, &tool, series_period, &mut unusual)
+                }),
             );
         }
         tools.sort_by(|a, b| (b.calls, &a.service, &a.tool).cmp(&(a.calls, &b.service, &b.tool)));
@@ -319,20 +399,45 @@ impl Stats {
         number_steps(snapshot, &mut unusual);
 
         let days: Vec<_> = snapshot.files().map(|(day, ..)| day.to_owned()).collect();
-        let (dir, bytes) = (snapshot.dir().display().to_string(), files::size_below(snapshot.dir()));
-        let (first_day, last_day, calls) =
-            (days.first().cloned(), days.last().cloned(), tools.iter().map(|tool| tool.calls).sum());
-        let store = Holdings { dir, files: days.len(), bytes, first_day, last_day };
-        let sessions = repeats.values().filter(|session| session.is_counted).count();
-        Self { format: 1, calls, sessions, histogram_bounds_ms: BOUNDS, tools, unusual, store }
+        let (dir, bytes) = (
+            snapshot.dir().display().to_string(),
+            files::size_below(snapshot.dir()),
+        );
+        let (first_day, last_day, calls) = (
+            days.first().cloned(),
+            days.last().cloned(),
+            tools.iter().map(|tool| tool.calls).sum(),
+        );
+        let store = Holdings {
+            dir,
+            files: days.len(),
+            bytes,
+            first_day,
+            last_day,
+        };
+        let sessions = repeats
+            .values()
+            .filter(|session| session.is_counted)
+            .count();
+        Self {
+            format: 1,
+            calls,
+            sessions,
+            histogram_bounds_ms: BOUNDS,
+            tools,
+            unusual,
+            store,
+        }
     }
 
     /// The report, with up to `limit` tools.
     pub fn to_text(&self, style: Style, limit: usize) -> String {
         let row = |tool: &ToolStats| {
             let tallest = tool.histogram.iter().copied().max().unwrap_or(0).max(1);
-            let bar =
-                |count: &u64| ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(count * 8).div_ceil(tallest) as usize];
+            let bar = |count: &u64| {
+                ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
+                    [(count * 8).div_ceil(tallest) as usize]
+            };
             let times = [tool.mean_ms, tool.p50_ms, tool.p95_ms, tool.max_ms]
                 .map(|ms| (None, ms.map_or("-".into(), |ms| text::duration(ms.into()))));
             let names = [
@@ -340,7 +445,10 @@ impl Stats {
                 (Some(Tone::Strong), text::clip(&tool.tool, 40)),
                 (None, tool.calls.to_string()),
             ];
-            let errors = ((tool.errors > 0).then_some(Tone::Bad), format!("{:.1}%", 100.0 * tool.error_rate));
+            let errors = (
+                (tool.errors > 0).then_some(Tone::Bad),
+                format!("{:.1}%", 100.0 * tool.error_rate),
+            );
             names
                 .into_iter()
                 .chain([errors])
@@ -351,29 +459,67 @@ impl Stats {
                 ])
                 .collect()
         };
-        let headings =
-            ["SERVICE", "TOOL", ">CALLS", ">ERRORS", ">MEAN", ">P50", ">P95", ">MAX", ">BYTES", "0.1ms … 10s"];
-        let mut report = text::table(style, &headings, &self.tools.iter().take(limit).map(row).collect::<Vec<_>>());
+        let headings = [
+            "SERVICE",
+            "TOOL",
+            ">CALLS",
+            ">ERRORS",
+            ">MEAN",
+            ">P50",
+            ">P95",
+            ">MAX",
+            ">BYTES",
+            "0.1ms … 10s",
+        ];
+        let mut report = text::table(
+            style,
+            &headings,
+            &self.tools.iter().take(limit).map(row).collect::<Vec<_>>(),
+        );
         if self.tools.len() > limit {
-            report += &format!("and {}; --limit shows them\n", text::count(self.tools.len() - limit, "more tool"));
+            report += &format!(
+                "and {}; --limit shows them\n",
+                text::count(self.tools.len() - limit, "more tool")
+            );
         }
-        report += if self.unusual.is_empty() { "" } else { "\nUnusual:\n" };
-        for Finding { tool, session, step, text, .. } in &self.unusual {
+        report += if self.unusual.is_empty() {
+            ""
+        } else {
+            "\nUnusual:\n"
+        };
+        for Finding {
+            tool,
+            session,
+            step,
+            text,
+            ..
+        } in &self.unusual
+        {
             let place = session
                 .as_ref()
                 .zip(*step)
-                .map_or(String::new(), |(session, step)| format!(" (session {session}, step {step})"));
+                .map_or(String::new(), |(session, step)| {
+                    format!(" (session {session}, step {step})")
+                });
             report += &format!(
                 "  {}: {}\n",
                 style.paint(Tone::Warning, text::clip(tool, 40)),
                 text::clean(&format!("{text}{place}"))
             );
         }
-        let Holdings { dir, files, bytes, first_day, last_day } = &self.store;
+        let Holdings {
+            dir,
+            files,
+            bytes,
+            first_day,
+            last_day,
+        } = &self.store;
         let days = first_day
             .as_ref()
             .zip(last_day.as_ref())
-            .map_or(String::new(), |(first, last)| format!(", {first} to {last}"));
+            .map_or(String::new(), |(first, last)| {
+                format!(", {first} to {last}")
+            });
         let (calls, sessions, files) = (
             text::count(self.calls, "call"),
             text::count(self.sessions, "session"),

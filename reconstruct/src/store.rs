@@ -38,7 +38,13 @@ impl Store {
     /// # Errors
     /// If the directory cannot be read.
     pub fn session_ids(&self) -> Result<Vec<String>, Error> {
-        Ok(self.0.snapshot()?.summaries().into_iter().map(|summary| summary.id).collect())
+        Ok(self
+            .0
+            .snapshot()?
+            .summaries()
+            .into_iter()
+            .map(|summary| summary.id)
+            .collect())
     }
 
     /// The sessions that a reference names, as on the command line: a session id, a trace id, a prefix of either, a

@@ -46,7 +46,11 @@ pub(crate) fn reply_of(mut response: Value) -> Value {
 }
 
 pub(crate) fn status_of(reply: &Value) -> Status {
-    if reply.get("error").is_some() || reply["result"]["isError"] == true { Status::Error } else { Status::Ok }
+    if reply.get("error").is_some() || reply["result"]["isError"] == true {
+        Status::Error
+    } else {
+        Status::Ok
+    }
 }
 
 pub(crate) fn is_task_working(method: &str, reply: &Value) -> bool {
@@ -56,7 +60,8 @@ pub(crate) fn is_task_working(method: &str, reply: &Value) -> bool {
 impl Turn {
     fn of(session: &Session, step: u64, at: usize) -> Self {
         let row = &session.rows[at];
-        let params = parse(&row.request).map(|mut request| request.get_mut("params").map_or(Value::Null, Value::take));
+        let params = parse(&row.request)
+            .map(|mut request| request.get_mut("params").map_or(Value::Null, Value::take));
         Self {
             step,
             settled_at: session.numbers[at].1.unwrap_or(step),
@@ -84,7 +89,9 @@ impl Turn {
             (Some(params), None) => params.get("uri").or(params.get("name")),
             (None, _) => None,
         };
-        let shown = shown.filter(|shown| **shown != json!({})).map_or(String::new(), |shown| format!(" {shown}"));
+        let shown = shown
+            .filter(|shown| **shown != json!({}))
+            .map_or(String::new(), |shown| format!(" {shown}"));
         crate::text::clip(&format!("{}{shown}", self.name()), 100)
     }
 }
@@ -96,10 +103,18 @@ pub(crate) fn is_client_request(row: &Record) -> bool {
 impl Session {
     /// The client's requests, less those whose number depends on timing alone: pings, and polls of a working task.
     pub(crate) fn turns(&self) -> Vec<Turn> {
-        let requests =
-            self.ordered_rows().filter(|(.., row)| is_client_request(row) && row.method.as_deref() != Some("ping"));
-        let mut turns: Vec<_> = requests.map(|(step, at, _)| Turn::of(self, step, at)).collect();
-        turns.retain(|turn| !turn.reply.as_ref().is_some_and(|reply| is_task_working(&turn.method, reply)));
+        let requests = self
+            .ordered_rows()
+            .filter(|(.., row)| is_client_request(row) && row.method.as_deref() != Some("ping"));
+        let mut turns: Vec<_> = requests
+            .map(|(step, at, _)| Turn::of(self, step, at))
+            .collect();
+        turns.retain(|turn| {
+            !turn
+                .reply
+                .as_ref()
+                .is_some_and(|reply| is_task_working(&turn.method, reply))
+        });
         let mut next = u64::MAX;
         for turn in turns.iter_mut().rev() {
             (turn.settled_at, next) = (turn.settled_at.max(next.saturating_sub(1)), turn.step);
@@ -115,28 +130,41 @@ impl Session {
             .filter(|row| row.is_request_for("tools/list"))
             .filter_map(|row| row.response.get(&["result", "tools"]));
         tools_by_name(
-            lists.flat_map(|list| json::elements(list.as_bytes())).filter_map(|tool| serde_json::from_slice(tool).ok()),
+            lists
+                .flat_map(|list| json::elements(list.as_bytes()))
+                .filter_map(|tool| serde_json::from_slice(tool).ok()),
         )
     }
 
     /// The client's answers to the server's requests, in order, each with the method that it answers.
     pub(crate) fn answers(&self) -> Vec<(u64, String, Value)> {
-        let asked = self
-            .ordered_rows()
-            .filter(|(.., row)| row.kind == Kind::Request && row.direction == Some(Direction::Outbound));
+        let asked = self.ordered_rows().filter(|(.., row)| {
+            row.kind == Kind::Request && row.direction == Some(Direction::Outbound)
+        });
         asked
-            .filter_map(|(step, _, row)| Some((step, row.method.as_deref()?.into(), reply_of(parse(&row.response)?))))
+            .filter_map(|(step, _, row)| {
+                Some((
+                    step,
+                    row.method.as_deref()?.into(),
+                    reply_of(parse(&row.response)?),
+                ))
+            })
             .collect()
     }
 }
 
 pub(crate) fn tools_by_name(tools: impl IntoIterator<Item = Value>) -> HashMap<String, Value> {
-    tools.into_iter().filter_map(|tool| Some((tool["name"].as_str()?.into(), tool))).collect()
+    tools
+        .into_iter()
+        .filter_map(|tool| Some((tool["name"].as_str()?.into(), tool)))
+        .collect()
 }
 
 pub(crate) fn is_read_only(turn: &Turn, tools: &HashMap<String, Value>) -> bool {
     turn.method != names::TOOLS_CALL
-        || tools.get(turn.name()).is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true)
+        || tools
+            .get(turn.name())
+            .is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true)
 }
 
 /// The tools that mcp-trace itself adds to a server. Their results are about the recording, and differ on each run.

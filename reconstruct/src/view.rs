@@ -19,7 +19,17 @@ const MAX_SHOWN_BYTES: usize = 512 << 10;
 /// One line of the timeline, as a tuple to keep 100,000 of them small: step, kind, title, detail, status, start and
 /// duration in milliseconds, depth, and the step of its response.
 #[derive(Serialize)]
-struct Line<'a>(u64, &'a str, String, String, &'a str, f64, Option<f64>, usize, Option<u64>);
+struct Line<'a>(
+    u64,
+    &'a str,
+    String,
+    String,
+    &'a str,
+    f64,
+    Option<f64>,
+    usize,
+    Option<u64>,
+);
 
 fn kind_of(row: &Record) -> &'static str {
     match row.kind {
@@ -38,12 +48,25 @@ fn status_of(session: &Session, row: &Record) -> &'static str {
 }
 
 fn state_detail(row: &Record) -> String {
-    let operations = row.data.as_deref().and_then(|data| json::get(data.as_bytes(), &["patch"])).map(json::elements);
+    let operations = row
+        .data
+        .as_deref()
+        .and_then(|data| json::get(data.as_bytes(), &["patch"]))
+        .map(json::elements);
     let place = |operation: &&[u8]| {
-        Some(json::text(json::get(operation, &["path"])?)?.trim_start_matches('/').replace('/', "."))
+        Some(
+            json::text(json::get(operation, &["path"])?)?
+                .trim_start_matches('/')
+                .replace('/', "."),
+        )
     };
     operations.map_or("whole value".into(), |operations| {
-        operations.iter().take(6).filter_map(place).collect::<Vec<_>>().join(", ")
+        operations
+            .iter()
+            .take(6)
+            .filter_map(place)
+            .collect::<Vec<_>>()
+            .join(", ")
     })
 }
 
@@ -58,7 +81,11 @@ pub fn outline(session: &Session, trace: Option<TraceId>) -> String {
         };
         let title = format!(
             "{}{}",
-            if row.direction == Some(Direction::Outbound) { "← " } else { "" },
+            if row.direction == Some(Direction::Outbound) {
+                "← "
+            } else {
+                ""
+            },
             clip(text::title(row), 60)
         );
         let (start, duration) = (
@@ -77,15 +104,21 @@ pub fn outline(session: &Session, trace: Option<TraceId>) -> String {
             session.numbers[at].1,
         )
     };
-    let first =
-        |wanted: &dyn Fn(&Record) -> bool| session.ordered_rows().find(|(.., row)| wanted(row)).map(|(step, ..)| step);
+    let first = |wanted: &dyn Fn(&Record) -> bool| {
+        session
+            .ordered_rows()
+            .find(|(.., row)| wanted(row))
+            .map(|(step, ..)| step)
+    };
     let in_trace = |row: &Record| Some(row.key.trace) == trace;
-    let focus = first(&|row| in_trace(row) && row.status != Status::Ok).or_else(|| first(&in_trace));
+    let focus =
+        first(&|row| in_trace(row) && row.status != Status::Ok).or_else(|| first(&in_trace));
     let focus = focus
         .or_else(|| first(&Record::is_unanswered))
         .or_else(|| first(&|row| row.status == Status::Error))
         .or_else(|| first(&Record::is_call));
-    let lines = serde_json::to_string(&session.ordered_rows().map(line).collect::<Vec<_>>()).unwrap_or_default();
+    let lines = serde_json::to_string(&session.ordered_rows().map(line).collect::<Vec<_>>())
+        .unwrap_or_default();
     let mut outline = json::Object::default();
     outline
         .json("summary", summary(session))
@@ -113,8 +146,10 @@ fn shorten(value: &mut Value, budget: &mut usize) {
         }
         Value::Object(members) => {
             // An image is of no use in part.
-            let is_image =
-                members.get("mimeType").and_then(Value::as_str).is_some_and(|kind| kind.starts_with("image/"));
+            let is_image = members
+                .get("mimeType")
+                .and_then(Value::as_str)
+                .is_some_and(|kind| kind.starts_with("image/"));
             let mut kept = 0;
             members.retain(|key, member| {
                 if !(is_image
@@ -133,12 +168,23 @@ fn shorten(value: &mut Value, budget: &mut usize) {
 }
 
 fn message(payload: &Payload) -> Value {
-    let Some(bytes) = payload.wire_bytes.or(payload.bytes().map(|bytes| bytes.len() as i64)) else {
+    let Some(bytes) = payload
+        .wire_bytes
+        .or(payload.bytes().map(|bytes| bytes.len() as i64))
+    else {
         return Value::Null;
     };
-    let is_large = payload.bytes().is_some_and(|bytes| bytes.len() > MAX_SHOWN_BYTES);
-    let mut value: Option<Value> = payload.json.as_deref().and_then(|text| serde_json::from_str(text).ok());
-    value.iter_mut().filter(|_| is_large).for_each(|value| shorten(value, &mut { MAX_SHOWN_BYTES }));
+    let is_large = payload
+        .bytes()
+        .is_some_and(|bytes| bytes.len() > MAX_SHOWN_BYTES);
+    let mut value: Option<Value> = payload
+        .json
+        .as_deref()
+        .and_then(|text| serde_json::from_str(text).ok());
+    value
+        .iter_mut()
+        .filter(|_| is_large)
+        .for_each(|value| shorten(value, &mut { MAX_SHOWN_BYTES }));
     let text = payload
         .bytes()
         .filter(|_| value.is_none())
@@ -148,21 +194,36 @@ fn message(payload: &Payload) -> Value {
 
 impl Session {
     fn row_at(&self, step: u64) -> Option<(usize, &Record)> {
-        let step = self.steps.get(self.steps.binary_search_by_key(&step, |step| step.number).ok()?)?;
+        let step = self.steps.get(
+            self.steps
+                .binary_search_by_key(&step, |step| step.number)
+                .ok()?,
+        )?;
         Some((step.row, &self.rows[step.row]))
     }
 
     /// A step's request or response, whole.
     #[doc(hidden)]
     pub fn payload_at(&self, step: u64, response: bool) -> Option<&[u8]> {
-        self.row_at(step).and_then(|(_, row)| if response { &row.response } else { &row.request }.bytes())
+        self.row_at(step).and_then(|(_, row)| {
+            if response {
+                &row.response
+            } else {
+                &row.request
+            }
+            .bytes()
+        })
     }
 }
 
 /// The state once a step is over, and what the step changed.
 fn state_view(session: &Session, at: usize) -> Value {
-    let (Some(first), answered) = session.numbers[at] else { return Value::Null };
-    let inner = session.children[at].iter().filter_map(|&child| session.numbers[child].0);
+    let (Some(first), answered) = session.numbers[at] else {
+        return Value::Null;
+    };
+    let inner = session.children[at]
+        .iter()
+        .filter_map(|&child| session.numbers[child].0);
     let last = inner.chain(answered).max().unwrap_or(first);
     let mut states: States = session.states_at(first.saturating_sub(1));
     let range = session.steps.partition_point(|step| step.number < first)
@@ -172,8 +233,14 @@ fn state_view(session: &Session, at: usize) -> Value {
         .filter(|step| !step.is_response)
         .flat_map(|step| states.apply(&session.rows[step.row]))
         .collect();
-    let segments =
-        |change: &StateChange| change.path.0.iter().map(|segment| segment.text().into_owned()).collect::<Vec<_>>();
+    let segments = |change: &StateChange| {
+        change
+            .path
+            .0
+            .iter()
+            .map(|segment| segment.text().into_owned())
+            .collect::<Vec<_>>()
+    };
     let describe = |change: &StateChange| json!({"text": clip(&text::describe_change(change), 300), "path": segments(change), "removed": change.after.is_none()});
     let unknown = states.unknown();
     let mut values = json!(states.known());
@@ -189,14 +256,26 @@ pub fn detail(session: &Session, step: u64) -> Option<Value> {
     let next = session.steps[session.steps.partition_point(|step| step.number <= number)..]
         .iter()
         .find(|step| !step.is_response && session.parents[step.row].is_none());
-    let from = if session.steps.first().is_some_and(|first| first.row == at) { i64::MIN } else { row.start_time };
+    let from = if session.steps.first().is_some_and(|first| first.row == at) {
+        i64::MIN
+    } else {
+        row.start_time
+    };
     let (mut nearby, _) = if session.parents[at].is_none() {
-        outside_calls(session, from..next.map_or(i64::MAX, |next| next.time).max(from))
+        outside_calls(
+            session,
+            from..next.map_or(i64::MAX, |next| next.time).max(from),
+        )
     } else {
         Default::default()
     };
-    [&mut logs, &mut nearby].into_iter().for_each(|logs| drop(logs.drain(..logs.len().saturating_sub(500))));
-    let replay_to = session.call_of(at).and_then(|call| session.numbers[call].0).unwrap_or(number);
+    [&mut logs, &mut nearby]
+        .into_iter()
+        .for_each(|logs| drop(logs.drain(..logs.len().saturating_sub(500))));
+    let replay_to = session
+        .call_of(at)
+        .and_then(|call| session.numbers[call].0)
+        .unwrap_or(number);
     Some(json!({
         "step": number,
         "title": text::title(row),
@@ -220,8 +299,12 @@ pub fn detail(session: &Session, step: u64) -> Option<Value> {
 
 /// Every step's detail, for a page that has no server. Equal states are stored once.
 pub fn all_details(session: &Session) -> Value {
-    let (mut states, mut places, mut details) = (Vec::new(), HashMap::new(), serde_json::Map::new());
-    for mut detail in session.ordered_rows().filter_map(|(step, ..)| detail(session, step)) {
+    let (mut states, mut places, mut details) =
+        (Vec::new(), HashMap::new(), serde_json::Map::new());
+    for mut detail in session
+        .ordered_rows()
+        .filter_map(|(step, ..)| detail(session, step))
+    {
         let values = detail["state"]["values"].take();
         let place = *places.entry(values.to_string()).or_insert(states.len());
         states.extend((place == states.len()).then_some(values));
@@ -241,10 +324,17 @@ pub fn side_by_side(diff: &Diff, sessions: [&Session; 2]) -> Value {
     };
     let pair = |step: &crate::compare::AlignedStep| {
         let mut report = String::new();
-        let _ = crate::compare::write_differences(&mut report, &step.differences, text::Style::default());
+        let _ = crate::compare::write_differences(
+            &mut report,
+            &step.differences,
+            text::Style::default(),
+        );
         json!({"kind": step.kind, "a": side(sessions[0], step.step_a), "b": side(sessions[1], step.step_b), "differences": report.lines().map(str::trim).collect::<Vec<_>>()})
     };
-    let first = diff.steps.iter().position(|step| step.kind != crate::compare::Verdict::Same);
+    let first = diff
+        .steps
+        .iter()
+        .position(|step| step.kind != crate::compare::Verdict::Same);
     json!({"a": summary(sessions[0]), "b": summary(sessions[1]), "first": first, "differing": diff.differing_steps(), "pairs": diff.steps.iter().map(pair).collect::<Vec<_>>()})
 }
 
@@ -253,7 +343,13 @@ pub fn matches(summary: &mcp_trace_exporter::store::Summary, query: &str) -> boo
     let recordings = summary
         .recordings
         .iter()
-        .flat_map(|recording| [Some(&recording.id), recording.name.as_ref(), recording.goal.as_ref()])
+        .flat_map(|recording| {
+            [
+                Some(&recording.id),
+                recording.name.as_ref(),
+                recording.goal.as_ref(),
+            ]
+        })
         .flatten();
     let texts = [&summary.id, &summary.service]
         .into_iter()
@@ -261,7 +357,13 @@ pub fn matches(summary: &mcp_trace_exporter::store::Summary, query: &str) -> boo
         .chain(&summary.client)
         .chain(summary.tools.keys())
         .chain(recordings);
-    let haystack =
-        texts.map(|text| text.to_lowercase()).chain([summary.status().to_string()]).collect::<Vec<_>>().join("\n");
-    query.to_lowercase().split_whitespace().all(|word| haystack.contains(word))
+    let haystack = texts
+        .map(|text| text.to_lowercase())
+        .chain([summary.status().to_string()])
+        .collect::<Vec<_>>()
+        .join("\n");
+    query
+        .to_lowercase()
+        .split_whitespace()
+        .all(|word| haystack.contains(word))
 }

@@ -37,8 +37,12 @@ fn work(tool: &str, arguments: &Value, count: &AtomicU64) -> Result<String, Stri
             Ok(count.to_string())
         }),
         "spread" => {
-            tracing::info!(password = arguments["password"].as_str(), "given {arguments}");
-            tracing::info_span!("inner", given = %arguments).in_scope(|| mcp_trace::state("given", arguments));
+            tracing::info!(
+                password = arguments["password"].as_str(),
+                "given {arguments}"
+            );
+            tracing::info_span!("inner", given = %arguments)
+                .in_scope(|| mcp_trace::state("given", arguments));
             mcp_trace::event("reasoning", arguments);
             mcp_trace::marker(&arguments.to_string());
             mcp_trace::current().metadata("given", arguments);
@@ -54,10 +58,18 @@ fn work(tool: &str, arguments: &Value, count: &AtomicU64) -> Result<String, Stri
             Ok("done".into())
         }
         "mint" => Ok(format!("Created ticket t{:06}.", std::process::id())),
-        "redeem" if arguments["ticket"] == format!("t{:06}", std::process::id()) => Ok("redeemed".into()),
+        "redeem" if arguments["ticket"] == format!("t{:06}", std::process::id()) => {
+            Ok("redeemed".into())
+        }
         "context" => {
-            let contexts = [opentelemetry::Context::current(), tracing::Span::current().context()];
-            Ok(json!(contexts.map(|context| context.span().span_context().trace_id().to_string())).to_string())
+            let contexts = [
+                opentelemetry::Context::current(),
+                tracing::Span::current().context(),
+            ];
+            Ok(
+                json!(contexts.map(|context| context.span().span_context().trace_id().to_string()))
+                    .to_string(),
+            )
         }
         "die" => {
             tracing::info!("last words");
@@ -90,8 +102,15 @@ impl ServerHandler for Lab {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::from(request.arguments.unwrap_or_default());
-        if let Some(token) = context.meta.get_progress_token().filter(|_| arguments["progress"] == true) {
-            let _ = context.peer.notify_progress(ProgressNotificationParam::new(token, 1.0)).await;
+        if let Some(token) = context
+            .meta
+            .get_progress_token()
+            .filter(|_| arguments["progress"] == true)
+        {
+            let _ = context
+                .peer
+                .notify_progress(ProgressNotificationParam::new(token, 1.0))
+                .await;
         }
         let outcome = match &*request.name {
             "roots" => context
@@ -100,17 +119,33 @@ impl ServerHandler for Lab {
                 .await
                 .map(|list| json!(list.roots).to_string())
                 .map_err(|error| error.to_string()),
-            "wait" => context.ct.run_until_cancelled(std::future::pending()).await.ok_or("cancelled".into()),
-            "refuse" => return Err(ErrorData::invalid_params(format!("refused {arguments}"), Some(arguments))),
+            "wait" => context
+                .ct
+                .run_until_cancelled(std::future::pending())
+                .await
+                .ok_or("cancelled".into()),
+            "refuse" => {
+                return Err(ErrorData::invalid_params(
+                    format!("refused {arguments}"),
+                    Some(arguments),
+                ));
+            }
             "spawn" => {
                 let (call, count) = (mcp_trace::current(), self.0.clone());
-                tokio::task::spawn_blocking(move || call.in_scope(|| work("step", &arguments, &count))).await.unwrap()
+                tokio::task::spawn_blocking(move || {
+                    call.in_scope(|| work("step", &arguments, &count))
+                })
+                .await
+                .unwrap()
             }
             tool => work(tool, &arguments, &self.0),
         };
         let content = |text| vec![ContentBlock::text(text)];
         Ok(outcome
-            .map_or_else(|text| CallToolResult::error(content(text)), |text| CallToolResult::success(content(text)))
+            .map_or_else(
+                |text| CallToolResult::error(content(text)),
+                |text| CallToolResult::success(content(text)),
+            )
             .into())
     }
 }
@@ -124,18 +159,30 @@ fn serve_blocking() {
         let (params, is_stateless) = (&request["params"], setting("ERA") == "stateless");
         let (key, body) = match request["method"].as_str() {
             _ if request.get("id").is_none() => continue,
-            Some("initialize") if is_stateless => ("error", json!({"code": -32022, "message": "unsupported"})),
+            Some("initialize") if is_stateless => {
+                ("error", json!({"code": -32022, "message": "unsupported"}))
+            }
             Some("initialize") => (
                 "result",
                 json!({"protocolVersion": params["protocolVersion"], "capabilities": {}, "serverInfo": {"name": "plain", "version": "1"}}),
             ),
-            _ if is_stateless && params["_meta"].get("io.modelcontextprotocol/protocolVersion").is_none() => {
+            _ if is_stateless
+                && params["_meta"]
+                    .get("io.modelcontextprotocol/protocolVersion")
+                    .is_none() =>
+            {
                 ("error", json!({"code": -32602, "message": "no version"}))
             }
             Some("tools/call") => {
                 (setting("FAULT") == "noise").then(|| writeln!(output, "Debugging the call..."));
-                let tool = if setting("FAULT") == "die" { "die" } else { params["name"].as_str().unwrap_or_default() };
-                let outcome = input.call().in_scope(|| work(tool, &params["arguments"], &count));
+                let tool = if setting("FAULT") == "die" {
+                    "die"
+                } else {
+                    params["name"].as_str().unwrap_or_default()
+                };
+                let outcome = input
+                    .call()
+                    .in_scope(|| work(tool, &params["arguments"], &count));
                 (
                     "result",
                     json!({"isError": outcome.is_err(), "content": [{"type": "text", "text": outcome.unwrap_or_else(|text| text)}]}),
@@ -143,7 +190,12 @@ fn serve_blocking() {
             }
             _ => ("result", json!({})),
         };
-        writeln!(output, "{}", json!({"jsonrpc": "2.0", "id": request["id"], key: body})).unwrap();
+        writeln!(
+            output,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": request["id"], key: body})
+        )
+        .unwrap();
     }
 }
 
@@ -156,20 +208,39 @@ async fn serve_http() {
         Default::default(),
         config,
     );
-    let app =
-        axum::Router::new().nest_service("/mcp", mcp).route("/login", axum::routing::post(async |body: String| body));
+    let app = axum::Router::new()
+        .nest_service("/mcp", mcp)
+        .route("/login", axum::routing::post(async |body: String| body));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     println!("http://{}/mcp", listener.local_addr().unwrap());
-    axum::serve(listener, if setting("TAP") == "off" { app } else { app.layer(mcp_trace::http_layer()) })
-        .await
-        .unwrap();
+    axum::serve(
+        listener,
+        if setting("TAP") == "off" {
+            app
+        } else {
+            app.layer(mcp_trace::http_layer())
+        },
+    )
+    .await
+    .unwrap();
 }
 
 async fn serve_stdio(server: impl ServerHandler) {
     if setting("TAP") == "off" {
-        server.serve(stdio()).await.unwrap().waiting().await.unwrap();
+        server
+            .serve(stdio())
+            .await
+            .unwrap()
+            .waiting()
+            .await
+            .unwrap();
     } else {
-        mcp_trace::prelude::ServeTraced::serve_traced(server, stdio()).await.unwrap().waiting().await.unwrap();
+        mcp_trace::prelude::ServeTraced::serve_traced(server, stdio())
+            .await
+            .unwrap()
+            .waiting()
+            .await
+            .unwrap();
     }
 }
 
@@ -183,9 +254,12 @@ fn install_subscriber() -> Option<opentelemetry_sdk::trace::SdkTracerProvider> {
             .finish()
     };
     let filtered = || {
-        registry()
-            .with(EnvFilter::from_default_env())
-            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).without_time().with_ansi(false))
+        registry().with(EnvFilter::from_default_env()).with(
+            tracing_subscriber::fmt::layer()
+                .with_writer(std::io::stderr)
+                .without_time()
+                .with_ansi(false),
+        )
     };
     match setting("SUBSCRIBER").as_str() {
         "none" => {}
@@ -194,18 +268,31 @@ fn install_subscriber() -> Option<opentelemetry_sdk::trace::SdkTracerProvider> {
         "filtered" => filtered().with(mcp_trace::layer()).init(),
         "filtered-alone" => filtered().init(),
         order @ ("otel-first" | "otel-last") => {
-            let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build().unwrap();
-            let provider = opentelemetry_sdk::trace::SdkTracerProvider::builder().with_batch_exporter(exporter).build();
+            let exporter = opentelemetry_otlp::SpanExporter::builder()
+                .with_http()
+                .build()
+                .unwrap();
+            let provider = opentelemetry_sdk::trace::SdkTracerProvider::builder()
+                .with_batch_exporter(exporter)
+                .build();
             let (tracer, level) = (provider.tracer("app"), tracing::Level::INFO);
             let targets = tracing_subscriber::filter::Targets::new().with_default(level);
             match order {
                 "otel-first" => registry()
-                    .with(tracing_opentelemetry::layer().with_tracer(tracer).with_filter(targets))
+                    .with(
+                        tracing_opentelemetry::layer()
+                            .with_tracer(tracer)
+                            .with_filter(targets),
+                    )
                     .with(mcp_trace::layer())
                     .init(),
                 _ => registry()
                     .with(mcp_trace::layer())
-                    .with(tracing_opentelemetry::layer().with_tracer(tracer).with_filter(targets))
+                    .with(
+                        tracing_opentelemetry::layer()
+                            .with_tracer(tracer)
+                            .with_filter(targets),
+                    )
                     .init(),
             }
             return Some(provider);
@@ -216,7 +303,10 @@ fn install_subscriber() -> Option<opentelemetry_sdk::trace::SdkTracerProvider> {
 }
 
 fn main() {
-    let (mode, provider) = (std::env::args().nth(1).unwrap_or_default(), install_subscriber());
+    let (mode, provider) = (
+        std::env::args().nth(1).unwrap_or_default(),
+        install_subscriber(),
+    );
     if mode == "blocking" {
         return serve_blocking();
     }
@@ -226,7 +316,10 @@ fn main() {
         tokio::runtime::Builder::new_multi_thread()
     };
     runtime.enable_all().build().unwrap().block_on(async {
-        let Rules { treasure, energy_per_move } = Rules::default();
+        let Rules {
+            treasure,
+            energy_per_move,
+        } = Rules::default();
         let rules = Rules {
             treasure: setting("TREASURE").parse().unwrap_or(treasure),
             energy_per_move: setting("ENERGY").parse().unwrap_or(energy_per_move),

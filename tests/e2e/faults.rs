@@ -10,7 +10,10 @@ use crate::support::*;
 #[track_caller]
 fn assert_no_doubles(sandbox: &Sandbox) {
     let rows = sandbox.rows();
-    assert_eq!(rows.iter().map(|row| row.key).collect::<HashSet<_>>().len(), rows.len());
+    assert_eq!(
+        rows.iter().map(|row| row.key).collect::<HashSet<_>>().len(),
+        rows.len()
+    );
 }
 
 #[cfg(unix)]
@@ -20,7 +23,11 @@ fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
         let sandbox = Sandbox::new();
         let mut server = sandbox.server("stdio", &[]);
         (0..100).for_each(|n| drop(server.call("echo", json!({"n": n}))));
-        let how = if ["term", "kill"].contains(&ending) { "hang" } else { ending };
+        let how = if ["term", "kill"].contains(&ending) {
+            "hang"
+        } else {
+            ending
+        };
         server.send(&call_message("last", "die", json!({"how": how})));
         wait_until("the handler runs", || server.stderr().contains("dying"));
         if how == "hang" {
@@ -33,21 +40,43 @@ fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
         }
 
         let mut recoveries = [(); 2].map(|()| sandbox.spawn(CLI, &["list"], &[]));
-        assert!(recoveries.iter_mut().all(|recovery| recovery.close().success()));
-        assert_eq!(files_below(&sandbox.path("store/journal")), [] as [std::path::PathBuf; 0]);
+        assert!(
+            recoveries
+                .iter_mut()
+                .all(|recovery| recovery.close().success())
+        );
+        assert_eq!(
+            files_below(&sandbox.path("store/journal")),
+            [] as [std::path::PathBuf; 0]
+        );
         let calls = sandbox.calls();
-        assert!(calls[..100].iter().zip(0..).all(|(call, n)| call.status == Status::Ok
-            && call.request.get(&["params", "arguments", "n"]) == Some(&n.to_string())));
-        assert_eq!((calls.len(), calls[100].status, calls[100].end_time), (101, Status::Unfinished, None));
+        assert!(
+            calls[..100]
+                .iter()
+                .zip(0..)
+                .all(|(call, n)| call.status == Status::Ok
+                    && call.request.get(&["params", "arguments", "n"]) == Some(&n.to_string()))
+        );
+        assert_eq!(
+            (calls.len(), calls[100].status, calls[100].end_time),
+            (101, Status::Unfinished, None)
+        );
         assert_eq!(
             (
-                calls[100].request.get(&["params", "arguments", "how"]).unwrap().trim_matches('"'),
+                calls[100]
+                    .request
+                    .get(&["params", "arguments", "how"])
+                    .unwrap()
+                    .trim_matches('"'),
                 &*calls[100].span_events()[0].name
             ),
             (how, "last words")
         );
         let session = sandbox.session("last");
-        assert_eq!((&session["status"], &session["complete"]), (&json!("killed"), &json!(true)));
+        assert_eq!(
+            (&session["status"], &session["complete"]),
+            (&json!("killed"), &json!(true))
+        );
         assert_no_doubles(&sandbox);
     }
 }
@@ -60,9 +89,15 @@ fn a_server_killed_between_calls_has_ended_and_the_next_one_stores_its_rows() {
     server.kill();
     let _next = sandbox.server("stdio", &[]);
     wait_until("the dead journal is finished", || {
-        std::fs::read_dir(sandbox.path("store/journal")).unwrap().count() == 1
+        std::fs::read_dir(sandbox.path("store/journal"))
+            .unwrap()
+            .count()
+            == 1
     });
-    assert_eq!((sandbox.calls().len(), &sandbox.session("last")["status"]), (1, &json!("ended")));
+    assert_eq!(
+        (sandbox.calls().len(), &sandbox.session("last")["status"]),
+        (1, &json!("ended"))
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -77,33 +112,61 @@ fn a_busy_server_writes_through_memory_and_a_kill_still_loses_nothing() {
             server.call("echo", json!({"n": calls, "padding": "x".repeat(20_000)}));
             calls += 1;
         }
-        assert_eq!(sandbox.calls().iter().filter(|call| call.status == Status::Ok).count(), calls);
+        assert_eq!(
+            sandbox
+                .calls()
+                .iter()
+                .filter(|call| call.status == Status::Ok)
+                .count(),
+            calls
+        );
         let maps = std::fs::read_to_string(&maps).unwrap();
-        segments.extend(maps.split_whitespace().filter(|word| word.ends_with(".segment")).map(String::from));
+        segments.extend(
+            maps.split_whitespace()
+                .filter(|word| word.ends_with(".segment"))
+                .map(String::from),
+        );
         segments.len() > 1
     });
     server.call("die", json!({"how": "abort"}));
     server.close();
     assert_eq!(
-        (&sandbox.session("last")["status"], &sandbox.session("last")["complete"]),
+        (
+            &sandbox.session("last")["status"],
+            &sandbox.session("last")["complete"]
+        ),
         (&json!("killed"), &json!(true))
     );
-    assert_eq!((sandbox.calls().len(), files_below(&sandbox.path("store/journal")).len()), (calls + 1, 0));
+    assert_eq!(
+        (
+            sandbox.calls().len(),
+            files_below(&sandbox.path("store/journal")).len()
+        ),
+        (calls + 1, 0)
+    );
     assert_no_doubles(&sandbox);
 }
 
 /// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left in `KILLS_STORE`.
 #[test]
 fn kills_at_random_moments_lose_and_double_nothing() {
-    let setting = |name: &str, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(setting("KILLS_SEED", 1)));
+    let setting = |name: &str, default| {
+        std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap())
+    };
+    let (sandbox, mut random) = (
+        Sandbox::new(),
+        fastrand::Rng::with_seed(setting("KILLS_SEED", 1)),
+    );
     let (mut answered, mut landed) = (BTreeSet::new(), 0);
     for round in 0.. {
         if landed == setting("KILLS", 40) {
             break;
         }
         // The pause is the random moment. A server meets it in a request, in its flush, or recovering the one before.
-        let (pause, kind) = (Duration::from_micros(random.u64(..1 << random.clone().u8(10..17))), random.u8(..6));
+        let (pause, kind) = (
+            Duration::from_micros(random.u64(..1 << random.clone().u8(10..17))),
+            random.u8(..6),
+        );
         let mut victim = match kind {
             0 => sandbox.spawn(CLI, &["list"], &[]),
             1 => sandbox.spawn(CLI, &["compact"], &[]),
@@ -111,12 +174,20 @@ fn kills_at_random_moments_lose_and_double_nothing() {
         };
         // Some have been busy, and so are writing through memory or about to.
         for number in (0..random.u8(60..110)).filter(|_| kind > 1 && round % 5 == 0) {
-            victim.send(&call_message(format!("{round}-early-{number}"), "step", json!({})));
+            victim.send(&call_message(
+                format!("{round}-early-{number}"),
+                "step",
+                json!({}),
+            ));
             victim.line();
         }
         for number in (0..random.u8(1..40)).filter(|_| kind > 1) {
             let padding = "x".repeat(random.usize(..1000));
-            victim.send(&call_message(format!("{round}-{number}"), "step", json!({"padding": padding})));
+            victim.send(&call_message(
+                format!("{round}-{number}"),
+                "step",
+                json!({"padding": padding}),
+            ));
         }
         if kind > 3 {
             victim.child.stdin = None;
@@ -125,17 +196,33 @@ fn kills_at_random_moments_lose_and_double_nothing() {
         landed += u64::from(victim.child.try_wait().unwrap().is_none());
         victim.kill();
         while victim.line().is_some() {}
-        answered.extend(victim.heard.iter().filter(|line| kind > 1 && line.contains("content")).cloned());
+        answered.extend(
+            victim
+                .heard
+                .iter()
+                .filter(|line| kind > 1 && line.contains("content"))
+                .cloned(),
+        );
     }
     for is_recovered in [false, true] {
-        let stored: BTreeSet<_> =
-            sandbox.calls().iter().filter_map(|call| call.response.json.as_deref().map(String::from)).collect();
-        assert!(answered.len() > 50 && answered.is_subset(&stored), "recovered: {is_recovered}");
+        let stored: BTreeSet<_> = sandbox
+            .calls()
+            .iter()
+            .filter_map(|call| call.response.json.as_deref().map(String::from))
+            .collect();
+        assert!(
+            answered.len() > 50 && answered.is_subset(&stored),
+            "recovered: {is_recovered}"
+        );
         assert_no_doubles(&sandbox);
         sandbox.text(&["compact"]);
     }
     if let Ok(kept) = std::env::var("KILLS_STORE") {
-        println!("{landed} kills, {} replies, {} rows", answered.len(), sandbox.rows().len());
+        println!(
+            "{landed} kills, {} replies, {} rows",
+            answered.len(),
+            sandbox.rows().len()
+        );
         std::fs::rename(sandbox.path("store"), kept).unwrap();
     }
 }
@@ -157,7 +244,13 @@ fn an_unwritable_store_costs_one_line_and_a_gap() {
     // A file in the directory's place stops even root.
     std::fs::write(sandbox.path("store"), "").unwrap();
     let mut server = sandbox.server("stdio", &[]);
-    assert_eq!([server.call("step", json!({})), server.call("step", json!({}))], ["1", "2"]);
+    assert_eq!(
+        [
+            server.call("step", json!({})),
+            server.call("step", json!({}))
+        ],
+        ["1", "2"]
+    );
     assert_eq!(server.stderr().lines().count(), 1);
     assert_has(&server.stderr(), &["cannot create", "MCP_TRACE_DIR"]);
     std::fs::remove_file(sandbox.path("store")).unwrap();
@@ -166,10 +259,17 @@ fn an_unwritable_store_costs_one_line_and_a_gap() {
 
     let session = sandbox.session("last");
     assert_eq!(
-        (&session["complete"], &session["summary"]["calls"], &session["status"]),
+        (
+            &session["complete"],
+            &session["summary"]["calls"],
+            &session["status"]
+        ),
         (&json!(false), &json!(1), &json!("ended"))
     );
-    assert_has(&sandbox.text(&["reconstruct"]), &["gap ", "records lost while"]);
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &["gap ", "records lost while"],
+    );
     assert_eq!(sandbox.json(&["state"])["counter"]["count"], 3);
 }
 
@@ -177,15 +277,27 @@ fn an_unwritable_store_costs_one_line_and_a_gap() {
 fn at_the_journals_cap_every_call_is_kept_or_counted() {
     let sandbox = Sandbox::new();
     let recorder = sandbox.builder().journal_cap(64 << 10).build().unwrap();
-    let id = record_calls(&recorder, (0..3000).map(|n| ("t".into(), json!({"n": n}), "x".repeat(2000))));
+    let id = record_calls(
+        &recorder,
+        (0..3000).map(|n| ("t".into(), json!({"n": n}), "x".repeat(2000))),
+    );
     recorder.shutdown();
     let (rows, counters) = (sandbox.rows(), recorder.counters());
-    let lost: u64 =
-        rows.iter().filter(|row| row.is_event("gap")).map(|row| row.data_value()["lost"].as_u64().unwrap()).sum();
-    let kept: u64 =
-        sandbox.calls().iter().map(|call| u64::from(call.seq.is_some()) + u64::from(call.end_seq.is_some())).sum();
+    let lost: u64 = rows
+        .iter()
+        .filter(|row| row.is_event("gap"))
+        .map(|row| row.data_value()["lost"].as_u64().unwrap())
+        .sum();
+    let kept: u64 = sandbox
+        .calls()
+        .iter()
+        .map(|call| u64::from(call.seq.is_some()) + u64::from(call.end_seq.is_some()))
+        .sum();
     assert_eq!((kept + lost, lost), (6000, counters.dropped));
-    assert!(counters.content_dropped > 0 && sandbox.calls().iter().all(|call| call.status == Status::Ok));
+    assert!(
+        counters.content_dropped > 0
+            && sandbox.calls().iter().all(|call| call.status == Status::Ok)
+    );
     assert_eq!(sandbox.session(&id)["complete"], false);
 }
 
@@ -216,5 +328,8 @@ fn damaged_and_newer_files_are_named_skipped_and_left_alone() {
     assert_has(&sandbox.text(&["compact"]), &[name]);
     assert_eq!(sandbox.session(&sound)["complete"], true);
     sandbox.text(&["prune", "--max-size", "1B", "--yes"]);
-    assert_eq!((sandbox.parquet_files(), newer.join("header.json").exists()), (vec![damaged], true));
+    assert_eq!(
+        (sandbox.parquet_files(), newer.join("header.json").exists()),
+        (vec![damaged], true)
+    );
 }

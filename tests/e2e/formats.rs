@@ -5,14 +5,22 @@ use std::path::Path;
 use crate::support::*;
 
 fn fixture(name: &str) -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1").join(name).display().to_string()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fixtures/format-1")
+        .join(name)
+        .display()
+        .to_string()
 }
 
 fn copy_of(store: &str) -> Sandbox {
     let (sandbox, original) = (Sandbox::new(), fixture(store));
     for file in files_below(Path::new(&original)) {
-        let copy = sandbox.path("store").join(file.strip_prefix(&original).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap()).and_then(|()| std::fs::copy(&file, &copy)).unwrap();
+        let copy = sandbox
+            .path("store")
+            .join(file.strip_prefix(&original).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap())
+            .and_then(|()| std::fs::copy(&file, &copy))
+            .unwrap();
     }
     sandbox
 }
@@ -20,7 +28,14 @@ fn copy_of(store: &str) -> Sandbox {
 #[test]
 fn a_mapped_segment_of_format_1_opens_whole() {
     let sandbox = copy_of("busy-store");
-    assert_has(&sandbox.text(&["reconstruct"]), &[r#"echo {"n":"answered"} → "#, "killed during", "INFO last words"]);
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &[
+            r#"echo {"n":"answered"} → "#,
+            "killed during",
+            "INFO last words",
+        ],
+    );
     assert_eq!(sandbox.calls().len(), 2);
 }
 
@@ -30,9 +45,16 @@ fn a_store_and_a_dead_journal_of_format_1_open_whole() {
     for name in ["finished.json", "killed.json"] {
         let rows = mcp_trace_reconstruct::import::read_file(Path::new(&fixture(name))).unwrap();
         let exported = mcp_trace_reconstruct::Session::new(rows);
-        assert_eq!(sandbox.session(exported.id()), sandbox.session(&fixture(name)));
         assert_eq!(
-            sandbox.rows().into_iter().filter(|row| row.session() == exported.id()).collect::<Vec<_>>(),
+            sandbox.session(exported.id()),
+            sandbox.session(&fixture(name))
+        );
+        assert_eq!(
+            sandbox
+                .rows()
+                .into_iter()
+                .filter(|row| row.session() == exported.id())
+                .collect::<Vec<_>>(),
             exported.rows()
         );
     }
@@ -46,7 +68,15 @@ fn a_store_and_a_dead_journal_of_format_1_open_whole() {
 fn an_export_and_a_routine_of_format_1_replay() {
     for name in ["finished.json", "routine.yaml"] {
         // The handshake and the list of tools follow the SDK's release.
-        let report = Sandbox::new().text(&["replay", &fixture(name), "--only", "tools/call", "--", FIXTURE, "game"]);
+        let report = Sandbox::new().text(&[
+            "replay",
+            &fixture(name),
+            "--only",
+            "tools/call",
+            "--",
+            FIXTURE,
+            "game",
+        ]);
         assert_has(&report, &["8 matched, 0 mismatched"]);
     }
 }

@@ -13,10 +13,14 @@ pub fn start(sandbox: &Sandbox, env: Env<'_>) -> (Peer, String) {
 }
 
 pub fn open_session(url: &str) -> String {
-    let session =
-        http("POST", url, &[], json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": handshake()}))
-            .session
-            .unwrap();
+    let session = http(
+        "POST",
+        url,
+        &[],
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": handshake()}),
+    )
+    .session
+    .unwrap();
     assert_eq!(
         http(
             "POST",
@@ -30,11 +34,23 @@ pub fn open_session(url: &str) -> String {
     session
 }
 
-fn stateless<'a>(tool: &'a str, arguments: Value, headers: Env<'a>) -> (Vec<(&'a str, &'a str)>, Value) {
+fn stateless<'a>(
+    tool: &'a str,
+    arguments: Value,
+    headers: Env<'a>,
+) -> (Vec<(&'a str, &'a str)>, Value) {
     let mut message = call_message(1, tool, arguments);
     message["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}, "progressToken": 1});
     (
-        [&[("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", tool)], headers].concat(),
+        [
+            &[
+                ("mcp-protocol-version", "2026-07-28"),
+                ("mcp-method", "tools/call"),
+                ("mcp-name", tool),
+            ],
+            headers,
+        ]
+        .concat(),
         message,
     )
 }
@@ -48,10 +64,20 @@ pub fn call_stateless(url: &str, tool: &str, arguments: Value, headers: Env<'_>)
 fn fifty_clients_that_all_use_id_1_get_fifty_sessions() {
     for mode in ["sessions", "stateless"] {
         let sandbox = Sandbox::new();
-        let (_server, url) =
-            start(&sandbox, &[("FIXTURE_HTTP", mode), ("FIXTURE_SUBSCRIBER", "filtered"), ("RUST_LOG", "off")]);
+        let (_server, url) = start(
+            &sandbox,
+            &[
+                ("FIXTURE_HTTP", mode),
+                ("FIXTURE_SUBSCRIBER", "filtered"),
+                ("RUST_LOG", "off"),
+            ],
+        );
         let client = |n: usize| {
-            let secret = if mode == "sessions" { open_session(&url) } else { format!("Bearer secret-{n}") };
+            let secret = if mode == "sessions" {
+                open_session(&url)
+            } else {
+                format!("Bearer secret-{n}")
+            };
             for _ in 0..3 {
                 let reply = match mode {
                     "sessions" => {
@@ -90,21 +116,27 @@ fn fifty_clients_that_all_use_id_1_get_fifty_sessions() {
             let calls: Vec<_> = session.rows().iter().filter(|row| row.is_call()).collect();
             assert!(
                 calls.len() == 3
-                    && calls.iter().all(|call| call.request.get(&["params", "arguments"]) == Some(&state.to_string()))
+                    && calls
+                        .iter()
+                        .all(|call| call.request.get(&["params", "arguments"])
+                            == Some(&state.to_string()))
             );
-            assert!(
-                calls.iter().all(|call| call
-                    .response
+            assert!(calls.iter().all(|call| {
+                call.response
                     .json
                     .as_ref()
                     .unwrap()
-                    .contains(&format!(":{}}}", state["client"])))
-            );
+                    .contains(&format!(":{}}}", state["client"]))
+            }));
             assert_eq!(
                 (session.incomplete_reasons(), session.summary().requests),
                 (vec![], if mode == "sessions" { 4 } else { 3 })
             );
-            assert!(secrets.iter().all(|secret| !format!("{:?}", session.rows()).contains(secret)));
+            assert!(
+                secrets
+                    .iter()
+                    .all(|secret| !format!("{:?}", session.rows()).contains(secret))
+            );
         }
     }
 }
@@ -113,9 +145,21 @@ fn fifty_clients_that_all_use_id_1_get_fifty_sessions() {
 fn the_traceparent_header_is_the_parent_and_other_routes_are_not_recorded() {
     let sandbox = Sandbox::new();
     let (_server, url) = start(&sandbox, &[]);
-    assert_eq!(http("POST", &url.replace("/mcp", "/login"), &[], r#"{"pin":1234}"#).body, r#"{"pin":1234}"#);
+    assert_eq!(
+        http(
+            "POST",
+            &url.replace("/mcp", "/login"),
+            &[],
+            r#"{"pin":1234}"#
+        )
+        .body,
+        r#"{"pin":1234}"#
+    );
     assert!(sandbox.rows().is_empty());
-    for parent in ["00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", "00-4bf92f35-nonsense"] {
+    for parent in [
+        "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+        "00-4bf92f35-nonsense",
+    ] {
         call_stateless(&url, "step", json!({}), &[("traceparent", parent)]);
     }
     let calls = sandbox.calls();
@@ -149,11 +193,33 @@ fn http_errors_end_their_calls_and_delete_ends_the_session() {
         .status,
         406
     );
-    assert_eq!(http("POST", &url, &[("mcp-session-id", &session)], "{broken").status / 100, 4);
+    assert_eq!(
+        http("POST", &url, &[("mcp-session-id", &session)], "{broken").status / 100,
+        4
+    );
     assert_eq!(sandbox.session("last")["status"], "active");
-    assert_eq!(http("DELETE", &url, &[("mcp-session-id", &session)], "").status / 100, 2);
-    assert_has(&sandbox.text(&["reconstruct"]), &["error 406: HTTP 406", "{broken", "ended: the client ended it"]);
-    assert_eq!(http("POST", &url, &[("mcp-session-id", "gone")], call_message(1, "echo", json!({}))).status, 404);
+    assert_eq!(
+        http("DELETE", &url, &[("mcp-session-id", &session)], "").status / 100,
+        2
+    );
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &[
+            "error 406: HTTP 406",
+            "{broken",
+            "ended: the client ended it",
+        ],
+    );
+    assert_eq!(
+        http(
+            "POST",
+            &url,
+            &[("mcp-session-id", "gone")],
+            call_message(1, "echo", json!({}))
+        )
+        .status,
+        404
+    );
     assert_eq!(sandbox.calls()[1].error_type.as_deref(), Some("404"));
 }
 
@@ -162,14 +228,22 @@ fn events_stream_at_once_and_a_stateless_disconnect_cancels() {
     let sandbox = Sandbox::new();
     let (_server, url) = start(&sandbox, &[]);
     let (headers, message) = stateless("wait", json!({"progress": true}), &[]);
-    let (mut reply, mut seen) = (open_http("POST", &url, &headers, &message.to_string()), Vec::new());
+    let (mut reply, mut seen) = (
+        open_http("POST", &url, &headers, &message.to_string()),
+        Vec::new(),
+    );
     while !holds(&seen, "notifications/progress") {
         seen.extend(Read::bytes(&mut reply).next().unwrap());
     }
     let call = sandbox.calls().remove(0);
-    assert_eq!((call.status, sandbox.rows().last().unwrap().parent_span_id), (Status::Pending, Some(call.key.span)));
+    assert_eq!(
+        (call.status, sandbox.rows().last().unwrap().parent_span_id),
+        (Status::Pending, Some(call.key.span))
+    );
     drop(reply);
-    wait_until("the call is cancelled", || sandbox.calls()[0].status == Status::Cancelled);
+    wait_until("the call is cancelled", || {
+        sandbox.calls()[0].status == Status::Cancelled
+    });
 }
 
 #[test]
@@ -177,15 +251,38 @@ fn a_resumed_stream_finishes_its_call_and_repeats_nothing() {
     let sandbox = Sandbox::new();
     let progress = "id: 1\ndata: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\"}\n\n";
     let stream = |events: String| ([("content-type", "text/event-stream")], events);
-    let resume =
-        async move || stream(format!("{progress}id: 2\ndata: {{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{{}}}}\n\n"));
-    let app = axum::Router::new().route("/", axum::routing::post(async move || stream(progress.into())).get(resume));
-    let url = serve(app.layer(
-        sandbox.builder().session_id(|request| request.header("x-job").map(String::from)).build().unwrap().http_layer(),
-    ));
-    http("POST", &url, &[("mcp-session-id", "s"), ("x-job", "nightly")], call_message(1, "slow", json!({})));
+    let resume = async move || {
+        stream(format!(
+            "{progress}id: 2\ndata: {{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{{}}}}\n\n"
+        ))
+    };
+    let app = axum::Router::new().route(
+        "/",
+        axum::routing::post(async move || stream(progress.into())).get(resume),
+    );
+    let url = serve(
+        app.layer(
+            sandbox
+                .builder()
+                .session_id(|request| request.header("x-job").map(String::from))
+                .build()
+                .unwrap()
+                .http_layer(),
+        ),
+    );
+    http(
+        "POST",
+        &url,
+        &[("mcp-session-id", "s"), ("x-job", "nightly")],
+        call_message(1, "slow", json!({})),
+    );
     assert_eq!(sandbox.calls()[0].status, Status::Pending);
-    http("GET", &url, &[("mcp-session-id", "s"), ("last-event-id", "0")], "");
+    http(
+        "GET",
+        &url,
+        &[("mcp-session-id", "s"), ("last-event-id", "0")],
+        "",
+    );
     let rows: Vec<_> = sandbox
         .rows()
         .into_iter()
@@ -194,6 +291,9 @@ fn a_resumed_stream_finishes_its_call_and_repeats_nothing() {
         .collect();
     assert_eq!(
         rows,
-        [("nightly".into(), Kind::Request, Status::Ok), ("nightly".into(), Kind::Notification, Status::Ok)]
+        [
+            ("nightly".into(), Kind::Request, Status::Ok),
+            ("nightly".into(), Kind::Notification, Status::Ok)
+        ]
     );
 }

@@ -15,14 +15,24 @@ fn converse(script: &str) -> Vec<Record> {
         let message = message
             .replace("{\"id\"", "{\"jsonrpc\":\"2.0\",\"id\"")
             .replace("{\"method\"", "{\"jsonrpc\":\"2.0\",\"method\"");
-        if side == ">" { drop(connection.inbound(message.as_bytes())) } else { connection.outbound(message.as_bytes()) }
+        if side == ">" {
+            drop(connection.inbound(message.as_bytes()))
+        } else {
+            connection.outbound(message.as_bytes())
+        }
     }
     drop(connection);
-    sandbox.rows().into_iter().filter(|row| row.kind.is_message()).collect()
+    sandbox
+        .rows()
+        .into_iter()
+        .filter(|row| row.kind.is_message())
+        .collect()
 }
 
 fn results(rows: &[Record]) -> Vec<&str> {
-    rows.iter().map(|row| row.response.get(&["result"]).unwrap_or(row.status.as_str())).collect()
+    rows.iter()
+        .map(|row| row.response.get(&["result"]).unwrap_or(row.status.as_str()))
+        .collect()
 }
 
 #[test]
@@ -38,7 +48,16 @@ fn ids_pair_by_direction_and_type_and_may_repeat() {
         <{"id":1.0,"result":"second"}
         <{"id":9,"result":"stray"}"#,
     );
-    assert_eq!(results(&rows), ["\"first\"", "\"string\"", "\"client\"", "\"second\"", "\"stray\""]);
+    assert_eq!(
+        results(&rows),
+        [
+            "\"first\"",
+            "\"string\"",
+            "\"client\"",
+            "\"second\"",
+            "\"stray\""
+        ]
+    );
     assert_eq!(
         (rows[1].request_id.as_deref(), &*rows[1].name, rows[4].kind),
         (Some("\"1\""), "made/up", Kind::Response)
@@ -47,7 +66,13 @@ fn ids_pair_by_direction_and_type_and_may_repeat() {
 
 #[test]
 fn each_protocol_version_is_recorded_as_the_server_settled_it() {
-    for version in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"] {
+    for version in [
+        "2024-11-05",
+        "2025-03-26",
+        "2025-06-18",
+        "2025-11-25",
+        "2026-07-28",
+    ] {
         let sandbox = Sandbox::new();
         let mut server = sandbox.spawn(FIXTURE, &["stdio"], &[]);
         let mut params = json!({"name": "echo"});
@@ -60,9 +85,17 @@ fn each_protocol_version_is_recorded_as_the_server_settled_it() {
         } else {
             params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {}});
         }
-        assert_eq!(server.request("tools/call", params)["result"]["content"][0]["text"], "{}");
+        assert_eq!(
+            server.request("tools/call", params)["result"]["content"][0]["text"],
+            "{}"
+        );
         server.close();
-        assert_eq!(sandbox.calls()[0].attribute_text("mcp.protocol.version").unwrap(), version);
+        assert_eq!(
+            sandbox.calls()[0]
+                .attribute_text("mcp.protocol.version")
+                .unwrap(),
+            version
+        );
         sandbox.text(&["replay", "last", "--yes", "--", FIXTURE, "stdio"]);
     }
 }
@@ -83,13 +116,49 @@ fn batches_progress_and_cancellation() {
     );
     assert_eq!(
         results(&rows),
-        ["1", "error", "ok", "ok", "cancelled", "cancelled", "ok", "ok", "3", "unfinished", "ok"]
+        [
+            "1",
+            "error",
+            "ok",
+            "ok",
+            "cancelled",
+            "cancelled",
+            "ok",
+            "ok",
+            "3",
+            "unfinished",
+            "ok"
+        ]
     );
-    let parents: Vec<_> =
-        rows.iter().map(|row| rows.iter().position(|parent| Some(parent.key.span) == row.parent_span_id)).collect();
-    assert_eq!(parents, [None, None, None, Some(0), None, None, Some(4), Some(5), Some(4), None, Some(9)]);
+    let parents: Vec<_> = rows
+        .iter()
+        .map(|row| {
+            rows.iter()
+                .position(|parent| Some(parent.key.span) == row.parent_span_id)
+        })
+        .collect();
     assert_eq!(
-        (rows[1].error_type.as_deref(), rows[9].is_unanswered(), rows[9].end_time),
+        parents,
+        [
+            None,
+            None,
+            None,
+            Some(0),
+            None,
+            None,
+            Some(4),
+            Some(5),
+            Some(4),
+            None,
+            Some(9)
+        ]
+    );
+    assert_eq!(
+        (
+            rows[1].error_type.as_deref(),
+            rows[9].is_unanswered(),
+            rows[9].end_time
+        ),
         (Some("-32601"), false, None)
     );
 }
@@ -109,10 +178,16 @@ fn rounds_and_polls_link_to_their_first_call() {
         >{"id":6,"method":"tasks/result","params":{"taskId":"t2"}}"#,
     );
     let first = |row: &Record| {
-        rows.iter()
-            .position(|first| row.links.as_ref().is_some_and(|links| links.contains(&first.key.span.to_string())))
+        rows.iter().position(|first| {
+            row.links
+                .as_ref()
+                .is_some_and(|links| links.contains(&first.key.span.to_string()))
+        })
     };
-    assert_eq!(rows.iter().map(first).collect::<Vec<_>>(), [None, Some(0), Some(0), Some(0), None, Some(4)]);
+    assert_eq!(
+        rows.iter().map(first).collect::<Vec<_>>(),
+        [None, Some(0), Some(0), Some(0), None, Some(4)]
+    );
 }
 
 #[test]
@@ -166,25 +241,51 @@ fn odd_input_is_recorded_and_shown_and_harms_nothing() {
         server.write(&[&line[..], b"\r\n"].concat());
         assert_eq!(server.call("step", json!({})).len(), 1);
     }
-    assert_eq!(server.call("big", json!({"bytes": 20_000_000})).len(), 20_000_000);
+    assert_eq!(
+        server.call("big", json!({"bytes": 20_000_000})).len(),
+        20_000_000
+    );
     server.close();
 
     let rows = sandbox.rows();
-    for (line, is_repaired) in odd_lines().into_iter().zip([true, false, false, true, true, true, false]) {
-        let row = rows.iter().find(|row| row.request.bytes() == Some(&line)).unwrap();
+    for (line, is_repaired) in odd_lines()
+        .into_iter()
+        .zip([true, false, false, true, true, true, false])
+    {
+        let row = rows
+            .iter()
+            .find(|row| row.request.bytes() == Some(&line))
+            .unwrap();
         assert_eq!(
-            (row.flags.names() == ["request.repaired"], row.kind == Kind::Request),
+            (
+                row.flags.names() == ["request.repaired"],
+                row.kind == Kind::Request
+            ),
             (is_repaired, is_repaired),
             "{:?}",
             row.request_id
         );
     }
     assert!(
-        rows.iter().filter_map(|row| row.request.json.as_ref()).all(|text| serde_json::from_str::<Value>(text).is_ok())
+        rows.iter()
+            .filter_map(|row| row.request.json.as_ref())
+            .all(|text| serde_json::from_str::<Value>(text).is_ok())
     );
-    assert_eq!(sandbox.calls().last().unwrap().response.json.as_deref(), server.heard.last().map(String::as_str));
+    assert_eq!(
+        sandbox.calls().last().unwrap().response.json.as_deref(),
+        server.heard.last().map(String::as_str)
+    );
     let text = sandbox.text(&["reconstruct"]);
-    assert_has(&text, &["(blank line)", r"not json \u001b[2J", "[request.repaired]", "xxxx…", "ended"]);
+    assert_has(
+        &text,
+        &[
+            "(blank line)",
+            r"not json \u001b[2J",
+            "[request.repaired]",
+            "xxxx…",
+            "ended",
+        ],
+    );
     assert!(text.len() < 20_000 && !text.contains('\x1b'));
 }
 
@@ -199,43 +300,80 @@ fn a_message_past_the_limit_keeps_its_size_its_beginning_and_its_answer() {
     drop(connection);
     let row = sandbox.rows().remove(1);
     assert_eq!(
-        (row.status, row.flags.names(), row.response.json, row.response.wire_bytes),
-        (Status::Ok, vec!["response.cut".into()], None, Some((65 << 20) + 45))
+        (
+            row.status,
+            row.flags.names(),
+            row.response.json,
+            row.response.wire_bytes
+        ),
+        (
+            Status::Ok,
+            vec!["response.cut".into()],
+            None,
+            Some((65 << 20) + 45)
+        )
     );
     assert_eq!(row.response.raw.unwrap().len(), 64 << 10);
 }
 
 #[test]
 fn messages_are_the_same_wherever_reads_and_writes_split_them() {
-    let (request, response) =
-        ("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"é\"}", "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"é\"}");
-    let (sandbox, input, output) =
-        (Sandbox::new(), format!("{request}\n{request}\n"), format!("{response}\n{response}\n"));
+    let (request, response) = (
+        "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"é\"}",
+        "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"é\"}",
+    );
+    let (sandbox, input, output) = (
+        Sandbox::new(),
+        format!("{request}\n{request}\n"),
+        format!("{response}\n{response}\n"),
+    );
     let recorder = sandbox.builder().build().unwrap();
     let _keeps_taps_from_flushing = recorder.connection();
     for split in 1..input.len() {
-        let (mut reader, mut writer) =
-            recorder.tap((Read::chain(&input.as_bytes()[..split], &input.as_bytes()[split..]), Vec::new()));
+        let (mut reader, mut writer) = recorder.tap((
+            Read::chain(&input.as_bytes()[..split], &input.as_bytes()[split..]),
+            Vec::new(),
+        ));
         assert_eq!(std::io::read_to_string(&mut reader).unwrap(), input);
-        output.as_bytes().chunks(split).for_each(|piece| Write::write_all(&mut writer, piece).unwrap());
+        output
+            .as_bytes()
+            .chunks(split)
+            .for_each(|piece| Write::write_all(&mut writer, piece).unwrap());
         let connection = recorder.connection();
-        input.as_bytes().chunks(split).for_each(|piece| drop(connection.inbound(piece)));
-        output.as_bytes().chunks(split).for_each(|piece| connection.outbound(piece));
+        input
+            .as_bytes()
+            .chunks(split)
+            .for_each(|piece| drop(connection.inbound(piece)));
+        output
+            .as_bytes()
+            .chunks(split)
+            .for_each(|piece| connection.outbound(piece));
     }
-    let rows: Vec<_> = sandbox.rows().into_iter().filter(|row| row.kind.is_message()).collect();
+    let rows: Vec<_> = sandbox
+        .rows()
+        .into_iter()
+        .filter(|row| row.kind.is_message())
+        .collect();
     assert_eq!(rows.len(), 4 * (input.len() - 1));
-    assert!(
-        rows.iter()
-            .all(|row| (row.request.json.as_deref(), row.response.json.as_deref()) == (Some(request), Some(response)))
-    );
+    assert!(rows.iter().all(
+        |row| (row.request.json.as_deref(), row.response.json.as_deref())
+            == (Some(request), Some(response))
+    ));
 }
 
 #[tokio::test]
 async fn cancelled_reads_and_writes_lose_and_double_nothing() {
     let sandbox = Sandbox::new();
     let (mut client, server) = tokio::io::duplex(5);
-    let (mut reader, mut writer) = sandbox.builder().build().unwrap().tap(tokio::io::split(server));
-    let (request, response) = (b"{\"id\":1,\"method\":\"a\"}\n", b"{\"id\":1,\"result\":\"done\"}\n");
+    let (mut reader, mut writer) = sandbox
+        .builder()
+        .build()
+        .unwrap()
+        .tap(tokio::io::split(server));
+    let (request, response) = (
+        b"{\"id\":1,\"method\":\"a\"}\n",
+        b"{\"id\":1,\"result\":\"done\"}\n",
+    );
     let (mut buffer, mut rest) = ([0; 64], &response[..]);
     for piece in request.chunks(5) {
         tokio::select! { biased; _ = reader.read(&mut buffer) => panic!("nothing was sent"), () = async {} => {} }
@@ -244,13 +382,23 @@ async fn cancelled_reads_and_writes_lose_and_double_nothing() {
     }
     while !rest.is_empty() {
         rest = &rest[writer.write(rest).await.unwrap()..];
-        assert_eq!(sandbox.rows()[1].status, Status::Ok, "a response is safe before the client can read it");
+        assert_eq!(
+            sandbox.rows()[1].status,
+            Status::Ok,
+            "a response is safe before the client can read it"
+        );
         tokio::select! { biased; _ = writer.write(rest), if !rest.is_empty() => panic!("the pipe is full"), () = async {} => {} }
         assert!(client.read(&mut buffer).await.unwrap() > 0);
     }
     drop((reader, writer));
     assert_eq!(
-        results(&sandbox.rows().into_iter().filter(|row| row.kind.is_message()).collect::<Vec<_>>()),
+        results(
+            &sandbox
+                .rows()
+                .into_iter()
+                .filter(|row| row.kind.is_message())
+                .collect::<Vec<_>>()
+        ),
         ["\"done\""]
     );
 }

@@ -12,14 +12,38 @@ const UNTAPPED: [(&str, &str); 2] = [("FIXTURE_TAP", "off"), ("FIXTURE_SUBSCRIBE
 #[test]
 fn bytes_stderr_and_the_exit_status_pass_through() {
     let sandbox = Sandbox::new();
-    let input = [crate::protocol::odd_lines().join(&b"\r\n"[..]), b"no newline".into()].concat();
+    let input = [
+        crate::protocol::odd_lines().join(&b"\r\n"[..]),
+        b"no newline".into(),
+    ]
+    .concat();
     std::fs::write(sandbox.path("input"), &input).unwrap();
     std::fs::create_dir_all(sandbox.path("store/spans")).unwrap();
-    let mut proxy =
-        sandbox.command(CLI, &["run", "--name", "cat", "--", "sh", "-c", "cat; printf 'oh no' >&2; exit 7"], &[]);
-    let output = proxy.stdin(std::fs::File::open(sandbox.path("input")).unwrap()).output().unwrap();
-    assert_eq!((output.stdout, output.stderr, output.status.code()), (input, b"oh no".into(), Some(7)));
-    assert_has(&sandbox.text(&["reconstruct"]), &["cat\n", "STDERR oh no", "the server exited with code 7"]);
+    let mut proxy = sandbox.command(
+        CLI,
+        &[
+            "run",
+            "--name",
+            "cat",
+            "--",
+            "sh",
+            "-c",
+            "cat; printf 'oh no' >&2; exit 7",
+        ],
+        &[],
+    );
+    let output = proxy
+        .stdin(std::fs::File::open(sandbox.path("input")).unwrap())
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.stdout, output.stderr, output.status.code()),
+        (input, b"oh no".into(), Some(7))
+    );
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &["cat\n", "STDERR oh no", "the server exited with code 7"],
+    );
 }
 
 #[test]
@@ -27,7 +51,11 @@ fn signals_pass_through_and_a_death_is_recorded_with_its_cause() {
     let sandbox = Sandbox::new();
     let start = || {
         sandbox
-            .spawn(CLI, &["run", "--", FIXTURE, "stdio"], &[UNTAPPED[0], UNTAPPED[1], ("MCP_TRACE_WATCH", "echo")])
+            .spawn(
+                CLI,
+                &["run", "--", FIXTURE, "stdio"],
+                &[UNTAPPED[0], UNTAPPED[1], ("MCP_TRACE_WATCH", "echo")],
+            )
             .greeted()
     };
     let mut proxy = start();
@@ -35,35 +63,58 @@ fn signals_pass_through_and_a_death_is_recorded_with_its_cause() {
     assert_eq!(proxy.terminate().signal(), Some(15));
     assert_has(
         &sandbox.text(&["reconstruct"]),
-        &["lab\n", "ended: the server was killed by signal 15", r#"Δ echo = {"n":1,"password":"[masked]"}"#],
+        &[
+            "lab\n",
+            "ended: the server was killed by signal 15",
+            r#"Δ echo = {"n":1,"password":"[masked]"}"#,
+        ],
     );
-    assert!(sandbox.rows().iter().all(|row| row.service_name.as_deref() == Some("lab")));
+    assert!(
+        sandbox
+            .rows()
+            .iter()
+            .all(|row| row.service_name.as_deref() == Some("lab"))
+    );
     let mut proxy = start();
     proxy.call("die", json!({}));
     assert_eq!(proxy.close().signal(), Some(6));
     assert_has(
         &sandbox.text(&["reconstruct"]),
-        &["killed during step 5 (die): the server was killed by signal 6 (SIGABRT)", "STDERR dying"],
+        &[
+            "killed during step 5 (die): the server was killed by signal 6 (SIGABRT)",
+            "STDERR dying",
+        ],
     );
 }
 
 #[test]
 fn a_server_with_its_own_tap_adds_its_state_and_is_not_recorded_twice() {
     let sandbox = Sandbox::new();
-    let mut proxy = sandbox.spawn(CLI, &["run", "--", FIXTURE, "game"], &[]).greeted();
+    let mut proxy = sandbox
+        .spawn(CLI, &["run", "--", FIXTURE, "game"], &[])
+        .greeted();
     proxy.quest();
     assert!(proxy.close().success());
     let (sessions, rows) = (sandbox.json(&["list", "--all"]), sandbox.rows());
     assert_eq!(
-        (items(&sessions["sessions"]).len(), sandbox.calls().len(), &sandbox.json(&["state"])["world"]["gold"]),
+        (
+            items(&sessions["sessions"]).len(),
+            sandbox.calls().len(),
+            &sandbox.json(&["state"])["world"]["gold"]
+        ),
         (1, 8, &json!(100))
     );
     assert!(
         rows.iter()
             .filter(|row| row.kind == Kind::State)
-            .all(|state| rows.iter().any(|call| call.is_call() && Some(call.key.span) == state.parent_span_id))
+            .all(|state| rows
+                .iter()
+                .any(|call| call.is_call() && Some(call.key.span) == state.parent_span_id))
     );
-    assert_has(&sandbox.text(&["replay", "last", "--", FIXTURE, "game"]), &["100% match"]);
+    assert_has(
+        &sandbox.text(&["replay", "last", "--", FIXTURE, "game"]),
+        &["100% match"],
+    );
     let line = |flags: &[&str]| {
         sandbox
             .text(&[&["reconstruct"], flags].concat())
@@ -80,8 +131,20 @@ fn a_server_with_its_own_tap_adds_its_state_and_is_not_recorded_twice() {
     let (_server, upstream) = crate::http::start(&sandbox, &[]);
     let proxy = sandbox.spawn(CLI, &["run", "--url", &upstream, "--listen", "0"], &[]);
     crate::http::call_stateless(&proxy.announced_url(), "echo", json!({}), &[]);
-    crate::http::call_stateless(&upstream, "echo", json!({}), &[("mcp-trace-proxy", "guessed")]);
-    assert_eq!(sandbox.calls().iter().filter(|call| call.is_over_http()).count(), 2);
+    crate::http::call_stateless(
+        &upstream,
+        "echo",
+        json!({}),
+        &[("mcp-trace-proxy", "guessed")],
+    );
+    assert_eq!(
+        sandbox
+            .calls()
+            .iter()
+            .filter(|call| call.is_over_http())
+            .count(),
+        2
+    );
 }
 
 #[test]
@@ -106,32 +169,53 @@ fn the_http_proxy_records_an_untapped_server() {
     assert!(proxy.terminate().success());
     assert_has(
         &sandbox.text(&["reconstruct"]),
-        &["lab 1.0", "3 calls, 2 errors", "cannot reach", "the proxy was stopped"],
+        &[
+            "lab 1.0",
+            "3 calls, 2 errors",
+            "cannot reach",
+            "the proxy was stopped",
+        ],
     );
 }
 
 #[test]
 fn the_http_proxy_records_a_call_that_is_refused_before_its_body_has_come() {
     use std::io::{BufRead, BufReader, Write};
-    let (sandbox, upstream) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (sandbox, upstream) = (
+        Sandbox::new(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let url = format!("http://{}/mcp", upstream.local_addr().unwrap());
     std::thread::spawn(move || {
         let (stream, _) = upstream.accept().unwrap();
         let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
         lines.find(String::is_empty);
-        (&stream).write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n").unwrap();
+        (&stream)
+            .write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n")
+            .unwrap();
         lines.count()
     });
     let proxy = sandbox.spawn(CLI, &["run", "--url", &url, "--listen", "0"], &[]);
-    let mut client = std::net::TcpStream::connect(proxy.announced_url().split('/').nth(2).unwrap()).unwrap();
+    let mut client =
+        std::net::TcpStream::connect(proxy.announced_url().split('/').nth(2).unwrap()).unwrap();
     let body = call_message(1, "echo", json!({})).to_string();
     let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\naccept: text/event-stream\r\ncontent-type: application/json";
     write!(client, "{head}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
     // The pause is the input: a client whose body comes late.
     std::thread::sleep(std::time::Duration::from_millis(200));
     client.write_all(body.as_bytes()).unwrap();
-    assert_has(&BufReader::new(&client).lines().next().unwrap().unwrap(), &["401"]);
-    assert_eq!(sandbox.calls().iter().map(|call| call.error_type.as_deref()).collect::<Vec<_>>(), [Some("401")]);
+    assert_has(
+        &BufReader::new(&client).lines().next().unwrap().unwrap(),
+        &["401"],
+    );
+    assert_eq!(
+        sandbox
+            .calls()
+            .iter()
+            .map(|call| call.error_type.as_deref())
+            .collect::<Vec<_>>(),
+        [Some("401")]
+    );
 }
 
 /// Stops whatever a failing test leaves running.
@@ -140,7 +224,10 @@ struct Managed(Sandbox);
 impl Drop for Managed {
     fn drop(&mut self) {
         for server in items(&self.0.json(&["server", "list"])["servers"]) {
-            self.0.run_with(&["server", "stop", server["serverName"].as_str().unwrap()], &[]);
+            self.0.run_with(
+                &["server", "stop", server["serverName"].as_str().unwrap()],
+                &[],
+            );
         }
     }
 }
@@ -152,16 +239,35 @@ fn a_managed_server_keeps_its_state_between_commands_and_replays() {
         "\u{feff}{{\"mcpServers\": {{ // mine\r\n\"game\": {{\"command\": {FIXTURE:?}, \"args\": [\"${{MODE:-game}}\"], \"env\": {{\"FIXTURE_ENERGY\": 1}},}}}}}}"
     );
     std::fs::write(sandbox.path(".mcp.json"), config).unwrap();
-    assert_has(&sandbox.expect(2, &["server", "start", "other"], &[]), &["has no server other", "game"]);
-    assert_has(&sandbox.text(&["server", "start", "game", "--goal", "Get light"]), &["game is ready", "curl -H @"]);
-    assert_has(&sandbox.text(&["server", "call", "game"]), &["take", "Pick an item up"]);
+    assert_has(
+        &sandbox.expect(2, &["server", "start", "other"], &[]),
+        &["has no server other", "game"],
+    );
+    assert_has(
+        &sandbox.text(&["server", "start", "game", "--goal", "Get light"]),
+        &["game is ready", "curl -H @"],
+    );
+    assert_has(
+        &sandbox.text(&["server", "call", "game"]),
+        &["take", "Pick an item up"],
+    );
     std::fs::write(sandbox.path("lamp.json"), r#"{"item": "lamp"}"#).unwrap();
-    assert_eq!(sandbox.text(&["server", "call", "game", "take", "@lamp.json"]), "You take the lamp.\n");
     assert_eq!(
-        sandbox.expect(1, &["server", "call", "game", "take", r#"{"item": "lamp"}"#], &[]),
+        sandbox.text(&["server", "call", "game", "take", "@lamp.json"]),
+        "You take the lamp.\n"
+    );
+    assert_eq!(
+        sandbox.expect(
+            1,
+            &["server", "call", "game", "take", r#"{"item": "lamp"}"#],
+            &[]
+        ),
         "There is no lamp here.\n"
     );
-    assert_has(&sandbox.expect(2, &["server", "call", "game", "take", "lamp"], &[]), &["must be a JSON object"]);
+    assert_has(
+        &sandbox.expect(2, &["server", "call", "game", "take", "lamp"], &[]),
+        &["must be a JSON object"],
+    );
     sandbox.text(&["server", "mark", "game", "lit"]);
 
     let listed = &sandbox.json(&["server", "list"])["servers"][0];
@@ -170,20 +276,39 @@ fn a_managed_server_keeps_its_state_between_commands_and_replays() {
         std::fs::read_to_string(sandbox.path("store/servers/game.header")).unwrap(),
     );
     let token = header.trim().split_once(": ").unwrap();
-    let attempts: [Env<'_>; 4] =
-        [&[], &[token, ("origin", "http://evil.example")], &[token, ("host", "evil.example")], &[token]];
+    let attempts: [Env<'_>; 4] = [
+        &[],
+        &[token, ("origin", "http://evil.example")],
+        &[token, ("host", "evil.example")],
+        &[token],
+    ];
     assert_eq!(
-        (attempts.map(|headers| http("POST", &url, headers, "{}").status), &listed["calls"], &listed["status"]),
+        (
+            attempts.map(|headers| http("POST", &url, headers, "{}").status),
+            &listed["calls"],
+            &listed["status"]
+        ),
         ([401, 403, 403, 200], &json!(2), &json!("ok"))
     );
 
     assert_has(
         &sandbox.text(&["server", "stop", "game"]),
-        &[listed["session"].as_str().unwrap(), "3 calls, 1 error", "Get light", "ended: stopped"],
+        &[
+            listed["session"].as_str().unwrap(),
+            "3 calls, 1 error",
+            "Get light",
+            "ended: stopped",
+        ],
     );
     assert!(!is_running(&listed["pid"]));
-    assert_eq!(sandbox.json(&["state", "last", "--at", "lit"])["world"]["inventory"], json!(["lamp"]));
-    assert_has(&sandbox.text(&["replay", "last", "--", FIXTURE, "game"]), &["100% match"]);
+    assert_eq!(
+        sandbox.json(&["state", "last", "--at", "lit"])["world"]["inventory"],
+        json!(["lamp"])
+    );
+    assert_has(
+        &sandbox.text(&["replay", "last", "--", FIXTURE, "game"]),
+        &["100% match"],
+    );
 }
 
 #[test]
@@ -192,30 +317,75 @@ fn twenty_servers_start_at_once_and_a_name_is_taken_once() {
     let start = |n: usize| {
         sandbox.spawn(
             CLI,
-            &["server", "start", &format!("s{}", n % 20), "--", FIXTURE, "blocking"],
+            &[
+                "server",
+                "start",
+                &format!("s{}", n % 20),
+                "--",
+                FIXTURE,
+                "blocking",
+            ],
             &[("FIXTURE_ERA", ["", "stateless"][n % 2])],
         )
     };
     let mut starts: Vec<_> = (0..22).map(start).collect();
-    let refused: Vec<_> =
-        starts.iter_mut().filter_map(|start| (!start.close().success()).then(|| start.stderr())).collect();
-    assert!(refused.len() == 2 && refused.iter().all(|refusal| refusal.contains("running already")), "{refused:?}");
-    assert_eq!(items(&sandbox.json(&["server", "list"])["servers"]).len(), 20);
+    let refused: Vec<_> = starts
+        .iter_mut()
+        .filter_map(|start| (!start.close().success()).then(|| start.stderr()))
+        .collect();
+    assert!(
+        refused.len() == 2
+            && refused
+                .iter()
+                .all(|refusal| refusal.contains("running already")),
+        "{refused:?}"
+    );
+    assert_eq!(
+        items(&sandbox.json(&["server", "list"])["servers"]).len(),
+        20
+    );
     assert!((0..20).all(|n| sandbox.text(&["server", "call", &format!("s{n}"), "step"]) == "1\n"));
 }
 
 #[test]
 fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() {
     let Managed(sandbox) = &Managed(Sandbox::new());
-    let pids_are_gone = || !std::fs::read_to_string(sandbox.path("pids")).unwrap().split_whitespace().any(is_running);
+    let pids_are_gone = || {
+        !std::fs::read_to_string(sandbox.path("pids"))
+            .unwrap()
+            .split_whitespace()
+            .any(is_running)
+    };
     assert_has(
-        &sandbox.expect(2, &["server", "start", "a", "--", "sh", "-c", "echo no such module >&2; exit 4"], &[]),
+        &sandbox.expect(
+            2,
+            &[
+                "server",
+                "start",
+                "a",
+                "--",
+                "sh",
+                "-c",
+                "echo no such module >&2; exit 4",
+            ],
+            &[],
+        ),
         &["exited with code 4", "no such module"],
     );
     assert_has(
         &sandbox.expect(
             2,
-            &["server", "start", "a", "--timeout", "200ms", "--", "sh", "-c", "echo $$ >pids; exec sleep 600"],
+            &[
+                "server",
+                "start",
+                "a",
+                "--timeout",
+                "200ms",
+                "--",
+                "sh",
+                "-c",
+                "echo $$ >pids; exec sleep 600",
+            ],
             &[],
         ),
         &["no answer to initialize"],
@@ -223,11 +393,19 @@ fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() 
     assert!(pids_are_gone());
 
     sandbox.text(&["server", "start", "a", "--", FIXTURE, "blocking"]);
-    assert_has(&sandbox.expect(2, &["server", "call", "a", "die"], &[]), &["SIGABRT", "dying"]);
+    assert_has(
+        &sandbox.expect(2, &["server", "call", "a", "die"], &[]),
+        &["SIGABRT", "dying"],
+    );
     wait_until("the manager has gone", || {
-        sandbox.run_with(&["server", "call", "a", "step"], &[]).err.contains("no longer running: the server was killed")
+        sandbox
+            .run_with(&["server", "call", "a", "step"], &[])
+            .err
+            .contains("no longer running: the server was killed")
     });
-    wait_until("the name is free", || !mcp_trace_exporter::files::is_locked(&sandbox.path("store/servers/a.lock")));
+    wait_until("the name is free", || {
+        !mcp_trace_exporter::files::is_locked(&sandbox.path("store/servers/a.lock"))
+    });
     assert_eq!(sandbox.session("last")["status"], "killed");
 
     sandbox.text(&[
@@ -239,28 +417,60 @@ fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() 
         "-c",
         &format!("echo $PPID >manager; sleep 600 & echo $! $$ >pids; exec '{FIXTURE}' blocking"),
     ]);
-    let manager = std::fs::read_to_string(sandbox.path("manager")).unwrap().trim().parse().unwrap();
-    rustix::process::kill_process(rustix::process::Pid::from_raw(manager).unwrap(), rustix::process::Signal::KILL)
+    let manager = std::fs::read_to_string(sandbox.path("manager"))
+        .unwrap()
+        .trim()
+        .parse()
         .unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_raw(manager).unwrap(),
+        rustix::process::Signal::KILL,
+    )
+    .unwrap();
     wait_until("its processes are gone", pids_are_gone);
-    assert_has(&sandbox.expect(2, &["server", "stop", "a"], &[]), &["its manager was killed"]);
-    assert_has(&sandbox.text(&["server", "list"]), &["No server is running"]);
+    assert_has(
+        &sandbox.expect(2, &["server", "stop", "a"], &[]),
+        &["its manager was killed"],
+    );
+    assert_has(
+        &sandbox.text(&["server", "list"]),
+        &["No server is running"],
+    );
 }
 
 #[test]
 fn stats_and_a_part_of_the_timeline_agree_with_the_whole_where_two_processes_wrote_it() {
     let sandbox = Sandbox::new();
-    let mut proxy = sandbox.spawn(CLI, &["run", "--", FIXTURE, "stdio"], &[]).greeted();
-    [0, 1, 2, 2, 2, 2, 2].into_iter().for_each(|n| drop(proxy.call("step", json!({"n": n}))));
+    let mut proxy = sandbox
+        .spawn(CLI, &["run", "--", FIXTURE, "stdio"], &[])
+        .greeted();
+    [0, 1, 2, 2, 2, 2, 2]
+        .into_iter()
+        .for_each(|n| drop(proxy.call("step", json!({"n": n}))));
     proxy.call("die", json!({"how": "abort"}));
     proxy.close();
     let session = sandbox.session("last");
-    let first = items(&session["timeline"]).iter().find(|step| step["message"]["params"]["arguments"]["n"] == 2);
+    let first = items(&session["timeline"])
+        .iter()
+        .find(|step| step["message"]["params"]["arguments"]["n"] == 2);
     let unusual = sandbox.json(&["stats"])["unusual"].take();
     assert_eq!(
-        items(&unusual).iter().find(|finding| finding["kind"] == "loop").unwrap()["step"],
+        items(&unusual)
+            .iter()
+            .find(|finding| finding["kind"] == "loop")
+            .unwrap()["step"],
         first.unwrap()["step"]
     );
-    assert_has(&sandbox.text(&["reconstruct", "--only", "step"]), &["killed during a call that is not shown"]);
-    assert_has(&sandbox.expect(2, &["reconstruct", "http://localhost/trace/abcdef0123456789"], &[]), &["--backend"]);
+    assert_has(
+        &sandbox.text(&["reconstruct", "--only", "step"]),
+        &["killed during a call that is not shown"],
+    );
+    assert_has(
+        &sandbox.expect(
+            2,
+            &["reconstruct", "http://localhost/trace/abcdef0123456789"],
+            &[],
+        ),
+        &["--backend"],
+    );
 }

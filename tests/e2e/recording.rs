@@ -10,14 +10,32 @@ fn a_session_is_rebuilt_from_any_of_its_trace_ids() {
     let id = sandbox.play(&[]);
     let session = sandbox.session(&id);
     assert_eq!(
-        (&session["status"], &session["complete"], &session["summary"]["calls"]),
+        (
+            &session["status"],
+            &session["complete"],
+            &session["summary"]["calls"]
+        ),
         (&json!("ended"), &json!(true), &json!(8))
     );
     let timeline = items(&session["timeline"]);
-    assert!(timeline.iter().zip(1..).all(|(entry, step)| entry["step"] == step));
-    let failure = timeline.iter().find(|entry| entry["status"] == "error").unwrap();
+    assert!(
+        timeline
+            .iter()
+            .zip(1..)
+            .all(|(entry, step)| entry["step"] == step)
+    );
+    let failure = timeline
+        .iter()
+        .find(|entry| entry["status"] == "error")
+        .unwrap();
     let trace = failure["trace_id"].as_str().unwrap();
-    for reference in [trace, &trace[..9], &id[..7].to_uppercase(), &format!("00-{trace}-00f067aa0ba902b7-01"), "last"] {
+    for reference in [
+        trace,
+        &trace[..9],
+        &id[..7].to_uppercase(),
+        &format!("00-{trace}-00f067aa0ba902b7-01"),
+        "last",
+    ] {
         assert_eq!(sandbox.session(reference), session, "{reference}");
     }
 
@@ -39,14 +57,23 @@ fn a_session_is_rebuilt_from_any_of_its_trace_ids() {
         &[r#"go {"direction":"north"} → error: The vault is locked."#],
     );
     assert!(!text.contains('\x1b') && !sandbox.text(&["reconstruct", "--errors"]).contains("take"));
-    assert_has(&sandbox.text(&["reconstruct", "--full"]), &[r#""method":"tools/call""#]);
+    assert_has(
+        &sandbox.text(&["reconstruct", "--full"]),
+        &[r#""method":"tools/call""#],
+    );
 
     assert_eq!(
         sandbox.json(&["state", &id, "--at", &failure["step"].to_string()])["world"]["inventory"],
         json!(["lamp"])
     );
-    assert_eq!(sandbox.json(&["state", &id, "--at", "quest complete", "--name", "world"])["gold"], 100);
-    assert_has(&sandbox.expect(2, &["state", &id, "--at", "nowhere"], &[]), &["quest complete"]);
+    assert_eq!(
+        sandbox.json(&["state", &id, "--at", "quest complete", "--name", "world"])["gold"],
+        100
+    );
+    assert_has(
+        &sandbox.expect(2, &["state", &id, "--at", "nowhere"], &[]),
+        &["quest complete"],
+    );
     assert_has(
         &sandbox.expect(2, &["reconstruct", "0123456789"], &[]),
         &[&sandbox.path("store").display().to_string()],
@@ -70,12 +97,25 @@ fn list_filters_and_only_counts_idle_sessions() {
     let live = sandbox.last_id();
     assert_eq!(ids(&[]), [live.clone(), game.clone()]);
     assert_eq!(
-        (ids(&["--all"]).len(), ids(&["--until", "2020-01-01"]).len(), ids(&["--since", "1h"]).len()),
+        (
+            ids(&["--all"]).len(),
+            ids(&["--until", "2020-01-01"]).len(),
+            ids(&["--since", "1h"]).len()
+        ),
         (3, 0, 2)
     );
-    assert_eq!([ids(&["--errors"]), ids(&["--service", "game"])], [[game.clone()], [game]]);
-    assert_eq!([ids(&["--user", "u7"]), ids(&["--metadata", "locale=de"])], [[live.clone()], [live]]);
-    assert_has(&sandbox.text(&["list"]), &["active", "1 session without a call"]);
+    assert_eq!(
+        [ids(&["--errors"]), ids(&["--service", "game"])],
+        [[game.clone()], [game]]
+    );
+    assert_eq!(
+        [ids(&["--user", "u7"]), ids(&["--metadata", "locale=de"])],
+        [[live.clone()], [live]]
+    );
+    assert_has(
+        &sandbox.text(&["list"]),
+        &["active", "1 session without a call"],
+    );
 }
 
 /// What must not depend on how the application logs.
@@ -87,8 +127,10 @@ fn essentials(mode: &str, env: Env<'_>) -> (Vec<String>, Vec<String>, String) {
     assert!(server.close().success());
     let rows = sandbox.rows();
     let describe = |row: &mcp_trace_exporter::record::Record| {
-        let parent =
-            rows.iter().find(|parent| Some(parent.key.span) == row.parent_span_id).and_then(|parent| parent.seq);
+        let parent = rows
+            .iter()
+            .find(|parent| Some(parent.key.span) == row.parent_span_id)
+            .and_then(|parent| parent.seq);
         format!(
             "{:?} {} {parent:?} {:?} {:?}",
             row.seq,
@@ -97,7 +139,14 @@ fn essentials(mode: &str, env: Env<'_>) -> (Vec<String>, Vec<String>, String) {
             row.data.as_ref().filter(|_| row.kind != Kind::Event)
         )
     };
-    (rows.iter().filter(|row| row.kind != Kind::Span).map(describe).collect(), server.heard.clone(), server.stderr())
+    (
+        rows.iter()
+            .filter(|row| row.kind != Kind::Span)
+            .map(describe)
+            .collect(),
+        server.heard.clone(),
+        server.stderr(),
+    )
 }
 
 #[test]
@@ -108,7 +157,11 @@ fn the_record_does_not_depend_on_the_subscriber_the_filter_or_the_runtime() {
         for filter in ["info", "warn", "off"] {
             let (rows, output, logs) = essentials(
                 "stdio",
-                &[("FIXTURE_SUBSCRIBER", subscriber), ("RUST_LOG", filter), ("FIXTURE_RUNTIME", "current")],
+                &[
+                    ("FIXTURE_SUBSCRIBER", subscriber),
+                    ("RUST_LOG", filter),
+                    ("FIXTURE_RUNTIME", "current"),
+                ],
             );
             let bare = [
                 ("FIXTURE_SUBSCRIBER", &*format!("{subscriber}-alone")),
@@ -118,12 +171,21 @@ fn the_record_does_not_depend_on_the_subscriber_the_filter_or_the_runtime() {
             ];
             let (bare_rows, bare_output, bare_logs) = essentials("stdio", &bare);
             assert_eq!(rows, expected, "{subscriber} {filter}");
-            assert_eq!((bare_rows.len(), output, logs.contains("careful")), (0, bare_output, filter != "off"));
+            assert_eq!(
+                (bare_rows.len(), output, logs.contains("careful")),
+                (0, bare_output, filter != "off")
+            );
             assert_eq!(logs, bare_logs, "{subscriber} {filter}");
         }
     }
-    assert_eq!(essentials("stdio", &[("FIXTURE_SUBSCRIBER", "none")]).0, expected);
-    assert_eq!(essentials("blocking", &[("FIXTURE_SUBSCRIBER", "none")]).0, expected);
+    assert_eq!(
+        essentials("stdio", &[("FIXTURE_SUBSCRIBER", "none")]).0,
+        expected
+    );
+    assert_eq!(
+        essentials("blocking", &[("FIXTURE_SUBSCRIBER", "none")]).0,
+        expected
+    );
 }
 
 #[test]
@@ -135,21 +197,43 @@ fn logs_spans_and_state_nest_under_their_call_even_across_a_spawn() {
     server.call("flood", json!({"lines": 1000}));
     server.close();
     let session = sandbox.session("last");
-    let entry = |name: &str| items(&session["timeline"]).iter().find(|entry| entry["name"] == name).unwrap();
+    let entry = |name: &str| {
+        items(&session["timeline"])
+            .iter()
+            .find(|entry| entry["name"] == name)
+            .unwrap()
+    };
     let inner = &entry("tools/call spawn")["spans"][0];
     assert_eq!(
-        (&inner["name"], &inner["logs"][0]["message"], &inner["logs"][0]["fields"]["count"]),
+        (
+            &inner["name"],
+            &inner["logs"][0]["message"],
+            &inner["logs"][0]["fields"]["count"]
+        ),
         (&json!("inner"), &json!("stepping"), &json!(1))
     );
-    assert_eq!(entry("state counter")["call"], entry("tools/call spawn")["step"]);
     assert_eq!(
-        (&entry("roots/list")["call"], &entry("roots/list")["direction"]),
+        entry("state counter")["call"],
+        entry("tools/call spawn")["step"]
+    );
+    assert_eq!(
+        (
+            &entry("roots/list")["call"],
+            &entry("roots/list")["direction"]
+        ),
         (&entry("tools/call roots")["step"], &json!("outbound"))
     );
     assert!(
-        items(&entry("tools/call flood")["logs"]).iter().map(|log| log["fields"]["line"].as_u64().unwrap()).eq(0..1000)
+        items(&entry("tools/call flood")["logs"])
+            .iter()
+            .map(|log| log["fields"]["line"].as_u64().unwrap())
+            .eq(0..1000)
     );
-    assert!(sandbox.rows().iter().all(|row| row.events.as_ref().is_none_or(|events| events.len() < 64 << 10)));
+    assert!(sandbox.rows().iter().all(|row| {
+        row.events
+            .as_ref()
+            .is_none_or(|events| events.len() < 64 << 10)
+    }));
     assert_has(&sandbox.text(&["reconstruct"]), &["980 earlier log lines"]);
 }
 
@@ -160,10 +244,16 @@ fn a_panic_lands_on_its_call() {
     server.call("die", json!({"how": "panic"}));
     assert_eq!(server.close().code(), Some(101));
     assert_has(&server.stderr(), &["the cellar is flooded"]);
-    assert_eq!(sandbox.calls()[0].span_events()[0].name, "the cellar is flooded");
+    assert_eq!(
+        sandbox.calls()[0].span_events()[0].name,
+        "the cellar is flooded"
+    );
     assert_has(
         &sandbox.text(&["reconstruct"]),
-        &["killed during step 5 (die): the server panicked", "PANIC the cellar is flooded"],
+        &[
+            "killed during step 5 (die): the server panicked",
+            "PANIC the cellar is flooded",
+        ],
     );
 }
 
@@ -174,7 +264,13 @@ fn a_layer_without_a_tap_says_which_line_to_add() {
         let mut server = sandbox.server("stdio", &[("FIXTURE_TAP", tap)]);
         server.call("echo", json!({}));
         server.close();
-        assert_eq!(server.stderr().matches("mcp_trace::serve(server, stdio())").count(), hints);
+        assert_eq!(
+            server
+                .stderr()
+                .matches("mcp_trace::serve(server, stdio())")
+                .count(),
+            hints
+        );
     }
 }
 
@@ -195,7 +291,10 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
         ),
         (String::new(), String::new(), false)
     );
-    assert_has(&stderr(&[]), &["store", "retention: no limit", "MCP_TRACE_CAPTURE=off"]);
+    assert_has(
+        &stderr(&[]),
+        &["store", "retention: no limit", "MCP_TRACE_CAPTURE=off"],
+    );
     assert_eq!(stderr(&[]), "");
     let complaint = stderr(&[("MCP_TRACE_RETENTION", "soon")]);
     assert_has(&complaint, &["MCP_TRACE_RETENTION", "30d,5GiB"]);
@@ -205,38 +304,79 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
         let mode = |path: &std::path::Path| {
             std::os::unix::fs::PermissionsExt::mode(&path.metadata().unwrap().permissions()) & 0o777
         };
-        assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o600, 0o700), "{}", file.display());
+        assert_eq!(
+            (mode(&file), mode(file.parent().unwrap())),
+            (0o600, 0o700),
+            "{}",
+            file.display()
+        );
     }
 }
 
 #[test]
 fn stored_deltas_rebuild_any_sequence_of_values() {
     let sandbox = Sandbox::new();
-    let (recorder, mut random) = (sandbox.builder().build().unwrap(), fastrand::Rng::with_seed(7));
+    let (recorder, mut random) = (
+        sandbox.builder().build().unwrap(),
+        fastrand::Rng::with_seed(7),
+    );
     let (connection, mut value, mut values) = (recorder.connection(), Value::Null, Vec::new());
-    let call = connection.inbound(call_message(1, "t", json!({})).to_string().as_bytes()).remove(0);
+    let call = connection
+        .inbound(call_message(1, "t", json!({})).to_string().as_bytes())
+        .remove(0);
     for _ in 0..700 {
         crate::fuzz::mutate_value(&mut random, &mut value);
         call.state("s", &value);
         values.extend((values.last() != Some(&value)).then(|| value.clone()));
     }
     drop(connection);
-    let session = mcp_trace_reconstruct::Store::open(sandbox.path("store")).sessions("last").unwrap().remove(0);
-    let rows: Vec<_> = sandbox.rows().into_iter().filter(|row| row.kind == Kind::State).collect();
-    assert_eq!(rows.len(), values.len(), "an unchanged value must add no row");
-    assert!(rows.iter().filter(|row| row.data_value().get("patch").is_some()).count() > 300);
+    let session = mcp_trace_reconstruct::Store::open(sandbox.path("store"))
+        .sessions("last")
+        .unwrap()
+        .remove(0);
+    let rows: Vec<_> = sandbox
+        .rows()
+        .into_iter()
+        .filter(|row| row.kind == Kind::State)
+        .collect();
+    assert_eq!(
+        rows.len(),
+        values.len(),
+        "an unchanged value must add no row"
+    );
+    assert!(
+        rows.iter()
+            .filter(|row| row.data_value().get("patch").is_some())
+            .count()
+            > 300
+    );
     for (row, value) in rows.iter().zip(&values) {
         assert_eq!(&session.state_at(row.seq.unwrap() as u64)["s"], value);
     }
 
     // With one patch lost the state is unknown, never wrong, until the next whole value.
-    let lost = rows.iter().position(|row| row.data_value().get("patch").is_some()).unwrap();
+    let lost = rows
+        .iter()
+        .position(|row| row.data_value().get("patch").is_some())
+        .unwrap();
     let damaged = mcp_trace_reconstruct::Session::new(
-        sandbox.rows().into_iter().filter(|row| row.key != rows[lost].key).collect(),
+        sandbox
+            .rows()
+            .into_iter()
+            .filter(|row| row.key != rows[lost].key)
+            .collect(),
     );
     let known: Vec<_> = (lost + 1..rows.len())
-        .filter_map(|at| Some((damaged.state_at(rows[at].seq? as u64).remove("s")?, &values[at])))
+        .filter_map(|at| {
+            Some((
+                damaged.state_at(rows[at].seq? as u64).remove("s")?,
+                &values[at],
+            ))
+        })
         .collect();
-    assert!(known.len() + lost + 202 > rows.len() && known.iter().all(|(rebuilt, value)| rebuilt == *value));
+    assert!(
+        known.len() + lost + 202 > rows.len()
+            && known.iter().all(|(rebuilt, value)| rebuilt == *value)
+    );
     assert_has(&damaged.incomplete_reasons().concat(), &["1 step missing"]);
 }

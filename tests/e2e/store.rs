@@ -9,7 +9,10 @@ use crate::support::*;
 /// Stores a copy of rows as another session, some days ago.
 fn add_copy(sandbox: &Sandbox, rows: &[Record], session: &str, days_ago: i64) {
     let copy = |row: &Record| {
-        let (start_time, end_time) = (row.start_time - days_ago * DAY, row.end_time.map(|time| time - days_ago * DAY));
+        let (start_time, end_time) = (
+            row.start_time - days_ago * DAY,
+            row.end_time.map(|time| time - days_ago * DAY),
+        );
         Record {
             key: Key::below(None),
             parent_span_id: None,
@@ -39,7 +42,14 @@ fn calls_filters_across_sessions_and_follows() {
         ],
         [16, 8, 8, 6, 0]
     );
-    assert_eq!([count(&["--status", "error"]), count(&["--grep", "100 gold"]), count(&["--limit", "3"])], [2, 2, 3]);
+    assert_eq!(
+        [
+            count(&["--status", "error"]),
+            count(&["--grep", "100 gold"]),
+            count(&["--limit", "3"])
+        ],
+        [2, 2, 3]
+    );
 
     let mut follower = sandbox.spawn(CLI, &["calls", "--follow", "--limit", "1"], &[]);
     assert_has(&follower.line().unwrap(), &["treasure"]);
@@ -63,31 +73,47 @@ fn stats_gives_percentiles_and_points_out_what_is_unusual() {
         ..call
     };
     let other = Sandbox::new();
-    other.store().add(sandbox.calls().into_iter().zip(1..).map(shape)).unwrap();
+    other
+        .store()
+        .add(sandbox.calls().into_iter().zip(1..).map(shape))
+        .unwrap();
     let stats = other.json(&["stats"]);
-    let figures =
-        ["calls", "error_rate", "p50_ms", "p95_ms", "max_ms"].map(|key| stats["tools"][0][key].as_f64().unwrap());
+    let figures = ["calls", "error_rate", "p50_ms", "p95_ms", "max_ms"]
+        .map(|key| stats["tools"][0][key].as_f64().unwrap());
     assert_eq!(figures, [100.0, 0.1, 51.0, 96.0, 9000.0]);
     assert_has(
         &other.text(&["stats"]),
-        &["a call took 9.0 s", "lately 10 of 20 calls failed", "called 7 times in a row", "100 calls in 1 session"],
+        &[
+            "a call took 9.0 s",
+            "lately 10 of 20 calls failed",
+            "called 7 times in a row",
+            "100 calls in 1 session",
+        ],
     );
     let none = sandbox.json(&["stats", "--skip", "search"]);
-    assert_eq!([&none["tools"], &none["calls"], &none["sessions"]], [&json!([]), &json!(0), &json!(0)]);
+    assert_eq!(
+        [&none["tools"], &none["calls"], &none["sessions"]],
+        [&json!([]), &json!(0), &json!(0)]
+    );
 }
 
 #[test]
 fn export_import_and_export_again_gives_the_same_bytes() {
     let sandbox = Sandbox::new();
     let mut lab = sandbox.server("stdio", &[]);
-    crate::protocol::odd_lines().iter().for_each(|line| lab.write(&[&b" "[..], line, b"\n"].concat()));
+    crate::protocol::odd_lines()
+        .iter()
+        .for_each(|line| lab.write(&[&b" "[..], line, b"\n"].concat()));
     ["step", "spread", "fail", "step", "step", "die"]
         .into_iter()
         .for_each(|tool| drop(lab.call(tool, json!({"password": "p", "n": 0.1}))));
     lab.close();
-    for (format, trim) in
-        [("json", &[][..]), ("jsonl", &[]), ("otlp", &[]), ("json", &["--from", "step 2", "--only", "step"])]
-    {
+    for (format, trim) in [
+        ("json", &[][..]),
+        ("jsonl", &[]),
+        ("otlp", &[]),
+        ("json", &["--from", "step 2", "--only", "step"]),
+    ] {
         let (copy, file) = (Sandbox::new(), sandbox.path("export").display().to_string());
         sandbox.text(&[&["export", "--format", format, "-o", &file], trim].concat());
         assert_has(&copy.text(&["import", &file]), &["imported"]);
@@ -101,9 +127,16 @@ fn export_import_and_export_again_gives_the_same_bytes() {
         if trim.is_empty() && format != "otlp" {
             assert_eq!(copy.rows(), sandbox.rows());
         } else if !trim.is_empty() {
-            let names: Vec<_> =
-                copy.rows().iter().filter(|row| row.method.is_some()).map(|row| row.name.to_string()).collect();
-            assert_eq!(names, ["initialize", "notifications/initialized", "tools/call step"]);
+            let names: Vec<_> = copy
+                .rows()
+                .iter()
+                .filter(|row| row.method.is_some())
+                .map(|row| row.name.to_string())
+                .collect();
+            assert_eq!(
+                names,
+                ["initialize", "notifications/initialized", "tools/call step"]
+            );
             let start = copy.calls()[0].seq.unwrap().to_string();
             assert_eq!(
                 (
@@ -115,7 +148,10 @@ fn export_import_and_export_again_gives_the_same_bytes() {
         }
     }
     sandbox.text(&["reconstruct", "--format", "json", "-o", "timeline.json"]);
-    assert_has(&sandbox.expect(2, &["import", "timeline.json"], &[]), &["mcp-trace export"]);
+    assert_has(
+        &sandbox.expect(2, &["import", "timeline.json"], &[]),
+        &["mcp-trace export"],
+    );
 }
 
 #[test]
@@ -126,12 +162,18 @@ fn short_runs_are_merged_without_anyone_asking() {
     (0..70).for_each(|n| add_copy(&sandbox, &rows, &format!("s{n}"), 0));
     let before = sandbox.rows();
     let _server = sandbox.server("stdio", &[]);
-    wait_until("the server has merged them", || sandbox.parquet_files().len() < 20);
-    assert!(
-        before
-            .iter()
-            .all(|row| row.session() != "s7" || sandbox.store().snapshot().unwrap().session("s7").contains(row))
-    );
+    wait_until("the server has merged them", || {
+        sandbox.parquet_files().len() < 20
+    });
+    assert!(before.iter().all(|row| {
+        row.session() != "s7"
+            || sandbox
+                .store()
+                .snapshot()
+                .unwrap()
+                .session("s7")
+                .contains(row)
+    }));
     assert_eq!(sandbox.calls().len(), 71 * 8);
 }
 
@@ -142,14 +184,20 @@ fn compaction_and_deletion_killed_at_random_points_lose_and_double_no_row() {
     let (rows, mut expected) = (sandbox.rows(), std::collections::BTreeMap::new());
     for round in 0..25 {
         let [kept, doomed] = ["kept", "doomed"].map(|name| format!("{name}{round}"));
-        [&kept, &doomed].into_iter().for_each(|id| add_copy(&sandbox, &rows, id, round % 2));
+        [&kept, &doomed]
+            .into_iter()
+            .for_each(|id| add_copy(&sandbox, &rows, id, round % 2));
         expected.insert(kept, rows.len() as u64);
         for arguments in [&["compact"][..], &["delete", &doomed, "--yes"]] {
             let mut victim = sandbox.spawn(CLI, arguments, &[]);
             std::thread::sleep(std::time::Duration::from_micros(random.u64(..120_000)));
             victim.kill();
             let summaries = sandbox.store().snapshot().unwrap().summaries();
-            assert!(summaries.iter().all(|session| session.rows == rows.len() as u64));
+            assert!(
+                summaries
+                    .iter()
+                    .all(|session| session.rows == rows.len() as u64)
+            );
             assert_eq!(
                 summaries
                     .iter()
@@ -163,16 +211,28 @@ fn compaction_and_deletion_killed_at_random_points_lose_and_double_no_row() {
     let before = sandbox.rows().len();
     sandbox.text(&["compact"]);
     std::fs::remove_dir_all(sandbox.path("store/index")).unwrap();
-    assert_eq!((sandbox.rows().len(), sandbox.parquet_files().len()), (before, 2));
+    assert_eq!(
+        (sandbox.rows().len(), sandbox.parquet_files().len()),
+        (before, 2)
+    );
 }
 
 #[test]
 fn a_deleted_user_is_gone_from_files_index_and_dead_journals() {
-    let (sandbox, silent) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (sandbox, silent) = (
+        Sandbox::new(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let endpoint = format!("http://{}", silent.local_addr().unwrap());
-    let (mut server, url) = crate::http::start(&sandbox, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)]);
+    let (mut server, url) =
+        crate::http::start(&sandbox, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)]);
     for user in ["forget-me", "keep-me"] {
-        crate::http::call_stateless(&url, "login", json!({"user": user, "locale": user}), &[("authorization", user)]);
+        crate::http::call_stateless(
+            &url,
+            "login",
+            json!({"user": user, "locale": user}),
+            &[("authorization", user)],
+        );
     }
     assert_has(
         &sandbox.expect(2, &["delete", "--user", "forget-me", "--yes"], &[]),
@@ -185,12 +245,27 @@ fn a_deleted_user_is_gone_from_files_index_and_dead_journals() {
             .filter(|file| holds(&std::fs::read(file).unwrap(), text))
             .count()
     };
-    assert_has(&sandbox.text(&["delete", "--user", "forget-me", "--dry-run"]), &["Would remove", "forget-me"]);
-    assert_has(&sandbox.expect(2, &["delete", "--user", "forget-me"], &[]), &["--yes"]);
+    assert_has(
+        &sandbox.text(&["delete", "--user", "forget-me", "--dry-run"]),
+        &["Would remove", "forget-me"],
+    );
+    assert_has(
+        &sandbox.expect(2, &["delete", "--user", "forget-me"], &[]),
+        &["--yes"],
+    );
     assert!(holders("forget-me") >= 2);
-    assert_has(&sandbox.text(&["delete", "--user", "forget-me", "--yes"]), &["Deleted 1 session"]);
+    assert_has(
+        &sandbox.text(&["delete", "--user", "forget-me", "--yes"]),
+        &["Deleted 1 session"],
+    );
     assert!(holders("forget-me") == 0 && !format!("{:?}", sandbox.rows()).contains("forget-me"));
-    assert_eq!((sandbox.calls().len(), &sandbox.json(&["status"])["writers"][0]["backlog_spans"]), (1, &json!(5)));
+    assert_eq!(
+        (
+            sandbox.calls().len(),
+            &sandbox.json(&["status"])["writers"][0]["backlog_spans"]
+        ),
+        (1, &json!(5))
+    );
 }
 
 #[test]
@@ -198,33 +273,62 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
     let sandbox = Sandbox::new();
     sandbox.play(&[]);
     let rows = sandbox.rows();
-    [50, 40, 20, 5].into_iter().for_each(|age| add_copy(&sandbox, &rows, &format!("age{age}"), age));
+    [50, 40, 20, 5]
+        .into_iter()
+        .for_each(|age| add_copy(&sandbox, &rows, &format!("age{age}"), age));
     let oldest = sandbox.parquet_files().into_iter().min().unwrap();
-    let foreign =
-        [oldest.with_file_name("notes.txt"), oldest.with_file_name("theirs.parquet"), sandbox.path("store/mine.txt")];
-    foreign.iter().for_each(|file| std::fs::write(file, "not ours").unwrap());
-    let sessions =
-        || sandbox.store().snapshot().unwrap().summaries().iter().filter(|session| session.calls > 0).count();
+    let foreign = [
+        oldest.with_file_name("notes.txt"),
+        oldest.with_file_name("theirs.parquet"),
+        sandbox.path("store/mine.txt"),
+    ];
+    foreign
+        .iter()
+        .for_each(|file| std::fs::write(file, "not ours").unwrap());
+    let sessions = || {
+        sandbox
+            .store()
+            .snapshot()
+            .unwrap()
+            .summaries()
+            .iter()
+            .filter(|session| session.calls > 0)
+            .count()
+    };
     assert_has(
         &sandbox.text(&["prune", "--older-than", "30d", "--dry-run"]),
         &["Would remove", &units::day(units::now() - 40 * DAY)],
     );
     assert_eq!(sessions(), 5);
-    let [abandoned, in_use] = ["a", "b"].map(|name| sandbox.path(&format!("store/spans/.2026-01-01_{name}.tmp")));
-    std::fs::File::create(&abandoned).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let [abandoned, in_use] =
+        ["a", "b"].map(|name| sandbox.path(&format!("store/spans/.2026-01-01_{name}.tmp")));
+    std::fs::File::create(&abandoned)
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
     std::fs::File::create(&in_use).unwrap();
     sandbox.text(&["prune", "--older-than", "30d", "--yes"]);
-    assert_eq!((sessions(), abandoned.exists(), in_use.exists()), (3, false, true));
+    assert_eq!(
+        (sessions(), abandoned.exists(), in_use.exists()),
+        (3, false, true)
+    );
     let mut server = sandbox.server("stdio", &[("MCP_TRACE_RETENTION", "10d")]);
     // A server gives way to readers, so this one looks only at the files' names.
     let old_day = units::day(units::now() - 20 * DAY);
     wait_until("the server has pruned", || {
-        !sandbox.parquet_files().iter().any(|file| file.to_string_lossy().contains(&old_day))
+        !sandbox
+            .parquet_files()
+            .iter()
+            .any(|file| file.to_string_lossy().contains(&old_day))
     });
     server.kill();
     assert_eq!(sessions(), 2);
     sandbox.text(&["list"]);
-    let total: u64 = sandbox.parquet_files().iter().map(|file| file.metadata().unwrap().len()).sum();
+    let total: u64 = sandbox
+        .parquet_files()
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
     sandbox.text(&["prune", "--max-size", &format!("{}B", total - 1), "--yes"]);
     assert!(sessions() == 1 && foreign.iter().all(|file| file.exists()));
 }
@@ -246,7 +350,10 @@ fn the_viewer_only_reads_and_needs_its_token_and_its_own_host() {
         ("POST", &link, &[]),
         ("GET", &api("ref=file.json"), &[]),
     ];
-    assert_eq!(attempts.map(|(method, url, headers)| http(method, url, headers, "").status), [200, 401, 403, 405, 404]);
+    assert_eq!(
+        attempts.map(|(method, url, headers)| http(method, url, headers, "").status),
+        [200, 401, 403, 405, 404]
+    );
 }
 
 #[test]
@@ -255,10 +362,22 @@ fn the_library_finds_what_the_command_does_and_errors_alone_leave_the_summary_wh
     let (first, second) = (sandbox.play(&[]), sandbox.play(&[]));
     let store = mcp_trace_reconstruct::Store::open(sandbox.path("store"));
     assert_eq!(store.session_ids().unwrap(), [second.clone(), first]);
-    let (session, whole) = (store.sessions("last").unwrap().remove(0), sandbox.session(&second));
-    assert_eq!(serde_json::from_str::<Value>(&session.to_json()).unwrap(), whole);
-    assert_eq!(json!(session.state_at(session.last_step())), sandbox.json(&["state"]));
+    let (session, whole) = (
+        store.sessions("last").unwrap().remove(0),
+        sandbox.session(&second),
+    );
+    assert_eq!(
+        serde_json::from_str::<Value>(&session.to_json()).unwrap(),
+        whole
+    );
+    assert_eq!(
+        json!(session.state_at(session.last_step())),
+        sandbox.json(&["state"])
+    );
 
     let failures = sandbox.json(&["reconstruct", "--errors"])["sessions"][0].take();
-    assert_eq!((items(&failures["timeline"]).len(), &failures["summary"]), (2, &whole["summary"]));
+    assert_eq!(
+        (items(&failures["timeline"]).len(), &failures["summary"]),
+        (2, &whole["summary"])
+    );
 }

@@ -25,7 +25,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }
 
 pub fn items(list: &Value) -> &[Value] {
@@ -33,12 +35,26 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 pub fn files_below(dir: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
+    let entries = std::fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_below(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 pub fn holds(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    bytes
+        .windows(text.len())
+        .any(|window| window == text.as_bytes())
 }
 
 pub struct Ran {
@@ -74,9 +90,11 @@ impl Sandbox {
 
     pub fn command(&self, program: &str, arguments: &[&str], env: Env<'_>) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| ["MCP_TRACE", "OTEL_", "RUST_"].iter().any(|start| name.starts_with(start)))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["MCP_TRACE", "OTEL_", "RUST_"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        }) {
             command.env_remove(name);
         }
         command
@@ -88,16 +106,29 @@ impl Sandbox {
     }
 
     pub fn run_with(&self, arguments: &[&str], env: Env<'_>) -> Ran {
-        let output = self.command(CLI, arguments, env).stdin(Stdio::null()).output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ran { code: output.status.code().unwrap_or(-1), out, err }
+        let output = self
+            .command(CLI, arguments, env)
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
     }
 
     /// Runs the command, which must exit with the code. Returns its stdout and then its stderr.
     #[track_caller]
     pub fn expect(&self, code: i32, arguments: &[&str], env: Env<'_>) -> String {
         let ran = self.run_with(arguments, env);
-        assert_eq!(ran.code, code, "mcp-trace {arguments:?}\n{}{}", ran.out, ran.err);
+        assert_eq!(
+            ran.code, code,
+            "mcp-trace {arguments:?}\n{}{}",
+            ran.out, ran.err
+        );
         ran.out + &ran.err
     }
 
@@ -109,8 +140,9 @@ impl Sandbox {
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> Value {
         let ran = self.run_with(&[arguments, &["--format", "json"]].concat(), &[]);
-        serde_json::from_str(&ran.out)
-            .unwrap_or_else(|error| panic!("mcp-trace {arguments:?}: {error}\n{}{}", ran.out, ran.err))
+        serde_json::from_str(&ran.out).unwrap_or_else(|error| {
+            panic!("mcp-trace {arguments:?}: {error}\n{}{}", ran.out, ran.err)
+        })
     }
 
     #[track_caller]
@@ -125,7 +157,11 @@ impl Sandbox {
     /// Every row, doubles included, in the order of their start.
     pub fn rows(&self) -> Vec<Record> {
         let snapshot = self.store().snapshot().unwrap();
-        let mut rows: Vec<_> = snapshot.summaries().iter().flat_map(|summary| snapshot.session(&summary.id)).collect();
+        let mut rows: Vec<_> = snapshot
+            .summaries()
+            .iter()
+            .flat_map(|summary| snapshot.session(&summary.id))
+            .collect();
         rows.sort_by_key(|row| (row.start_time, row.seq));
         assert_eq!(snapshot.problems(), [""; 0]);
         rows
@@ -145,9 +181,19 @@ impl Sandbox {
     pub fn spawn(&self, program: &str, arguments: &[&str], env: Env<'_>) -> Peer {
         let stderr = tempfile::NamedTempFile::new().unwrap();
         let mut command = self.command(program, arguments, env);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
-        Peer { stdout: BufReader::new(child.stdout.take().unwrap()), child, stderr, next_id: 0, heard: Vec::new() }
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        Peer {
+            stdout: BufReader::new(child.stdout.take().unwrap()),
+            child,
+            stderr,
+            next_id: 0,
+            heard: Vec::new(),
+        }
     }
 
     /// A fixture server that has shaken hands.
@@ -222,21 +268,29 @@ impl Peer {
 
     pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.next_id += 1;
-        self.send(&json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params}));
+        self.send(
+            &json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params}),
+        );
         self.response(&self.next_id.into())
     }
 
     /// The text of the result.
     pub fn call(&mut self, tool: &str, arguments: Value) -> String {
         let response = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
-        response["result"]["content"][0]["text"].as_str().unwrap_or_default().into()
+        response["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap_or_default()
+            .into()
     }
 
     pub fn quest(&mut self) {
         self.call("look", json!({}));
         for word in ["lamp", "north", "down", "key", "up", "north", "treasure"] {
-            let (tool, key) =
-                if ["north", "down", "up"].contains(&word) { ("go", "direction") } else { ("take", "item") };
+            let (tool, key) = if ["north", "down", "up"].contains(&word) {
+                ("go", "direction")
+            } else {
+                ("take", "item")
+            };
             self.call(tool, json!({key: word}));
         }
     }
@@ -260,15 +314,22 @@ impl Peer {
     pub fn terminate(&mut self) -> ExitStatus {
         // `wait` would close the input, and a server behind the proxy could end of that before the signal reached it.
         let _input = self.child.stdin.take();
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
-            .unwrap();
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
         self.child.wait().unwrap()
     }
 
     /// The address that the process announces on stderr.
     pub fn announced_url(&self) -> String {
         wait_until("an address is announced", || self.stderr().contains("/mcp"));
-        self.stderr().split_whitespace().find(|word| word.starts_with("http://")).unwrap().into()
+        self.stderr()
+            .split_whitespace()
+            .find(|word| word.starts_with("http://"))
+            .unwrap()
+            .into()
     }
 }
 
@@ -281,7 +342,11 @@ impl Drop for Peer {
 /// Whether a process runs. One that has ended and waits for its parent does not.
 #[cfg(unix)]
 pub fn is_running(pid: impl std::fmt::Display) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
     !matches!(state.trim_ascii().first(), None | Some(b'Z'))
 }
 
@@ -308,19 +373,47 @@ pub struct Answer {
     pub body: String,
 }
 
-pub fn open_http(method: &str, url: &str, headers: Env<'_>, body: &str) -> mcp_trace_exporter::client::Reply {
+pub fn open_http(
+    method: &str,
+    url: &str,
+    headers: Env<'_>,
+    body: &str,
+) -> mcp_trace_exporter::client::Reply {
     use mcp_trace_exporter::client;
     let (uri, mut all) = client::parse_url(url).unwrap();
-    let usual = [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
-    usual.iter().chain(headers).for_each(|(name, value)| client::set_header(&mut all, name, value).unwrap());
+    let usual = [
+        ("content-type", "application/json"),
+        ("accept", "application/json, text/event-stream"),
+    ];
+    usual
+        .iter()
+        .chain(headers)
+        .for_each(|(name, value)| client::set_header(&mut all, name, value).unwrap());
     let client = client::BlockingClient::new(&uri, &Default::default(), false).unwrap();
-    client.send(method.parse().unwrap(), &uri, all, body.into(), Duration::from_secs(60)).unwrap()
+    client
+        .send(
+            method.parse().unwrap(),
+            &uri,
+            all,
+            body.into(),
+            Duration::from_secs(60),
+        )
+        .unwrap()
 }
 
 pub fn http(method: &str, url: &str, headers: Env<'_>, body: impl ToString) -> Answer {
-    let reply = open_http(method, url, headers, &body.to_string()).collect(1 << 30).unwrap();
-    let session = reply.headers().get("mcp-session-id").map(|id| id.to_str().unwrap().into());
-    Answer { status: reply.status().as_u16(), session, body: String::from_utf8_lossy(reply.body()).into() }
+    let reply = open_http(method, url, headers, &body.to_string())
+        .collect(1 << 30)
+        .unwrap();
+    let session = reply
+        .headers()
+        .get("mcp-session-id")
+        .map(|id| id.to_str().unwrap().into());
+    Answer {
+        status: reply.status().as_u16(),
+        session,
+        body: String::from_utf8_lossy(reply.body()).into(),
+    }
 }
 
 /// Serves on loopback until the tests end, and returns the origin.
@@ -328,7 +421,14 @@ pub fn serve(app: axum::Router) -> String {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     listener.set_nonblocking(true).unwrap();
-    let server = async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await };
-    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(server));
+    let server =
+        async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await };
+    std::thread::spawn(|| {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(server)
+    });
     origin
 }

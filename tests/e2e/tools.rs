@@ -13,17 +13,38 @@ fn parsed(text: &str) -> Value {
 fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
     let sandbox = Sandbox::new();
     let mut game = sandbox.server("game", &[("MCP_TRACE_CHECKPOINT", "5")]);
-    assert_eq!(items(&game.request("tools/list", json!({}))["result"]["tools"]).len(), 4 + 7);
+    assert_eq!(
+        items(&game.request("tools/list", json!({}))["result"]["tools"]).len(),
+        4 + 7
+    );
     game.call("get_game_state", json!({}));
-    assert_eq!(game.call("is_session_recording", json!({})), r#"{"recording":false}"#);
-    assert_has(&game.call("start_session_recording", json!({})), &["`goal` is required"]);
-    game.call("start_session_recording", json!({"goal": "Open the vault", "name": "heist"}));
-    game.call("add_session_marker", json!({"label": "setting out", "note": "no lamp yet"}));
+    assert_eq!(
+        game.call("is_session_recording", json!({})),
+        r#"{"recording":false}"#
+    );
+    assert_has(
+        &game.call("start_session_recording", json!({})),
+        &["`goal` is required"],
+    );
+    game.call(
+        "start_session_recording",
+        json!({"goal": "Open the vault", "name": "heist"}),
+    );
+    game.call(
+        "add_session_marker",
+        json!({"label": "setting out", "note": "no lamp yet"}),
+    );
     game.quest();
     let stopped = parsed(&game.call("stop_session_recording", json!({})));
-    assert_eq!((&stopped["calls"], &stopped["errors"]), (&json!(9), &json!(1)));
+    assert_eq!(
+        (&stopped["calls"], &stopped["errors"]),
+        (&json!(9), &json!(1))
+    );
     game.call("go", json!({"direction": "south"}));
-    let routine = game.call("session_to_routine", json!({"skip_failed": true, "skip_read_only": true}));
+    let routine = game.call(
+        "session_to_routine",
+        json!({"skip_failed": true, "skip_read_only": true}),
+    );
     game.close();
 
     assert_has(
@@ -36,7 +57,10 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
         ],
     );
     assert_eq!(
-        routine.lines().filter_map(|line| line.strip_prefix("  - call: ")).collect::<Vec<_>>(),
+        routine
+            .lines()
+            .filter_map(|line| line.strip_prefix("  - call: "))
+            .collect::<Vec<_>>(),
         ["take", "go", "take", "go", "go", "take"]
     );
     assert!(
@@ -53,10 +77,23 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
     );
     assert_has(&sandbox.text(&["list"]), &["heist: Open the vault"]);
     let timeline = sandbox.text(&["reconstruct", "heist"]);
-    assert_has(&timeline, &["marker after 5 calls", "recording.start heist: Open the vault", "recording.stop"]);
-    assert!(!timeline.contains("\"south\"") && !timeline.contains("lacking"), "{timeline}");
+    assert_has(
+        &timeline,
+        &[
+            "marker after 5 calls",
+            "recording.start heist: Open the vault",
+            "recording.stop",
+        ],
+    );
+    assert!(
+        !timeline.contains("\"south\"") && !timeline.contains("lacking"),
+        "{timeline}"
+    );
     std::fs::write(sandbox.path("heist.yaml"), routine).unwrap();
-    assert_has(&sandbox.text(&["replay", "heist.yaml", "--", FIXTURE, "game"]), &["6 matched, 0 mismatched"]);
+    assert_has(
+        &sandbox.text(&["replay", "heist.yaml", "--", FIXTURE, "game"]),
+        &["6 matched, 0 mismatched"],
+    );
     sandbox.text(&["replay", "heist", "--", FIXTURE, "game"]);
 }
 
@@ -68,14 +105,28 @@ fn history_is_paged_covers_earlier_runs_and_does_not_quote_itself() {
     let mut game = sandbox.server("game", &[]);
     game.call("take", json!({"item": "x".repeat(100_000)}));
     let first = parsed(&game.call("get_command_history", json!({"last_n": 5})));
-    let second = parsed(&game.call("get_command_history", json!({"last_n": 5, "before": first["before"]})));
+    let second = parsed(&game.call(
+        "get_command_history",
+        json!({"last_n": 5, "before": first["before"]}),
+    ));
     assert_eq!(
-        (items(&first["calls"]).len(), items(&second["calls"]).len(), &second["before"], &second["calls"][0]["tool"]),
+        (
+            items(&first["calls"]).len(),
+            items(&second["calls"]).len(),
+            &second["before"],
+            &second["calls"][0]["tool"]
+        ),
         (5, 4, &Value::Null, &json!("look"))
     );
-    assert_eq!(parsed(&game.call("get_command_history", json!({"date": "2001-01-01"})))["calls"], json!([]));
+    assert_eq!(
+        parsed(&game.call("get_command_history", json!({"date": "2001-01-01"})))["calls"],
+        json!([])
+    );
     let events = [(); 3].map(|()| game.call("get_session_events", json!({})));
-    assert!(events[0] == events[2] && events[0].len() + first.to_string().len() < 3000, "{events:?}");
+    assert!(
+        events[0] == events[2] && events[0].len() + first.to_string().len() < 3000,
+        "{events:?}"
+    );
     assert_has(&events[0], &["take", "state world"]);
 }
 
@@ -86,26 +137,58 @@ fn http_callers_see_and_stop_only_their_own() {
     let [alice, bob] = [(); 2].map(|()| open_session(&url));
     let baggage = ("baggage", "session.id=guessed");
     let in_session = |session: &str, tool: &str, arguments| {
-        http("POST", &url, &[("mcp-session-id", session)], call_message(1, tool, arguments)).body
+        http(
+            "POST",
+            &url,
+            &[("mcp-session-id", session)],
+            call_message(1, tool, arguments),
+        )
+        .body
     };
-    let with_key =
-        |key: &str, tool: &str, arguments| call_stateless(&url, tool, arguments, &[("authorization", key), baggage]);
-    for call in [&in_session as &dyn Fn(&str, &str, Value) -> String, &with_key] {
-        call(&alice, "start_session_recording", json!({"goal": "private", "name": "mine"}));
+    let with_key = |key: &str, tool: &str, arguments| {
+        call_stateless(&url, tool, arguments, &[("authorization", key), baggage])
+    };
+    for call in [
+        &in_session as &dyn Fn(&str, &str, Value) -> String,
+        &with_key,
+    ] {
+        call(
+            &alice,
+            "start_session_recording",
+            json!({"goal": "private", "name": "mine"}),
+        );
         call(&alice, "echo", json!({"note": "private"}));
-        for tool in ["get_command_history", "get_session_events", "session_to_routine", "is_session_recording"] {
+        for tool in [
+            "get_command_history",
+            "get_session_events",
+            "session_to_routine",
+            "is_session_recording",
+        ] {
             assert!(
                 !call(&bob, tool, json!({"recording": "mine"})).contains("private")
                     && call(&alice, tool, json!({})).contains("private"),
                 "{tool}"
             );
         }
-        assert_has(&call(&bob, "stop_session_recording", json!({})), &["no recording is under way"]);
+        assert_has(
+            &call(&bob, "stop_session_recording", json!({})),
+            &["no recording is under way"],
+        );
         assert_has(&call(&alice, "stop_session_recording", json!({})), &["ref"]);
     }
-    assert!(!sandbox.server("game", &[]).call("get_command_history", json!({})).contains("private"));
+    assert!(
+        !sandbox
+            .server("game", &[])
+            .call("get_command_history", json!({}))
+            .contains("private")
+    );
     assert_has(
-        &call_stateless(&url, "get_command_history", json!({}), &[("mcp-session-id", "undefined")]),
+        &call_stateless(
+            &url,
+            "get_command_history",
+            json!({}),
+            &[("mcp-session-id", "undefined")],
+        ),
         &["needs a session"],
     );
     assert_has(
@@ -117,11 +200,22 @@ fn http_callers_see_and_stop_only_their_own() {
 #[test]
 fn a_watched_game_state_takes_under_a_twentieth_of_its_snapshots() {
     let sandbox = Sandbox::new();
-    let (recorder, mut random) =
-        (sandbox.builder().watch("get_game_state").watch_ignore("clock").build().unwrap(), fastrand::Rng::with_seed(3));
-    let slot =
-        |slot: usize| json!({"slot": slot, "id": 1500 + slot, "name": format!("Item number {slot}"), "count": 1});
-    let skill = |n: usize| (format!("skill{n}"), json!({"level": 10, "base_level": 10, "experience": 1154}));
+    let (recorder, mut random) = (
+        sandbox
+            .builder()
+            .watch("get_game_state")
+            .watch_ignore("clock")
+            .build()
+            .unwrap(),
+        fastrand::Rng::with_seed(3),
+    );
+    let slot = |slot: usize| json!({"slot": slot, "id": 1500 + slot, "name": format!("Item number {slot}"), "count": 1});
+    let skill = |n: usize| {
+        (
+            format!("skill{n}"),
+            json!({"level": 10, "base_level": 10, "experience": 1154}),
+        )
+    };
     let mut state = json!({"player": {"x": 3200, "y": 3200, "hp": 10}, "inventory": (0..28).map(slot).collect::<Value>(), "skills": (0..23).map(skill).collect::<Value>()});
     let mut snapshots = Vec::new();
     for tick in 0..1000 {
@@ -134,10 +228,22 @@ fn a_watched_game_state_takes_under_a_twentieth_of_its_snapshots() {
         state["clock"] = tick.into();
         snapshots.push(state.to_string());
     }
-    let id = record_calls(&recorder, snapshots.iter().map(|text| ("get_game_state".into(), json!({}), text.clone())));
-    let deltas: usize =
-        sandbox.rows().iter().filter(|row| row.kind == Kind::State).map(|row| row.data.as_ref().unwrap().len()).sum();
-    println!("deltas take {:.2}% of the snapshots", 100.0 * deltas as f64 / snapshots.concat().len() as f64);
+    let id = record_calls(
+        &recorder,
+        snapshots
+            .iter()
+            .map(|text| ("get_game_state".into(), json!({}), text.clone())),
+    );
+    let deltas: usize = sandbox
+        .rows()
+        .iter()
+        .filter(|row| row.kind == Kind::State)
+        .map(|row| row.data.as_ref().unwrap().len())
+        .sum();
+    println!(
+        "deltas take {:.2}% of the snapshots",
+        100.0 * deltas as f64 / snapshots.concat().len() as f64
+    );
     assert!(deltas * 20 < snapshots.concat().len());
     state.as_object_mut().unwrap().remove("clock");
     assert_eq!(sandbox.json(&["state", &id])["get_game_state"], state);
@@ -154,10 +260,20 @@ fn a_clients_events_read_as_a_conversation_and_cannot_pose_as_lifecycle() {
         ("session.end", json!({})),
     ];
     game.request("tools/call", json!({"name": "get_game_state", "_meta": {"mcp-trace/events": events.map(|(kind, data)| json!({"kind": kind, "data": data}))}}));
-    assert_has(&sandbox.text(&["reconstruct"]), &["user: Find the gold", "app.session.end", "Δ get_game_state = "]);
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &[
+            "user: Find the gold",
+            "app.session.end",
+            "Δ get_game_state = ",
+        ],
+    );
     let session = sandbox.session("last");
     assert_eq!(
-        (&session["summary"]["last_events"]["location"]["data"], &session["status"]),
+        (
+            &session["summary"]["last_events"]["location"]["data"],
+            &session["status"]
+        ),
         (&json!({"x": 2}), &json!("active"))
     );
 }

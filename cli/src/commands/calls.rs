@@ -32,11 +32,15 @@ struct Filter {
 impl Filter {
     fn build(self) -> CallFilter {
         let whole_day = |day: When| day.first - day.first % mcp_trace_exporter::units::DAY;
-        let times = self
-            .day
-            .map(whole_day)
-            .map_or(self.times.range(), |start| start..=start + mcp_trace_exporter::units::DAY - 1);
-        CallFilter { times, service: self.service, tools: self.tools.selection(), ..CallFilter::default() }
+        let times = self.day.map(whole_day).map_or(self.times.range(), |start| {
+            start..=start + mcp_trace_exporter::units::DAY - 1
+        });
+        CallFilter {
+            times,
+            service: self.service,
+            tools: self.tools.selection(),
+            ..CallFilter::default()
+        }
     }
 }
 
@@ -64,24 +68,48 @@ pub(crate) struct Calls {
 
 impl Calls {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let Self { filter, status, grep, follow, limit, format, output } = self;
+        let Self {
+            filter,
+            status,
+            grep,
+            follow,
+            limit,
+            format,
+            output,
+        } = self;
         let (filter, style) = (
-            CallFilter { status: status.as_deref().and_then(Status::parse), text: grep, ..filter.build() },
+            CallFilter {
+                status: status.as_deref().and_then(Status::parse),
+                text: grep,
+                ..filter.build()
+            },
             output.style(),
         );
         let line = |row: &Record| {
-            if format == Format::Json { calls::call_json(row) } else { calls::call_line(row, style) }
+            if format == Format::Json {
+                calls::call_json(row)
+            } else {
+                calls::call_line(row, style)
+            }
         };
         if follow {
             return follow_calls(store, &filter, limit, &output, &line).map(|()| Exit::Success);
         }
         let lines = read(store, |snapshot| Ok(filter.latest(snapshot, limit, line)))?;
         if lines.is_empty() {
-            output::tell(format_args!("No call to show in {}.", store.dir().display()));
+            output::tell(format_args!(
+                "No call to show in {}.",
+                store.dir().display()
+            ));
         }
         match format {
-            Format::Json => output.print(format_args!("{{\"format\":1,\"calls\":[\n{}]}}\n", lines.join(",\n")))?,
-            Format::Text => output.write(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))?,
+            Format::Json => output.print(format_args!(
+                "{{\"format\":1,\"calls\":[\n{}]}}\n",
+                lines.join(",\n")
+            ))?,
+            Format::Text => {
+                output.write(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))?
+            }
         }
         Ok(Exit::Success)
     }
@@ -99,12 +127,22 @@ fn follow_calls(
     const OVERLAP: i64 = 5 * mcp_trace_exporter::units::SECOND;
     let began = mcp_trace_exporter::units::now();
     let is_over = |row: &Record| row.status != Status::Pending;
-    let history =
-        read(store, |snapshot| Ok(filter.latest(snapshot, limit, |row| (row.key, is_over(row).then(|| line(row))))))?;
+    let history = read(store, |snapshot| {
+        Ok(filter.latest(snapshot, limit, |row| {
+            (row.key, is_over(row).then(|| line(row)))
+        }))
+    })?;
     let mut failure = None;
     output.write(|out: &mut dyn Write| {
-        history.iter().filter_map(|(_, line)| line.as_ref()).try_for_each(|line| writeln!(out, "{line}"))?;
-        let mut shown: HashSet<_> = history.iter().filter(|(_, line)| line.is_some()).map(|(key, _)| *key).collect();
+        history
+            .iter()
+            .filter_map(|(_, line)| line.as_ref())
+            .try_for_each(|line| writeln!(out, "{line}"))?;
+        let mut shown: HashSet<_> = history
+            .iter()
+            .filter(|(_, line)| line.is_some())
+            .map(|(key, _)| *key)
+            .collect();
         let (mut from, mut waiting) = (began, HashSet::new());
         loop {
             out.flush()?;
@@ -120,15 +158,34 @@ fn follow_calls(
             snapshot.journal_rows(|row, _| {
                 open.extend((row.is_call() && !is_over(&row)).then_some((row.start_time, row.key)))
             });
-            let window = CallFilter { times: from.max(*filter.times.start())..=*filter.times.end(), ..filter.clone() };
-            let is_new = |row: &Record| is_over(row) && (row.start_time >= began || waiting.contains(&row.key));
+            let window = CallFilter {
+                times: from.max(*filter.times.start())..=*filter.times.end(),
+                ..filter.clone()
+            };
+            let is_new = |row: &Record| {
+                is_over(row) && (row.start_time >= began || waiting.contains(&row.key))
+            };
             let found = window.latest(&snapshot, usize::MAX, |row| {
-                (row.key, is_new(row), (is_new(row) && !shown.contains(&row.key)).then(|| line(row)))
+                (
+                    row.key,
+                    is_new(row),
+                    (is_new(row) && !shown.contains(&row.key)).then(|| line(row)),
+                )
             });
             drop(snapshot);
-            found.iter().filter_map(|(.., line)| line.as_ref()).try_for_each(|line| writeln!(out, "{line}"))?;
-            shown = found.iter().filter(|(_, is_new, _)| *is_new).map(|(key, ..)| *key).collect();
-            from = open.iter().map(|(time, _)| *time).fold(now - OVERLAP, i64::min);
+            found
+                .iter()
+                .filter_map(|(.., line)| line.as_ref())
+                .try_for_each(|line| writeln!(out, "{line}"))?;
+            shown = found
+                .iter()
+                .filter(|(_, is_new, _)| *is_new)
+                .map(|(key, ..)| *key)
+                .collect();
+            from = open
+                .iter()
+                .map(|(time, _)| *time)
+                .fold(now - OVERLAP, i64::min);
             waiting = open.into_iter().map(|(_, key)| key).collect();
             out.flush()?;
             std::thread::sleep(POLL);
@@ -153,13 +210,18 @@ pub(crate) struct Stats {
 impl Stats {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
         let filter = self.filter.build();
-        let stats = read(store, |snapshot| Ok(stats::Stats::gather(snapshot, &filter, None)))?;
+        let stats = read(store, |snapshot| {
+            Ok(stats::Stats::gather(snapshot, &filter, None))
+        })?;
         match self.format {
             Format::Json => self.output.print_json(&stats)?,
-            Format::Text if stats.tools.is_empty() => {
-                self.output.print(format_args!("No call to count in {}.\n", store.dir().display()))?
-            }
-            Format::Text => self.output.print(stats.to_text(self.output.style(), self.limit))?,
+            Format::Text if stats.tools.is_empty() => self.output.print(format_args!(
+                "No call to count in {}.\n",
+                store.dir().display()
+            ))?,
+            Format::Text => self
+                .output
+                .print(stats.to_text(self.output.style(), self.limit))?,
         }
         Ok(Exit::Success)
     }

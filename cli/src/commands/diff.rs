@@ -30,17 +30,34 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let (a, b, selection) = (find(store, &self.a)?, find(store, &self.b)?, self.tools.selection());
+        let (a, b, selection) = (
+            find(store, &self.a)?,
+            find(store, &self.b)?,
+            self.tools.selection(),
+        );
         selection.check_against(a.sessions.iter().chain(&b.sessions))?;
-        let (a, b) = (only_session(a, selection.clone())?, only_session(b, selection)?);
-        let diff = mcp_trace_reconstruct::diff(&a, &b, &self.ignore.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let (a, b) = (
+            only_session(a, selection.clone())?,
+            only_session(b, selection)?,
+        );
+        let diff = mcp_trace_reconstruct::diff(
+            &a,
+            &b,
+            &self.ignore.iter().map(String::as_str).collect::<Vec<_>>(),
+        )?;
         let mut report = String::new();
         match self.format {
             Format::Json => report = diff.to_json() + "\n",
-            Format::Text => {
-                diff.write(&mut report, self.output.style(), self.limit).context("cannot write the report")?
-            }
+            Format::Text => diff
+                .write(&mut report, self.output.style(), self.limit)
+                .context("cannot write the report")?,
         }
-        self.output.print(report).map(|()| if diff.is_empty() { Exit::Success } else { Exit::Difference })
+        self.output.print(report).map(|()| {
+            if diff.is_empty() {
+                Exit::Success
+            } else {
+                Exit::Difference
+            }
+        })
     }
 }

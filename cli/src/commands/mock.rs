@@ -41,18 +41,30 @@ impl Mock {
         let Some(address) = self.listen else {
             let (mut progress, mut stdout) = (Progress::default(), std::io::stdout().lock());
             read_lines(std::io::stdin().lock(), |line| {
-                let _ = mock.answer(&mut progress, line).iter().try_for_each(|message| writeln!(stdout, "{message}"));
+                let _ = mock
+                    .answer(&mut progress, line)
+                    .iter()
+                    .try_for_each(|message| writeln!(stdout, "{message}"));
             });
             return Ok(Exit::Success);
         };
         let listener = local::listen(&address)?;
         let address = local::address_of(&listener)?;
-        output::tell(format_args!("Serving the recording at http://{address}/mcp"));
-        let server = Arc::new(Server { mock, progress: Mutex::default(), is_private: address.ip().is_loopback() });
-        let handler = move |method, headers, body| async move { server.respond(&method, &headers, &body) };
+        output::tell(format_args!(
+            "Serving the recording at http://{address}/mcp"
+        ));
+        let server = Arc::new(Server {
+            mock,
+            progress: Mutex::default(),
+            is_private: address.ip().is_loopback(),
+        });
+        let handler =
+            move |method, headers, body| async move { server.respond(&method, &headers, &body) };
         local::serve(
             listener,
-            axum::Router::new().fallback(handler).layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES)),
+            axum::Router::new()
+                .fallback(handler)
+                .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES)),
             local::interrupted(),
         )?;
         Ok(Exit::Success)
@@ -68,7 +80,11 @@ struct Server {
 
 impl Server {
     fn respond(&self, method: &Method, headers: &HeaderMap, body: &Bytes) -> Response {
-        if let Some(refusal) = self.is_private.then(|| local::refuse_foreign(headers)).flatten() {
+        if let Some(refusal) = self
+            .is_private
+            .then(|| local::refuse_foreign(headers))
+            .flatten()
+        {
             return refusal;
         }
         let given = local::header_text(headers, SESSION_HEADER).unwrap_or_default();
@@ -77,21 +93,41 @@ impl Server {
             Method::POST if progress.len() >= MAX_CLIENTS => progress.clear(),
             Method::POST => {}
             Method::DELETE => {
-                return progress.remove(given).map_or(StatusCode::NOT_FOUND, |_| StatusCode::OK).into_response();
+                return progress
+                    .remove(given)
+                    .map_or(StatusCode::NOT_FOUND, |_| StatusCode::OK)
+                    .into_response();
             }
             _ => return StatusCode::METHOD_NOT_ALLOWED.into_response(),
         }
-        let new_session = (json::get(body, &["method"]) == Some(b"\"initialize\"")).then(ids::unique_name);
-        let messages = self.mock.answer(progress.entry(new_session.clone().unwrap_or(given.into())).or_default(), body);
+        let new_session =
+            (json::get(body, &["method"]) == Some(b"\"initialize\"")).then(ids::unique_name);
+        let messages = self.mock.answer(
+            progress
+                .entry(new_session.clone().unwrap_or(given.into()))
+                .or_default(),
+            body,
+        );
         let session_header = new_session.map(|id| [(SESSION_HEADER, id)]);
         match &messages[..] {
             [] => StatusCode::ACCEPTED.into_response(),
-            [only] if json::get(only.as_bytes(), &["method"]).is_none() => {
-                (session_header, [(header::CONTENT_TYPE, "application/json")], only.clone()).into_response()
-            }
+            [only] if json::get(only.as_bytes(), &["method"]).is_none() => (
+                session_header,
+                [(header::CONTENT_TYPE, "application/json")],
+                only.clone(),
+            )
+                .into_response(),
             _ => {
-                let events: Vec<_> = messages.iter().map(|message| format!("data: {message}\n\n")).collect();
-                (session_header, [(header::CONTENT_TYPE, "text/event-stream")], events.concat()).into_response()
+                let events: Vec<_> = messages
+                    .iter()
+                    .map(|message| format!("data: {message}\n\n"))
+                    .collect();
+                (
+                    session_header,
+                    [(header::CONTENT_TYPE, "text/event-stream")],
+                    events.concat(),
+                )
+                    .into_response()
             }
         }
     }

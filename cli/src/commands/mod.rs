@@ -22,8 +22,11 @@ use crate::output;
 
 /// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
 pub(crate) fn read<T>(store: &Store, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
-    let mut problems: std::collections::BTreeSet<_> =
-        store.recover(Contention::Wait).iter().map(Error::to_string).collect();
+    let mut problems: std::collections::BTreeSet<_> = store
+        .recover(Contention::Wait)
+        .iter()
+        .map(Error::to_string)
+        .collect();
     let snapshot = store.snapshot()?;
     let result = work(&snapshot);
     problems.extend(snapshot.problems());
@@ -41,14 +44,22 @@ pub(crate) fn find_one(store: &Store, reference: &str) -> Result<Session> {
 }
 
 fn only_session(found: Found, selection: Selection) -> Result<Session> {
-    found.single()?.select(selection)?.pop().ok_or_else(|| Error::new("that names no session"))
+    found
+        .single()?
+        .select(selection)?
+        .pop()
+        .ok_or_else(|| Error::new("that names no session"))
 }
 
 /// A program with its arguments. On Windows `npx` is `npx.cmd`, which only a search of the PATH finds.
 pub(crate) fn program(words: &[OsString]) -> std::process::Command {
     let name = words.first().cloned().unwrap_or_default();
-    let mut command =
-        std::process::Command::new(which::which(&name).ok().filter(|_| cfg!(windows)).map_or(name, OsString::from));
+    let mut command = std::process::Command::new(
+        which::which(&name)
+            .ok()
+            .filter(|_| cfg!(windows))
+            .map_or(name, OsString::from),
+    );
     command.args(words.iter().skip(1));
     command
 }

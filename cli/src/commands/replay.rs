@@ -88,7 +88,10 @@ fn ask(tools: &[String]) -> Result<()> {
 
 impl Replay {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        if self.update && !(self.replace.is_empty() && self.set.iter().all(|(target, _)| !target.contains('.'))) {
+        if self.update
+            && !(self.replace.is_empty()
+                && self.set.iter().all(|(target, _)| !target.contains('.')))
+        {
             bail!(
                 "--update would store the results of other arguments than the file's; change those in a routine instead"
             );
@@ -104,27 +107,55 @@ impl Replay {
                 let mut found = find(store, &self.reference)?.single()?;
                 let selection = found.narrow(self.steps.selection());
                 (
-                    Source::Session(found.sessions.pop().ok_or_else(|| Error::new("that names no session"))?.into()),
+                    Source::Session(
+                        found
+                            .sessions
+                            .pop()
+                            .ok_or_else(|| Error::new("that names no session"))?
+                            .into(),
+                    ),
                     selection,
                 )
             }
         };
-        let Self { no_setup, read_only, stop_on_mismatch, timeout, .. } = self;
+        let Self {
+            no_setup,
+            read_only,
+            stop_on_mismatch,
+            timeout,
+            ..
+        } = self;
         let (ignore, set, replace) = (self.ignore.clone(), self.set.clone(), self.replace.clone());
-        let options = Options { selection, no_setup, read_only, stop_on_mismatch, timeout, ignore, set, replace };
-        let report =
-            if self.dry_run { replay::dry_run(&source, &options)? } else { self.perform(store, &source, &options)? };
+        let options = Options {
+            selection,
+            no_setup,
+            read_only,
+            stop_on_mismatch,
+            timeout,
+            ignore,
+            set,
+            replace,
+        };
+        let report = if self.dry_run {
+            replay::dry_run(&source, &options)?
+        } else {
+            self.perform(store, &source, &options)?
+        };
 
         let mut text = String::new();
         match self.format {
-            ReportFormat::Text => report.write(&mut text, self.output.style()).context("cannot write the report")?,
+            ReportFormat::Text => report
+                .write(&mut text, self.output.style())
+                .context("cannot write the report")?,
             ReportFormat::Json => text = report.to_json() + "\n",
             ReportFormat::Junit => text = report.to_junit(),
         }
         self.output.print(text)?;
         match file.filter(|_| self.update) {
             _ if self.dry_run || report.is_match() => Ok(Exit::Success),
-            _ if !report.compared_something() => bail!("no call was compared; the report says why each was skipped"),
+            _ if !report.compared_something() => {
+                bail!("no call was compared; the report says why each was skipped")
+            }
             Some(path) => accept(path, &source, &options, &report),
             None => Ok(Exit::Difference),
         }
@@ -132,7 +163,11 @@ impl Replay {
 
     fn perform(&self, store: &Store, source: &Source, options: &Options) -> Result<Report> {
         let target = match &self.url {
-            Some(url) => Target::Url { url: url.clone(), headers: self.headers.pairs()?, store: store.clone() },
+            Some(url) => Target::Url {
+                url: url.clone(),
+                headers: self.headers.pairs()?,
+                store: store.clone(),
+            },
             None if self.command.is_empty() => {
                 bail!("say what to replay against: `-- COMMAND` for a stdio server, or --url URL")
             }
@@ -141,19 +176,39 @@ impl Replay {
         // Our own record of the run is kept only if the server makes none, which would have its state and logs too.
         let scratch = tempfile::tempdir().context("cannot make a temporary store")?;
         files::create_dir(&scratch.path().join("spans"))?;
-        let variables =
-            [("MCP_TRACE_DIR", scratch.path().display().to_string()), ("OTEL_TRACES_EXPORTER", "none".into())];
-        let service = if let Source::Session(session) = source { session.service() } else { source.name() };
-        let recorder = mcp_trace::builder().service_name(service).build_with(&variables)?;
+        let variables = [
+            ("MCP_TRACE_DIR", scratch.path().display().to_string()),
+            ("OTEL_TRACES_EXPORTER", "none".into()),
+        ];
+        let service = if let Source::Session(session) = source {
+            session.service()
+        } else {
+            source.name()
+        };
+        let recorder = mcp_trace::builder()
+            .service_name(service)
+            .build_with(&variables)?;
         let connection = recorder.connection();
-        let observer = |direction: Direction, bytes: &[u8]| drop(connection.feed(direction, &[bytes, b"\n"].concat()));
-        let mut report = replay::run(source, options, target, (!self.yes).then_some(&ask), &observer)?;
+        let observer = |direction: Direction, bytes: &[u8]| {
+            drop(connection.feed(direction, &[bytes, b"\n"].concat()))
+        };
+        let mut report = replay::run(
+            source,
+            options,
+            target,
+            (!self.yes).then_some(&ask),
+            &observer,
+        )?;
         let own = connection.session_id();
         drop(connection);
         recorder.shutdown();
 
         let own = own
-            .map(|id| Store::new(scratch.path()).snapshot().map(|snapshot| Session::new(snapshot.session(&id))))
+            .map(|id| {
+                Store::new(scratch.path())
+                    .snapshot()
+                    .map(|snapshot| Session::new(snapshot.session(&id)))
+            })
             .transpose()?;
         if let Some(session) = report.server_session.as_ref().or(own.as_ref()) {
             let mut rows = if self.url.is_some() && report.server_session.is_some() {
@@ -184,16 +239,24 @@ fn link(session: &Session, original: &str) -> Option<Record> {
         duration_ms: Some(0.0),
         kind: Kind::Event,
         name: names::SESSION_INFO.into(),
-        data: Some(json!({"metadata": {"replay_of": original}}).to_string().into()),
+        data: Some(
+            json!({"metadata": {"replay_of": original}})
+                .to_string()
+                .into(),
+        ),
         ..Record::default()
     })
 }
 
 fn accept(path: &Path, source: &Source, options: &Options, report: &Report) -> Result<Exit> {
     let mut redactor = Redactor::default();
-    redactor.apply_setting(&std::env::var("MCP_TRACE_REDACT").unwrap_or_default()).context("MCP_TRACE_REDACT")?;
+    redactor
+        .apply_setting(&std::env::var("MCP_TRACE_REDACT").unwrap_or_default())
+        .context("MCP_TRACE_REDACT")?;
     let mask = |text: String| {
-        redactor.mask(text.as_bytes(), Form::Json).map_or(text, |masked| String::from_utf8_lossy(&masked).into())
+        redactor
+            .mask(text.as_bytes(), Form::Json)
+            .map_or(text, |masked| String::from_utf8_lossy(&masked).into())
     };
     replay::update(path, source, options, report, &mask)?;
     output::tell(format_args!(

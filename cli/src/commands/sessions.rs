@@ -45,26 +45,58 @@ pub(crate) struct List {
 
 impl List {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let Self { times, service, user, metadata, errors, all, limit, format, output } = self;
-        let filter = SessionFilter { times: times.range(), service, user, metadata, errors_only: errors };
+        let Self {
+            times,
+            service,
+            user,
+            metadata,
+            errors,
+            all,
+            limit,
+            format,
+            output,
+        } = self;
+        let filter = SessionFilter {
+            times: times.range(),
+            service,
+            user,
+            metadata,
+            errors_only: errors,
+        };
         let mut sessions = read(store, |snapshot| Ok(snapshot.summaries()))?;
         sessions.retain(|session| filter.admits(session));
         let passing = sessions.len();
         sessions.retain(|session| all || listing::is_notable(session));
         let (idle, notable) = (passing - sessions.len(), sessions.len());
-        sessions.truncate(limit.unwrap_or(if format == Format::Text { 50 } else { usize::MAX }));
+        sessions.truncate(limit.unwrap_or(if format == Format::Text {
+            50
+        } else {
+            usize::MAX
+        }));
 
         if format == Format::Json {
             output.write(|out| {
-                write!(out, "{{\"format\":1,\"without_calls\":{idle},\"total\":{notable},\"sessions\":[")?;
-                let lines = sessions
-                    .iter()
-                    .enumerate()
-                    .map(|(at, session)| (if at == 0 { "" } else { "," }, listing::summary_json(session)));
-                lines.into_iter().try_for_each(|(comma, session)| write!(out, "{comma}\n{session}"))?;
+                write!(
+                    out,
+                    "{{\"format\":1,\"without_calls\":{idle},\"total\":{notable},\"sessions\":["
+                )?;
+                let lines = sessions.iter().enumerate().map(|(at, session)| {
+                    (
+                        if at == 0 { "" } else { "," },
+                        listing::summary_json(session),
+                    )
+                });
+                lines
+                    .into_iter()
+                    .try_for_each(|(comma, session)| write!(out, "{comma}\n{session}"))?;
                 writeln!(out, "]}}")
             })?;
-            sessions.is_empty().then(|| output::tell(format_args!("No session to show in {}.", store.dir().display())));
+            sessions.is_empty().then(|| {
+                output::tell(format_args!(
+                    "No session to show in {}.",
+                    store.dir().display()
+                ))
+            });
             return Ok(Exit::Success);
         }
         let mut report = match sessions.is_empty() {
@@ -72,11 +104,15 @@ impl List {
             false => listing::session_table(&sessions, output.style()),
         };
         report.extend(
-            (notable > sessions.len()).then(|| format!("{} more; --limit shows them.\n", notable - sessions.len())),
+            (notable > sessions.len())
+                .then(|| format!("{} more; --limit shows them.\n", notable - sessions.len())),
         );
-        report.extend(
-            (idle > 0).then(|| format!("{} without a call; --all shows them.\n", text::count(idle, "session"))),
-        );
+        report.extend((idle > 0).then(|| {
+            format!(
+                "{} without a call; --all shows them.\n",
+                text::count(idle, "session")
+            )
+        }));
         output.print(report).map(|()| Exit::Success)
     }
 }
@@ -108,30 +144,54 @@ pub(crate) struct Reconstruct {
 impl Reconstruct {
     fn fetch(&self, url: &str) -> Result<Found> {
         let Some(trace) = reference::trace_id_of(&self.reference) else {
-            bail!("--backend needs a whole trace id, and {:?} is none", self.reference)
+            bail!(
+                "--backend needs a whole trace id, and {:?} is none",
+                self.reference
+            )
         };
         let sessions = backend::fetch(url, &self.headers.pairs()?, trace, &|spans| {
             output::progress(format_args!("fetched {spans} spans"))
         });
         output::progress("");
-        Ok(Found { sessions: sessions?, trace: Some(trace), recording: None })
+        Ok(Found {
+            sessions: sessions?,
+            trace: Some(trace),
+            recording: None,
+        })
     }
 
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let found = self.backend.as_ref().map_or_else(|| find(store, &self.reference), |url| self.fetch(url))?;
+        let found = self
+            .backend
+            .as_ref()
+            .map_or_else(|| find(store, &self.reference), |url| self.fetch(url))?;
         let (trace, style) = (found.trace, self.output.style());
-        self.steps.selection().check_against(found.sessions.iter())?;
+        self.steps
+            .selection()
+            .check_against(found.sessions.iter())?;
         let sessions = found.select(self.steps.selection())?;
         self.output.write(|out| match self.format {
-            Format::Json => {
-                document::write_json(out, &sessions, if self.errors { Detail::Failures } else { Detail::Timeline })
-            }
+            Format::Json => document::write_json(
+                out,
+                &sessions,
+                if self.errors {
+                    Detail::Failures
+                } else {
+                    Detail::Timeline
+                },
+            ),
             Format::Text => sessions.iter().enumerate().try_for_each(|(at, session)| {
                 write!(
                     out,
                     "{}{}",
                     if at == 0 { "" } else { "\n" },
-                    Timeline { session, style, full: self.full, errors_only: self.errors, trace }
+                    Timeline {
+                        session,
+                        style,
+                        full: self.full,
+                        errors_only: self.errors,
+                        trace
+                    }
                 )
             }),
         })?;
@@ -160,17 +220,22 @@ impl State {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
         let found = find(store, &self.reference)?.single()?;
         let at = self.at.or(found.narrow(Default::default()).to);
-        let session = found.sessions.first().ok_or_else(|| Error::new("that names no session"))?;
+        let session = found
+            .sessions
+            .first()
+            .ok_or_else(|| Error::new("that names no session"))?;
         let step = at.map_or(Ok(session.last_step()), |at| session.step_named(&at))?;
         let (mut states, unknown) = (session.state_at(step), session.unknown_states_at(step));
-        output::warn(
-            unknown
-                .iter()
-                .map(|name| format!("the state {name} is not known at step {step}: a change was lost or not recorded")),
-        );
+        output::warn(unknown.iter().map(|name| {
+            format!(
+                "the state {name} is not known at step {step}: a change was lost or not recorded"
+            )
+        }));
         output::warn(
             (session.count(mcp_trace_exporter::record::Change::Masked) > 0
-                && json!(states).to_string().contains(mcp_trace_exporter::names::MASK))
+                && json!(states)
+                    .to_string()
+                    .contains(mcp_trace_exporter::names::MASK))
             .then_some("parts of the state were masked"),
         );
         if states.is_empty() && unknown.is_empty() {
@@ -181,14 +246,24 @@ impl State {
         }
         let value = match &self.name {
             Some(name) => states.remove(name).ok_or_else(|| {
-                Error::new(format_args!("there is no state {name:?} at step {step}; there is {:?}", states.keys()))
+                Error::new(format_args!(
+                    "there is no state {name:?} at step {step}; there is {:?}",
+                    states.keys()
+                ))
             })?,
             None => json!(states),
         };
         // Escaping more than JSON must keeps it both valid and safe for a terminal.
-        let text = if self.format == Format::Json { value.to_string() } else { format!("{value:#}") };
+        let text = if self.format == Format::Json {
+            value.to_string()
+        } else {
+            format!("{value:#}")
+        };
         self.output
-            .write(|out| text.lines().try_for_each(|line| writeln!(out, "{}", text::clean(line))))
+            .write(|out| {
+                text.lines()
+                    .try_for_each(|line| writeln!(out, "{}", text::clean(line)))
+            })
             .map(|()| Exit::Success)
     }
 }

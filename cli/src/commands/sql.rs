@@ -32,7 +32,10 @@ impl Sql {
                         store.dir().display()
                     ));
                 }
-                return self.output.print(sql::views_of_store(store.dir())).map(|()| Exit::Success);
+                return self
+                    .output
+                    .print(sql::views_of_store(store.dir()))
+                    .map(|()| Exit::Success);
             };
             self.query(snapshot, query)
         })
@@ -57,13 +60,24 @@ impl Sql {
         });
         added.and(live.add(rows))?;
         let live = live.snapshot()?;
-        let files: Vec<_> = snapshot.sound_files().into_iter().chain(live.sound_files()).collect();
+        let files: Vec<_> = snapshot
+            .sound_files()
+            .into_iter()
+            .chain(live.sound_files())
+            .collect();
         if files.is_empty() {
             bail!("nothing has been recorded in {}", snapshot.dir().display());
         }
 
-        let mode = if self.format == "text" { "duckbox" } else { &self.format.replace("jsonl", "jsonlines") };
-        let script = format!(".mode {mode}\n{}\n{query}\n;\n", sql::views_of_files(files.into_iter()));
+        let mode = if self.format == "text" {
+            "duckbox"
+        } else {
+            &self.format.replace("jsonl", "jsonlines")
+        };
+        let script = format!(
+            ".mode {mode}\n{}\n{query}\n;\n",
+            sql::views_of_files(files.into_iter())
+        );
         let mut child = Command::new(&duckdb)
             .args(["-batch", "-bail"])
             .stdin(Stdio::piped())
@@ -74,15 +88,18 @@ impl Sql {
         std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(script.as_bytes())));
         let mut was_read = false;
         self.output.write(|out| {
-            let lines =
-                stdout.into_iter().flat_map(|stdout| std::io::BufRead::split(std::io::BufReader::new(stdout), b'\n'));
+            let lines = stdout
+                .into_iter()
+                .flat_map(|stdout| std::io::BufRead::split(std::io::BufReader::new(stdout), b'\n'));
             for line in lines {
                 let line = line?;
                 match self.format == "text" {
                     true => writeln!(
                         out,
                         "{}",
-                        mcp_trace_reconstruct::text::clean(String::from_utf8_lossy(&line).trim_end())
+                        mcp_trace_reconstruct::text::clean(
+                            String::from_utf8_lossy(&line).trim_end()
+                        )
                     )?,
                     false if line.is_empty() && self.format == "jsonl" => {}
                     false => out.write_all(&line).and_then(|()| writeln!(out))?,
@@ -92,6 +109,10 @@ impl Sql {
             Ok(())
         })?;
         let status = child.wait().cannot("wait for", &duckdb)?;
-        Ok(if status.success() || !was_read { Exit::Success } else { Exit::Code(2) })
+        Ok(if status.success() || !was_read {
+            Exit::Success
+        } else {
+            Exit::Code(2)
+        })
     }
 }

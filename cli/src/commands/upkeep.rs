@@ -26,14 +26,32 @@ pub(crate) struct Status {
 }
 
 fn describe(writer: &WriterStatus, style: Style) -> String {
-    let WriterStatus { service, pid, started, counters, backlog_spans, .. } = writer;
-    let life = if writer.live { style.paint(Tone::Good, "live") } else { style.paint(Tone::Warning, "dead") };
-    let mut lines =
-        vec![format!("{life} writer  {}  pid {pid}, started {}", style.paint(Tone::Strong, service), clean(started))];
+    let WriterStatus {
+        service,
+        pid,
+        started,
+        counters,
+        backlog_spans,
+        ..
+    } = writer;
+    let life = if writer.live {
+        style.paint(Tone::Good, "live")
+    } else {
+        style.paint(Tone::Warning, "dead")
+    };
+    let mut lines = vec![format!(
+        "{life} writer  {}  pid {pid}, started {}",
+        style.paint(Tone::Strong, service),
+        clean(started)
+    )];
     lines.push(format!("  journal     {}", size_text(writer.journal_bytes)));
     lines.push(format!(
         "  parquet     {}",
-        if writer.parquet { count(counters.rows_stored, "row") + " stored" } else { "off".into() }
+        if writer.parquet {
+            count(counters.rows_stored, "row") + " stored"
+        } else {
+            "off".into()
+        }
     ));
     match &writer.endpoint {
         None => {
@@ -55,12 +73,13 @@ fn describe(writer: &WriterStatus, style: Style) -> String {
             counters.dropped, counters.content_dropped
         ));
     }
-    lines.extend(
-        counters
-            .last_error
-            .as_ref()
-            .map(|error| format!("  last error  {} ({} in all)", style.paint(Tone::Bad, error), counters.errors)),
-    );
+    lines.extend(counters.last_error.as_ref().map(|error| {
+        format!(
+            "  last error  {} ({} in all)",
+            style.paint(Tone::Bad, error),
+            counters.errors
+        )
+    }));
     format!("\n{}\n", lines.join("\n"))
 }
 
@@ -72,7 +91,10 @@ impl Status {
         let (current, _) = store.writers()?;
         writers.retain(|writer| !writer.live && !current.iter().any(|other| other.id == writer.id));
         writers.extend(current);
-        let (dir, bytes) = (store.dir().display().to_string(), files::size_below(store.dir()));
+        let (dir, bytes) = (
+            store.dir().display().to_string(),
+            files::size_below(store.dir()),
+        );
         if self.format == Format::Json {
             return self
                 .output
@@ -80,26 +102,43 @@ impl Status {
                 .map(|()| Exit::Success);
         }
         let holds = if store.dir().is_dir() {
-            format!("{} in {}", size_text(bytes), count(file_count, "Parquet file"))
+            format!(
+                "{} in {}",
+                size_text(bytes),
+                count(file_count, "Parquet file")
+            )
         } else {
             "it does not exist yet".into()
         };
         let mut report = format!("store  {}\n       {holds}\n", clean(&dir));
-        report.extend(writers.iter().map(|writer| describe(writer, self.output.style())));
-        report.extend(writers.is_empty().then_some("\nNo server is writing here, and nothing waits to be sent.\n"));
+        report.extend(
+            writers
+                .iter()
+                .map(|writer| describe(writer, self.output.style())),
+        );
+        report.extend(
+            writers
+                .is_empty()
+                .then_some("\nNo server is writing here, and nothing waits to be sent.\n"),
+        );
         self.output.print(report).map(|()| Exit::Success)
     }
 }
 
 pub(crate) fn compact(store: &Store) -> Result<Exit> {
     output::warn(store.recover(Contention::Wait));
-    let done = store.compact(|day, files| output::progress(format_args!("merging {files} files of {day}")));
+    let done = store
+        .compact(|day, files| output::progress(format_args!("merging {files} files of {day}")));
     output::progress("");
     let done = done?;
     output::warn(&done.problems);
     output::print(match done.files_before {
         0 => format!("Nothing to merge in {}.\n", store.dir().display()),
-        before => format!("Merged {} into {}.\n", count(before, "file"), done.files_after),
+        before => format!(
+            "Merged {} into {}.\n",
+            count(before, "file"),
+            done.files_after
+        ),
     })?;
     Ok(Exit::Success)
 }
@@ -117,7 +156,10 @@ struct Care {
 impl Care {
     /// Shows what is to go, and returns whether to go on.
     fn agrees(&self, listing: &str) -> Result<bool> {
-        output::print(format_args!("{} remove:\n{listing}", if self.dry_run { "Would" } else { "About to" }))?;
+        output::print(format_args!(
+            "{} remove:\n{listing}",
+            if self.dry_run { "Would" } else { "About to" }
+        ))?;
         if !self.dry_run && !self.yes {
             output::confirm("This cannot be undone. Remove it?")?;
         }
@@ -141,7 +183,10 @@ pub(crate) struct Prune {
 impl Prune {
     pub(crate) fn run(self, store: &Store) -> Result<Exit> {
         output::warn(store.recover(Contention::Wait));
-        let retention = Retention { max_age: self.older_than, max_bytes: self.max_size };
+        let retention = Retention {
+            max_age: self.older_than,
+            max_bytes: self.max_size,
+        };
         let plan = store.prune(&retention, true)?;
         output::warn(&plan.problems);
         let mut days = BTreeMap::<_, (u64, u64)>::new();
@@ -151,10 +196,19 @@ impl Prune {
         }
         let listing: Vec<_> = days
             .iter()
-            .map(|(day, (files, bytes))| format!("  {day}  {}, {}\n", count(*files, "file"), size_text(*bytes)))
+            .map(|(day, (files, bytes))| {
+                format!(
+                    "  {day}  {}, {}\n",
+                    count(*files, "file"),
+                    size_text(*bytes)
+                )
+            })
             .collect();
         if listing.is_empty() {
-            output::print(format_args!("Nothing to remove in {}.\n", store.dir().display()))?;
+            output::print(format_args!(
+                "Nothing to remove in {}.\n",
+                store.dir().display()
+            ))?;
         } else if self.care.agrees(&listing.concat())? {
             let removed = store.prune(&retention, false)?.files;
             output::print(format_args!(
@@ -169,7 +223,11 @@ impl Prune {
 
 #[derive(clap::Args)]
 pub(crate) struct Delete {
-    #[arg(value_name = "REF", required_unless_present = "user", conflicts_with = "user")]
+    #[arg(
+        value_name = "REF",
+        required_unless_present = "user",
+        conflicts_with = "user"
+    )]
     reference: Option<String>,
     /// Every session of this user
     #[arg(long, value_name = "ID")]
@@ -189,20 +247,23 @@ impl Delete {
                 .iter()
                 .map(|session| session.summary().clone())
                 .collect()),
-            (None, user) => Ok(Vec::from_iter(
-                snapshot
-                    .summaries()
-                    .into_iter()
-                    .filter(|session| user.as_ref().is_some_and(|user| session.has_user(user))),
-            )),
+            (None, user) => Ok(Vec::from_iter(snapshot.summaries().into_iter().filter(
+                |session| user.as_ref().is_some_and(|user| session.has_user(user)),
+            ))),
         })?;
         if sessions.is_empty() {
-            return output::print(format_args!("No session of that user in {}.\n", store.dir().display()))
-                .map(|()| Exit::Success);
+            return output::print(format_args!(
+                "No session of that user in {}.\n",
+                store.dir().display()
+            ))
+            .map(|()| Exit::Success);
         }
         let ids: BTreeSet<_> = sessions.iter().map(|session| session.id.clone()).collect();
         store.refuse_live(&ids)?;
-        if !self.care.agrees(&listing::session_table(&sessions, Output::default().style()))? {
+        if !self.care.agrees(&listing::session_table(
+            &sessions,
+            Output::default().style(),
+        ))? {
             return Ok(Exit::Success);
         }
         let removal = store.delete(&ids)?;

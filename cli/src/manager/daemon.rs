@@ -49,7 +49,10 @@ pub(super) fn run(slot: Slot, dir: Option<&Path>) -> Result<()> {
     let _ = rustix::process::setsid();
     let listener = local::listen("0")?;
     let started = start(slot, dir, local::address_of(&listener)?.port());
-    output::print(format_args!("{}\n", json!({"error": started.as_ref().err().map(Error::to_string)})))?;
+    output::print(format_args!(
+        "{}\n",
+        json!({"error": started.as_ref().err().map(Error::to_string)})
+    ))?;
     let daemon = started?;
 
     let app = axum::Router::new()
@@ -63,8 +66,7 @@ pub(super) fn run(slot: Slot, dir: Option<&Path>) -> Result<()> {
         .with_state(daemon.clone());
     let ending = daemon.clone();
     local::serve(listener, app, async move {
-        let was_asked =
-            tokio::select! { () = ending.server.gone.notified() => false, () = local::interrupted() => true };
+        let was_asked = tokio::select! { () = ending.server.gone.notified() => false, () = local::interrupted() => true };
         let _ = tokio::task::spawn_blocking(move || ending.end(was_asked)).await;
         // The callers that were waiting are being told now.
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -72,17 +74,32 @@ pub(super) fn run(slot: Slot, dir: Option<&Path>) -> Result<()> {
 }
 
 fn start(slot: Slot, dir: Option<&Path>, port: u16) -> Result<Arc<Daemon>> {
-    let Orders { launch, goal, timeout } =
-        serde_json::from_reader(std::io::stdin()).context("this is run by `mcp-trace server start`")?;
+    let Orders {
+        launch,
+        goal,
+        timeout,
+    } = serde_json::from_reader(std::io::stdin())
+        .context("this is run by `mcp-trace server start`")?;
     let Some(claim) = slot.claim()? else {
-        bail!("a server named {0} is running already; `mcp-trace server stop {0}` ends it", slot.name)
+        bail!(
+            "a server named {0} is running already; `mcp-trace server stop {0}` ends it",
+            slot.name
+        )
     };
     let connection = crate::proxy::recorder(dir, None, &slot.name)?.proxy_connection(false);
     let server = Managed::start(&launch, connection, dir)?;
-    let entry = server.shake_hands(timeout).and_then(|()| Ok(Entry { port, token: local::new_token()? }));
+    let entry = server.shake_hands(timeout).and_then(|()| {
+        Ok(Entry {
+            port,
+            token: local::new_token()?,
+        })
+    });
     // With the tools' annotations in the record, a routine or a dry run knows which calls only read.
-    entry.is_ok().then(|| server.request("tools/list", json!({}), timeout.min(Duration::from_secs(2))));
-    goal.filter(|_| entry.is_ok()).map(|goal| mcp_trace::start_recording(&goal, Some(&slot.name)));
+    entry
+        .is_ok()
+        .then(|| server.request("tools/list", json!({}), timeout.min(Duration::from_secs(2))));
+    goal.filter(|_| entry.is_ok())
+        .map(|goal| mcp_trace::start_recording(&goal, Some(&slot.name)));
     let entry = entry
         .and_then(|entry| slot.publish(&entry).map(|()| entry))
         .inspect_err(|_| drop(server.stop(false).to_owned()));
@@ -99,9 +116,15 @@ impl Daemon {
         mcp_trace::stop_recording();
         let fate = self.server.stop(was_asked);
         if self.slot.entry().is_ok() {
-            let session =
-                self.server.connection.session_id().map_or(String::new(), |id| format!("\nIts session is {id}."));
-            self.slot.leave_word(&format!("{}{session}", if was_asked { "it was stopped" } else { fate }));
+            let session = self
+                .server
+                .connection
+                .session_id()
+                .map_or(String::new(), |id| format!("\nIts session is {id}."));
+            self.slot.leave_word(&format!(
+                "{}{session}",
+                if was_asked { "it was stopped" } else { fate }
+            ));
             let _ = self.slot.clear();
         }
     }
@@ -115,25 +138,43 @@ async fn guard(State(daemon): Shared, request: Request, next: Next) -> Response 
 }
 
 fn reply(status: StatusCode, body: &Value) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], format!("{body}\n")).into_response()
+    (
+        status,
+        [(header::CONTENT_TYPE, "application/json")],
+        format!("{body}\n"),
+    )
+        .into_response()
 }
 
 /// Runs work that waits for the server.
 async fn attend(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Response {
-    match tokio::task::spawn_blocking(work).await.map_err(Error::new).flatten() {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Error::new)
+        .flatten()
+    {
         Ok(body) => reply(StatusCode::OK, &body),
-        Err(error) => {
-            reply(StatusCode::BAD_GATEWAY, &json!({"success": false, "error": {"message": error.to_string()}}))
-        }
+        Err(error) => reply(
+            StatusCode::BAD_GATEWAY,
+            &json!({"success": false, "error": {"message": error.to_string()}}),
+        ),
     }
 }
 
 fn bad_request(message: &str) -> Response {
-    reply(StatusCode::BAD_REQUEST, &json!({"success": false, "error": {"message": message}}))
+    reply(
+        StatusCode::BAD_REQUEST,
+        &json!({"success": false, "error": {"message": message}}),
+    )
 }
 
 async fn health(State(daemon): Shared) -> Response {
-    let Daemon { slot, entry, server, .. } = &*daemon;
+    let Daemon {
+        slot,
+        entry,
+        server,
+        ..
+    } = &*daemon;
     let uptime = server.started.elapsed().as_millis() as f64 / 1000.0;
     let (calls, session) = (server.calls.load(Relaxed), server.connection.session_id());
     reply(
@@ -146,10 +187,21 @@ async fn list_tools(State(daemon): Shared) -> Response {
     attend(move || {
         let (mut tools, mut params) = (Vec::new(), json!({}));
         for _ in 0..100 {
-            let mut page = daemon.server.request("tools/list", params.clone(), Duration::from_secs(60))?;
-            page.get("error")
-                .map_or(Ok(()), |error| Err(Error::new(format_args!("the server cannot list its tools: {error}"))))?;
-            tools.extend(page["result"]["tools"].as_array().cloned().unwrap_or_default());
+            let mut page =
+                daemon
+                    .server
+                    .request("tools/list", params.clone(), Duration::from_secs(60))?;
+            page.get("error").map_or(Ok(()), |error| {
+                Err(Error::new(format_args!(
+                    "the server cannot list its tools: {error}"
+                )))
+            })?;
+            tools.extend(
+                page["result"]["tools"]
+                    .as_array()
+                    .cloned()
+                    .unwrap_or_default(),
+            );
             params["cursor"] = page["result"]["nextCursor"].take();
             if params["cursor"].is_null() {
                 break;
@@ -166,14 +218,22 @@ async fn call_tool(
     Query(query): Query<HashMap<String, String>>,
     body: Bytes,
 ) -> Response {
-    let arguments = if body.trim_ascii().is_empty() { b"{}" } else { body.trim_ascii() };
+    let arguments = if body.trim_ascii().is_empty() {
+        b"{}"
+    } else {
+        body.trim_ascii()
+    };
     let Some(arguments) = String::from_utf8(arguments.into())
         .ok()
         .filter(|text| text.starts_with('{') && mcp_trace_exporter::json::fits(arguments))
     else {
         return bad_request("the body must be the tool's arguments, as a JSON object");
     };
-    let Ok(timeout) = flags::timeout(query.get("timeout").map_or(DEFAULT_CALL_TIMEOUT, String::as_str)) else {
+    let Ok(timeout) = flags::timeout(
+        query
+            .get("timeout")
+            .map_or(DEFAULT_CALL_TIMEOUT, String::as_str),
+    ) else {
         return bad_request("write the timeout like 30s");
     };
     attend(move || {

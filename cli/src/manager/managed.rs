@@ -11,7 +11,9 @@ use mcp_trace_exporter::bail;
 use mcp_trace_exporter::error::{Error, Result, lock};
 use mcp_trace_exporter::json;
 use mcp_trace_exporter::record::Direction;
-use mcp_trace_reconstruct::replay::{self, FIRST_STATELESS, Heard, Introduction, LATEST_WITH_HANDSHAKE, ServerProcess};
+use mcp_trace_reconstruct::replay::{
+    self, FIRST_STATELESS, Heard, Introduction, LATEST_WITH_HANDSHAKE, ServerProcess,
+};
 use mcp_trace_reconstruct::text;
 use serde_json::{Value, json};
 
@@ -33,8 +35,13 @@ pub(super) struct Managed {
 }
 
 impl Managed {
-    pub(super) fn start(launch: &Launch, connection: Connection, dir: Option<&Path>) -> Result<Arc<Self>> {
-        let mut command = crate::commands::program(&launch.command.iter().map(Into::into).collect::<Vec<_>>());
+    pub(super) fn start(
+        launch: &Launch,
+        connection: Connection,
+        dir: Option<&Path>,
+    ) -> Result<Arc<Self>> {
+        let mut command =
+            crate::commands::program(&launch.command.iter().map(Into::into).collect::<Vec<_>>());
         command.envs(&launch.env);
         launch.cwd.as_ref().map(|cwd| command.current_dir(cwd));
         let (tell, heard) = mpsc::channel();
@@ -54,7 +61,11 @@ impl Managed {
             listener,
         )?;
         let (calls, introduction, next_id, ending, gone) = Default::default();
-        let (pid, started, waiting) = (process.pid(), Instant::now(), Mutex::new(Some(HashMap::new())));
+        let (pid, started, waiting) = (
+            process.pid(),
+            Instant::now(),
+            Mutex::new(Some(HashMap::new())),
+        );
         let managed = Arc::new(Self {
             connection,
             pid,
@@ -79,11 +90,17 @@ impl Managed {
     }
 
     fn receive(&self, bytes: &[u8]) {
-        let message: Value = json::repair(bytes).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let message: Value = json::repair(bytes)
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default();
         match (message["method"].as_str(), message.get("id")) {
-            (Some(method), Some(id)) => self.send(&replay::envelope(id, replay::default_answer(method))),
+            (Some(method), Some(id)) => {
+                self.send(&replay::envelope(id, replay::default_answer(method)))
+            }
             (None, Some(id)) => drop(
-                id.as_u64().and_then(|id| lock(&self.waiting).as_mut()?.remove(&id)).map(|waiter| waiter.send(message)),
+                id.as_u64()
+                    .and_then(|id| lock(&self.waiting).as_mut()?.remove(&id))
+                    .map(|waiter| waiter.send(message)),
             ),
             _ => {}
         }
@@ -92,7 +109,8 @@ impl Managed {
     fn send(&self, message: &impl ToString) {
         // Under one lock, so that the record has the order of the wire.
         let (process, text) = (lock(&self.process), message.to_string());
-        self.connection.feed(Direction::Inbound, format!("{text}\n").as_bytes());
+        self.connection
+            .feed(Direction::Inbound, format!("{text}\n").as_bytes());
         process.send(text.as_bytes());
     }
 
@@ -110,11 +128,21 @@ impl Managed {
         timeout: Duration,
     ) -> Result<Value> {
         let (id, (waiter, answer)) = (self.next_id.fetch_add(1, Relaxed) + 1, mpsc::channel());
-        lock(&self.waiting).as_mut().map(|waiting| waiting.insert(id, waiter));
-        self.introduction.get().inspect(|introduction| introduction.complete(&mut params));
+        lock(&self.waiting)
+            .as_mut()
+            .map(|waiting| waiting.insert(id, waiter));
+        self.introduction
+            .get()
+            .inspect(|introduction| introduction.complete(&mut params));
         let mut members = json::Object::default();
-        params.as_object().into_iter().flatten().for_each(|(key, value)| _ = members.json(key, value));
-        arguments.map(|arguments| members.json("arguments", arguments.replace(['\n', '\r'], " ").trim()));
+        params
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| _ = members.json(key, value));
+        arguments.map(|arguments| {
+            members.json("arguments", arguments.replace(['\n', '\r'], " ").trim())
+        });
         let mut request = json::Object::default();
         self.send(
             &request
@@ -128,7 +156,9 @@ impl Managed {
             Ok(response) => Ok(response),
             Err(mpsc::RecvTimeoutError::Disconnected) => Err(Error::new(self.stop(false))),
             Err(mpsc::RecvTimeoutError::Timeout) => {
-                lock(&self.waiting).as_mut().map(|waiting| waiting.remove(&id));
+                lock(&self.waiting)
+                    .as_mut()
+                    .map(|waiting| waiting.remove(&id));
                 if method != "initialize" {
                     self.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id, "reason": "timeout"}}));
                 }
@@ -143,16 +173,28 @@ impl Managed {
     /// `initialize` comes first: a server without a handshake refuses it at once, while an older one may ignore a
     /// `server/discover` for ever, or exit.
     pub(super) fn shake_hands(&self, timeout: Duration) -> Result<()> {
-        let introduction = |version: &str| Introduction { version: version.into(), capabilities: json!({}) };
-        let refusal =
-            self.request("initialize", introduction(LATEST_WITH_HANDSHAKE).handshake(), timeout)?["error"].take();
+        let introduction = |version: &str| Introduction {
+            version: version.into(),
+            capabilities: json!({}),
+        };
+        let refusal = self.request(
+            "initialize",
+            introduction(LATEST_WITH_HANDSHAKE).handshake(),
+            timeout,
+        )?["error"]
+            .take();
         if refusal.is_null() {
             self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
             return Ok(());
         }
         let _ = self.introduction.set(introduction(FIRST_STATELESS));
-        match self.request("server/discover", json!({}), timeout)?.get("error") {
-            Some(error) => bail!("the server refused both initialize ({refusal}) and server/discover ({error})"),
+        match self
+            .request("server/discover", json!({}), timeout)?
+            .get("error")
+        {
+            Some(error) => bail!(
+                "the server refused both initialize ({refusal}) and server/discover ({error})"
+            ),
             None => Ok(()),
         }
     }
@@ -163,10 +205,19 @@ impl Managed {
             let mut process = lock(&self.process);
             let fate = format!(
                 "the server {}",
-                process.stop().map_or("could not be waited for".into(), replay::describe_exit)
+                process
+                    .stop()
+                    .map_or("could not be waited for".into(), replay::describe_exit)
             );
             let last_words = process.last_words();
-            self.connection.end(&if was_asked { format!("stopped; {fate}") } else { fate.clone() }, !was_asked);
+            self.connection.end(
+                &if was_asked {
+                    format!("stopped; {fate}")
+                } else {
+                    fate.clone()
+                },
+                !was_asked,
+            );
             fate + &last_words
         })
     }

@@ -27,15 +27,26 @@ pub(super) struct Slot {
 impl Slot {
     pub(super) fn new(store: &Store, name: &str) -> Result<Self> {
         let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
-        if !(1..=64).contains(&name.len()) || !name.chars().all(is_safe) || name.starts_with(['.', '-']) {
-            bail!("{name:?} cannot name a server; use up to 64 letters, digits, dashes, dots and underscores");
+        if !(1..=64).contains(&name.len())
+            || !name.chars().all(is_safe)
+            || name.starts_with(['.', '-'])
+        {
+            bail!(
+                "{name:?} cannot name a server; use up to 64 letters, digits, dashes, dots and underscores"
+            );
         }
-        Ok(Self { name: name.into(), dir: store.dir().join("servers") })
+        Ok(Self {
+            name: name.into(),
+            dir: store.dir().join("servers"),
+        })
     }
 
     pub(super) fn all(store: &Store) -> Result<Vec<Self>> {
         let names = files::list(&store.dir().join("servers"))?;
-        Ok(names.iter().filter_map(|(file, _)| Self::new(store, file.strip_suffix(".json")?).ok()).collect())
+        Ok(names
+            .iter()
+            .filter_map(|(file, _)| Self::new(store, file.strip_suffix(".json")?).ok())
+            .collect())
     }
 
     fn path(&self, ending: &str) -> PathBuf {
@@ -94,7 +105,10 @@ impl Slot {
                 self.leave_word("its manager was killed, or the machine was restarted");
             }
         }
-        match (std::fs::read(self.path("json")), std::fs::read_to_string(self.path("last"))) {
+        match (
+            std::fs::read(self.path("json")),
+            std::fs::read_to_string(self.path("last")),
+        ) {
             (Ok(bytes), _) => serde_json::from_slice(&bytes).cannot("read", &self.path("json")),
             (_, Err(_)) if self.is_held() => bail!("{name} is still starting"),
             (_, Ok(word)) => {
@@ -112,10 +126,13 @@ impl Slot {
 
 /// Removes the word left about deleted sessions, which quotes their servers' stderr.
 pub(crate) fn forget(store: &Store, sessions: &std::collections::BTreeSet<String>) -> Result<()> {
-    let is_about_one =
-        |path: &PathBuf| std::fs::read_to_string(path).is_ok_and(|word| sessions.iter().any(|id| word.contains(id)));
+    let is_about_one = |path: &PathBuf| {
+        std::fs::read_to_string(path).is_ok_and(|word| sessions.iter().any(|id| word.contains(id)))
+    };
     let words = files::list(&store.dir().join("servers"))?
         .into_iter()
         .filter(|(name, path)| name.ends_with(".last") && is_about_one(path));
-    words.into_iter().try_for_each(|(_, path)| files::remove(&path))
+    words
+        .into_iter()
+        .try_for_each(|(_, path)| files::remove(&path))
 }

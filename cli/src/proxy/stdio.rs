@@ -42,7 +42,12 @@ impl Pump {
                 };
                 own_phase.fetch_add(1, SeqCst);
                 record(&buffer[..length]);
-                if length == 0 || to.write_all(&buffer[..length]).and_then(|()| to.flush()).is_err() {
+                if length == 0
+                    || to
+                        .write_all(&buffer[..length])
+                        .and_then(|()| to.flush())
+                        .is_err()
+                {
                     return;
                 }
                 own_phase.fetch_add(1, SeqCst);
@@ -72,15 +77,22 @@ pub(super) fn run(
     let connection = recorder.proxy_connection(takes_server_name);
     let (its_stdin, stdin) = io::pipe().context("cannot make a pipe")?;
     super::invite(&mut command, &its_stdin, &connection, dir);
-    command.stdin(its_stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(its_stdin)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let name = command.get_program().display().to_string();
     let mut child = platform::spawn(command)
         .context(format_args!("cannot start {name}"))
         .inspect_err(|error| connection.end(&error.to_string(), true))?;
 
     let client_left = Arc::<AtomicBool>::default();
-    let (inbound, outbound, logs, has_left) =
-        (connection.clone(), connection.clone(), connection.clone(), client_left.clone());
+    let (inbound, outbound, logs, has_left) = (
+        connection.clone(),
+        connection.clone(),
+        connection.clone(),
+        client_left.clone(),
+    );
     Pump::start(io::stdin(), stdin, move |bytes| {
         has_left.store(bytes.is_empty(), SeqCst);
         drop(if bytes.is_empty() {
@@ -91,7 +103,11 @@ pub(super) fn run(
     });
     let stdout = child.stdout.take().map(|stdout| {
         Pump::start(stdout, io::stdout(), move |bytes| {
-            if bytes.is_empty() { platform::close_stdout() } else { drop(outbound.feed(Direction::Outbound, bytes)) }
+            if bytes.is_empty() {
+                platform::close_stdout()
+            } else {
+                drop(outbound.feed(Direction::Outbound, bytes))
+            }
         })
     });
     let stderr = child.stderr.take().map(|stderr| {
@@ -102,10 +118,15 @@ pub(super) fn run(
         })
     });
 
-    let status = child.wait().context(format_args!("cannot wait for {name}"))?;
+    let status = child
+        .wait()
+        .context(format_args!("cannot wait for {name}"))?;
     platform::forget_child();
     stdout.iter().chain(&stderr).for_each(Pump::drain);
-    connection.end(&format!("the server {}", describe_exit(status)), !(status.success() && client_left.load(SeqCst)));
+    connection.end(
+        &format!("the server {}", describe_exit(status)),
+        !(status.success() && client_left.load(SeqCst)),
+    );
     Ok(platform::exit_like(status))
 }
 
@@ -122,19 +143,30 @@ mod platform {
 
     /// Starts the server, and from then on passes each signal on to it.
     pub(super) fn spawn(mut command: Command) -> io::Result<Child> {
-        let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let mut signals = signal_hook::iterator::Signals::new([
+            SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+        ])?;
         #[cfg(target_os = "linux")]
-        #[expect(unsafe_code, reason = "SIGKILL cannot be caught and passed on, so the kernel must do it")]
+        #[expect(
+            unsafe_code,
+            reason = "SIGKILL cannot be caught and passed on, so the kernel must do it"
+        )]
         // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor takes a lock.
         unsafe {
             std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+                Ok(rustix::process::set_parent_process_death_signal(Some(
+                    Signal::KILL,
+                ))?)
             });
         }
         let child = command.spawn()?;
         let pid = Pid::from_child(&child);
         std::thread::spawn(move || {
-            for signal in signals.forever().filter(|_| HAS_CHILD.load(SeqCst)).filter_map(Signal::from_named_raw) {
+            for signal in signals
+                .forever()
+                .filter(|_| HAS_CHILD.load(SeqCst))
+                .filter_map(Signal::from_named_raw)
+            {
                 let _ = kill_process(pid, signal);
             }
         });
@@ -148,7 +180,10 @@ mod platform {
 
     /// Lets the client see the end of the server's output while we are still here.
     pub(super) fn close_stdout() {
-        let _ = std::fs::OpenOptions::new().write(true).open("/dev/null").map(rustix::stdio::dup2_stdout);
+        let _ = std::fs::OpenOptions::new()
+            .write(true)
+            .open("/dev/null")
+            .map(rustix::stdio::dup2_stdout);
     }
 
     pub(super) fn exit_like(status: ExitStatus) -> Exit {
@@ -156,11 +191,19 @@ mod platform {
             // The server has dumped core already, if it was going to.
             let _ = rustix::process::setrlimit(
                 rustix::process::Resource::Core,
-                rustix::process::Rlimit { current: Some(0), maximum: Some(0) },
+                rustix::process::Rlimit {
+                    current: Some(0),
+                    maximum: Some(0),
+                },
             );
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
-        Exit::Code(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+        Exit::Code(
+            status
+                .code()
+                .or(status.signal().map(|signal| 128 + signal))
+                .unwrap_or(1) as u8,
+        )
     }
 }
 

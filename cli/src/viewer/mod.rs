@@ -52,14 +52,21 @@ fn page(embedded: &str) -> String {
         ("{{style}}", include_str!("viewer.css").into()),
         ("{{script}}", SCRIPTS.concat()),
     ];
-    let page = parts.iter().fold(include_str!("page.html").to_owned(), |page, (mark, part)| page.replace(mark, part));
+    let page = parts.iter().fold(
+        include_str!("page.html").to_owned(),
+        |page, (mark, part)| page.replace(mark, part),
+    );
     // Recorded text goes in last, so that nothing in it is taken for a mark, and without a `<` that could end its element.
     page.replacen("{{data}}", &embedded.replace('<', "\\u003c"), 1)
 }
 
 /// The view of one session as a file that needs no server.
 pub(crate) fn standalone(session: &Session, trace: Option<TraceId>) -> String {
-    page(&format!("{{\"outline\":{},\"steps\":{}}}", view::outline(session, trace), view::all_details(session)))
+    page(&format!(
+        "{{\"outline\":{},\"steps\":{}}}",
+        view::outline(session, trace),
+        view::all_details(session)
+    ))
 }
 
 struct Viewer {
@@ -79,11 +86,20 @@ impl Ui {
                 let found = commands::find(store, name)?;
                 let (step, session) = (
                     found.narrow(Default::default()).from,
-                    found.sessions.into_iter().next().ok_or_else(|| Error::new("that names no session"))?,
+                    found
+                        .sessions
+                        .into_iter()
+                        .next()
+                        .ok_or_else(|| Error::new("that names no session"))?,
                 );
-                let name_in_link = found.trace.map_or(session.id().into(), |trace| trace.to_string());
+                let name_in_link = found
+                    .trace
+                    .map_or(session.id().into(), |trace| trace.to_string());
                 let escaped = utf8_percent_encode(&name_in_link, NON_ALPHANUMERIC);
-                place = format!("#/session/{escaped}{}", step.map_or(String::new(), |step| format!("/{step}")));
+                place = format!(
+                    "#/session/{escaped}{}",
+                    step.map_or(String::new(), |step| format!("/{step}"))
+                );
                 from_file = reference::file_of(name).map(|_| Arc::new(session));
             }
             None => commands::read(store, |_| Ok(()))?,
@@ -94,13 +110,28 @@ impl Ui {
                 .find_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok())
                 .map_or_else(|| local::listen("0"), Ok)?,
         };
-        let viewer = Viewer { store: store.clone(), token: local::new_token()?, from_file, recent: Mutex::default() };
-        let link = format!("http://{}/?token={}{place}", local::address_of(&listener)?, viewer.token);
+        let viewer = Viewer {
+            store: store.clone(),
+            token: local::new_token()?,
+            from_file,
+            recent: Mutex::default(),
+        };
+        let link = format!(
+            "http://{}/?token={}{place}",
+            local::address_of(&listener)?,
+            viewer.token
+        );
         output::print(format_args!("{link}\n"))?;
-        let _launcher = if self.no_open { None } else { open_browser(&link) };
+        let _launcher = if self.no_open {
+            None
+        } else {
+            open_browser(&link)
+        };
         local::serve(
             listener,
-            axum::Router::new().fallback(respond).with_state(Arc::new(viewer)),
+            axum::Router::new()
+                .fallback(respond)
+                .with_state(Arc::new(viewer)),
             local::interrupted(),
         )?;
         Ok(Exit::Success)
@@ -109,7 +140,11 @@ impl Ui {
 
 /// Opens a private file that leads to the link: other users could read the token from a command line.
 fn open_browser(link: &str) -> Option<tempfile::TempPath> {
-    let mut launcher = tempfile::Builder::new().prefix("mcp-trace-").suffix(".html").tempfile().ok()?;
+    let mut launcher = tempfile::Builder::new()
+        .prefix("mcp-trace-")
+        .suffix(".html")
+        .tempfile()
+        .ok()?;
     std::io::Write::write_all(
         &mut launcher,
         format!("<meta http-equiv=\"refresh\" content=\"0;url={link}\">").as_bytes(),
@@ -143,20 +178,29 @@ async fn respond(
     headers: HeaderMap,
     Query(query): Query<HashMap<String, String>>,
 ) -> Response {
-    if let Some(refusal) = local::refuse_without_token(&headers, query.get("token").map(String::as_str), &viewer.token)
-    {
+    if let Some(refusal) = local::refuse_without_token(
+        &headers,
+        query.get("token").map(String::as_str),
+        &viewer.token,
+    ) {
         return refusal;
     }
     if method != Method::GET && method != Method::HEAD {
         return (StatusCode::METHOD_NOT_ALLOWED, "the viewer only reads\n").into_response();
     }
-    let answer =
-        tokio::task::spawn_blocking(move || viewer.answer(uri.path(), &query)).await.map_err(Error::new).flatten();
+    let answer = tokio::task::spawn_blocking(move || viewer.answer(uri.path(), &query))
+        .await
+        .map_err(Error::new)
+        .flatten();
     let (status, (kind, body)) = match answer {
         Ok(content) => (StatusCode::OK, content),
-        Err(error) => {
-            (StatusCode::NOT_FOUND, ("application/json", json!({"error": error.to_string()}).to_string().into_bytes()))
-        }
+        Err(error) => (
+            StatusCode::NOT_FOUND,
+            (
+                "application/json",
+                json!({"error": error.to_string()}).to_string().into_bytes(),
+            ),
+        ),
     };
     let guards = [
         (header::CACHE_CONTROL, "no-store"),
@@ -178,7 +222,13 @@ impl Viewer {
             return Ok((session, None));
         }
         let found = reference::resolve_in_store(&self.store.snapshot()?, name)?;
-        let session = Arc::new(found.sessions.into_iter().next().ok_or_else(|| Error::new("that names no session"))?);
+        let session = Arc::new(
+            found
+                .sessions
+                .into_iter()
+                .next()
+                .ok_or_else(|| Error::new("that names no session"))?,
+        );
         let mut recent = lock(&self.recent);
         recent.retain(|other| other.id() != session.id());
         recent.insert(0, session.clone());
@@ -196,22 +246,33 @@ impl Viewer {
         let mut sessions = snapshot.summaries();
         sessions.retain(|session| {
             by_trace.contains(&session.id)
-                || (view::matches(session, search) && (listing::is_notable(session) || !search.is_empty()))
+                || (view::matches(session, search)
+                    && (listing::is_notable(session) || !search.is_empty()))
         });
-        let shown: Vec<_> = sessions.iter().take(MAX_LISTED).map(listing::summary_json).collect();
+        let shown: Vec<_> = sessions
+            .iter()
+            .take(MAX_LISTED)
+            .map(listing::summary_json)
+            .collect();
         let trace = trace.filter(|_| by_trace.len() == 1);
         Ok(
             json!({"dir": self.store.dir().to_string_lossy(), "total": sessions.len(), "sessions": shown, "trace": trace, "problems": snapshot.problems()}),
         )
     }
 
-    fn answer(&self, path: &str, query: &HashMap<String, String>) -> Result<(&'static str, Vec<u8>)> {
+    fn answer(
+        &self,
+        path: &str,
+        query: &HashMap<String, String>,
+    ) -> Result<(&'static str, Vec<u8>)> {
         let text = |name: &str| query.get(name).map_or("", |value| value.trim());
         let number = |name: &str| text(name).parse::<u32>().map(u64::from).context(name);
         let json = match path {
             "/" => return Ok(("text/html; charset=utf-8", page("null").into_bytes())),
             "/api/sessions" => self.sessions(text("search"))?.to_string(),
-            "/api/session" => self.open(text("ref"), false).map(|(session, trace)| view::outline(&session, trace))?,
+            "/api/session" => self
+                .open(text("ref"), false)
+                .map(|(session, trace)| view::outline(&session, trace))?,
             "/api/step" => view::detail(&self.open(text("ref"), true)?.0, number("step")?)
                 .ok_or_else(|| Error::new("there is no such step"))?
                 .to_string(),
@@ -219,16 +280,31 @@ impl Viewer {
                 let (session, _) = self.open(text("ref"), true)?;
                 return Ok((
                     "application/octet-stream",
-                    session.payload_at(number("step")?, text("part") == "response").unwrap_or_default().into(),
+                    session
+                        .payload_at(number("step")?, text("part") == "response")
+                        .unwrap_or_default()
+                        .into(),
                 ));
             }
             "/api/diff" => {
-                let (a, b) = (self.open(text("a"), false)?.0, self.open(text("b"), false)?.0);
+                let (a, b) = (
+                    self.open(text("a"), false)?.0,
+                    self.open(text("b"), false)?.0,
+                );
                 view::side_by_side(&mcp_trace_reconstruct::diff(&a, &b, &[])?, [&a, &b]).to_string()
             }
             "/api/tools" => {
-                let (now, span) = (units::now(), number("hours")?.clamp(1, 100_000) as i64 * 3600 * units::SECOND);
-                let (period, filter) = (span / 60, CallFilter { times: now - span..=now, ..CallFilter::default() });
+                let (now, span) = (
+                    units::now(),
+                    number("hours")?.clamp(1, 100_000) as i64 * 3600 * units::SECOND,
+                );
+                let (period, filter) = (
+                    span / 60,
+                    CallFilter {
+                        times: now - span..=now,
+                        ..CallFilter::default()
+                    },
+                );
                 let stats = Stats::gather(&self.store.snapshot()?, &filter, Some(period));
                 json!({"from": units::rfc3339((now - span) / period * period), "period_ms": period / 1000, "stats": stats}).to_string()
             }

@@ -22,20 +22,32 @@ pub(crate) struct Assembler {
 impl Assembler {
     pub(crate) fn new(writer_id: &str, service_name: &str, resource: &str) -> Self {
         let (service_name, resource) = (Some(service_name.into()), Some(resource.into()));
-        Self { writer_id: writer_id.into(), service_name, resource, ..Self::default() }
+        Self {
+            writer_id: writer_id.into(),
+            service_name,
+            resource,
+            ..Self::default()
+        }
     }
 
     /// Returns the row that the entry finishes, if any.
     pub(crate) fn apply(&mut self, entry: &Stored) -> Option<Record> {
         let mut record = match entry.op {
             Op::Resource => {
-                Record { service_name: self.service_name, resource: self.resource, .. } = entry.record();
+                Record {
+                    service_name: self.service_name,
+                    resource: self.resource,
+                    ..
+                } = entry.record();
                 return None;
             }
             Op::Start => {
                 let record = entry.record();
                 if record.is_event(names::SESSION_END) {
-                    self.latest.insert(record.session().into(), (entry.time, record.end_seq.unwrap_or(0)));
+                    self.latest.insert(
+                        record.session().into(),
+                        (entry.time, record.end_seq.unwrap_or(0)),
+                    );
                 }
                 note_activity(&mut self.latest, &record, entry.time);
                 self.open.insert(entry.key, Box::new(record));
@@ -46,8 +58,10 @@ impl Assembler {
                 let session = record.session_id.clone().unwrap_or_default();
                 entry.apply_to(record);
                 // An HTTP session learns its id only from the reply to `initialize`.
-                if let Some(latest) =
-                    record.is_event(names::SESSION_END).then(|| self.latest.remove(&session)).flatten()
+                if let Some(latest) = record
+                    .is_event(names::SESSION_END)
+                    .then(|| self.latest.remove(&session))
+                    .flatten()
                 {
                     self.latest.insert(record.session().into(), latest);
                 }
@@ -67,7 +81,11 @@ impl Assembler {
             (record.start_time, record.end_seq) = (entry.time, None);
         }
         if record.status != Status::Unfinished {
-            let time = if record.kind == Kind::Event { record.start_time } else { entry.time.max(record.start_time) };
+            let time = if record.kind == Kind::Event {
+                record.start_time
+            } else {
+                entry.time.max(record.start_time)
+            };
             record.end_time.get_or_insert(time);
             record.duration_ms.get_or_insert(0.0);
         }
@@ -75,9 +93,12 @@ impl Assembler {
     }
 
     fn complete(&self, mut record: Record) -> Record {
-        record.writer_id.get_or_insert_with(|| self.writer_id.clone());
+        record
+            .writer_id
+            .get_or_insert_with(|| self.writer_id.clone());
         if record.resource.is_none() {
-            (record.service_name, record.resource) = (self.service_name.clone(), self.resource.clone());
+            (record.service_name, record.resource) =
+                (self.service_name.clone(), self.resource.clone());
         }
         record.repair_content();
         record
@@ -92,13 +113,20 @@ impl Assembler {
         let open = std::mem::take(&mut self.open).into_values();
         let settle = |mut record: Record| {
             if record.is_event(names::SESSION_END) {
-                let (time, seq) = self.latest.get(record.session()).filter(|_| !writer_lives)?;
+                let (time, seq) = self
+                    .latest
+                    .get(record.session())
+                    .filter(|_| !writer_lives)?;
                 (record.start_time, record.seq, record.end_seq) = (*time, Some(seq + 1), None);
             }
             if record.kind == Kind::Event {
                 (record.end_time, record.duration_ms) = (Some(record.start_time), Some(0.0));
             } else {
-                record.status = if writer_lives { Status::Pending } else { Status::Unfinished };
+                record.status = if writer_lives {
+                    Status::Pending
+                } else {
+                    Status::Unfinished
+                };
             }
             Some(self.complete(record))
         };
@@ -108,13 +136,24 @@ impl Assembler {
     /// Writes the entries that bring a new assembler to this one's state.
     pub(crate) fn save(&self, out: &mut Vec<u8>) {
         let mut resource = Entry::new(Op::Resource, Key::default(), 0);
-        resource.maybe(Field::Service, self.service_name.as_deref()).maybe(Field::Resource, self.resource.as_deref());
+        resource
+            .maybe(Field::Service, self.service_name.as_deref())
+            .maybe(Field::Resource, self.resource.as_deref());
         resource.write_to(out);
         for record in self.open.values() {
-            match self.latest.get(record.session()).filter(|_| record.is_event(names::SESSION_END)) {
-                Some(&(start_time, seq)) => {
-                    Entry::of(Op::Start, &Record { start_time, end_seq: Some(seq), ..Record::clone(record) })
-                }
+            match self
+                .latest
+                .get(record.session())
+                .filter(|_| record.is_event(names::SESSION_END))
+            {
+                Some(&(start_time, seq)) => Entry::of(
+                    Op::Start,
+                    &Record {
+                        start_time,
+                        end_seq: Some(seq),
+                        ..Record::clone(record)
+                    },
+                ),
                 None => Entry::of(Op::Start, record),
             }
             .write_to(out);

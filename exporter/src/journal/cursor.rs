@@ -20,7 +20,10 @@ pub(crate) struct Position {
 
 impl Position {
     /// Where a cursor stands once it has finished a dead writer's journal.
-    pub(crate) const FINISHED: Self = Self { segment: u64::MAX, offset: 0 };
+    pub(crate) const FINISHED: Self = Self {
+        segment: u64::MAX,
+        offset: 0,
+    };
 }
 
 pub(crate) struct Cursor {
@@ -33,8 +36,17 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     pub(crate) fn at_start(header: &Header) -> Self {
-        let assembler = Assembler::new(&header.writer_id, &header.service_name, &header.resource.to_string());
-        Self { position: Position::default(), batch: 0, damage: Vec::new(), assembler }
+        let assembler = Assembler::new(
+            &header.writer_id,
+            &header.service_name,
+            &header.resource.to_string(),
+        );
+        Self {
+            position: Position::default(),
+            batch: 0,
+            damage: Vec::new(),
+            assembler,
+        }
     }
 
     /// `crc segment offset batch entry*`.
@@ -50,9 +62,15 @@ impl Cursor {
     }
 
     pub(crate) fn decode(header: &Header, mut bytes: Bytes) -> Option<Self> {
-        bytes.try_get_u32_le().ok().filter(|&crc| crc == crc32fast::hash(&bytes))?;
+        bytes
+            .try_get_u32_le()
+            .ok()
+            .filter(|&crc| crc == crc32fast::hash(&bytes))?;
         let mut cursor = Self::at_start(header);
-        cursor.position = Position { segment: bytes.try_get_u64_le().ok()?, offset: bytes.try_get_u64_le().ok()? };
+        cursor.position = Position {
+            segment: bytes.try_get_u64_le().ok()?,
+            offset: bytes.try_get_u64_le().ok()?,
+        };
         cursor.batch = bytes.try_get_u64_le().ok()?;
         let mut entries = SegmentReader::of_bytes(bytes);
         while let Some(entry) = entries.next_entry().ok()? {
@@ -68,8 +86,15 @@ impl Cursor {
         mut visit: impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<bool> {
         let start = self.position;
-        for segment in segments.iter().filter(|segment| segment.number >= start.segment) {
-            let mut reader = segment.read_from(if segment.number == start.segment { start.offset } else { 0 });
+        for segment in segments
+            .iter()
+            .filter(|segment| segment.number >= start.segment)
+        {
+            let mut reader = segment.read_from(if segment.number == start.segment {
+                start.offset
+            } else {
+                0
+            });
             let mut flow = ControlFlow::Continue(());
             while flow.is_continue()
                 && let Some(entry) = reader.next_entry()?
@@ -78,7 +103,10 @@ impl Cursor {
                     flow = visit(record)?;
                 }
             }
-            self.position = Position { segment: segment.number, offset: reader.offset };
+            self.position = Position {
+                segment: segment.number,
+                offset: reader.offset,
+            };
             self.damage.extend(reader.damage);
             if flow.is_break() {
                 return Ok(false);
@@ -98,7 +126,12 @@ impl Cursor {
     }
 
     /// Gives `visit` every row from here on, the open ones last.
-    pub(crate) fn drain(&mut self, segments: &[Segment], lives: bool, mut visit: impl FnMut(Record)) -> Result<()> {
+    pub(crate) fn drain(
+        &mut self,
+        segments: &[Segment],
+        lives: bool,
+        mut visit: impl FnMut(Record),
+    ) -> Result<()> {
         self.advance(segments, |record| {
             visit(record);
             Ok(ControlFlow::Continue(()))

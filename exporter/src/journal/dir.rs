@@ -77,7 +77,11 @@ pub(crate) enum Output {
 
 impl Output {
     fn name(self) -> &'static str {
-        if self == Self::Parquet { "parquet" } else { "otlp" }
+        if self == Self::Parquet {
+            "parquet"
+        } else {
+            "otlp"
+        }
     }
 }
 
@@ -91,7 +95,10 @@ impl JournalDir {
     /// The journals of a store, and the reasons why any others cannot be read.
     pub(crate) fn list(store: &Path) -> Result<(Vec<Self>, Vec<Error>)> {
         let (mut journals, mut problems) = (Vec::new(), Vec::new());
-        for (_, path) in files::list(&store.join("journal"))?.into_iter().filter(|(_, path)| path.is_dir()) {
+        for (_, path) in files::list(&store.join("journal"))?
+            .into_iter()
+            .filter(|(_, path)| path.is_dir())
+        {
             match Self::open(path) {
                 Ok(journal) => journals.extend(journal),
                 Err(problem) => problems.push(problem),
@@ -106,25 +113,38 @@ impl JournalDir {
             format: u32,
         }
         let file = path.join("header.json");
-        let Some(bytes) = files::optional(fs::read(&file)).cannot("read", &file)? else { return Ok(None) };
-        let damaged = format!("skipped the journal with the damaged header {}", file.display());
+        let Some(bytes) = files::optional(fs::read(&file)).cannot("read", &file)? else {
+            return Ok(None);
+        };
+        let damaged = format!(
+            "skipped the journal with the damaged header {}",
+            file.display()
+        );
         let Version { format } = serde_json::from_slice(&bytes).context(&damaged)?;
         if format > FORMAT {
-            bail!("left {} untouched: it has format {format}, so upgrade mcp-trace to read it", path.display());
+            bail!(
+                "left {} untouched: it has format {format}, so upgrade mcp-trace to read it",
+                path.display()
+            );
         }
-        Ok(Some(Self { header: serde_json::from_slice(&bytes).context(&damaged)?, path }))
+        Ok(Some(Self {
+            header: serde_json::from_slice(&bytes).context(&damaged)?,
+            path,
+        }))
     }
 
     /// Removes the directories that a kill left before their header was written or after it was removed.
     pub(crate) fn sweep_headless(store: &Path) {
         for (_, path) in files::list(&store.join("journal")).unwrap_or_default() {
             let only_ours = |names: Vec<(String, PathBuf)>| {
-                names
-                    .iter()
-                    .all(|(name, _)| [".lock", ".cursor", ".tmp", "counters.json"].iter().any(|e| name.ends_with(e)))
+                names.iter().all(|(name, _)| {
+                    [".lock", ".cursor", ".tmp", "counters.json"]
+                        .iter()
+                        .any(|e| name.ends_with(e))
+                })
             };
-            let abandoned =
-                files::age(&path) > Some(Duration::from_secs(60)) && !files::is_locked(&path.join("alive.lock"));
+            let abandoned = files::age(&path) > Some(Duration::from_secs(60))
+                && !files::is_locked(&path.join("alive.lock"));
             if abandoned && files::list(&path).is_ok_and(only_ours) {
                 let _ = fs::remove_dir_all(path);
             }
@@ -137,7 +157,8 @@ impl JournalDir {
         let alive = files::lock_file(&self.path.join("alive.lock"), Contention::Wait)?;
         fill()?;
         // Nobody looks at a journal without a header, so it comes last.
-        let header = serde_json::to_vec(&self.header).context("cannot encode the journal's header")?;
+        let header =
+            serde_json::to_vec(&self.header).context("cannot encode the journal's header")?;
         files::replace(&self.path.join("header.json"), &header, Durability::Process)?;
         Ok(alive)
     }
@@ -152,7 +173,10 @@ impl JournalDir {
 
     /// Takes the right to move a dead writer's cursor. `None` means that it is taken, or that the journal is gone.
     pub(crate) fn claim(&self, output: Output, contention: Contention) -> Result<Option<File>> {
-        let claim = files::lock_file(&self.path.join(output.name()).with_extension("lock"), contention);
+        let claim = files::lock_file(
+            &self.path.join(output.name()).with_extension("lock"),
+            contention,
+        );
         if self.exists() { claim } else { Ok(None) }
     }
 
@@ -161,14 +185,18 @@ impl JournalDir {
     }
 
     fn segment_files(&self) -> Result<impl Iterator<Item = (u64, PathBuf)>> {
-        let numbered = |(name, path): (String, _)| Some((name.strip_suffix(".segment")?.parse().ok()?, path));
+        let numbered =
+            |(name, path): (String, _)| Some((name.strip_suffix(".segment")?.parse().ok()?, path));
         Ok(files::list(&self.path)?.into_iter().filter_map(numbered))
     }
 
     /// The segments between two positions.
     pub(crate) fn segments(&self, from: Position, to: Position) -> Result<Vec<Segment>> {
         let mut segments = Vec::new();
-        for (number, path) in self.segment_files()?.filter(|(n, _)| (from.segment..=to.segment).contains(n)) {
+        for (number, path) in self
+            .segment_files()?
+            .filter(|(n, _)| (from.segment..=to.segment).contains(n))
+        {
             if let Some(mut segment) = Segment::at(number, &path)? {
                 if number == to.segment {
                     segment.length = segment.length.min(to.offset);
@@ -192,19 +220,28 @@ impl JournalDir {
             Some(cursor) => Ok(cursor),
             // OTLP is at least once, so it can start again. Parquet could store a row twice.
             None if output == Output::Otlp => Ok(Cursor::at_start(&self.header)),
-            None => bail!("skipped the journal with the damaged cursor {}", path.display()),
+            None => bail!(
+                "skipped the journal with the damaged cursor {}",
+                path.display()
+            ),
         }
     }
 
     /// Whether an output still has work here.
     pub(crate) fn awaits(&self, output: Output) -> Result<bool> {
-        let wanted = if output == Output::Parquet { self.header.parquet } else { self.header.otlp.is_some() };
+        let wanted = if output == Output::Parquet {
+            self.header.parquet
+        } else {
+            self.header.otlp.is_some()
+        };
         Ok(wanted && self.cursor(output)?.position != Position::FINISHED)
     }
 
     /// The spans that the OTLP output has yet to send.
     pub(crate) fn backlog(&self, mut visit: impl FnMut(Record)) -> Result<()> {
-        let Some(route) = &self.header.otlp else { return Ok(()) };
+        let Some(route) = &self.header.otlp else {
+            return Ok(());
+        };
         let (lives, mut cursor) = (self.writer_lives(), self.cursor(Output::Otlp)?);
         let segments = self.segments(cursor.position, Position::FINISHED)?;
         cursor.drain(&segments, lives, |record| {
@@ -216,19 +253,32 @@ impl JournalDir {
 
     /// Whether a dead writer left a span to send.
     pub(crate) fn has_backlog(&self) -> Result<bool> {
-        let Some(route) = &self.header.otlp else { return Ok(false) };
+        let Some(route) = &self.header.otlp else {
+            return Ok(false);
+        };
         let mut cursor = self.cursor(Output::Otlp)?;
         let segments = self.segments(cursor.position, Position::FINISHED)?;
-        let until_one =
-            |record| Ok(if route.carries(&record) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) });
-        Ok(!cursor.advance(&segments, until_one)? || cursor.finish(false).iter().any(|record| route.carries(record)))
+        let until_one = |record| {
+            Ok(if route.carries(&record) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
+        };
+        Ok(!cursor.advance(&segments, until_one)?
+            || cursor
+                .finish(false)
+                .iter()
+                .any(|record| route.carries(record)))
     }
 
     /// Gives `visit` every row of which any part is in this directory, some more than once.
     fn remains(&self, mut visit: impl FnMut(Record)) -> Result<()> {
         let segments = self.segments(Position::default(), Position::FINISHED)?;
         for output in [Output::Parquet, Output::Otlp] {
-            self.cursor(output)?.open_rows().for_each(|record| visit(record.clone()));
+            self.cursor(output)?
+                .open_rows()
+                .for_each(|record| visit(record.clone()));
         }
         for segment in &segments {
             let mut reader = segment.read_from(0);
@@ -250,7 +300,11 @@ impl JournalDir {
     pub(crate) fn holds_only(&self, keep: impl Fn(&Record) -> bool) -> Result<bool> {
         let (mut kept, mut unknown) = (HashSet::new(), HashSet::new());
         self.remains(|record| {
-            let set = if record.session_id.is_some() && keep(&record) { &mut kept } else { &mut unknown };
+            let set = if record.session_id.is_some() && keep(&record) {
+                &mut kept
+            } else {
+                &mut unknown
+            };
             set.insert(record.key);
         })?;
         Ok(unknown.is_subset(&kept))
@@ -258,7 +312,8 @@ impl JournalDir {
 
     /// Removes a dead writer's journal. Its cursors go last: without them its segments would be stored again.
     pub(crate) fn remove(&self) -> Result<()> {
-        self.segment_files()?.try_for_each(|(_, path)| files::remove(&path))?;
+        self.segment_files()?
+            .try_for_each(|(_, path)| files::remove(&path))?;
         files::remove(&self.path.join("header.json"))?;
         // Windows keeps a directory while one of its locks is open; `sweep_headless` comes back for it.
         let _ = fs::remove_dir_all(&self.path);
@@ -272,12 +327,20 @@ impl JournalDir {
 
     pub(crate) fn save_counters(&self, counters: &Counters) {
         let bytes = serde_json::to_vec(counters).unwrap_or_default();
-        let _ = files::replace(&self.path.join("counters.json"), &bytes, Durability::Process);
+        let _ = files::replace(
+            &self.path.join("counters.json"),
+            &bytes,
+            Durability::Process,
+        );
     }
 
     /// The time since the writer last wrote.
     pub(crate) fn idle_for(&self) -> Option<Duration> {
-        let newest = self.segment_files().ok()?.last().map_or(self.path.join("header.json"), |(_, path)| path);
+        let newest = self
+            .segment_files()
+            .ok()?
+            .last()
+            .map_or(self.path.join("header.json"), |(_, path)| path);
         files::age(&newest)
     }
 

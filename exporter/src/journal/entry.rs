@@ -84,7 +84,10 @@ impl<'a> Entry<'a> {
         head.extend_from_slice(&key.trace.0.to_le_bytes());
         head.extend_from_slice(&key.span.0.to_le_bytes());
         head.extend_from_slice(&time.to_le_bytes());
-        Self { head, content: None }
+        Self {
+            head,
+            content: None,
+        }
     }
 
     /// Whether the entry is a row's first.
@@ -114,7 +117,11 @@ impl<'a> Entry<'a> {
     /// Adds a field of text or JSON if there is a value.
     #[inline]
     pub fn maybe(&mut self, field: Field, value: Option<&str>) -> &mut Self {
-        if let Some(value) = value { self.text(field, value) } else { self }
+        if let Some(value) = value {
+            self.text(field, value)
+        } else {
+            self
+        }
     }
 
     /// Adds an integer field.
@@ -125,7 +132,11 @@ impl<'a> Entry<'a> {
 
     /// Sets the parent, if there is one.
     pub fn parent(&mut self, parent: Option<SpanId>) -> &mut Self {
-        if let Some(parent) = parent { self.bytes(Field::Parent, &parent.0.to_le_bytes()) } else { self }
+        if let Some(parent) = parent {
+            self.bytes(Field::Parent, &parent.0.to_le_bytes())
+        } else {
+            self
+        }
     }
 
     /// Sets the duration.
@@ -150,7 +161,11 @@ impl<'a> Entry<'a> {
 
     /// Adds flags.
     pub fn flags(&mut self, flags: Flags) -> &mut Self {
-        if flags.0 == 0 { self } else { self.bytes(Field::Flags, &flags.0.to_le_bytes()) }
+        if flags.0 == 0 {
+            self
+        } else {
+            self.bytes(Field::Flags, &flags.0.to_le_bytes())
+        }
     }
 
     /// Sets the value that is given up first when the journal is short of room.
@@ -176,12 +191,15 @@ impl<'a> Entry<'a> {
 
     /// Undoes [`Self::seal`], so that the entry can be changed and sealed again.
     pub(super) fn unseal(&mut self) {
-        self.head.truncate(self.head.len() - self.content.map_or(0, |_| 5));
+        self.head
+            .truncate(self.head.len() - self.content.map_or(0, |_| 5));
     }
 
     /// Gives up the content and marks the row. Returns whether there was any.
     pub(super) fn omit_content(&mut self) -> bool {
-        let Some((field, _)) = self.content.take() else { return false };
+        let Some((field, _)) = self.content.take() else {
+            return false;
+        };
         let part = match field {
             Field::Request | Field::RequestRaw => Part::Request,
             Field::Response | Field::ResponseRaw => Part::Response,
@@ -193,13 +211,19 @@ impl<'a> Entry<'a> {
 
     /// Appends the entry's bytes to a buffer.
     pub(crate) fn write_to(mut self, out: &mut Vec<u8>) {
-        self.seal().into_iter().for_each(|part| out.extend_from_slice(part));
+        self.seal()
+            .into_iter()
+            .for_each(|part| out.extend_from_slice(part));
     }
 
     /// An entry that holds every column of a row.
     pub(crate) fn of(op: Op, record: &Record) -> Self {
         let mut entry = Self::new(op, record.key, record.start_time);
-        entry.parent(record.parent_span_id).kind(record.kind).status(record.status).flags(record.flags);
+        entry
+            .parent(record.parent_span_id)
+            .kind(record.kind)
+            .status(record.status)
+            .flags(record.flags);
         entry.text(Field::Name, &record.name);
         let texts = [
             (Field::Session, &record.session_id),
@@ -233,10 +257,15 @@ impl<'a> Entry<'a> {
         for (field, value) in integers {
             value.map(|value| entry.integer(field, value));
         }
-        for (field, raw) in [(Field::RequestRaw, &record.request.raw), (Field::ResponseRaw, &record.response.raw)] {
+        for (field, raw) in [
+            (Field::RequestRaw, &record.request.raw),
+            (Field::ResponseRaw, &record.response.raw),
+        ] {
             raw.as_ref().map(|raw| entry.bytes(field, raw));
         }
-        record.duration_ms.map(|duration| entry.duration_ms(duration));
+        record
+            .duration_ms
+            .map(|duration| entry.duration_ms(duration));
         record.direction.map(|direction| entry.direction(direction));
         entry
     }
@@ -265,18 +294,32 @@ impl Stored {
 
     pub(super) fn decode(mut body: Bytes) -> Option<Self> {
         let (op, rest) = body.split_first()?;
-        let op = [Op::Start, Op::Update, Op::End, Op::Whole, Op::Resource].into_iter().find(|&o| o as u8 == *op)?;
+        let op = [Op::Start, Op::Update, Op::End, Op::Whole, Op::Resource]
+            .into_iter()
+            .find(|&o| o as u8 == *op)?;
         let (trace, rest) = rest.split_first_chunk()?;
         let (span, rest) = rest.split_first_chunk()?;
         let time = i64::from_le_bytes(*rest.first_chunk()?);
-        let key = Key { trace: TraceId(u128::from_le_bytes(*trace)), span: SpanId(u64::from_le_bytes(*span)) };
+        let key = Key {
+            trace: TraceId(u128::from_le_bytes(*trace)),
+            span: SpanId(u64::from_le_bytes(*span)),
+        };
         bytes::Buf::advance(&mut body, FIXED_BYTES);
-        Some(Self { op, key, time, fields: body })
+        Some(Self {
+            op,
+            key,
+            time,
+            fields: body,
+        })
     }
 
     /// A row with just this entry's fields.
     pub(crate) fn record(&self) -> Record {
-        let mut record = Record { key: self.key, start_time: self.time, ..Record::default() };
+        let mut record = Record {
+            key: self.key,
+            start_time: self.time,
+            ..Record::default()
+        };
         self.apply_to(&mut record);
         record
     }
@@ -284,7 +327,8 @@ impl Stored {
     pub(super) fn apply_to(&self, record: &mut Record) {
         let mut rest = &self.fields[..];
         while let Some(([tag, length @ ..], behind)) = rest.split_first_chunk::<5>()
-            && let Some((value, behind)) = behind.split_at_checked(u32::from_le_bytes(*length) as usize)
+            && let Some((value, behind)) =
+                behind.split_at_checked(u32::from_le_bytes(*length) as usize)
         {
             if let Some(field) = Field::from_tag(*tag) {
                 self.set(record, field, value);
@@ -308,7 +352,9 @@ impl Stored {
             Field::Seq => record.seq = integer(),
             Field::EndSeq => record.end_seq = integer(),
             Field::EndTime => record.end_time = integer(),
-            Field::Duration => record.duration_ms = integer().map(|bits| f64::from_bits(bits as u64)),
+            Field::Duration => {
+                record.duration_ms = integer().map(|bits| f64::from_bits(bits as u64))
+            }
             Field::Kind => record.kind = Kind::ALL.get(index).copied().unwrap_or_default(),
             Field::Name => record.name = text().unwrap_or_default(),
             Field::Direction => record.direction = Direction::ALL.get(index).copied(),
@@ -319,7 +365,11 @@ impl Stored {
             Field::ErrorType => record.error_type = text(),
             Field::ErrorMessage => record.error_message = text(),
             Field::Request | Field::Response => {
-                let payload = if field == Field::Request { &mut record.request } else { &mut record.response };
+                let payload = if field == Field::Request {
+                    &mut record.request
+                } else {
+                    &mut record.response
+                };
                 payload.json = text().filter(|_| json::strings_fit(value));
                 if payload.json.is_none() {
                     payload.raw = Some(shared());
@@ -342,8 +392,13 @@ impl Stored {
 
 /// Joins two JSON objects, or two arrays.
 fn join(column: &mut Option<Text>, more: Option<Text>) {
-    let Some(more) = more.filter(|more| more.len() > 2) else { return };
-    let front = column.as_deref().filter(|old| old.len() > 2).and_then(|old| old.get(..old.len() - 1));
+    let Some(more) = more.filter(|more| more.len() > 2) else {
+        return;
+    };
+    let front = column
+        .as_deref()
+        .filter(|old| old.len() > 2)
+        .and_then(|old| old.get(..old.len() - 1));
     *column = Some(match (front, more.get(1..)) {
         (Some(front), Some(back)) => [front, back].join(",").into(),
         _ => more,

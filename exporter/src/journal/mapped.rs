@@ -32,7 +32,11 @@ pub(super) struct Mapped {
 impl Mapped {
     fn create(path: &Path, bytes: usize) -> io::Result<Self> {
         let file = files::private().truncate(true).open(path)?;
-        let mut mapped = Self { memory: reserve_and_map(&file, bytes)?, file, length: 0 };
+        let mut mapped = Self {
+            memory: reserve_and_map(&file, bytes)?,
+            file,
+            length: 0,
+        };
         mapped.memory[..MAPPED_MAGIC.len()].copy_from_slice(&MAPPED_MAGIC);
         mapped.commit();
         Ok(mapped)
@@ -43,7 +47,10 @@ impl Mapped {
     }
 
     pub(super) fn append(&mut self, [head, content]: [&[u8]; 2]) -> io::Result<()> {
-        let (start, length) = (MAPPED_HEADER_BYTES + self.length, head.len() + content.len());
+        let (start, length) = (
+            MAPPED_HEADER_BYTES + self.length,
+            head.len() + content.len(),
+        );
         if let Some(room) = self.memory.get_mut(start..start + length) {
             let (front, back) = room.split_at_mut(head.len());
             front.copy_from_slice(head);
@@ -61,21 +68,29 @@ impl Mapped {
     /// Shows readers the entries so far. One store does it, after theirs, so neither a kill nor a reader meets half of one.
     #[expect(unsafe_code)]
     fn commit(&mut self) {
-        let place = self.memory[MAPPED_MAGIC.len()..MAPPED_HEADER_BYTES].as_mut_ptr().cast::<u64>();
+        let place = self.memory[MAPPED_MAGIC.len()..MAPPED_HEADER_BYTES]
+            .as_mut_ptr()
+            .cast::<u64>();
         // SAFETY: these are 8 writable bytes at offset 8 of a page-aligned mapping, and `&mut self` excludes other access.
-        unsafe { AtomicU64::from_ptr(place) }.store(length_mark(self.length as u32).to_le(), Ordering::Release);
+        unsafe { AtomicU64::from_ptr(place) }
+            .store(length_mark(self.length as u32).to_le(), Ordering::Release);
     }
 
     /// Gives back the blocks that were not used.
     fn close(self) {
         drop(self.memory);
-        let _ = self.file.set_len((MAPPED_HEADER_BYTES + self.length) as u64);
+        let _ = self
+            .file
+            .set_len((MAPPED_HEADER_BYTES + self.length) as u64);
     }
 }
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
-#[allow(clippy::unnecessary_cast, reason = "the types in `statfs` depend on the processor")]
+#[allow(
+    clippy::unnecessary_cast,
+    reason = "the types in `statfs` depend on the processor"
+)]
 fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     use rustix::{fs, process};
     /// ext4, XFS and tmpfs, as `statfs` names them. Btrfs and ZFS copy on write, and an overlay may stand on either.
@@ -84,7 +99,9 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     const STEP_BYTES: usize = 128 << 10;
 
     // Reserving more than the limit on a file's size would raise SIGXFSZ.
-    let is_limited = process::getrlimit(process::Resource::Fsize).current.is_some();
+    let is_limited = process::getrlimit(process::Resource::Fsize)
+        .current
+        .is_some();
     let disk = fs::fstatfs(file)?;
     // The last of a disk's room is for entries, and for the application.
     let is_short = (disk.f_bavail as u64).saturating_mul(disk.f_bsize as u64) < 8 * bytes as u64;
@@ -96,7 +113,11 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     // and `Mapped::close` shortens it only once it is unmapped.
     let memory = unsafe { MmapMut::map_mut(file) }?;
     for start in (0..bytes).step_by(STEP_BYTES) {
-        memory.advise_range(memmap2::Advice::PopulateWrite, start, STEP_BYTES.min(bytes - start))?;
+        memory.advise_range(
+            memmap2::Advice::PopulateWrite,
+            start,
+            STEP_BYTES.min(bytes - start),
+        )?;
         // Waking this thread may have put a request's thread off its core.
         std::thread::yield_now();
     }
@@ -130,7 +151,11 @@ impl Spare {
 
     fn serve(&self, jobs: &Receiver<Job>, bytes: usize) {
         loop {
-            let patience = if self.is_ready.load(Ordering::Relaxed) { SPARE_LIFETIME } else { Duration::MAX };
+            let patience = if self.is_ready.load(Ordering::Relaxed) {
+                SPARE_LIFETIME
+            } else {
+                Duration::MAX
+            };
             match jobs.recv_timeout(patience) {
                 Ok(Job::Close(segment)) => segment.close(),
                 Ok(Job::Prepare) if lock(&self.segment).is_some() => {}
@@ -163,9 +188,19 @@ pub(super) struct Mapper {
 impl Mapper {
     pub(super) fn start(journal: &Path, segment_bytes: usize) -> Option<Self> {
         let (jobs, queue) = mpsc::channel();
-        let spare = Arc::new(Spare { path: journal.join("spare.tmp"), segment: None.into(), is_ready: false.into() });
-        let (thread, served) = (std::thread::Builder::new().name("mcp-trace-mapper".into()), spare.clone());
-        thread.spawn(move || served.serve(&queue, segment_bytes)).ok().map(|_| Self { jobs, spare })
+        let spare = Arc::new(Spare {
+            path: journal.join("spare.tmp"),
+            segment: None.into(),
+            is_ready: false.into(),
+        });
+        let (thread, served) = (
+            std::thread::Builder::new().name("mcp-trace-mapper".into()),
+            spare.clone(),
+        );
+        thread
+            .spawn(move || served.serve(&queue, segment_bytes))
+            .ok()
+            .map(|_| Self { jobs, spare })
     }
 
     pub(super) fn prepare(&self) {
@@ -194,13 +229,21 @@ mod tests {
     use crate::journal::{Entry, Field, Op, Segment};
 
     fn append(mapped: &mut Mapped, number: i64) {
-        mapped.append(Entry::new(Op::Whole, Key::default(), number).content(Field::Data, &[b'1'; 100]).seal()).unwrap();
+        mapped
+            .append(
+                Entry::new(Op::Whole, Key::default(), number)
+                    .content(Field::Data, &[b'1'; 100])
+                    .seal(),
+            )
+            .unwrap();
     }
 
     /// The entries' numbers, and whether damage was reported.
     fn read(segment: &Segment) -> (Vec<i64>, bool) {
         let mut reader = segment.read_from(0);
-        let numbers = std::iter::from_fn(|| reader.next_entry().unwrap()).map(|entry| entry.time).collect();
+        let numbers = std::iter::from_fn(|| reader.next_entry().unwrap())
+            .map(|entry| entry.time)
+            .collect();
         (numbers, reader.damage.is_some())
     }
 
@@ -208,7 +251,9 @@ mod tests {
     fn readers_see_the_entries_that_were_whole_when_they_came() {
         let dir = tempfile::tempdir_in("/dev/shm").unwrap();
         let path = dir.path().join("segment");
-        let (mut mapped, open) = (Mapped::create(&path, 4096).unwrap(), || Segment::at(0, &path).unwrap().unwrap());
+        let (mut mapped, open) = (Mapped::create(&path, 4096).unwrap(), || {
+            Segment::at(0, &path).unwrap().unwrap()
+        });
         assert_eq!(read(&open()), (vec![], false));
         (0..3).for_each(|number| append(&mut mapped, number));
         let early = open();
@@ -223,7 +268,10 @@ mod tests {
         }
         mapped.close();
         assert!(path.metadata().unwrap().len() > 4096);
-        assert_eq!((read(&open()), read(&early)), (((0..count).collect(), false), (vec![0, 1, 2], false)));
+        assert_eq!(
+            (read(&open()), read(&early)),
+            (((0..count).collect(), false), (vec![0, 1, 2], false))
+        );
     }
 
     #[test]
@@ -234,7 +282,11 @@ mod tests {
         (0..3).for_each(|number| append(&mut mapped, number));
         for at in 0..MAPPED_HEADER_BYTES {
             mapped.memory[at] ^= 0x40;
-            assert_eq!(read(&Segment::at(0, &path).unwrap().unwrap()), (vec![0, 1, 2], true), "byte {at}");
+            assert_eq!(
+                read(&Segment::at(0, &path).unwrap().unwrap()),
+                (vec![0, 1, 2], true),
+                "byte {at}"
+            );
             mapped.memory[at] ^= 0x40;
         }
     }

@@ -35,17 +35,30 @@ pub(crate) fn publish(store: &Path, journal: &JournalDir, end: Position) -> Resu
     let segments = journal.segments(cursor.position, end)?;
     let waiting: u64 = segments.iter().map(|segment| segment.length).sum();
     let name = format!("{}-{}", journal.header.writer_id, cursor.batch);
-    let effort = if waiting > BEHIND_BYTES { Effort::Hurried } else { Effort::Usual };
-    let mut staged = DayFiles::new(effort, |day| journal.path.join(format!("{day}_{name}.staged")));
+    let effort = if waiting > BEHIND_BYTES {
+        Effort::Hurried
+    } else {
+        Effort::Usual
+    };
+    let mut staged = DayFiles::new(effort, |day| {
+        journal.path.join(format!("{day}_{name}.staged"))
+    });
 
     let mut bytes = 0;
     let complete = cursor.advance(&segments, |record| {
         bytes += record.weight();
         staged.push(record)?;
-        Ok(if bytes < BATCH_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        Ok(if bytes < BATCH_BYTES {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        })
     })?;
     if complete && end == Position::FINISHED {
-        cursor.finish(false).into_iter().try_for_each(|record| staged.push(record))?;
+        cursor
+            .finish(false)
+            .into_iter()
+            .try_for_each(|record| staged.push(record))?;
     } else if complete {
         cursor.position = cursor.position.max(end);
     }
@@ -53,11 +66,21 @@ pub(crate) fn publish(store: &Path, journal: &JournalDir, end: Position) -> Resu
 
     cursor.batch += 1;
     // With no files to go with it, a cursor that a power cut undoes costs nothing.
-    let durability = if rows > 0 { Durability::PowerCut } else { Durability::Process };
+    let durability = if rows > 0 {
+        Durability::PowerCut
+    } else {
+        Durability::Process
+    };
     let encoded = cursor.encode();
     files::replace(&journal.path.join("parquet.next"), &encoded, durability)?;
     settle(store, journal)?;
-    Ok(Published { rows, position: cursor.position, cursor: encoded, damage: cursor.damage, complete })
+    Ok(Published {
+        rows,
+        position: cursor.position,
+        cursor: encoded,
+        damage: cursor.damage,
+        complete,
+    })
 }
 
 /// Finishes the commit that is under way, or discards files that never got one.
@@ -65,7 +88,12 @@ fn settle(store: &Path, journal: &JournalDir) -> Result<()> {
     let next = journal.path.join("parquet.next");
     let committed = next.exists();
     for (name, path) in files::list(&journal.path)? {
-        let Some((day, stem)) = name.strip_suffix(".staged").and_then(|name| name.split_once('_')) else { continue };
+        let Some((day, stem)) = name
+            .strip_suffix(".staged")
+            .and_then(|name| name.split_once('_'))
+        else {
+            continue;
+        };
         if committed {
             move_in(store, day, &path, stem)?;
         } else {

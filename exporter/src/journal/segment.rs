@@ -27,8 +27,12 @@ fn extent(mut file: &File) -> std::io::Result<(u64, u64)> {
     for _ in 0..100 {
         let mut header = Vec::with_capacity(MAPPED_HEADER_BYTES);
         file.rewind()?;
-        file.take(MAPPED_HEADER_BYTES as u64).read_to_end(&mut header)?;
-        let mark = header.strip_prefix(&MAPPED_MAGIC).and_then(|mark| mark.try_into().ok()).map(u64::from_le_bytes);
+        file.take(MAPPED_HEADER_BYTES as u64)
+            .read_to_end(&mut header)?;
+        let mark = header
+            .strip_prefix(&MAPPED_MAGIC)
+            .and_then(|mark| mark.try_into().ok())
+            .map(u64::from_le_bytes);
         match mark {
             None => return Ok((0, file.metadata()?.len())),
             Some(mark) if mark == length_mark(mark as u32) => {
@@ -54,8 +58,15 @@ pub(crate) struct Segment {
 
 impl Segment {
     pub(crate) fn at(number: u64, path: &Path) -> Result<Option<Self>> {
-        let found = files::optional(File::open(path).and_then(|file| extent(&file))).cannot("read", path)?;
-        Ok(found.map(|(start, length)| Self { number, path: path.into(), pinned: None, start, length }))
+        let found = files::optional(File::open(path).and_then(|file| extent(&file)))
+            .cannot("read", path)?;
+        Ok(found.map(|(start, length)| Self {
+            number,
+            path: path.into(),
+            pinned: None,
+            start,
+            length,
+        }))
     }
 
     /// Keeps the segment readable after its writer has removed it.
@@ -66,7 +77,11 @@ impl Segment {
 
     /// Up to `most` bytes. A segment that has been removed has none.
     fn read(&self, offset: u64, most: usize) -> std::io::Result<Bytes> {
-        let opened = if self.pinned.is_none() { files::optional(File::open(&self.path))? } else { None };
+        let opened = if self.pinned.is_none() {
+            files::optional(File::open(&self.path))?
+        } else {
+            None
+        };
         let length = self.length.saturating_sub(offset).min(most as u64);
         let mut chunk = Vec::with_capacity(length as usize);
         if let Some(mut file) = self.pinned.as_ref().or(opened.as_ref()) {
@@ -77,7 +92,12 @@ impl Segment {
     }
 
     pub(crate) fn read_from(&self, offset: u64) -> SegmentReader<'_> {
-        SegmentReader { segment: Some(self), buffer: Bytes::new(), offset, damage: None }
+        SegmentReader {
+            segment: Some(self),
+            buffer: Bytes::new(),
+            offset,
+            damage: None,
+        }
     }
 }
 
@@ -104,7 +124,12 @@ fn sound_length(bytes: &[u8]) -> Option<usize> {
 
 impl SegmentReader<'_> {
     pub(super) fn of_bytes(buffer: Bytes) -> Self {
-        Self { segment: None, buffer, offset: 0, damage: None }
+        Self {
+            segment: None,
+            buffer,
+            offset: 0,
+            damage: None,
+        }
     }
 
     /// Has `wanted` bytes in the buffer, or all that are left.
@@ -113,7 +138,9 @@ impl SegmentReader<'_> {
             self.buffer.len() < wanted && self.offset + (self.buffer.len() as u64) < segment.length
         };
         if let Some(segment) = self.segment.filter(is_short) {
-            self.buffer = segment.read(self.offset, wanted.max(CHUNK_BYTES)).cannot("read", &segment.path)?;
+            self.buffer = segment
+                .read(self.offset, wanted.max(CHUNK_BYTES))
+                .cannot("read", &segment.path)?;
         }
         Ok(())
     }
@@ -126,7 +153,9 @@ impl SegmentReader<'_> {
     pub(crate) fn next_entry(&mut self) -> Result<Option<Stored>> {
         loop {
             self.fill(FRAME_BYTES)?;
-            let Some(claimed) = claimed_length(&self.buffer) else { return Ok(None) };
+            let Some(claimed) = claimed_length(&self.buffer) else {
+                return Ok(None);
+            };
             self.fill(claimed)?;
             if let Some(length) = sound_length(&self.buffer) {
                 let mut entry = self.take(length);
@@ -140,13 +169,19 @@ impl SegmentReader<'_> {
             self.fill(usize::MAX)?;
             let rest = &self.buffer;
             let resumes = |&at: &usize| {
-                sound_length(&rest[at..])
-                    .is_some_and(|length| at + length == rest.len() || sound_length(&rest[at + length..]).is_some())
+                sound_length(&rest[at..]).is_some_and(|length| {
+                    at + length == rest.len() || sound_length(&rest[at + length..]).is_some()
+                })
             };
-            let Some(skipped) = (1..rest.len()).find(resumes).or((claimed <= rest.len()).then_some(rest.len())) else {
+            let Some(skipped) = (1..rest.len())
+                .find(resumes)
+                .or((claimed <= rest.len()).then_some(rest.len()))
+            else {
                 return Ok(None);
             };
-            let name = self.segment.map_or("a cursor".into(), |segment| segment.path.display().to_string());
+            let name = self.segment.map_or("a cursor".into(), |segment| {
+                segment.path.display().to_string()
+            });
             self.damage.get_or_insert(Error::new(format_args!(
                 "skipped {skipped} damaged bytes at byte {} of {name}",
                 self.offset

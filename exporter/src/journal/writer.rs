@@ -86,7 +86,17 @@ impl Journal {
         outputs: Vec<Arc<Signal>>,
     ) -> Self {
         let (bytes, disk_is_low, tail) = Default::default();
-        let journal = Self { dir, store, greeting, monitor, outputs, cap, bytes, disk_is_low, tail };
+        let journal = Self {
+            dir,
+            store,
+            greeting,
+            monitor,
+            outputs,
+            cap,
+            bytes,
+            disk_is_low,
+            tail,
+        };
         if let Err(error) = journal.create(&mut lock(&journal.tail)) {
             journal.report(&error);
         }
@@ -99,21 +109,30 @@ impl Journal {
         }
         tail.alive = None;
         // A journal that someone removed goes on where it was, or its next file would take the name of its first.
-        let restore =
-            |cursor: &Bytes| files::replace(&self.dir.cursor_path(Output::Parquet), cursor, files::Durability::Process);
-        tail.alive = self.dir.create(|| tail.stored.as_ref().map_or(Ok(()), restore))?;
+        let restore = |cursor: &Bytes| {
+            files::replace(
+                &self.dir.cursor_path(Output::Parquet),
+                cursor,
+                files::Durability::Process,
+            )
+        };
+        tail.alive = self
+            .dir
+            .create(|| tail.stored.as_ref().map_or(Ok(()), restore))?;
         Ok(())
     }
 
     fn report(&self, error: &crate::Error) {
         let advice = "the server goes on, and recording resumes when it can; MCP_TRACE_DIR chooses another directory";
-        self.monitor.report(Topic::Store, format_args!("{error}; {advice}"));
+        self.monitor
+            .report(Topic::Store, format_args!("{error}; {advice}"));
     }
 
     /// Looks whether the disk is down to its reserve: 2%, and at most 256 MiB.
     pub(crate) fn check_disk(&self) -> bool {
         let space = fs4::statvfs(self.store.dir());
-        let low = space.is_ok_and(|space| space.available_space() < (space.total_space() / 50).min(256 << 20));
+        let low = space
+            .is_ok_and(|space| space.available_space() < (space.total_space() / 50).min(256 << 20));
         self.disk_is_low.store(low, Relaxed);
         low
     }
@@ -136,7 +155,9 @@ impl Journal {
             return Pressure::None;
         }
         if pressure != Pressure::None {
-            self.report(&crate::Error::new("the journal is full or the disk nearly so, and content is being dropped"));
+            self.report(&crate::Error::new(
+                "the journal is full or the disk nearly so, and content is being dropped",
+            ));
         }
         let had_content = entry.omit_content();
         let kept = (essential || pressure != Pressure::Rows) && self.write(entry, essential);
@@ -158,7 +179,9 @@ impl Journal {
         if tail.closed {
             return true;
         }
-        let written = self.write_held(&mut tail).and_then(|()| self.write_parts(&mut tail, parts));
+        let written = self
+            .write_held(&mut tail)
+            .and_then(|()| self.write_parts(&mut tail, parts));
         let held = written.is_err() && hold && tail.held.len() < MAX_HELD_BYTES;
         if held {
             tail.held.extend(parts.concat());
@@ -174,11 +197,14 @@ impl Journal {
             return Ok(());
         }
         let held = std::mem::take(&mut tail.held);
-        self.write_parts(tail, [&held, &[]]).inspect_err(|_| tail.held = held)
+        self.write_parts(tail, [&held, &[]])
+            .inspect_err(|_| tail.held = held)
     }
 
     fn write_parts(&self, tail: &mut Tail, parts: [&[u8]; 2]) -> Result<()> {
-        if matches!(tail.segment, Some(OpenSegment::Plain(_))) && tail.mapper.as_ref().is_some_and(Mapper::is_ready) {
+        if matches!(tail.segment, Some(OpenSegment::Plain(_)))
+            && tail.mapper.as_ref().is_some_and(Mapper::is_ready)
+        {
             self.seal(tail);
         }
         let segment = match &mut tail.segment {
@@ -196,7 +222,9 @@ impl Journal {
                 .map(|()| start + length >= SEGMENT_BYTES.min(self.cap / 16)),
         };
         // After a failure the next entry goes to a new segment, which also gets past a file size limit.
-        let is_full = is_full.inspect_err(|_| self.seal(tail)).cannot("write to", &self.dir.path)?;
+        let is_full = is_full
+            .inspect_err(|_| self.seal(tail))
+            .cannot("write to", &self.dir.path)?;
         tail.end.offset += length;
         self.bytes.fetch_add(length, Relaxed);
         self.note_write(tail, length);
@@ -213,8 +241,14 @@ impl Journal {
         tail.writes += 1 + length.min(64 << 10) / (4 << 10);
         if cfg!(target_os = "linux") && before < BUSY_WRITES && tail.writes >= BUSY_WRITES {
             let bytes = MAPPED_SEGMENT_BYTES.min(self.cap / 16) as usize;
-            tail.mapper = tail.mapper.take().or_else(|| Mapper::start(&self.dir.path, bytes));
-            tail.mapper.as_ref().filter(|_| !self.disk_is_low.load(Relaxed)).inspect(|mapper| mapper.prepare());
+            tail.mapper = tail
+                .mapper
+                .take()
+                .or_else(|| Mapper::start(&self.dir.path, bytes));
+            tail.mapper
+                .as_ref()
+                .filter(|_| !self.disk_is_low.load(Relaxed))
+                .inspect(|mapper| mapper.prepare());
         }
     }
 
@@ -226,7 +260,11 @@ impl Journal {
         let path = self.dir.segment_path(tail.end.segment);
         match tail.mapper.as_ref().and_then(|mapper| mapper.take(&path)) {
             Some(mapped) => Ok(OpenSegment::Mapped(mapped)),
-            None => files::private().truncate(true).open(&path).map(OpenSegment::Plain).cannot("create", &path),
+            None => files::private()
+                .truncate(true)
+                .open(&path)
+                .map(OpenSegment::Plain)
+                .cannot("create", &path),
         }
     }
 
@@ -242,7 +280,13 @@ impl Journal {
         }
         tail.sealed.push_back((tail.end.segment, tail.end.offset));
         tail.unannounced += tail.end.offset;
-        (tail.end, tail.writes) = (Position { segment: tail.end.segment + 1, offset: 0 }, 0);
+        (tail.end, tail.writes) = (
+            Position {
+                segment: tail.end.segment + 1,
+                offset: 0,
+            },
+            0,
+        );
         if tail.unannounced >= ROUND_BYTES.min(self.cap / 8) {
             tail.unannounced = 0;
             self.outputs.iter().for_each(|output| output.hurry());
@@ -257,7 +301,11 @@ impl Journal {
     /// Roughly the bytes from a position to the end.
     pub(crate) fn bytes_behind(&self, position: Position) -> u64 {
         let tail = lock(&self.tail);
-        let sealed = tail.sealed.iter().filter(|(number, _)| *number >= position.segment).map(|(_, length)| length);
+        let sealed = tail
+            .sealed
+            .iter()
+            .filter(|(number, _)| *number >= position.segment)
+            .map(|(_, length)| length);
         (sealed.sum::<u64>() + tail.end.offset).saturating_sub(position.offset)
     }
 
@@ -277,7 +325,11 @@ impl Journal {
     pub(crate) fn release(&self, passed: Position) {
         let is_passed = |&(segment, offset): &(u64, u64)| Position { segment, offset } <= passed;
         let mut tail = lock(&self.tail);
-        let count = tail.sealed.iter().take_while(|segment| is_passed(segment)).count();
+        let count = tail
+            .sealed
+            .iter()
+            .take_while(|segment| is_passed(segment))
+            .count();
         let released: Vec<_> = tail.sealed.drain(..count).collect();
         drop(tail);
         for (number, length) in released {

@@ -11,14 +11,16 @@ const BOM: &[u8] = b"\xEF\xBB\xBF";
 /// Whether the bytes can go into a JSON column as they are.
 pub fn fits(bytes: &[u8]) -> bool {
     let mut scanner = Scanner::new(bytes);
-    let well_formed = scanner.value().is_some() && scanner.peek().is_none() && scanner.deepest() <= MAX_DEPTH;
+    let well_formed =
+        scanner.value().is_some() && scanner.peek().is_none() && scanner.deepest() <= MAX_DEPTH;
     well_formed && std::str::from_utf8(bytes).is_ok() && strings_fit(bytes)
 }
 
 /// For text that a [`Scanner`] has passed: whether its strings have only valid escapes and no control character.
 pub(crate) fn strings_fit(bytes: &[u8]) -> bool {
     // White space between tokens is also a control character, and only a real parser tells the two apart.
-    escapes_are_valid(bytes) && (!has_control(bytes) || serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok())
+    escapes_are_valid(bytes)
+        && (!has_control(bytes) || serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok())
 }
 
 fn has_control(bytes: &[u8]) -> bool {
@@ -31,7 +33,8 @@ fn escapes_are_valid(bytes: &[u8]) -> bool {
     while at < bytes.len() {
         if let Some(block) = bytes[at..].first_chunk() {
             // Nearly all escapes are one of these three, and a block with no other needs no closer look.
-            let common = block_mask(block, b'n') | block_mask(block, b'"') | block_mask(block, b't');
+            let common =
+                block_mask(block, b'n') | block_mask(block, b'"') | block_mask(block, b't');
             let others = block_mask(block, b'\\') & !(common >> 1);
             at += others.trailing_zeros() as usize;
             if others.trailing_zeros() as usize == BLOCK {
@@ -51,7 +54,9 @@ fn escapes_are_valid(bytes: &[u8]) -> bool {
 
 fn code_unit(escape: &[u8]) -> Option<u32> {
     let digits = escape.strip_prefix(b"\\u")?.get(..4)?;
-    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
+    digits.iter().try_fold(0, |unit, &digit| {
+        Some(unit << 4 | char::from(digit).to_digit(16)?)
+    })
 }
 
 /// The length of the valid escape that the text begins with. A surrogate pair is one escape.
@@ -86,13 +91,17 @@ pub fn repair(bytes: &[u8]) -> Option<String> {
                 repaired.extend(b"null");
             }
             _ => {
-                depth = depth + usize::from(matches!(byte, b'{' | b'[')) - usize::from(matches!(byte, b'}' | b']'));
+                depth = depth + usize::from(matches!(byte, b'{' | b'['))
+                    - usize::from(matches!(byte, b'}' | b']'));
                 repaired.push(byte);
                 at += 1;
             }
         }
     }
-    Some(String::from_utf8(repaired).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    Some(
+        String::from_utf8(repaired)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
+    )
 }
 
 fn push_string(out: &mut Vec<u8>, mut inside: &[u8]) {
@@ -125,7 +134,10 @@ mod tests {
     fn repair_keeps_everything_that_it_can() {
         let cases: [(&[u8], Option<&str>); 7] = [
             (b"\xEF\xBB\xBF{\"a\": 1}", Some(r#"{"a": 1}"#)),
-            (br#"["\ud83d","\ud83d\ude00","\ude00x"]"#, Some(r#"["\ufffd","\ud83d\ude00","\ufffdx"]"#)),
+            (
+                br#"["\ud83d","\ud83d\ude00","\ude00x"]"#,
+                Some(r#"["\ufffd","\ud83d\ude00","\ufffdx"]"#),
+            ),
             (b"\"a\xFFb\tc\\q\"", Some("\"a\u{FFFD}b\\u0009c\\\\q\"")),
             (b"", None),
             (b"{\"a\":", None),
@@ -140,9 +152,14 @@ mod tests {
 
     #[test]
     fn nesting_past_the_limit_becomes_null() {
-        let nested = |depth: usize, core: &str| format!("{}{core}{}", r#"{"a":["#.repeat(depth), "]}".repeat(depth));
+        let nested = |depth: usize, core: &str| {
+            format!("{}{core}{}", r#"{"a":["#.repeat(depth), "]}".repeat(depth))
+        };
         assert!(fits(nested(MAX_DEPTH / 2, "1").as_bytes()));
         assert!(!fits(nested(MAX_DEPTH / 2, "[]").as_bytes()));
-        assert_eq!(repair(nested(5000, "1").as_bytes()), Some(nested(MAX_DEPTH / 2, "null")));
+        assert_eq!(
+            repair(nested(5000, "1").as_bytes()),
+            Some(nested(MAX_DEPTH / 2, "null"))
+        );
     }
 }

@@ -11,7 +11,10 @@ pub(super) fn lane_mask(lane: &[u8; LANE], byte: u8) -> u32 {
     use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_set1_epi8};
     // SAFETY: the target has SSE2, and the load reads the lane's 16 bytes at any alignment.
     unsafe {
-        _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(lane.as_ptr().cast()), _mm_set1_epi8(byte as i8))) as u32
+        _mm_movemask_epi8(_mm_cmpeq_epi8(
+            _mm_loadu_si128(lane.as_ptr().cast()),
+            _mm_set1_epi8(byte as i8),
+        )) as u32
     }
 }
 
@@ -35,7 +38,9 @@ pub(super) fn lane_mask_by_words(lane: &[u8; LANE], byte: u8) -> u32 {
 /// A bit for each byte of the block that equals `byte`.
 #[inline(always)]
 pub(super) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
-    block.as_chunks().0.iter().rfold(0, |mask, lane| mask << LANE | u64::from(lane_mask(lane, byte)))
+    block.as_chunks().0.iter().rfold(0, |mask, lane| {
+        mask << LANE | u64::from(lane_mask(lane, byte))
+    })
 }
 
 /// Whether `test` holds for any block of the text. It gets the block's place, and a bit for each `byte` from there on.
@@ -45,7 +50,9 @@ pub fn any_block(text: &[u8], byte: u8, test: impl Fn(usize, u64) -> bool) -> bo
         let mask = match (text[start..].first_chunk(), text.last_chunk()) {
             (Some(block), _) => block_mask(block, byte),
             (None, Some(last)) => block_mask(last, byte) >> (start + BLOCK - text.len()),
-            (None, None) => text.iter().rfold(0, |mask, other| mask << 1 | u64::from(*other == byte)),
+            (None, None) => text
+                .iter()
+                .rfold(0, |mask, other| mask << 1 | u64::from(*other == byte)),
         };
         test(start, mask)
     })
@@ -60,9 +67,16 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..50_000 {
             let byte = random.u8(..);
-            let lane = [(); LANE].map(|()| [byte, byte ^ 0x80, byte ^ 1, random.u8(..)][random.usize(..4)]);
-            let expected = lane.iter().rfold(0, |mask, other| mask << 1 | u32::from(*other == byte));
-            assert_eq!((lane_mask(&lane, byte), lane_mask_by_words(&lane, byte)), (expected, expected), "{lane:?}");
+            let lane = [(); LANE]
+                .map(|()| [byte, byte ^ 0x80, byte ^ 1, random.u8(..)][random.usize(..4)]);
+            let expected = lane
+                .iter()
+                .rfold(0, |mask, other| mask << 1 | u32::from(*other == byte));
+            assert_eq!(
+                (lane_mask(&lane, byte), lane_mask_by_words(&lane, byte)),
+                (expected, expected),
+                "{lane:?}"
+            );
         }
     }
 }

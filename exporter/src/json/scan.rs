@@ -16,7 +16,12 @@ fn escaped_by(backslashes: u64, first_is_escaped: bool) -> (u64, bool) {
     let starts = backslashes & !(backslashes << 1);
     let behind_even_start = backslashes.wrapping_add(starts & EVEN) & !backslashes;
     let (behind_odd_start, carries) = backslashes.overflowing_add(starts & !EVEN);
-    ((behind_even_start & !EVEN) | (behind_odd_start & !backslashes & EVEN) | u64::from(first_is_escaped), carries)
+    (
+        (behind_even_start & !EVEN)
+            | (behind_odd_start & !backslashes & EVEN)
+            | u64::from(first_is_escaped),
+        carries,
+    )
 }
 
 /// A position in a JSON text. Each method returns `None` where the text is not JSON.
@@ -30,7 +35,12 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// Starts before the first value.
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, at: 0, depth: 0, deepest: 0 }
+        Self {
+            bytes,
+            at: 0,
+            depth: 0,
+            deepest: 0,
+        }
     }
 
     /// The deepest nesting passed so far.
@@ -42,7 +52,11 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         let byte = *self.bytes.get(self.at)?;
-        if byte > b' ' { Some(byte) } else { self.peek_past_space() }
+        if byte > b' ' {
+            Some(byte)
+        } else {
+            self.peek_past_space()
+        }
     }
 
     #[cold]
@@ -64,7 +78,9 @@ impl<'a> Scanner<'a> {
     pub(super) fn string(&mut self) -> Option<&'a [u8]> {
         self.eat(b'"')?;
         let start = self.at;
-        let end = self.short_string_end(start).or_else(|| self.string_end(start))?;
+        let end = self
+            .short_string_end(start)
+            .or_else(|| self.string_end(start))?;
         self.at = end + 1;
         self.bytes.get(start..end)
     }
@@ -81,7 +97,8 @@ impl<'a> Scanner<'a> {
     fn short_string_end(&self, start: usize) -> Option<usize> {
         let (lane, before) = self.window(start)?;
         let [quotes, backslashes] = [b'"', b'\\'].map(|byte| lane_mask(lane, byte) >> before);
-        (quotes.trailing_zeros() < backslashes.trailing_zeros()).then(|| start + quotes.trailing_zeros() as usize)
+        (quotes.trailing_zeros() < backslashes.trailing_zeros())
+            .then(|| start + quotes.trailing_zeros() as usize)
     }
 
     #[inline(never)]
@@ -109,13 +126,19 @@ impl<'a> Scanner<'a> {
     }
 
     fn digits(&mut self) -> Option<usize> {
-        let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = self.bytes[self.at..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
         self.at += count;
         (count > 0).then_some(count)
     }
 
     fn skip_any(&mut self, choices: &[u8]) -> bool {
-        let found = self.bytes.get(self.at).is_some_and(|byte| choices.contains(byte));
+        let found = self
+            .bytes
+            .get(self.at)
+            .is_some_and(|byte| choices.contains(byte));
         self.at += usize::from(found);
         found
     }
@@ -135,7 +158,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn word(&mut self, word: &[u8]) -> Option<()> {
-        self.bytes[self.at..].starts_with(word).then(|| self.at += word.len())
+        self.bytes[self.at..]
+            .starts_with(word)
+            .then(|| self.at += word.len())
     }
 
     #[inline(always)]
@@ -148,7 +173,11 @@ impl<'a> Scanner<'a> {
     #[inline]
     pub fn value(&mut self) -> Option<&'a [u8]> {
         let (first, start) = (self.peek()?, self.at);
-        if first == b'"' { self.string().map(drop) } else { self.skip_value() }?;
+        if first == b'"' {
+            self.string().map(drop)
+        } else {
+            self.skip_value()
+        }?;
         self.bytes.get(start..self.at)
     }
 
@@ -187,7 +216,11 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn container(&mut self, bracket: u8, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<&'a [u8]> {
+    fn container(
+        &mut self,
+        bracket: u8,
+        mut item: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<&'a [u8]> {
         if self.peek()? != bracket {
             return self.value();
         }
@@ -209,7 +242,10 @@ impl<'a> Scanner<'a> {
 
     /// Passes one value and returns its text. If it is an object, `member` gets each key, still escaped, and must pass
     /// that key's value.
-    pub fn object(&mut self, mut member: impl FnMut(&'a [u8], &mut Self) -> Option<()>) -> Option<&'a [u8]> {
+    pub fn object(
+        &mut self,
+        mut member: impl FnMut(&'a [u8], &mut Self) -> Option<()>,
+    ) -> Option<&'a [u8]> {
         self.container(b'{', |scanner| member(scanner.key()?, scanner))
     }
 
@@ -283,7 +319,9 @@ pub fn text(json: &[u8]) -> Option<Cow<'_, str>> {
         return Some(plain.into());
     }
     let strict = serde_json::from_slice::<String>(json).ok();
-    strict.or_else(|| serde_json::from_str(&super::repair(json)?).ok()).map(Cow::Owned)
+    strict
+        .or_else(|| serde_json::from_str(&super::repair(json)?).ok())
+        .map(Cow::Owned)
 }
 
 /// Where a part that a scanner returned begins in the text that it scanned.

@@ -10,7 +10,9 @@ pub fn quote(text: &str) -> String {
 }
 
 fn push_quoted(out: &mut String, text: &str) {
-    if text.bytes().fold(true, |is_plain, byte| is_plain & (byte >= 0x20) & (byte != b'"') & (byte != b'\\')) {
+    if text.bytes().fold(true, |is_plain, byte| {
+        is_plain & (byte >= 0x20) & (byte != b'"') & (byte != b'\\')
+    }) {
         out.push('"');
         out.push_str(text);
         out.push('"');
@@ -48,7 +50,11 @@ impl Object {
     /// Adds a string if there is one.
     #[inline]
     pub fn maybe(&mut self, key: &str, value: Option<&str>) -> &mut Self {
-        if let Some(value) = value { self.text(key, value) } else { self }
+        if let Some(value) = value {
+            self.text(key, value)
+        } else {
+            self
+        }
     }
 
     /// Adds a value whose `Display` form is JSON: a number, a boolean, a `Value` or JSON text.

@@ -5,7 +5,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::proto::common::v1::any_value::Value as Any;
-use super::proto::common::v1::{AnyValue, ArrayValue, InstrumentationScope, KeyValue, KeyValueList};
+use super::proto::common::v1::{
+    AnyValue, ArrayValue, InstrumentationScope, KeyValue, KeyValueList,
+};
 use super::proto::resource::v1::Resource;
 use super::proto::trace::v1::span::{Event, Link, SpanKind};
 use super::proto::trace::v1::status::StatusCode;
@@ -13,18 +15,41 @@ use super::proto::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
 
 /// The spans of one document, or `None` if it is not OTLP/JSON.
 pub fn read_otlp_json(document: &Value) -> Option<Vec<ResourceSpans>> {
-    let places = ["/resourceSpans", "/batches", "/result/resourceSpans", "/trace/resourceSpans"];
-    let groups = places.into_iter().find_map(|place| document.pointer(place).filter(|groups| groups.is_array()))?;
+    let places = [
+        "/resourceSpans",
+        "/batches",
+        "/result/resourceSpans",
+        "/trace/resourceSpans",
+    ];
+    let groups = places
+        .into_iter()
+        .find_map(|place| document.pointer(place).filter(|groups| groups.is_array()))?;
     Some(each(groups, |group| ResourceSpans {
         resource: Some(Resource {
             attributes: read_attributes(&group["resource"]["attributes"]),
             ..Default::default()
         }),
-        scope_spans: each(group.get("scopeSpans").unwrap_or(&group["instrumentationLibrarySpans"]), |scoped| {
-            let (name, version) = (text(&scoped["scope"]["name"]), text(&scoped["scope"]["version"]));
-            let scope = Some(InstrumentationScope { name, version, ..Default::default() });
-            ScopeSpans { scope, spans: each(&scoped["spans"], read_span), ..Default::default() }
-        }),
+        scope_spans: each(
+            group
+                .get("scopeSpans")
+                .unwrap_or(&group["instrumentationLibrarySpans"]),
+            |scoped| {
+                let (name, version) = (
+                    text(&scoped["scope"]["name"]),
+                    text(&scoped["scope"]["version"]),
+                );
+                let scope = Some(InstrumentationScope {
+                    name,
+                    version,
+                    ..Default::default()
+                });
+                ScopeSpans {
+                    scope,
+                    spans: each(&scoped["spans"], read_span),
+                    ..Default::default()
+                }
+            },
+        ),
         ..Default::default()
     }))
 }
@@ -39,8 +64,13 @@ fn text(value: &Value) -> String {
 
 fn number<T: std::str::FromStr + Default>(value: &Value) -> T {
     // Some tools write every number as a float.
-    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    text.strip_suffix(".0").unwrap_or(&text).parse().unwrap_or_default()
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from);
+    text.strip_suffix(".0")
+        .unwrap_or(&text)
+        .parse()
+        .unwrap_or_default()
 }
 
 fn read_id(value: &Value, bytes: usize) -> Vec<u8> {
@@ -53,7 +83,11 @@ fn read_id(value: &Value, bytes: usize) -> Vec<u8> {
 }
 
 fn read_attributes(list: &Value) -> Vec<KeyValue> {
-    each(list, |pair| KeyValue { key: text(&pair["key"]), value: Some(read_any(&pair["value"])), ..Default::default() })
+    each(list, |pair| KeyValue {
+        key: text(&pair["key"]),
+        value: Some(read_any(&pair["value"])),
+        ..Default::default()
+    })
 }
 
 fn read_any(value: &Value) -> AnyValue {
@@ -62,12 +96,23 @@ fn read_any(value: &Value) -> AnyValue {
         "boolValue" => Some(Any::BoolValue(number(inner))),
         "intValue" => Some(Any::IntValue(number(inner))),
         "doubleValue" => Some(Any::DoubleValue(number(inner))),
-        "bytesValue" => BASE64_STANDARD.decode(text(inner)).ok().map(Any::BytesValue),
-        "arrayValue" => Some(Any::ArrayValue(ArrayValue { values: each(&inner["values"], read_any) })),
-        "kvlistValue" => Some(Any::KvlistValue(KeyValueList { values: read_attributes(&inner["values"]) })),
+        "bytesValue" => BASE64_STANDARD
+            .decode(text(inner))
+            .ok()
+            .map(Any::BytesValue),
+        "arrayValue" => Some(Any::ArrayValue(ArrayValue {
+            values: each(&inner["values"], read_any),
+        })),
+        "kvlistValue" => Some(Any::KvlistValue(KeyValueList {
+            values: read_attributes(&inner["values"]),
+        })),
         _ => None,
     };
-    AnyValue { value: value.as_object().and_then(|members| members.iter().find_map(read)) }
+    AnyValue {
+        value: value
+            .as_object()
+            .and_then(|members| members.iter().find_map(read)),
+    }
 }
 
 fn read_span(span: &Value) -> Span {
@@ -105,11 +150,19 @@ fn read_span(span: &Value) -> Span {
 /// The body of an export request.
 pub fn write_otlp_json(groups: &[ResourceSpans]) -> Value {
     let scoped = |scoped: &ScopeSpans| {
-        let scope = scoped.scope.as_ref().map(|scope| json!({"name": scope.name, "version": scope.version}));
+        let scope = scoped
+            .scope
+            .as_ref()
+            .map(|scope| json!({"name": scope.name, "version": scope.version}));
         json!({"scope": scope, "spans": list(&scoped.spans, write_span)})
     };
     let group = |group: &ResourceSpans| {
-        let attributes = write_attributes(group.resource.as_ref().map_or(&[], |resource| &resource.attributes));
+        let attributes = write_attributes(
+            group
+                .resource
+                .as_ref()
+                .map_or(&[], |resource| &resource.attributes),
+        );
         json!({"resource": {"attributes": attributes}, "scopeSpans": list(&group.scope_spans, scoped)})
     };
     json!({"resourceSpans": list(groups, group)})
@@ -124,7 +177,10 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 fn write_attributes(attributes: &[KeyValue]) -> Value {
-    list(attributes, |pair| json!({"key": pair.key, "value": pair.value.as_ref().map(write_any)}))
+    list(
+        attributes,
+        |pair| json!({"key": pair.key, "value": pair.value.as_ref().map(write_any)}),
+    )
 }
 
 fn write_any(value: &AnyValue) -> Value {
@@ -134,8 +190,12 @@ fn write_any(value: &AnyValue) -> Value {
         Some(Any::IntValue(number)) => json!({"intValue": number.to_string()}),
         Some(Any::DoubleValue(number)) => json!({"doubleValue": number}),
         Some(Any::BytesValue(bytes)) => json!({"bytesValue": BASE64_STANDARD.encode(bytes)}),
-        Some(Any::ArrayValue(array)) => json!({"arrayValue": {"values": list(&array.values, write_any)}}),
-        Some(Any::KvlistValue(members)) => json!({"kvlistValue": {"values": write_attributes(&members.values)}}),
+        Some(Any::ArrayValue(array)) => {
+            json!({"arrayValue": {"values": list(&array.values, write_any)}})
+        }
+        Some(Any::KvlistValue(members)) => {
+            json!({"kvlistValue": {"values": write_attributes(&members.values)}})
+        }
         Some(Any::StringValueStrindex(_)) | None => json!({}),
     }
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
-use opentelemetry::trace::{Event, Link, SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId};
+use opentelemetry::trace::{
+    Event, Link, SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId,
+};
 use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
@@ -41,14 +43,19 @@ pub struct ParquetExporter {
 impl ParquetExporter {
     /// An exporter to the store in this directory, which is created with the first batch.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { store: Store::new(dir), resource: ResourceAttributesWithSchema::default() }
+        Self {
+            store: Store::new(dir),
+            resource: ResourceAttributesWithSchema::default(),
+        }
     }
 }
 
 impl SpanExporter for ParquetExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let records = from_resource_spans(group_spans_by_resource_and_scope(batch, &self.resource));
-        self.store.add(records).map_err(|error| OTelSdkError::InternalFailure(error.to_string()))?;
+        self.store
+            .add(records)
+            .map_err(|error| OTelSdkError::InternalFailure(error.to_string()))?;
         // The batch is stored, so a failed merge must not make the caller send it again.
         let _ = self.store.tidy(&Retention::default());
         Ok(())
@@ -63,7 +70,9 @@ fn to_key_values(attributes: impl IntoIterator<Item = (String, Value)>) -> Vec<K
     let convert = |(key, value): (String, Value)| match value {
         Value::String(text) => KeyValue::new(key, text),
         Value::Bool(flag) => KeyValue::new(key, flag),
-        Value::Number(number) if number.is_i64() => KeyValue::new(key, number.as_i64().unwrap_or_default()),
+        Value::Number(number) if number.is_i64() => {
+            KeyValue::new(key, number.as_i64().unwrap_or_default())
+        }
         Value::Number(number) => KeyValue::new(key, number.as_f64().unwrap_or_default()),
         // The SDK has neither maps nor mixed lists.
         other => KeyValue::new(key, other.to_string()),
@@ -72,7 +81,11 @@ fn to_key_values(attributes: impl IntoIterator<Item = (String, Value)>) -> Vec<K
 }
 
 pub(crate) fn to_resource(resource: &Value) -> Resource {
-    Resource::builder_empty().with_attributes(to_key_values(resource.as_object().cloned().unwrap_or_default())).build()
+    Resource::builder_empty()
+        .with_attributes(to_key_values(
+            resource.as_object().cloned().unwrap_or_default(),
+        ))
+        .build()
 }
 
 pub(crate) fn to_span_data(span: proto::trace::v1::Span, scope: InstrumentationScope) -> SpanData {
@@ -81,7 +94,13 @@ pub(crate) fn to_span_data(span: proto::trace::v1::Span, scope: InstrumentationS
     let span_id = |bytes: &[u8]| SpanId::from_bytes(bytes.try_into().unwrap_or_default());
     let context = |trace: &[u8], span: &[u8], state: &str| {
         let trace = TraceId::from_bytes(trace.try_into().unwrap_or_default());
-        SpanContext::new(trace, span_id(span), TraceFlags::SAMPLED, false, state.parse().unwrap_or_default())
+        SpanContext::new(
+            trace,
+            span_id(span),
+            TraceFlags::SAMPLED,
+            false,
+            state.parse().unwrap_or_default(),
+        )
     };
     let attributes = |wire| to_key_values(from_attributes(wire));
     let span_kind = match span.kind() {
@@ -93,11 +112,17 @@ pub(crate) fn to_span_data(span: proto::trace::v1::Span, scope: InstrumentationS
     };
     let (mut events, mut links) = (SpanEvents::default(), SpanLinks::default());
     events.events.extend(
-        span.events.into_iter().map(|e| Event::new(e.name, time(e.time_unix_nano), attributes(e.attributes), 0)),
+        span.events
+            .into_iter()
+            .map(|e| Event::new(e.name, time(e.time_unix_nano), attributes(e.attributes), 0)),
     );
-    links.links.extend(
-        span.links.into_iter().map(|l| Link::new(context(&l.trace_id, &l.span_id, ""), attributes(l.attributes), 0)),
-    );
+    links.links.extend(span.links.into_iter().map(|l| {
+        Link::new(
+            context(&l.trace_id, &l.span_id, ""),
+            attributes(l.attributes),
+            0,
+        )
+    }));
     SpanData {
         span_context: context(&span.trace_id, &span.span_id, &span.trace_state),
         parent_span_id: span_id(&span.parent_span_id),
@@ -110,7 +135,9 @@ pub(crate) fn to_span_data(span: proto::trace::v1::Span, scope: InstrumentationS
         dropped_attributes_count: 0,
         events,
         links,
-        status: span.status.map_or(Status::Unset, |status| Status::error(status.message)),
+        status: span
+            .status
+            .map_or(Status::Unset, |status| Status::error(status.message)),
         instrumentation_scope: scope,
     }
 }

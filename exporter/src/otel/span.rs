@@ -13,7 +13,9 @@ use super::proto::trace::v1::status::StatusCode;
 use super::proto::trace::v1::{ResourceSpans, ScopeSpans, Span, Status as SpanStatus};
 use super::values::{from_attributes, to_attributes};
 use crate::ids::{Key, SpanId, TraceId};
-use crate::record::{Change, Direction, Kind, Part, Payload, Record, SpanEvent, Status, Text, parse_or_default};
+use crate::record::{
+    Change, Direction, Kind, Part, Payload, Record, SpanEvent, Status, Text, parse_or_default,
+};
 use crate::units::{self, Micros, prefix};
 use crate::{json, names};
 
@@ -50,7 +52,11 @@ const CONTENT: [Content; 3] = [
         name: "mcp_trace.response",
         conventional: Some(("gen_ai.tool.call.result", &["result"])),
     },
-    Content { part: Part::Data, name: "mcp_trace.data", conventional: None },
+    Content {
+        part: Part::Data,
+        name: "mcp_trace.data",
+        conventional: None,
+    },
 ];
 
 struct Attributes(Map<String, Value>);
@@ -63,7 +69,13 @@ impl Attributes {
     }
 
     fn take_string(&mut self, key: &str) -> Option<String> {
-        self.0.remove(key).map(|value| if let Value::String(text) = value { text } else { value.to_string() })
+        self.0.remove(key).map(|value| {
+            if let Value::String(text) = value {
+                text
+            } else {
+                value.to_string()
+            }
+        })
     }
 
     fn take_text(&mut self, key: &str) -> Option<Text> {
@@ -83,7 +95,10 @@ fn payload_of(record: &Record, part: Part) -> Payload {
     match part {
         Part::Request => record.request.clone(),
         Part::Response => record.response.clone(),
-        Part::Data => Payload { json: record.data.clone(), ..Payload::default() },
+        Part::Data => Payload {
+            json: record.data.clone(),
+            ..Payload::default()
+        },
     }
 }
 
@@ -101,23 +116,29 @@ pub(crate) fn to_span(record: &Record, max_bytes: usize) -> Span {
 fn span_of(record: &Record, content_limit: usize) -> Span {
     let mut out = Attributes(parse_or_default(&record.attributes));
     let kind = match (record.direction, out.take_string(names::SPAN_KIND)) {
-        (_, Some(kind)) => {
-            SpanKind::from_str_name(&format!("SPAN_KIND_{}", kind.to_uppercase())).unwrap_or(SpanKind::Internal)
-        }
+        (_, Some(kind)) => SpanKind::from_str_name(&format!("SPAN_KIND_{}", kind.to_uppercase()))
+            .unwrap_or(SpanKind::Internal),
         (Some(Direction::Inbound), _) => SpanKind::Server,
         (Some(Direction::Outbound), _) => SpanKind::Client,
         (None, _) => SpanKind::Internal,
     };
     let trace_state = out.take_string(names::TRACE_STATE).unwrap_or_default();
-    out.0.retain(|key, _| key != names::SCOPE_NAME && key != names::SCOPE_VERSION);
+    out.0
+        .retain(|key, _| key != names::SCOPE_NAME && key != names::SCOPE_VERSION);
 
     out.put("session.id", record.session_id.as_deref());
     out.put("user.id", record.user_id.as_deref());
     out.put("mcp.method.name", record.method.as_deref());
     out.put("gen_ai.tool.name", record.tool.as_deref());
-    out.put("gen_ai.operation.name", record.is_call().then_some("execute_tool"));
+    out.put(
+        "gen_ai.operation.name",
+        record.is_call().then_some("execute_tool"),
+    );
     let id = record.request_id.as_deref().filter(|id| *id != "null");
-    out.put("jsonrpc.request.id", id.map(|id| json::text(id.as_bytes()).unwrap_or(id.into())));
+    out.put(
+        "jsonrpc.request.id",
+        id.map(|id| json::text(id.as_bytes()).unwrap_or(id.into())),
+    );
     out.put("mcp_trace.request_id", record.request_id.as_deref());
     out.put("mcp_trace.type", Some(record.kind.as_str()));
     out.put("mcp_trace.status", Some(record.status.as_str()));
@@ -128,14 +149,27 @@ fn span_of(record: &Record, content_limit: usize) -> Span {
     out.put("mcp_trace.duration_ms", record.duration_ms);
     out.put("mcp_trace.error_type", record.error_type.as_deref());
 
-    let blames_caller =
-        kind == SpanKind::Server && record.error_type.as_deref().is_some_and(|t| CALLER_FAULTS.contains(&t));
+    let blames_caller = kind == SpanKind::Server
+        && record
+            .error_type
+            .as_deref()
+            .is_some_and(|t| CALLER_FAULTS.contains(&t));
     let failed = (record.status == Status::Error && !blames_caller) || record.is_unanswered();
     let message = record.error_message.as_deref();
-    out.put("error.type", failed.then(|| record.error_type.as_deref().unwrap_or(record.status.as_str())));
+    out.put(
+        "error.type",
+        failed.then(|| {
+            record
+                .error_type
+                .as_deref()
+                .unwrap_or(record.status.as_str())
+        }),
+    );
     out.put("mcp_trace.error_message", message.filter(|_| !failed));
-    let status =
-        failed.then(|| SpanStatus { message: message.unwrap_or_default().into(), code: StatusCode::Error as i32 });
+    let status = failed.then(|| SpanStatus {
+        message: message.unwrap_or_default().into(),
+        code: StatusCode::Error as i32,
+    });
 
     let mut flags = record.flags;
     for content in &CONTENT {
@@ -144,11 +178,18 @@ fn span_of(record: &Record, content_limit: usize) -> Span {
             out.put(names::CUT_BY, Some("size"));
         }
     }
-    out.put("mcp_trace.flags", Some(flags.names().join(",")).filter(|names| !names.is_empty()));
+    out.put(
+        "mcp_trace.flags",
+        Some(flags.names().join(",")).filter(|names| !names.is_empty()),
+    );
 
     let mut events = record.span_events();
     let all_events = events.len();
-    if record.events.as_ref().is_some_and(|events| events.len() > content_limit) {
+    if record
+        .events
+        .as_ref()
+        .is_some_and(|events| events.len() > content_limit)
+    {
         events.clear();
     }
     let event = |event: SpanEvent| Event {
@@ -166,7 +207,9 @@ fn span_of(record: &Record, content_limit: usize) -> Span {
     Span {
         trace_id: record.key.trace.0.to_be_bytes().into(),
         span_id: record.key.span.0.to_be_bytes().into(),
-        parent_span_id: record.parent_span_id.map_or(Vec::new(), |id| id.0.to_be_bytes().into()),
+        parent_span_id: record
+            .parent_span_id
+            .map_or(Vec::new(), |id| id.0.to_be_bytes().into()),
         trace_state,
         flags: SAMPLED,
         name: record.name.to_string(),
@@ -176,41 +219,80 @@ fn span_of(record: &Record, content_limit: usize) -> Span {
         attributes: to_attributes(out.0),
         dropped_events_count: (all_events - events.len()) as u32,
         events: events.into_iter().map(event).collect(),
-        links: parse_or_default::<Vec<SpanLink>>(&record.links).into_iter().map(link).collect(),
+        links: parse_or_default::<Vec<SpanLink>>(&record.links)
+            .into_iter()
+            .map(link)
+            .collect(),
         status,
         ..Span::default()
     }
 }
 
-fn from_span(span: Span, scope: Option<&InstrumentationScope>, resource: &Map<String, Value>) -> Option<Record> {
-    let key = Key { trace: TraceId::from_slice(&span.trace_id)?, span: SpanId::from_slice(&span.span_id)? };
+fn from_span(
+    span: Span,
+    scope: Option<&InstrumentationScope>,
+    resource: &Map<String, Value>,
+) -> Option<Record> {
+    let key = Key {
+        trace: TraceId::from_slice(&span.trace_id)?,
+        span: SpanId::from_slice(&span.span_id)?,
+    };
     let span_kind = span.kind();
     let mut rest = Attributes(from_attributes(span.attributes));
-    let ours = rest.take_string("mcp_trace.type").and_then(|kind| Kind::parse(&kind));
-    let (method, id) = (rest.take_text("mcp.method.name"), rest.take_string("jsonrpc.request.id"));
+    let ours = rest
+        .take_string("mcp_trace.type")
+        .and_then(|kind| Kind::parse(&kind));
+    let (method, id) = (
+        rest.take_text("mcp.method.name"),
+        rest.take_string("jsonrpc.request.id"),
+    );
     let kind = ours.unwrap_or(match (&method, &id) {
         (Some(_), Some(_)) => Kind::Request,
         (Some(_), None) => Kind::Notification,
         (None, _) => Kind::Span,
     });
-    let failure = span.status.filter(|status| status.code() == StatusCode::Error);
-    let status = rest.take_string("mcp_trace.status").and_then(|status| Status::parse(&status));
-    let status = status.unwrap_or(if failure.is_some() { Status::Error } else { Status::Ok });
-    let (start_time, end) = ((span.start_time_unix_nano / 1000) as Micros, (span.end_time_unix_nano / 1000) as Micros);
+    let failure = span
+        .status
+        .filter(|status| status.code() == StatusCode::Error);
+    let status = rest
+        .take_string("mcp_trace.status")
+        .and_then(|status| Status::parse(&status));
+    let status = status.unwrap_or(if failure.is_some() {
+        Status::Error
+    } else {
+        Status::Ok
+    });
+    let (start_time, end) = (
+        (span.start_time_unix_nano / 1000) as Micros,
+        (span.end_time_unix_nano / 1000) as Micros,
+    );
     let is_open = matches!(status, Status::Unfinished | Status::Pending);
-    let elapsed = span.end_time_unix_nano.saturating_sub(span.start_time_unix_nano) as f64 / 1e6;
+    let elapsed = span
+        .end_time_unix_nano
+        .saturating_sub(span.start_time_unix_nano) as f64
+        / 1e6;
     let conventional_error = rest.take_text("error.type").filter(|_| ours.is_none());
     // Spans from other sources still make a session: by the protocol's id, else one for each trace.
-    let fallback_session =
-        rest.0.get("mcp.session.id").and_then(Value::as_str).map_or(key.trace.to_string(), String::from);
+    let fallback_session = rest
+        .0
+        .get("mcp.session.id")
+        .and_then(Value::as_str)
+        .map_or(key.trace.to_string(), String::from);
 
     let mut record = Record {
         key,
         parent_span_id: SpanId::from_slice(&span.parent_span_id),
-        session_id: Some(rest.take_string("session.id").unwrap_or(fallback_session).into()),
+        session_id: Some(
+            rest.take_string("session.id")
+                .unwrap_or(fallback_session)
+                .into(),
+        ),
         recording_id: rest.take_text("mcp_trace.recording_id"),
         user_id: rest.take_text("user.id"),
-        service_name: resource.get(names::SERVICE_NAME).and_then(Value::as_str).map(Text::from),
+        service_name: resource
+            .get(names::SERVICE_NAME)
+            .and_then(Value::as_str)
+            .map(Text::from),
         writer_id: rest.take_text("mcp_trace.writer_id"),
         seq: rest.take_integer("mcp_trace.seq"),
         end_seq: rest.take_integer("mcp_trace.end_seq"),
@@ -223,34 +305,60 @@ fn from_span(span: Span, scope: Option<&InstrumentationScope>, resource: &Map<St
             .or((!is_open).then_some(elapsed)),
         kind,
         name: span.name.into(),
-        direction: kind.is_message().then_some(if span_kind == SpanKind::Client {
-            Direction::Outbound
-        } else {
-            Direction::Inbound
-        }),
+        direction: kind
+            .is_message()
+            .then_some(if span_kind == SpanKind::Client {
+                Direction::Outbound
+            } else {
+                Direction::Inbound
+            }),
         method,
         tool: rest.take_text("gen_ai.tool.name"),
-        request_id: rest.take_text("mcp_trace.request_id").or(id.map(|id| json::quote(&id).into())),
+        request_id: rest
+            .take_text("mcp_trace.request_id")
+            .or(id.map(|id| json::quote(&id).into())),
         status,
-        error_type: rest.take_text("mcp_trace.error_type").or(conventional_error),
-        error_message: rest
-            .take_text("mcp_trace.error_message")
-            .or(failure.map(|f| f.message.into()).filter(|m: &Text| !m.is_empty())),
+        error_type: rest
+            .take_text("mcp_trace.error_type")
+            .or(conventional_error),
+        error_message: rest.take_text("mcp_trace.error_message").or(failure
+            .map(|f| f.message.into())
+            .filter(|m: &Text| !m.is_empty())),
         resource: Some(Value::from(resource.clone()).to_string().into()),
         ..Record::default()
     };
-    rest.take_string("mcp_trace.flags").unwrap_or_default().split(',').for_each(|name| record.flags.set_named(name));
-    CONTENT.iter().for_each(|content| content.take(&mut rest, &mut record));
+    rest.take_string("mcp_trace.flags")
+        .unwrap_or_default()
+        .split(',')
+        .for_each(|name| record.flags.set_named(name));
+    CONTENT
+        .iter()
+        .for_each(|content| content.take(&mut rest, &mut record));
     if record.is_call() {
         rest.0.remove("gen_ai.operation.name");
     }
     if !kind.is_message() && !matches!(span_kind, SpanKind::Internal | SpanKind::Unspecified) {
-        rest.put(names::SPAN_KIND, span_kind.as_str_name().strip_prefix("SPAN_KIND_").map(str::to_lowercase));
+        rest.put(
+            names::SPAN_KIND,
+            span_kind
+                .as_str_name()
+                .strip_prefix("SPAN_KIND_")
+                .map(str::to_lowercase),
+        );
     }
-    rest.put(names::TRACE_STATE, Some(span.trace_state).filter(|state| !state.is_empty()));
+    rest.put(
+        names::TRACE_STATE,
+        Some(span.trace_state).filter(|state| !state.is_empty()),
+    );
     if let Some(scope) = scope.filter(|scope| scope.name != SCOPE) {
-        rest.put(names::SCOPE_NAME, Some(scope.name.as_str()).filter(|name| !name.is_empty()));
-        rest.put(names::SCOPE_VERSION, Some(scope.version.as_str()).filter(|version| !version.is_empty()));
+        rest.put(
+            names::SCOPE_NAME,
+            Some(scope.name.as_str()).filter(|name| !name.is_empty()),
+        );
+        rest.put(
+            names::SCOPE_VERSION,
+            Some(scope.version.as_str()).filter(|version| !version.is_empty()),
+        );
     }
 
     let event = |event: Event| SpanEvent {
@@ -259,8 +367,15 @@ fn from_span(span: Span, scope: Option<&InstrumentationScope>, resource: &Map<St
         attributes: from_attributes(event.attributes),
     };
     let link = |link: Link| {
-        let (trace_id, span_id) = (TraceId::from_slice(&link.trace_id)?, SpanId::from_slice(&link.span_id)?);
-        Some(SpanLink { trace_id, span_id, attributes: from_attributes(link.attributes) })
+        let (trace_id, span_id) = (
+            TraceId::from_slice(&link.trace_id)?,
+            SpanId::from_slice(&link.span_id)?,
+        );
+        Some(SpanLink {
+            trace_id,
+            span_id,
+            attributes: from_attributes(link.attributes),
+        })
     };
     record.attributes = column(&rest.0);
     record.events = column(&span.events.into_iter().map(event).collect::<Vec<_>>());
@@ -270,7 +385,10 @@ fn from_span(span: Span, scope: Option<&InstrumentationScope>, resource: &Map<St
 }
 
 fn column(value: &impl Serialize) -> Option<Text> {
-    serde_json::to_string(value).ok().filter(|text| text.len() > 2).map(Text::from)
+    serde_json::to_string(value)
+        .ok()
+        .filter(|text| text.len() > 2)
+        .map(Text::from)
 }
 
 impl Content {
@@ -284,7 +402,9 @@ impl Content {
         out.put(&self.key("bytes"), payload.wire_bytes);
         // A repaired message is made again from its original, so only one of the two travels.
         let Some(whole) = payload.json.as_deref().filter(|_| payload.raw.is_none()) else {
-            let Some(raw) = &payload.raw else { return false };
+            let Some(raw) = &payload.raw else {
+                return false;
+            };
             let kept = &raw[..raw.len().min(limit)];
             out.put(&self.key("raw"), Some(BASE64_STANDARD.encode(kept)));
             out.put(&self.key("length"), Some(kept.len()));
@@ -292,11 +412,17 @@ impl Content {
         };
         let text = prefix(whole, limit);
         out.put(&self.key("length"), Some(text.len()));
-        let conventional = self
-            .conventional
-            .filter(|_| record.is_call() && (self.part == Part::Request || record.status == Status::Ok));
+        let conventional = self.conventional.filter(|_| {
+            record.is_call() && (self.part == Part::Request || record.status == Status::Ok)
+        });
         let inner = conventional.and_then(|(name, path)| Some((name, payload.get(path)?)));
-        match inner.map(|(name, inner)| (name, json::offset_in(whole.as_bytes(), inner.as_bytes()), inner.len())) {
+        match inner.map(|(name, inner)| {
+            (
+                name,
+                json::offset_in(whole.as_bytes(), inner.as_bytes()),
+                inner.len(),
+            )
+        }) {
             Some((name, start, length)) if start < text.len() => {
                 let end = text.len().min(start + length);
                 out.put(name, Some(&text[start..end]));
@@ -310,24 +436,42 @@ impl Content {
 
     fn take(&self, rest: &mut Attributes, record: &mut Record) {
         let length = rest.take_integer(&self.key("length"));
-        let mut payload = Payload { wire_bytes: rest.take_integer(&self.key("bytes")), ..Payload::default() };
+        let mut payload = Payload {
+            wire_bytes: rest.take_integer(&self.key("bytes")),
+            ..Payload::default()
+        };
         let mut text = rest.take_string(self.name);
-        if let (Some(at), Some(text), Some((name, _))) =
-            (rest.take_integer(&self.key("at")), &mut text, self.conventional)
-        {
-            let at = usize::try_from(at).ok().filter(|&at| text.is_char_boundary(at)).unwrap_or(text.len());
+        if let (Some(at), Some(text), Some((name, _))) = (
+            rest.take_integer(&self.key("at")),
+            &mut text,
+            self.conventional,
+        ) {
+            let at = usize::try_from(at)
+                .ok()
+                .filter(|&at| text.is_char_boundary(at))
+                .unwrap_or(text.len());
             text.insert_str(at, &rest.take_string(name).unwrap_or_default());
         }
-        let decode =
-            |text: String| BASE64_STANDARD.decode(prefix(&text, text.len() / 4 * 4)).unwrap_or_default().into();
+        let decode = |text: String| {
+            BASE64_STANDARD
+                .decode(prefix(&text, text.len() / 4 * 4))
+                .unwrap_or_default()
+                .into()
+        };
         payload.raw = rest.take_string(&self.key("raw")).map(decode);
-        let received = text.as_ref().map(String::len).or(payload.raw.as_ref().map(bytes::Bytes::len)).unwrap_or(0);
+        let received = text
+            .as_ref()
+            .map(String::len)
+            .or(payload.raw.as_ref().map(bytes::Bytes::len))
+            .unwrap_or(0);
         if length.is_some_and(|length| length != received as i64) {
             record.flags.set(self.part, Change::Cut);
             rest.put(names::CUT_BY, Some("backend"));
         }
         match text {
-            Some(text) if record.flags.has(self.part, Change::Cut) => payload.raw = Some(text.into()),
+            Some(text) if record.flags.has(self.part, Change::Cut) => {
+                payload.raw = Some(text.into())
+            }
             text => payload.json = text.map(Text::from),
         }
         match self.part {
@@ -339,30 +483,55 @@ impl Content {
 }
 
 /// Puts spans under their resource and scope.
-pub(crate) fn group_spans<'a>(spans: impl IntoIterator<Item = (&'a Record, Span)>) -> Vec<ResourceSpans> {
+pub(crate) fn group_spans<'a>(
+    spans: impl IntoIterator<Item = (&'a Record, Span)>,
+) -> Vec<ResourceSpans> {
     let mut groups = Vec::<(_, Vec<Span>)>::new();
     for (record, span) in spans {
-        let origin =
-            (&record.resource, record.attribute_text(names::SCOPE_NAME), record.attribute_text(names::SCOPE_VERSION));
+        let origin = (
+            &record.resource,
+            record.attribute_text(names::SCOPE_NAME),
+            record.attribute_text(names::SCOPE_VERSION),
+        );
         match groups.iter_mut().find(|(known, _)| *known == origin) {
             Some((_, spans)) => spans.push(span),
             None => groups.push((origin, vec![span])),
         }
     }
     let group = |((resource, name, version), spans): ((_, Option<String>, Option<String>), _)| {
-        let (name, version) =
-            name.map_or((SCOPE.into(), env!("CARGO_PKG_VERSION").into()), |n| (n, version.unwrap_or_default()));
-        let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
-        let resource = Resource { attributes: to_attributes(parse_or_default(resource)), ..Resource::default() };
-        let scope_spans = vec![ScopeSpans { scope, spans, ..ScopeSpans::default() }];
-        ResourceSpans { resource: Some(resource), scope_spans, ..ResourceSpans::default() }
+        let (name, version) = name.map_or((SCOPE.into(), env!("CARGO_PKG_VERSION").into()), |n| {
+            (n, version.unwrap_or_default())
+        });
+        let scope = Some(InstrumentationScope {
+            name,
+            version,
+            ..InstrumentationScope::default()
+        });
+        let resource = Resource {
+            attributes: to_attributes(parse_or_default(resource)),
+            ..Resource::default()
+        };
+        let scope_spans = vec![ScopeSpans {
+            scope,
+            spans,
+            ..ScopeSpans::default()
+        }];
+        ResourceSpans {
+            resource: Some(resource),
+            scope_spans,
+            ..ResourceSpans::default()
+        }
     };
     groups.into_iter().map(group).collect()
 }
 
 /// Rows as spans, with nothing cut.
 pub fn to_resource_spans(records: &[Record]) -> Vec<ResourceSpans> {
-    group_spans(records.iter().map(|record| (record, span_of(record, usize::MAX))))
+    group_spans(
+        records
+            .iter()
+            .map(|record| (record, span_of(record, usize::MAX))),
+    )
 }
 
 /// Spans as rows. A span without valid ids is no span, and is left out.
@@ -371,7 +540,11 @@ pub fn from_resource_spans(groups: Vec<ResourceSpans>) -> Vec<Record> {
     for group in groups {
         let resource = from_attributes(group.resource.unwrap_or_default().attributes);
         for ScopeSpans { scope, spans, .. } in group.scope_spans {
-            records.extend(spans.into_iter().filter_map(|span| from_span(span, scope.as_ref(), &resource)));
+            records.extend(
+                spans
+                    .into_iter()
+                    .filter_map(|span| from_span(span, scope.as_ref(), &resource)),
+            );
         }
     }
     records

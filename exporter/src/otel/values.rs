@@ -10,10 +10,17 @@ pub(super) fn to_any(value: Value) -> AnyValue {
     let value = match value {
         Value::Null => None,
         Value::Bool(flag) => Some(Any::BoolValue(flag)),
-        Value::Number(number) => number.as_i64().map(Any::IntValue).or(number.as_f64().map(Any::DoubleValue)),
+        Value::Number(number) => number
+            .as_i64()
+            .map(Any::IntValue)
+            .or(number.as_f64().map(Any::DoubleValue)),
         Value::String(text) => Some(Any::StringValue(text)),
-        Value::Array(items) => Some(Any::ArrayValue(ArrayValue { values: items.into_iter().map(to_any).collect() })),
-        Value::Object(members) => Some(Any::KvlistValue(KeyValueList { values: to_attributes(members) })),
+        Value::Array(items) => Some(Any::ArrayValue(ArrayValue {
+            values: items.into_iter().map(to_any).collect(),
+        })),
+        Value::Object(members) => Some(Any::KvlistValue(KeyValueList {
+            values: to_attributes(members),
+        })),
     };
     AnyValue { value }
 }
@@ -35,10 +42,17 @@ pub(super) fn from_any(value: AnyValue) -> Value {
 pub(super) fn to_attributes(members: Map<String, Value>) -> Vec<KeyValue> {
     members
         .into_iter()
-        .map(|(key, value)| KeyValue { key, value: Some(to_any(value)), ..KeyValue::default() })
+        .map(|(key, value)| KeyValue {
+            key,
+            value: Some(to_any(value)),
+            ..KeyValue::default()
+        })
         .collect()
 }
 
 pub(super) fn from_attributes(attributes: Vec<KeyValue>) -> Map<String, Value> {
-    attributes.into_iter().map(|pair| (pair.key, pair.value.map_or(Value::Null, from_any))).collect()
+    attributes
+        .into_iter()
+        .map(|pair| (pair.key, pair.value.map_or(Value::Null, from_any)))
+        .collect()
 }

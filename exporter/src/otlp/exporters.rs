@@ -25,17 +25,31 @@ impl Remote {
     /// Hands spans to an exporter. It gets a thread of its own, so that one that hangs cannot make the journal overflow.
     pub fn exporter<E: SpanExporter + 'static>(mut exporter: E, resource: &Value) -> Result<Self> {
         exporter.set_resource(&to_resource(resource));
-        let ((batches, inbox), (outbox, results)) = (sync_channel::<Vec<SpanData>>(1), sync_channel(1));
+        let ((batches, inbox), (outbox, results)) =
+            (sync_channel::<Vec<SpanData>>(1), sync_channel(1));
         let work = move || {
             let _quiet = opentelemetry::Context::enter_telemetry_suppressed_scope();
-            let _ = inbox.iter().try_for_each(|batch| outbox.send(futures_executor::block_on(exporter.export(batch))));
+            let _ = inbox.iter().try_for_each(|batch| {
+                outbox.send(futures_executor::block_on(exporter.export(batch)))
+            });
             let _ = exporter.shutdown();
         };
-        std::thread::Builder::new().name("mcp-trace-export".into()).spawn(work).context("cannot start a thread")?;
+        std::thread::Builder::new()
+            .name("mcp-trace-export".into())
+            .spawn(work)
+            .context("cannot start a thread")?;
         let name = std::any::type_name::<E>();
         // Two services with one type of exporter need not send to the same place.
         let destination = format!("{name} {}", resource[crate::names::SERVICE_NAME]);
-        Ok(Self::new(&destination, name.into(), Plugged { batches, results, busy: false }))
+        Ok(Self::new(
+            &destination,
+            name.into(),
+            Plugged {
+                batches,
+                results,
+                busy: false,
+            },
+        ))
     }
 }
 
@@ -44,7 +58,9 @@ struct Console;
 impl Transport for Console {
     fn send(&mut self, spans: Vec<ResourceSpans>) -> Result<Receipt, Refusal> {
         let line = format!("{}\n", write_otlp_json(&spans));
-        std::io::stderr().write_all(line.as_bytes()).map_err(|error| Refusal::Final(error.to_string()))?;
+        std::io::stderr()
+            .write_all(line.as_bytes())
+            .map_err(|error| Refusal::Final(error.to_string()))?;
         Ok(Receipt::default())
     }
 }
@@ -64,7 +80,9 @@ impl Plugged {
         let result = self.results.recv_timeout(EXPORT_TIMEOUT);
         self.busy = matches!(result, Err(RecvTimeoutError::Timeout));
         result.map_err(|error| match error {
-            RecvTimeoutError::Timeout => Refusal::Later("the exporter does not return".into(), None),
+            RecvTimeoutError::Timeout => {
+                Refusal::Later("the exporter does not return".into(), None)
+            }
             RecvTimeoutError::Disconnected => panicked(),
         })
     }
@@ -78,8 +96,15 @@ impl Transport for Plugged {
         let mut batch = Vec::new();
         for scoped in spans.into_iter().flat_map(|group| group.scope_spans) {
             let wire = scoped.scope.unwrap_or_default();
-            let scope = InstrumentationScope::builder(wire.name).with_version(wire.version).build();
-            batch.extend(scoped.spans.into_iter().map(|span| to_span_data(span, scope.clone())));
+            let scope = InstrumentationScope::builder(wire.name)
+                .with_version(wire.version)
+                .build();
+            batch.extend(
+                scoped
+                    .spans
+                    .into_iter()
+                    .map(|span| to_span_data(span, scope.clone())),
+            );
         }
         self.batches.send(batch).map_err(|_| panicked())?;
         match self.result()? {

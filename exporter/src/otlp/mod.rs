@@ -34,9 +34,12 @@ pub(crate) struct Route {
 impl Route {
     pub(crate) fn carries(&self, record: &Record) -> bool {
         let sampled = Sampling(self.ratio).keeps(record.session());
-        let good_ping =
-            record.method.as_deref() == Some("ping") && record.kind == Kind::Request && record.status == Status::Ok;
-        sampled && !good_ping && !(record.kind == Kind::Span && record.attribute(names::LOCAL).is_some())
+        let good_ping = record.method.as_deref() == Some("ping")
+            && record.kind == Kind::Request
+            && record.status == Status::Ok;
+        sampled
+            && !good_ping
+            && !(record.kind == Kind::Span && record.attribute(names::LOCAL).is_some())
     }
 }
 
@@ -45,7 +48,10 @@ pub(crate) enum Refusal {
     /// It may be taken later, and the receiver may have said when.
     Later(String, Option<Duration>),
     /// It may be taken in smaller parts.
-    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only a receiver can tell"))]
+    #[cfg_attr(
+        not(feature = "http"),
+        expect(dead_code, reason = "only a receiver can tell")
+    )]
     TooLarge(String),
     /// It will never be taken.
     Final(String),
@@ -71,7 +77,15 @@ pub struct Remote {
 impl Remote {
     fn new(destination: &str, label: String, transport: impl Transport + 'static) -> Self {
         let destination = format!("{:016x}", stable_hash(destination.as_bytes()));
-        Self { route: Route { destination, label, capture: Capture::Full, ratio: 1.0 }, transport: Box::new(transport) }
+        Self {
+            route: Route {
+                destination,
+                label,
+                capture: Capture::Full,
+                ratio: 1.0,
+            },
+            transport: Box::new(transport),
+        }
     }
 
     /// Sends less content, or fewer sessions, than are stored.

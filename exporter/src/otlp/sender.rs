@@ -42,7 +42,11 @@ struct Outage(String, Option<Duration>);
 
 /// Sends rows, taking from the front of `rows` those that are settled. What is too large is sent in halves, and a
 /// single span is cut, so that it costs no neighbour its place.
-fn deliver(transport: &mut dyn Transport, rows: &mut Vec<Record>, delivery: &mut Delivery) -> Result<(), Outage> {
+fn deliver(
+    transport: &mut dyn Transport,
+    rows: &mut Vec<Record>,
+    delivery: &mut Delivery,
+) -> Result<(), Outage> {
     let (mut batch_bytes, mut span_bytes) = (BATCH_BYTES, MAX_SPAN_BYTES);
     while !rows.is_empty() {
         let (mut spans, mut bytes) = (Vec::new(), 0);
@@ -60,7 +64,11 @@ fn deliver(transport: &mut dyn Transport, rows: &mut Vec<Record>, delivery: &mut
             Ok(receipt) => (receipt.rejected.min(count as u64), receipt.message),
             Err(Refusal::Later(reason, pause)) => return Err(Outage(reason, pause)),
             Err(Refusal::TooLarge(_)) if count > 1 || bytes.min(span_bytes) > MIN_SPAN_BYTES => {
-                *(if count > 1 { &mut batch_bytes } else { &mut span_bytes }) = bytes.min(span_bytes) / 2;
+                *(if count > 1 {
+                    &mut batch_bytes
+                } else {
+                    &mut span_bytes
+                }) = bytes.min(span_bytes) / 2;
                 continue;
             }
             Err(Refusal::TooLarge(reason) | Refusal::Final(reason)) => (count as u64, reason),
@@ -78,7 +86,9 @@ fn deliver(transport: &mut dyn Transport, rows: &mut Vec<Record>, delivery: &mut
 
 /// Exponential backoff, with jitter so that servers do not all return at once.
 fn pause_after(failures: u32, asked: Option<Duration>) -> Duration {
-    let backoff = FIRST_PAUSE.saturating_mul(1 << failures.min(8)).min(LONGEST_PAUSE);
+    let backoff = FIRST_PAUSE
+        .saturating_mul(1 << failures.min(8))
+        .min(LONGEST_PAUSE);
     let jittered = backoff.mul_f64(0.5 + (SpanId::random().0 % 512) as f64 / 1024.0);
     asked.map_or(jittered, |asked| asked.clamp(jittered, LONGEST_THROTTLE))
 }
@@ -86,15 +96,25 @@ fn pause_after(failures: u32, asked: Option<Duration>) -> Duration {
 /// Sends rows now, for a command that someone is waiting for. Returns the number accepted.
 pub fn send_now(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
     let (mut delivery, mut failures) = (Delivery::default(), 0);
-    while let Err(Outage(reason, asked)) = deliver(&mut *remote.transport, &mut rows, &mut delivery) {
+    while let Err(Outage(reason, asked)) = deliver(&mut *remote.transport, &mut rows, &mut delivery)
+    {
         if failures == 3 || asked > Some(Duration::from_secs(30)) {
-            bail!("cannot send to {}: {reason}; {} spans were not sent", remote.route.label, rows.len());
+            bail!(
+                "cannot send to {}: {reason}; {} spans were not sent",
+                remote.route.label,
+                rows.len()
+            );
         }
         std::thread::sleep(pause_after(failures, asked));
         failures += 1;
     }
     if delivery.rejected > 0 {
-        bail!("{} refused {} spans: {}", remote.route.label, delivery.rejected, delivery.complaint.unwrap_or_default());
+        bail!(
+            "{} refused {} spans: {}",
+            remote.route.label,
+            delivery.rejected,
+            delivery.complaint.unwrap_or_default()
+        );
     }
     Ok(delivery.accepted)
 }
@@ -111,7 +131,12 @@ struct Follower {
 impl Follower {
     fn new(journal: JournalDir) -> Result<Self> {
         let cursor = journal.cursor(Output::Otlp)?;
-        Ok(Self { saved: cursor.position, journal, cursor, batch: Vec::new() })
+        Ok(Self {
+            saved: cursor.position,
+            journal,
+            cursor,
+            batch: Vec::new(),
+        })
     }
 
     /// Reads the next batch. Returns whether it reaches `end`.
@@ -123,7 +148,11 @@ impl Follower {
                 route.capture.reduce(&mut record);
                 batch.push(record);
             }
-            if bytes < BATCH_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if bytes < BATCH_BYTES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         };
         let segments = self.journal.segments(self.cursor.position, end)?;
         let complete = self.cursor.advance(&segments, |record| Ok(take(record)))?;
@@ -138,11 +167,15 @@ impl Follower {
     fn save(&mut self) -> Result<()> {
         if self.saved != self.cursor.position {
             let bytes = self.cursor.encode();
-            files::replace(&self.journal.cursor_path(Output::Otlp), &bytes, Durability::Process)?;
+            files::replace(
+                &self.journal.cursor_path(Output::Otlp),
+                &bytes,
+                Durability::Process,
+            )?;
             self.saved = self.cursor.position;
             // Open rows would otherwise each keep alive the whole chunk of the journal that they were read from.
-            self.cursor =
-                Cursor::decode(&self.journal.header, bytes).ok_or_else(|| Error::new("cannot read a cursor back"))?;
+            self.cursor = Cursor::decode(&self.journal.header, bytes)
+                .ok_or_else(|| Error::new("cannot read a cursor back"))?;
         }
         Ok(())
     }
@@ -159,7 +192,14 @@ pub(crate) struct Sender<'a> {
 
 impl<'a> Sender<'a> {
     pub(crate) fn new(shared: &'a Shared, signal: &'a Signal, remote: Remote) -> Self {
-        Self { shared, signal, remote, failures: 0, not_before: Instant::now(), next_adoption: Instant::now() }
+        Self {
+            shared,
+            signal,
+            remote,
+            failures: 0,
+            not_before: Instant::now(),
+            next_adoption: Instant::now(),
+        }
     }
 
     pub(crate) fn run(mut self) {
@@ -172,8 +212,9 @@ impl<'a> Sender<'a> {
             batch: Vec::new(),
             saved: Position::default(),
         };
-        while let Some(round) =
-            self.signal.next_round(GATHER.max(self.not_before.saturating_duration_since(Instant::now())))
+        while let Some(round) = self
+            .signal
+            .next_round(GATHER.max(self.not_before.saturating_duration_since(Instant::now())))
         {
             let result = self.shed(&mut own).and_then(|()| self.round(&mut own));
             if let Err(error) = &result {
@@ -193,7 +234,9 @@ impl<'a> Sender<'a> {
             return Ok(false);
         }
         let shared = self.shared;
-        if !self.follow(own, shared.journal.end(), |position| shared.pass(Output::Otlp, position))? {
+        if !self.follow(own, shared.journal.end(), |position| {
+            shared.pass(Output::Otlp, position)
+        })? {
             return Ok(false);
         }
         if Instant::now() >= self.next_adoption {
@@ -205,8 +248,15 @@ impl<'a> Sender<'a> {
         Ok(true)
     }
 
-    fn follow(&mut self, follower: &mut Follower, end: Position, passed: impl Fn(Position)) -> Result<bool> {
-        let Some(route) = follower.journal.header.otlp.clone() else { return Ok(true) };
+    fn follow(
+        &mut self,
+        follower: &mut Follower,
+        end: Position,
+        passed: impl Fn(Position),
+    ) -> Result<bool> {
+        let Some(route) = follower.journal.header.otlp.clone() else {
+            return Ok(true);
+        };
         let mut complete = false;
         while self.send(&mut follower.batch) && !self.signal.is_stopped() {
             follower.save()?;
@@ -221,26 +271,41 @@ impl<'a> Sender<'a> {
 
     /// Returns whether the batch was settled.
     fn send(&mut self, batch: &mut Vec<Record>) -> bool {
-        let (waiting, oldest) = (batch.len(), units::now() - BACKLOG_LIFETIME.as_micros() as Micros);
+        let (waiting, oldest) = (
+            batch.len(),
+            units::now() - BACKLOG_LIFETIME.as_micros() as Micros,
+        );
         batch.retain(|record| record.end_time.is_none_or(|end| end > oldest));
         self.count_dropped(waiting - batch.len(), "spans waited 7 days");
         if batch.is_empty() {
             return true;
         }
-        let (mut delivery, monitor, label) = (Delivery::default(), &self.shared.monitor, &self.remote.route.label);
-        let outcome = self.signal.optional_step(|| deliver(&mut *self.remote.transport, batch, &mut delivery));
+        let (mut delivery, monitor, label) = (
+            Delivery::default(),
+            &self.shared.monitor,
+            &self.remote.route.label,
+        );
+        let outcome = self
+            .signal
+            .optional_step(|| deliver(&mut *self.remote.transport, batch, &mut delivery));
         monitor.count(|counters| {
             counters.spans_exported += delivery.accepted;
             counters.spans_rejected += delivery.rejected;
         });
         if let Some(complaint) = delivery.complaint {
-            monitor.report(Topic::Rejection, format_args!("{label} refused {} spans: {complaint}", delivery.rejected));
+            monitor.report(
+                Topic::Rejection,
+                format_args!("{label} refused {} spans: {complaint}", delivery.rejected),
+            );
         }
         let Err(Outage(reason, asked)) = outcome else {
             self.failures = 0;
             return true;
         };
-        monitor.report(Topic::Delivery, format_args!("cannot send to {label}: {reason}; spans wait in the journal"));
+        monitor.report(
+            Topic::Delivery,
+            format_args!("cannot send to {label}: {reason}; spans wait in the journal"),
+        );
         // Other servers may be ending during the same outage, and leaving their backlogs.
         self.next_adoption = Instant::now();
         self.not_before = Instant::now() + pause_after(self.failures, asked);
@@ -250,18 +315,27 @@ impl<'a> Sender<'a> {
 
     fn count_dropped(&self, spans: usize, why: &str) {
         if spans > 0 {
-            self.shared.monitor.count(|counters| counters.backlog_dropped += spans as u64);
+            self.shared
+                .monitor
+                .count(|counters| counters.backlog_dropped += spans as u64);
             let label = &self.remote.route.label;
-            self.shared.monitor.report(Topic::Backlog, format_args!("{why} for {label}; the oldest are being dropped"));
+            self.shared.monitor.report(
+                Topic::Backlog,
+                format_args!("{why} for {label}; the oldest are being dropped"),
+            );
         }
     }
 
     /// Gives up the oldest spans while the backlog takes more than half the journal, or the disk is nearly full.
     fn shed(&mut self, own: &mut Follower) -> Result<()> {
         let journal = &self.shared.journal;
-        let is_over = |own: &Follower| journal.bytes_behind(own.saved) > self.shared.journal_cap / 2;
+        let is_over =
+            |own: &Follower| journal.bytes_behind(own.saved) > self.shared.journal_cap / 2;
         while is_over(own) || (self.failures > 0 && !own.batch.is_empty() && journal.check_disk()) {
-            self.count_dropped(std::mem::take(&mut own.batch).len(), "there is no more room to keep spans");
+            self.count_dropped(
+                std::mem::take(&mut own.batch).len(),
+                "there is no more room to keep spans",
+            );
             own.save()?;
             self.shared.pass(Output::Otlp, own.saved);
             if own.read(&self.remote.route, journal.end())? {
@@ -274,19 +348,37 @@ impl<'a> Sender<'a> {
     /// Sends what dead processes left for the same destination. Returns whether all of it was settled.
     fn adopt(&mut self) -> Result<bool> {
         let destination = self.remote.route.destination.clone();
-        let ours =
-            |journal: &JournalDir| journal.header.otlp.as_ref().is_some_and(|route| route.destination == destination);
-        for journal in JournalDir::list(self.shared.store.dir())?.0.into_iter().filter(|j| ours(j) && !j.writer_lives())
+        let ours = |journal: &JournalDir| {
+            journal
+                .header
+                .otlp
+                .as_ref()
+                .is_some_and(|route| route.destination == destination)
+        };
+        for journal in JournalDir::list(self.shared.store.dir())?
+            .0
+            .into_iter()
+            .filter(|j| ours(j) && !j.writer_lives())
         {
             // Whoever holds the claim is looking at the journal for a moment, or sending it.
-            let Some(claim) = self.signal.optional_step(|| journal.claim(Output::Otlp, Contention::Wait))? else {
+            let Some(claim) = self
+                .signal
+                .optional_step(|| journal.claim(Output::Otlp, Contention::Wait))?
+            else {
                 continue;
             };
-            if !self.follow(&mut Follower::new(journal.clone())?, Position::FINISHED, |_| ())? {
+            if !self.follow(
+                &mut Follower::new(journal.clone())?,
+                Position::FINISHED,
+                |_| (),
+            )? {
                 return Ok(false);
             }
             drop(claim);
-            let _ = self.shared.store.finish_journal(&journal, Contention::Yield);
+            let _ = self
+                .shared
+                .store
+                .finish_journal(&journal, Contention::Yield);
         }
         Ok(true)
     }

@@ -37,7 +37,10 @@ pub struct Compacted {
 fn batches(files: Vec<(DataFile, u64)>, max_bytes: u64, max_files: usize) -> Vec<Vec<DataFile>> {
     let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
     for (file, size) in files {
-        match batches.last_mut().filter(|batch| bytes + size <= max_bytes && batch.len() < max_files) {
+        match batches
+            .last_mut()
+            .filter(|batch| bytes + size <= max_bytes && batch.len() < max_files)
+        {
             Some(batch) => batch.push(file),
             None => {
                 batches.push(vec![file]);
@@ -56,14 +59,19 @@ impl Store {
         if !self.dir.join("spans").is_dir() {
             return Ok(done);
         }
-        let Some(upkeep) = self.begin_upkeep(Contention::Wait)? else { return Ok(done) };
+        let Some(upkeep) = self.begin_upkeep(Contention::Wait)? else {
+            return Ok(done);
+        };
         for mut day in upkeep.files_by_day()? {
             day.retain(|(_, size)| *size < TARGET_BYTES / 2);
             // One large file that was never merged is still to be sorted.
             let worth_it = |batch: &Vec<DataFile>| {
                 batch.len() > 1 || (!batch[0].stem.starts_with('m') && batch[0].bytes() > 1 << 20)
             };
-            for batch in batches(day, TARGET_BYTES, usize::MAX).into_iter().filter(worth_it) {
+            for batch in batches(day, TARGET_BYTES, usize::MAX)
+                .into_iter()
+                .filter(worth_it)
+            {
                 progress(&batch[0].day, batch.len());
                 upkeep.rewrite(batch, |_| true, &mut done)?;
             }
@@ -76,7 +84,11 @@ impl Store {
 impl Upkeep<'_> {
     pub(super) fn files_by_day(&self) -> Result<Vec<Vec<(DataFile, u64)>>> {
         let files = self.store.snapshot()?.files;
-        let sized = |day: &[DataFile]| day.iter().map(|file| (file.clone(), file.bytes())).collect();
+        let sized = |day: &[DataFile]| {
+            day.iter()
+                .map(|file| (file.clone(), file.bytes()))
+                .collect()
+        };
         Ok(files.chunk_by(|a, b| a.day == b.day).map(sized).collect())
     }
 
@@ -89,7 +101,10 @@ impl Upkeep<'_> {
                 if (SETTLED_CROWD..CROWD).contains(&class.len()) {
                     class.retain(|(file, _)| files::age(&file.path) > Some(SETTLED));
                 }
-                for batch in batches(class, TARGET_BYTES / 2, CROWD).into_iter().filter(|b| b.len() >= SETTLED_CROWD) {
+                for batch in batches(class, TARGET_BYTES / 2, CROWD)
+                    .into_iter()
+                    .filter(|b| b.len() >= SETTLED_CROWD)
+                {
                     if !self.rewrite(batch, |_| true, &mut done)? {
                         return Ok(());
                     }
@@ -112,13 +127,20 @@ impl Upkeep<'_> {
             Contention::Wait => (48 << 20, Effort::Thorough),
             Contention::Yield => (8 << 20, Effort::Usual),
         };
-        old.retain(|file| ParquetFile::open(&file.path).map_err(|problem| done.problems.push(problem)).is_ok());
+        old.retain(|file| {
+            ParquetFile::open(&file.path)
+                .map_err(|problem| done.problems.push(problem))
+                .is_ok()
+        });
         let mut sorter = Sorter::new(&self.scratch, budget);
         for (at, file) in old.iter().enumerate() {
             let parquet = ParquetFile::open(&file.path)?;
             for group in 0..parquet.groups() {
                 match parquet.read_group(group, Projection::All) {
-                    Ok(rows) => rows.into_iter().filter(&keep).try_for_each(|row| sorter.push(row))?,
+                    Ok(rows) => rows
+                        .into_iter()
+                        .filter(&keep)
+                        .try_for_each(|row| sorter.push(row))?,
                     Err(damage) => {
                         // Some of its rows are in the sorter already, so start again without it.
                         done.problems.push(damage);
@@ -130,7 +152,10 @@ impl Upkeep<'_> {
             }
         }
 
-        let (mut writer, mut rows) = (FileWriter::create(self.scratch.join("merged.tmp"), effort)?, 0);
+        let (mut writer, mut rows) = (
+            FileWriter::create(self.scratch.join("merged.tmp"), effort)?,
+            0,
+        );
         sorter.finish(|record| {
             rows += 1;
             writer.push(record)
@@ -138,7 +163,11 @@ impl Upkeep<'_> {
         let new = writer.finish()?;
         // Making the index also proves that the new file reads back, before the old ones go.
         let index = index::build(&new, new.metadata().cannot("read", &new)?.len())?;
-        files::replace(&new.with_extension("index"), &index, files::Durability::Process)?;
+        files::replace(
+            &new.with_extension("index"),
+            &index,
+            files::Durability::Process,
+        )?;
         let swapped = self.swap(&old, (rows > 0).then_some(&new))?;
         if swapped {
             done.files_before += old.len();

@@ -37,7 +37,11 @@ pub(super) struct DataFile {
 
 impl DataFile {
     pub(super) fn new(store: &Store, day: &str, stem: &str) -> Self {
-        Self { day: day.into(), stem: stem.into(), path: day_dir(&store.dir, day).join(format!("{stem}.parquet")) }
+        Self {
+            day: day.into(),
+            stem: stem.into(),
+            path: day_dir(&store.dir, day).join(format!("{stem}.parquet")),
+        }
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -45,7 +49,11 @@ impl DataFile {
     }
 
     pub(super) fn index_path(&self, store: &Store) -> PathBuf {
-        store.dir.join("index").join(&self.day).join(format!("{}.index", self.stem))
+        store
+            .dir
+            .join("index")
+            .join(&self.day)
+            .join(format!("{}.index", self.stem))
     }
 }
 
@@ -60,7 +68,11 @@ impl Swap {
     fn replaced(store: &Store, day: &str) -> Vec<String> {
         let swap = fs::read(day_dir(&store.dir, day).join(SWAP)).ok();
         let swap = swap.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-        let committed = |swap: &Self| swap.new.as_ref().is_none_or(|new| DataFile::new(store, day, new).path.exists());
+        let committed = |swap: &Self| {
+            swap.new
+                .as_ref()
+                .is_none_or(|new| DataFile::new(store, day, new).path.exists())
+        };
         let mut old = swap.filter(committed).map_or(Vec::new(), |swap| swap.old);
         old.retain(|stem| !stem.contains(['/', '\\']));
         old
@@ -69,10 +81,14 @@ impl Swap {
 
 fn days(store: &Store) -> Result<impl Iterator<Item = (String, PathBuf)>> {
     let day = |(name, path): (String, PathBuf)| {
-        let day = name.strip_prefix("date=").filter(|day| day.parse::<chrono::NaiveDate>().is_ok() && path.is_dir())?;
+        let day = name
+            .strip_prefix("date=")
+            .filter(|day| day.parse::<chrono::NaiveDate>().is_ok() && path.is_dir())?;
         Some((day.to_owned(), path))
     };
-    Ok(files::list(&store.dir.join("spans"))?.into_iter().filter_map(day))
+    Ok(files::list(&store.dir.join("spans"))?
+        .into_iter()
+        .filter_map(day))
 }
 
 /// The files that count, oldest day first.
@@ -80,11 +96,21 @@ pub(super) fn list_files(store: &Store) -> Result<Vec<DataFile>> {
     let mut found = Vec::new();
     for (day, dir) in days(store)? {
         let names = files::list(&dir)?;
-        let replaced =
-            if names.iter().any(|(name, _)| name == SWAP) { Swap::replaced(store, &day) } else { Vec::new() };
+        let replaced = if names.iter().any(|(name, _)| name == SWAP) {
+            Swap::replaced(store, &day)
+        } else {
+            Vec::new()
+        };
         for (name, path) in names {
-            if let Some(stem) = name.strip_suffix(".parquet").filter(|stem| !replaced.iter().any(|old| old == stem)) {
-                found.push(DataFile { day: day.clone(), stem: stem.into(), path });
+            if let Some(stem) = name
+                .strip_suffix(".parquet")
+                .filter(|stem| !replaced.iter().any(|old| old == stem))
+            {
+                found.push(DataFile {
+                    day: day.clone(),
+                    stem: stem.into(),
+                    path,
+                });
             }
         }
     }
@@ -94,12 +120,23 @@ pub(super) fn list_files(store: &Store) -> Result<Vec<DataFile>> {
 impl Upkeep<'_> {
     /// Replaces files of one day by a finished one, or by none. `false` means that readers were in the way.
     pub(super) fn swap(&self, old: &[DataFile], new: Option<&Path>) -> Result<bool> {
-        let Some(day) = old.first().map(|file| &file.day) else { return Ok(true) };
-        let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else { return Ok(false) };
+        let Some(day) = old.first().map(|file| &file.day) else {
+            return Ok(true);
+        };
+        let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else {
+            return Ok(false);
+        };
         let stem = format!("m{}", unique_name());
-        let swap = Swap { old: old.iter().map(|file| file.stem.clone()).collect(), new: new.map(|_| stem.clone()) };
+        let swap = Swap {
+            old: old.iter().map(|file| file.stem.clone()).collect(),
+            new: new.map(|_| stem.clone()),
+        };
         let intent = serde_json::to_vec(&swap).context("cannot encode a swap")?;
-        files::replace(&day_dir(&self.store.dir, day).join(SWAP), &intent, Durability::PowerCut)?;
+        files::replace(
+            &day_dir(&self.store.dir, day).join(SWAP),
+            &intent,
+            Durability::PowerCut,
+        )?;
         if let Some(new) = new {
             move_in(&self.store.dir, day, new, &stem)?;
             let index = DataFile::new(self.store, day, &stem).index_path(self.store);
@@ -124,7 +161,9 @@ impl Upkeep<'_> {
     /// Finishes the swaps that a kill interrupted. `false` means that readers were in the way.
     pub(super) fn finish_swaps(&self) -> Result<bool> {
         for (day, _) in days(self.store)?.filter(|(_, dir)| dir.join(SWAP).exists()) {
-            let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else { return Ok(false) };
+            let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else {
+                return Ok(false);
+            };
             self.finish_swap(&day)?;
         }
         Ok(true)
@@ -133,8 +172,13 @@ impl Upkeep<'_> {
     /// Removes the directories of past days that have no file left, whatever the index holds for missing files,
     /// and the files that a killed import was making.
     pub(super) fn sweep(&self) -> Result<()> {
-        let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else { return Ok(()) };
-        for (day, dir) in files::list(&self.store.dir.join("index"))?.into_iter().filter(|(_, dir)| dir.is_dir()) {
+        let Some(_alone) = files::lock_file(&self.store.lock_path(), self.contention)? else {
+            return Ok(());
+        };
+        for (day, dir) in files::list(&self.store.dir.join("index"))?
+            .into_iter()
+            .filter(|(_, dir)| dir.is_dir())
+        {
             for (name, path) in files::list(&dir)? {
                 let orphan = |stem| !DataFile::new(self.store, &day, stem).path.exists();
                 if name.ends_with(".tmp") || name.strip_suffix(".index").is_some_and(orphan) {
@@ -145,12 +189,16 @@ impl Upkeep<'_> {
         }
         for (name, path) in files::list(&self.store.dir.join("spans"))? {
             // One that is still being written has changed within the hour.
-            if name.ends_with(".tmp") && files::age(&path) > Some(std::time::Duration::from_secs(3600)) {
+            if name.ends_with(".tmp")
+                && files::age(&path) > Some(std::time::Duration::from_secs(3600))
+            {
                 files::remove(&path)?;
             }
         }
         let today = crate::units::day(crate::units::now());
-        days(self.store)?.filter(|(day, _)| *day < today).for_each(|(_, dir)| drop(fs::remove_dir(dir)));
+        days(self.store)?
+            .filter(|(day, _)| *day < today)
+            .for_each(|(_, dir)| drop(fs::remove_dir(dir)));
         Ok(())
     }
 }

@@ -30,7 +30,10 @@ pub(crate) enum Effort {
     Thorough,
 }
 
-fn properties(effort: Effort, schema: &parquet::schema::types::TypePtr) -> Result<WriterProperties, ParquetError> {
+fn properties(
+    effort: Effort,
+    schema: &parquet::schema::types::TypePtr,
+) -> Result<WriterProperties, ParquetError> {
     let level = match effort {
         Effort::Hurried => -4,
         Effort::Usual => 1,
@@ -38,10 +41,17 @@ fn properties(effort: Effort, schema: &parquet::schema::types::TypePtr) -> Resul
     };
     let mut builder = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(level)?))
-        .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.into(), FORMAT.to_string())]))
+        .set_key_value_metadata(Some(vec![KeyValue::new(
+            FORMAT_KEY.into(),
+            FORMAT.to_string(),
+        )]))
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
-        .set_data_page_size_limit(if effort == Effort::Thorough { GROUP_BYTES } else { 512 << 10 })
+        .set_data_page_size_limit(if effort == Effort::Thorough {
+            GROUP_BYTES
+        } else {
+            512 << 10
+        })
         .set_write_batch_size(256);
     let leaves = parquet::schema::types::SchemaDescriptor::new(schema.clone());
     for (column, leaf) in COLUMNS.iter().zip(leaves.columns()) {
@@ -67,22 +77,36 @@ pub(super) struct FileWriter {
 
 impl FileWriter {
     pub(super) fn create(path: PathBuf, effort: Effort) -> Result<Self> {
-        let file = files::private().truncate(true).open(&path).cannot("create", &path)?;
+        let file = files::private()
+            .truncate(true)
+            .open(&path)
+            .cannot("create", &path)?;
         let writer = row::schema().and_then(|schema| {
             let properties = Arc::new(properties(effort, &schema)?);
             SerializedFileWriter::new(file, schema, properties)
         });
-        Ok(Self { writer: Some(writer.cannot("write", &path)?), path, group: Vec::new(), group_bytes: 0 })
+        Ok(Self {
+            writer: Some(writer.cannot("write", &path)?),
+            path,
+            group: Vec::new(),
+            group_bytes: 0,
+        })
     }
 
     pub(super) fn push(&mut self, record: Record) -> Result<()> {
         self.group_bytes += record.weight();
         self.group.push(record);
-        if self.group_bytes >= GROUP_BYTES { self.write_group() } else { Ok(()) }
+        if self.group_bytes >= GROUP_BYTES {
+            self.write_group()
+        } else {
+            Ok(())
+        }
     }
 
     fn write_group(&mut self) -> Result<()> {
-        let Some(writer) = self.writer.as_mut().filter(|_| !self.group.is_empty()) else { return Ok(()) };
+        let Some(writer) = self.writer.as_mut().filter(|_| !self.group.is_empty()) else {
+            return Ok(());
+        };
         let written = writer.next_row_group().and_then(|mut group| {
             row::write(&mut group, &self.group)?;
             group.close()
@@ -96,7 +120,10 @@ impl FileWriter {
     pub(super) fn finish(mut self) -> Result<PathBuf> {
         self.write_group()?;
         if let Some(writer) = &mut self.writer {
-            writer.finish().and_then(|_| Ok(writer.inner().sync_data()?)).cannot("write", &self.path)?;
+            writer
+                .finish()
+                .and_then(|_| Ok(writer.inner().sync_data()?))
+                .cannot("write", &self.path)?;
         }
         self.writer = None;
         Ok(self.path.clone())
@@ -121,7 +148,12 @@ pub(crate) struct DayFiles<P> {
 
 impl<P: Fn(&str) -> PathBuf> DayFiles<P> {
     pub(crate) fn new(effort: Effort, path_of_day: P) -> Self {
-        Self { effort, path_of_day, writers: BTreeMap::new(), rows: 0 }
+        Self {
+            effort,
+            path_of_day,
+            writers: BTreeMap::new(),
+            rows: 0,
+        }
     }
 
     pub(crate) fn push(&mut self, record: Record) -> Result<()> {
@@ -129,17 +161,25 @@ impl<P: Fn(&str) -> PathBuf> DayFiles<P> {
         self.rows += 1;
         match self.writers.entry(record.start_time.div_euclid(units::DAY)) {
             Occupied(writer) => writer.into_mut(),
-            Vacant(slot) => {
-                slot.insert(FileWriter::create((self.path_of_day)(&units::day(record.start_time)), self.effort)?)
-            }
+            Vacant(slot) => slot.insert(FileWriter::create(
+                (self.path_of_day)(&units::day(record.start_time)),
+                self.effort,
+            )?),
         }
         .push(record)
     }
 
     /// Returns the number of rows, and each day with its file.
     pub(crate) fn finish(self) -> Result<(u64, Vec<(String, PathBuf)>)> {
-        let finish = |(day, writer): (i64, FileWriter)| Ok((units::day(day * units::DAY), writer.finish()?));
-        Ok((self.rows, self.writers.into_iter().map(finish).collect::<Result<_>>()?))
+        let finish =
+            |(day, writer): (i64, FileWriter)| Ok((units::day(day * units::DAY), writer.finish()?));
+        Ok((
+            self.rows,
+            self.writers
+                .into_iter()
+                .map(finish)
+                .collect::<Result<_>>()?,
+        ))
     }
 }
 
@@ -150,8 +190,8 @@ pub(super) struct ParquetFile {
 
 /// The decoder trusts more of a file than it should, and a damaged one can make it panic.
 fn decode<T>(path: &Path, step: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
-    let result =
-        catch_unwind(AssertUnwindSafe(step)).unwrap_or(Err(ParquetError::General("it cannot be decoded".into())));
+    let result = catch_unwind(AssertUnwindSafe(step))
+        .unwrap_or(Err(ParquetError::General("it cannot be decoded".into())));
     result.context(format_args!("skipped the damaged file {}", path.display()))
 }
 
@@ -159,13 +199,30 @@ impl ParquetFile {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).cannot("open", path)?;
         let reader = decode(path, || SerializedFileReader::new(file))?;
-        let pairs = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
-        match pairs.filter(|pair| pair.key == FORMAT_KEY).find_map(|pair| pair.value.as_ref()?.parse::<u32>().ok()) {
-            Some(..=FORMAT) => Ok(Self { path: path.into(), reader }),
+        let pairs = reader
+            .metadata()
+            .file_metadata()
+            .key_value_metadata()
+            .into_iter()
+            .flatten();
+        match pairs
+            .filter(|pair| pair.key == FORMAT_KEY)
+            .find_map(|pair| pair.value.as_ref()?.parse::<u32>().ok())
+        {
+            Some(..=FORMAT) => Ok(Self {
+                path: path.into(),
+                reader,
+            }),
             Some(newer) => {
-                bail!("left {} untouched: it has format {newer}, so upgrade mcp-trace to read it", path.display())
+                bail!(
+                    "left {} untouched: it has format {newer}, so upgrade mcp-trace to read it",
+                    path.display()
+                )
             }
-            None => bail!("left {} untouched: mcp-trace did not write it", path.display()),
+            None => bail!(
+                "left {} untouched: mcp-trace did not write it",
+                path.display()
+            ),
         }
     }
 
@@ -174,7 +231,9 @@ impl ParquetFile {
     }
 
     pub(super) fn read_group(&self, group: usize, projection: Projection) -> Result<Vec<Record>> {
-        decode(&self.path, || row::read(&*self.reader.get_row_group(group)?, projection))
+        decode(&self.path, || {
+            row::read(&*self.reader.get_row_group(group)?, projection)
+        })
     }
 
     /// Gives `visit` each row, with the number of its group.
@@ -183,7 +242,10 @@ impl ParquetFile {
         projection: Projection,
         mut visit: impl FnMut(usize, Record) -> Result<()>,
     ) -> Result<()> {
-        (0..self.groups())
-            .try_for_each(|at| self.read_group(at, projection)?.into_iter().try_for_each(|r| visit(at, r)))
+        (0..self.groups()).try_for_each(|at| {
+            self.read_group(at, projection)?
+                .into_iter()
+                .try_for_each(|r| visit(at, r))
+        })
     }
 }

@@ -42,24 +42,34 @@ impl Store {
     pub fn new(dir: impl Into<PathBuf>) -> Self {
         let dir = dir.into();
         // A server may change its working directory while it runs.
-        Self { dir: std::path::absolute(&dir).unwrap_or(dir) }
+        Self {
+            dir: std::path::absolute(&dir).unwrap_or(dir),
+        }
     }
 
     /// `mcp-trace` in the platform's data directory.
     pub fn default_dir() -> Result<PathBuf> {
-        let data = dirs::data_local_dir().ok_or("this user has no home directory; set MCP_TRACE_DIR");
+        let data =
+            dirs::data_local_dir().ok_or("this user has no home directory; set MCP_TRACE_DIR");
         Ok(data.context("cannot place the store")?.join("mcp-trace"))
     }
 
     /// The store in the directory given, else in `MCP_TRACE_DIR`, else the default one.
     pub fn chosen(dir: Option<PathBuf>) -> Result<Self> {
-        let dir = dir.or(std::env::var_os("MCP_TRACE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from));
-        dir.map(Self::expand_home).map_or_else(Self::default_dir, Ok).map(Self::new)
+        let dir = dir.or(std::env::var_os("MCP_TRACE_DIR")
+            .filter(|dir| !dir.is_empty())
+            .map(PathBuf::from));
+        dir.map(Self::expand_home)
+            .map_or_else(Self::default_dir, Ok)
+            .map(Self::new)
     }
 
     /// The directory that a setting names. Clients pass `~` on to a server unexpanded.
     pub fn expand_home(dir: PathBuf) -> PathBuf {
-        dir.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or(dir)
+        dir.strip_prefix("~")
+            .ok()
+            .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
+            .unwrap_or(dir)
     }
 
     /// The directory, as an absolute path.
@@ -86,28 +96,41 @@ impl Store {
 
     /// Takes the right to rewrite files, which one process has at a time, and clears up after the last holder.
     fn begin_upkeep(&self, contention: Contention) -> Result<Option<Upkeep<'_>>> {
-        let Some(lock) = files::lock_file(&self.dir.join("upkeep.lock"), contention)? else { return Ok(None) };
-        let upkeep = Upkeep { store: self, contention, scratch: self.dir.join("upkeep.tmp"), _lock: lock };
-        files::optional(std::fs::remove_dir_all(&upkeep.scratch)).cannot("remove", &upkeep.scratch)?;
+        let Some(lock) = files::lock_file(&self.dir.join("upkeep.lock"), contention)? else {
+            return Ok(None);
+        };
+        let upkeep = Upkeep {
+            store: self,
+            contention,
+            scratch: self.dir.join("upkeep.tmp"),
+            _lock: lock,
+        };
+        files::optional(std::fs::remove_dir_all(&upkeep.scratch))
+            .cannot("remove", &upkeep.scratch)?;
         Ok(upkeep.finish_swaps()?.then_some(upkeep))
     }
 
     /// The secret from which session ids are derived, made on first use.
     pub fn session_key(&self, fresh: [u8; 16]) -> Result<[u8; 16]> {
         let path = self.dir.join("session.key");
-        let mut file = files::lock_file(&path, Contention::Wait)?.ok_or("it is locked").cannot("open", &path)?;
+        let mut file = files::lock_file(&path, Contention::Wait)?
+            .ok_or("it is locked")
+            .cannot("open", &path)?;
         let mut key = [0; 16];
         if std::io::Read::read_exact(&mut file, &mut key).is_err() {
             key = fresh;
             let rewound = std::io::Seek::rewind(&mut file);
-            rewound.and_then(|()| file.write_all(&key)).cannot("write", &path)?;
+            rewound
+                .and_then(|()| file.write_all(&key))
+                .cannot("write", &path)?;
         }
         Ok(key)
     }
 
     /// Finishes the journals of dead processes. Returns what went wrong; readers see those journals all the same.
     pub fn recover(&self, contention: Contention) -> Vec<Error> {
-        let (journals, mut problems) = JournalDir::list(&self.dir).unwrap_or_else(|error| (Vec::new(), vec![error]));
+        let (journals, mut problems) =
+            JournalDir::list(&self.dir).unwrap_or_else(|error| (Vec::new(), vec![error]));
         for journal in journals.iter().filter(|journal| !journal.writer_lives()) {
             match self.finish_journal(journal, contention) {
                 Ok(damage) => problems.extend(damage),
@@ -121,13 +144,21 @@ impl Store {
     }
 
     /// Stores the rest of a dead writer's rows, and removes its journal unless spans still wait for a collector.
-    pub(crate) fn finish_journal(&self, journal: &JournalDir, contention: Contention) -> Result<Vec<Error>> {
+    pub(crate) fn finish_journal(
+        &self,
+        journal: &JournalDir,
+        contention: Contention,
+    ) -> Result<Vec<Error>> {
         let mut damage = Vec::new();
-        let Some(_storing) = journal.claim(Output::Parquet, contention)? else { return Ok(damage) };
+        let Some(_storing) = journal.claim(Output::Parquet, contention)? else {
+            return Ok(damage);
+        };
         while journal.awaits(Output::Parquet)? {
             damage.extend(publish(&self.dir, journal, Position::FINISHED)?.damage);
         }
-        let Some(_sending) = journal.claim(Output::Otlp, Contention::Yield)? else { return Ok(damage) };
+        let Some(_sending) = journal.claim(Output::Otlp, Contention::Yield)? else {
+            return Ok(damage);
+        };
         if journal.has_backlog()? {
             if journal.idle_for() < Some(BACKLOG_LIFETIME) {
                 return Ok(damage);
@@ -147,7 +178,9 @@ impl Store {
     pub fn writers(&self) -> Result<(Vec<WriterStatus>, Vec<Error>)> {
         let (mut journals, mut problems) = JournalDir::list(&self.dir)?;
         journals.sort_by_key(|journal| journal.header.started);
-        let statuses = journals.iter().filter_map(|journal| journal.status().map_err(|e| problems.push(e)).ok());
+        let statuses = journals
+            .iter()
+            .filter_map(|journal| journal.status().map_err(|e| problems.push(e)).ok());
         Ok((statuses.collect(), problems))
     }
 
@@ -155,7 +188,9 @@ impl Store {
     pub fn add(&self, records: impl IntoIterator<Item = Record>) -> Result<u64> {
         self.create()?;
         let name = unique_name();
-        let mut staged = DayFiles::new(Effort::Usual, |day| self.dir.join("spans").join(format!(".{day}_{name}.tmp")));
+        let mut staged = DayFiles::new(Effort::Usual, |day| {
+            self.dir.join("spans").join(format!(".{day}_{name}.tmp"))
+        });
         for mut record in records {
             record.make_storable();
             staged.push(record)?;
@@ -169,9 +204,15 @@ impl Store {
 
     /// What a server does for the store in the background, unless another process is at it.
     pub(crate) fn tidy(&self, retention: &Retention) -> Result<()> {
-        let Some(upkeep) = self.begin_upkeep(Contention::Yield)? else { return Ok(()) };
+        let Some(upkeep) = self.begin_upkeep(Contention::Yield)? else {
+            return Ok(());
+        };
         upkeep.merge_small_files()?;
-        if *retention == Retention::default() { Ok(()) } else { upkeep.prune(retention, false).map(drop) }
+        if *retention == Retention::default() {
+            Ok(())
+        } else {
+            upkeep.prune(retention, false).map(drop)
+        }
     }
 }
 

@@ -41,15 +41,26 @@ impl JournalView {
             // If the cursor has moved, segments behind the old one may have gone before they were opened.
             let again = dir.cursor(Output::Parquet)?;
             if again.batch == cursor.batch {
-                return Ok(Self { lives, cursor: cursor.encode(), batch: cursor.batch, segments, dir });
+                return Ok(Self {
+                    lives,
+                    cursor: cursor.encode(),
+                    batch: cursor.batch,
+                    segments,
+                    dir,
+                });
             }
             cursor = again;
         }
     }
 
     fn covers(&self, file: &DataFile) -> bool {
-        let batch = file.stem.strip_prefix(&self.dir.header.writer_id).and_then(|rest| rest.strip_prefix('-'));
-        batch.and_then(|batch| batch.parse::<u64>().ok()).is_some_and(|batch| batch >= self.batch)
+        let batch = file
+            .stem
+            .strip_prefix(&self.dir.header.writer_id)
+            .and_then(|rest| rest.strip_prefix('-'));
+        batch
+            .and_then(|batch| batch.parse::<u64>().ok())
+            .is_some_and(|batch| batch >= self.batch)
     }
 }
 
@@ -65,7 +76,9 @@ pub struct Snapshot {
 impl Store {
     /// Opens the store for reading. A missing one is empty.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let shared = File::open(self.lock_path()).ok().filter(|file| file.lock_shared().is_ok());
+        let shared = File::open(self.lock_path())
+            .ok()
+            .filter(|file| file.lock_shared().is_ok());
         let (dirs, mut problems) = JournalDir::list(&self.dir)?;
         let mut journals = Vec::new();
         for dir in dirs.into_iter().filter(|dir| dir.header.parquet) {
@@ -78,7 +91,13 @@ impl Store {
         let mut files = list_files(self)?;
         files.retain(|file| !journals.iter().any(|journal| journal.covers(file)));
         let problems = RefCell::new(problems.iter().map(Error::to_string).collect());
-        Ok(Snapshot { store: self.clone(), files, journals, problems, _shared: shared })
+        Ok(Snapshot {
+            store: self.clone(),
+            files,
+            journals,
+            problems,
+            _shared: shared,
+        })
     }
 }
 
@@ -94,12 +113,16 @@ impl Snapshot {
     }
 
     fn noting<T>(&self, result: Result<T>) -> Option<T> {
-        result.map_err(|problem| self.problems.borrow_mut().insert(problem.to_string())).ok()
+        result
+            .map_err(|problem| self.problems.borrow_mut().insert(problem.to_string()))
+            .ok()
     }
 
     /// The day, path and size of each Parquet file.
     pub fn files(&self) -> impl Iterator<Item = (&str, &Path, u64)> {
-        self.files.iter().map(|file| (file.day.as_str(), file.path.as_path(), file.bytes()))
+        self.files
+            .iter()
+            .map(|file| (file.day.as_str(), file.path.as_path(), file.bytes()))
     }
 
     /// The paths of the files that can be opened. The others become problems.
@@ -114,31 +137,57 @@ impl Snapshot {
     /// Gives `visit` the rows that are still in journals, and whether their writer lives.
     pub fn journal_rows(&self, mut visit: impl FnMut(Record, bool)) {
         for view in &self.journals {
-            let Some(mut cursor) = Cursor::decode(&view.dir.header, view.cursor.clone()) else { continue };
-            self.noting(cursor.drain(&view.segments, view.lives, |record| visit(record, view.lives)));
-            self.problems.borrow_mut().extend(cursor.damage.iter().map(Error::to_string));
+            let Some(mut cursor) = Cursor::decode(&view.dir.header, view.cursor.clone()) else {
+                continue;
+            };
+            self.noting(cursor.drain(&view.segments, view.lives, |record| {
+                visit(record, view.lives)
+            }));
+            self.problems
+                .borrow_mut()
+                .extend(cursor.damage.iter().map(Error::to_string));
         }
     }
 
     /// Answers a question from a file's index, making the index first if it is missing or damaged.
-    pub(super) fn ask<T>(&self, file: &DataFile, mut question: impl FnMut(&mut Index) -> Option<T>) -> Option<T> {
+    pub(super) fn ask<T>(
+        &self,
+        file: &DataFile,
+        mut question: impl FnMut(&mut Index) -> Option<T>,
+    ) -> Option<T> {
         let (path, bytes) = (file.index_path(&self.store), file.bytes());
-        Index::open(&path, bytes).and_then(|mut index| question(&mut index)).or_else(|| {
-            let built = self.noting(index::build(&file.path, bytes))?;
-            // A reader that may not write here does without the cache.
-            let _ = files::create_dir(path.parent()?).and_then(|()| files::replace(&path, &built, Durability::Process));
-            question(&mut Index::of_bytes(built, bytes)?)
-        })
+        Index::open(&path, bytes)
+            .and_then(|mut index| question(&mut index))
+            .or_else(|| {
+                let built = self.noting(index::build(&file.path, bytes))?;
+                // A reader that may not write here does without the cache.
+                let _ = files::create_dir(path.parent()?)
+                    .and_then(|()| files::replace(&path, &built, Durability::Process));
+                question(&mut Index::of_bytes(built, bytes)?)
+            })
     }
 
-    fn find(&self, keys: RangeInclusive<u64>, projection: Projection, mut visit: impl FnMut(Record)) {
+    fn find(
+        &self,
+        keys: RangeInclusive<u64>,
+        projection: Projection,
+        mut visit: impl FnMut(Record),
+    ) {
         for file in &self.files {
-            let groups = self.ask(file, |index| index.groups(&keys)).unwrap_or_default();
-            let Some(parquet) = groups.first().and_then(|_| self.noting(ParquetFile::open(&file.path))) else {
+            let groups = self
+                .ask(file, |index| index.groups(&keys))
+                .unwrap_or_default();
+            let Some(parquet) = groups
+                .first()
+                .and_then(|_| self.noting(ParquetFile::open(&file.path)))
+            else {
                 continue;
             };
             for group in groups.into_iter().filter(|&group| group < parquet.groups()) {
-                self.noting(parquet.read_group(group, projection)).into_iter().flatten().for_each(&mut visit);
+                self.noting(parquet.read_group(group, projection))
+                    .into_iter()
+                    .flatten()
+                    .for_each(&mut visit);
             }
         }
         self.journal_rows(|record, _| visit(record));
@@ -148,11 +197,18 @@ impl Snapshot {
     pub fn traces(&self, ids: RangeInclusive<TraceId>) -> BTreeMap<TraceId, BTreeSet<String>> {
         let mut found = BTreeMap::<_, BTreeSet<_>>::new();
         let keys = (ids.start().0 >> 64) as u64..=(ids.end().0 >> 64) as u64;
-        self.find(keys, Projection::Only(&["trace_id", "session_id"]), |record| {
-            if ids.contains(&record.key.trace) {
-                found.entry(record.key.trace).or_default().insert(record.session().to_owned());
-            }
-        });
+        self.find(
+            keys,
+            Projection::Only(&["trace_id", "session_id"]),
+            |record| {
+                if ids.contains(&record.key.trace) {
+                    found
+                        .entry(record.key.trace)
+                        .or_default()
+                        .insert(record.session().to_owned());
+                }
+            },
+        );
         found
     }
 
@@ -182,7 +238,12 @@ impl Snapshot {
                 sessions.len() - 1
             })
         };
-        for part in self.files.iter().filter_map(|file| self.ask(file, Index::summaries)).flatten() {
+        for part in self
+            .files
+            .iter()
+            .filter_map(|file| self.ask(file, Index::summaries))
+            .flatten()
+        {
             let place = place_of(&part.id, &mut sessions);
             sessions[place].merge(part);
         }
@@ -194,20 +255,33 @@ impl Snapshot {
         sessions
     }
 
-    fn files_within(&self, times: &RangeInclusive<Micros>) -> impl DoubleEndedIterator<Item = &DataFile> {
+    fn files_within(
+        &self,
+        times: &RangeInclusive<Micros>,
+    ) -> impl DoubleEndedIterator<Item = &DataFile> {
         // Outside these years a date does not sort as text.
         let day = |time: Micros| units::day(time.clamp(0, 2_900_000 * units::DAY));
         let days = day(*times.start())..=day(*times.end());
-        self.files.iter().filter(move |file| days.contains(&file.day))
+        self.files
+            .iter()
+            .filter(move |file| days.contains(&file.day))
     }
 
     /// Gives `visit` each tool call that started within the times, oldest day first.
     pub fn calls(&self, times: RangeInclusive<Micros>, mut visit: impl FnMut(CallFacts<'_>)) {
-        for calls in self.files_within(&times).filter_map(|file| self.ask(file, Index::calls)) {
-            calls.iter().filter(|call| times.contains(&call.start_time)).for_each(&mut visit);
+        for calls in self
+            .files_within(&times)
+            .filter_map(|file| self.ask(file, Index::calls))
+        {
+            calls
+                .iter()
+                .filter(|call| times.contains(&call.start_time))
+                .for_each(&mut visit);
         }
         self.journal_rows(|record, _| {
-            CallFacts::of(&record).filter(|call| times.contains(&call.start_time)).map(&mut visit);
+            CallFacts::of(&record)
+                .filter(|call| times.contains(&call.start_time))
+                .map(&mut visit);
         });
     }
 
@@ -220,8 +294,9 @@ impl Snapshot {
         mut visit: impl FnMut(Record) -> Micros,
     ) {
         let earliest = std::cell::Cell::new(*times.start());
-        let wanted =
-            |call: CallFacts<'_>| (earliest.get()..=*times.end()).contains(&call.start_time) && may_match(&call);
+        let wanted = |call: CallFacts<'_>| {
+            (earliest.get()..=*times.end()).contains(&call.start_time) && may_match(&call)
+        };
         let mut offer = |record: Record| {
             if CallFacts::of(&record).is_some_and(wanted) {
                 earliest.set(earliest.get().max(visit(record)));
@@ -232,7 +307,10 @@ impl Snapshot {
             if file.day < units::day(earliest.get().max(0)) {
                 break;
             }
-            if self.ask(file, Index::calls).is_some_and(|calls| calls.iter().any(wanted)) {
+            if self
+                .ask(file, Index::calls)
+                .is_some_and(|calls| calls.iter().any(wanted))
+            {
                 let read = |parquet: ParquetFile| {
                     parquet.for_each(Projection::All, |_, record| {
                         offer(record);

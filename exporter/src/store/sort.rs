@@ -18,25 +18,41 @@ pub(super) struct Sorter<'a> {
 
 impl<'a> Sorter<'a> {
     pub(super) fn new(scratch: &'a Path, budget: usize) -> Self {
-        Self { scratch, budget, rows: Vec::new(), bytes: 0, runs: Vec::new() }
+        Self {
+            scratch,
+            budget,
+            rows: Vec::new(),
+            bytes: 0,
+            runs: Vec::new(),
+        }
     }
 
     pub(super) fn push(&mut self, record: Record) -> Result<()> {
         self.bytes += record.weight();
         self.rows.push(record);
-        if self.bytes >= self.budget { self.spill() } else { Ok(()) }
+        if self.bytes >= self.budget {
+            self.spill()
+        } else {
+            Ok(())
+        }
     }
 
     fn take_sorted(&mut self) -> impl Iterator<Item = Record> {
-        self.rows.sort_unstable_by(|a, b| a.file_order().cmp(&b.file_order()));
+        self.rows
+            .sort_unstable_by(|a, b| a.file_order().cmp(&b.file_order()));
         self.bytes = 0;
         self.rows.drain(..)
     }
 
     fn spill(&mut self) -> Result<()> {
         let path = self.scratch.join(format!("{}.run", self.runs.len()));
-        let mut file =
-            BufWriter::with_capacity(256 << 10, files::private().truncate(true).open(&path).cannot("create", &path)?);
+        let mut file = BufWriter::with_capacity(
+            256 << 10,
+            files::private()
+                .truncate(true)
+                .open(&path)
+                .cannot("create", &path)?,
+        );
         let mut buffer = Vec::new();
         for record in self.take_sorted() {
             buffer.clear();
@@ -54,7 +70,11 @@ impl<'a> Sorter<'a> {
         }
         self.spill()?;
         self.rows = Vec::new();
-        let open = |path: &PathBuf| Segment::at(0, path)?.ok_or("it is gone").cannot("open", path);
+        let open = |path: &PathBuf| {
+            Segment::at(0, path)?
+                .ok_or("it is gone")
+                .cannot("open", path)
+        };
         let runs = self.runs.iter().map(open).collect::<Result<Vec<_>>>()?;
         let mut heads = Vec::new();
         for run in &runs {
@@ -75,5 +95,8 @@ impl<'a> Sorter<'a> {
 
 fn next_row(reader: &mut SegmentReader<'_>) -> Result<Option<Record>, Error> {
     let entry = reader.next_entry()?;
-    reader.damage.take().map_or(Ok(entry.map(|entry| entry.record())), Err)
+    reader
+        .damage
+        .take()
+        .map_or(Ok(entry.map(|entry| entry.record())), Err)
 }

@@ -47,7 +47,10 @@ pub struct RecordingSummary {
 /// A session in figures.
 #[derive(Clone, Default, Debug, Serialize, Deserialize)]
 #[serde(default)]
-#[allow(missing_docs, reason = "docs/commands.md describes them as the keys of `list`")]
+#[allow(
+    missing_docs,
+    reason = "docs/commands.md describes them as the keys of `list`"
+)]
 pub struct Summary {
     pub id: String,
     pub service: String,
@@ -85,7 +88,13 @@ fn tally(counts: &mut BTreeMap<String, u64>, name: &str, count: u64) {
 }
 
 fn does_work(method: &str) -> bool {
-    let routine = ["initialize", "ping", "server/discover", "logging/setLevel", names::SUBSCRIPTIONS_LISTEN];
+    let routine = [
+        "initialize",
+        "ping",
+        "server/discover",
+        "logging/setLevel",
+        names::SUBSCRIPTIONS_LISTEN,
+    ];
     !routine.contains(&method) && !method.ends_with("/list")
 }
 
@@ -97,11 +106,22 @@ impl Summary {
             (self.id, self.first) = (record.session().into(), record.start_time);
         }
         let is_latest = end >= self.last;
-        if let Some(service) = record.service_name.as_deref().filter(|name| is_latest && self.service != *name) {
+        if let Some(service) = record
+            .service_name
+            .as_deref()
+            .filter(|name| is_latest && self.service != *name)
+        {
             self.service = service.into();
         }
-        record.user_id.as_deref().inspect(|user| self.add_user(user));
-        (self.first, self.last, self.rows) = (self.first.min(record.start_time), self.last.max(end), self.rows + 1);
+        record
+            .user_id
+            .as_deref()
+            .inspect(|user| self.add_user(user));
+        (self.first, self.last, self.rows) = (
+            self.first.min(record.start_time),
+            self.last.max(end),
+            self.rows + 1,
+        );
         match record.kind {
             Kind::Event => self.add_event(record, is_latest),
             kind if kind.is_message() => self.add_message(record),
@@ -111,7 +131,10 @@ impl Summary {
 
     /// Whether any row of the session is this user's.
     pub fn has_user(&self, user: &str) -> bool {
-        self.user.iter().chain(&self.other_users).any(|known| known == user)
+        self.user
+            .iter()
+            .chain(&self.other_users)
+            .any(|known| known == user)
     }
 
     fn add_user(&mut self, user: &str) {
@@ -123,21 +146,40 @@ impl Summary {
     }
 
     fn add_message(&mut self, record: &Record) {
-        self.bytes += (record.request.wire_bytes.unwrap_or(0) + record.response.wire_bytes.unwrap_or(0)).max(0) as u64;
+        self.bytes += (record.request.wire_bytes.unwrap_or(0)
+            + record.response.wire_bytes.unwrap_or(0))
+        .max(0) as u64;
         self.unanswered += u64::from(record.is_unanswered());
         if record.kind == Kind::Request {
             self.requests += 1;
             self.work += u64::from(record.method.as_deref().is_some_and(does_work));
-            self.client = self.client.take().or_else(|| record.attribute_text(names::CLIENT));
-            self.server = self.server.take().or_else(|| record.attribute_text(names::SERVER));
+            self.client = self
+                .client
+                .take()
+                .or_else(|| record.attribute_text(names::CLIENT));
+            self.server = self
+                .server
+                .take()
+                .or_else(|| record.attribute_text(names::SERVER));
         }
         if record.is_call() {
             self.calls += 1;
-            tally(&mut self.tools, record.tool.as_deref().unwrap_or_default(), 1);
+            tally(
+                &mut self.tools,
+                record.tool.as_deref().unwrap_or_default(),
+                1,
+            );
         }
         if record.has_failed() {
             self.errors += 1;
-            tally(&mut self.error_types, record.error_type.as_deref().unwrap_or(record.status.as_str()), 1);
+            tally(
+                &mut self.error_types,
+                record
+                    .error_type
+                    .as_deref()
+                    .unwrap_or(record.status.as_str()),
+                1,
+            );
         }
     }
 
@@ -159,8 +201,15 @@ impl Summary {
                 }
             }
             names::RECORDING_START => {
-                let (data, id) = (record.data_value(), record.recording_id.as_deref().unwrap_or_default().into());
-                self.recordings.push(RecordingSummary { id, name: text(&data, "name"), goal: text(&data, "goal") });
+                let (data, id) = (
+                    record.data_value(),
+                    record.recording_id.as_deref().unwrap_or_default().into(),
+                );
+                self.recordings.push(RecordingSummary {
+                    id,
+                    name: text(&data, "name"),
+                    goal: text(&data, "goal"),
+                });
             }
             _ => {}
         }
@@ -175,8 +224,13 @@ impl Summary {
         if other.last < self.last {
             std::mem::swap(self, &mut other);
         }
-        (self.first, self.last, self.service) = (self.first.min(other.first), other.last, other.service);
-        other.user.iter().chain(&other.other_users).for_each(|user| self.add_user(user));
+        (self.first, self.last, self.service) =
+            (self.first.min(other.first), other.last, other.service);
+        other
+            .user
+            .iter()
+            .chain(&other.other_users)
+            .for_each(|user| self.add_user(user));
         self.client = self.client.take().or(other.client);
         self.server = self.server.take().or(other.server);
         self.end_reason = other.end_reason.or(self.end_reason.take());
@@ -190,8 +244,14 @@ impl Summary {
         self.unanswered += other.unanswered;
         self.starts += other.starts;
         self.ends += other.ends;
-        other.tools.iter().for_each(|(name, &count)| tally(&mut self.tools, name, count));
-        other.error_types.iter().for_each(|(name, &count)| tally(&mut self.error_types, name, count));
+        other
+            .tools
+            .iter()
+            .for_each(|(name, &count)| tally(&mut self.tools, name, count));
+        other
+            .error_types
+            .iter()
+            .for_each(|(name, &count)| tally(&mut self.error_types, name, count));
         self.metadata.extend(other.metadata);
         self.recordings.extend(other.recordings);
     }

@@ -26,11 +26,17 @@ struct Watched<B> {
 }
 
 impl<B: Body<Data = Bytes>> Watched<B> {
-    fn poll_frame(&mut self, task: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+    fn poll_frame(
+        &mut self,
+        task: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(self.body.as_mut().poll_frame(task));
         match &frame {
             // A body of known length is not polled again after its last frame, and must be recorded before that is sent.
-            Some(Ok(frame)) => self.show(frame.data_ref().map_or(&[], |bytes| bytes), self.body.is_end_stream()),
+            Some(Ok(frame)) => self.show(
+                frame.data_ref().map_or(&[], |bytes| bytes),
+                self.body.is_end_stream(),
+            ),
             Some(Err(_)) => self.watcher = None,
             None => self.show(&[], true),
         }
@@ -39,7 +45,13 @@ impl<B: Body<Data = Bytes>> Watched<B> {
 
     fn show(&mut self, bytes: &[u8], is_last: bool) {
         if let Some(watcher) = &mut self.watcher {
-            shielded(|| if is_last { watcher.end(bytes) } else { watcher.data(bytes) });
+            shielded(|| {
+                if is_last {
+                    watcher.end(bytes)
+                } else {
+                    watcher.data(bytes)
+                }
+            });
         }
         self.watcher.take_if(|_| is_last);
     }
@@ -50,7 +62,9 @@ pub(super) struct Unread<B>(Arc<Mutex<Option<Watched<B>>>>);
 
 impl<B: Body<Data = Bytes>> Unread<B> {
     pub(super) async fn read_to_end(self) {
-        let Some(mut rest) = lock(&self.0).take() else { return };
+        let Some(mut rest) = lock(&self.0).take() else {
+            return;
+        };
         while rest.watcher.is_some() {
             std::future::poll_fn(|task| rest.poll_frame(task).map(drop)).await;
         }
@@ -72,22 +86,33 @@ impl<B> std::fmt::Debug for TapBody<B> {
 
 impl<B: Body<Data = Bytes>> TapBody<B> {
     pub(super) fn new(body: B, watcher: Option<Box<dyn Watcher>>) -> Self {
-        let mut watched = Watched { body: Box::pin(body), watcher };
+        let mut watched = Watched {
+            body: Box::pin(body),
+            watcher,
+        };
         if watched.body.is_end_stream() {
             watched.show(&[], true);
         }
-        Self { watched: Some(watched), unread: None }
+        Self {
+            watched: Some(watched),
+            unread: None,
+        }
     }
 
     pub(super) fn keep_if_unread(&mut self) -> Option<Unread<B>> {
-        self.size_hint().upper().filter(|bytes| *bytes <= MAX_UNREAD_BYTES)?;
+        self.size_hint()
+            .upper()
+            .filter(|bytes| *bytes <= MAX_UNREAD_BYTES)?;
         Some(Unread(self.unread.insert(Unread(Arc::default())).0.clone()))
     }
 }
 
 impl<B> Drop for TapBody<B> {
     fn drop(&mut self) {
-        if let (Some(unread), Some(rest)) = (&self.unread, self.watched.take_if(|watched| watched.watcher.is_some())) {
+        if let (Some(unread), Some(rest)) = (
+            &self.unread,
+            self.watched.take_if(|watched| watched.watcher.is_some()),
+        ) {
             *lock(&unread.0) = Some(rest);
         }
     }
@@ -97,15 +122,25 @@ impl<B: Body<Data = Bytes>> Body for TapBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        self.watched.as_mut().map_or(Poll::Ready(None), |watched| watched.poll_frame(task))
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        self.watched
+            .as_mut()
+            .map_or(Poll::Ready(None), |watched| watched.poll_frame(task))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.watched.as_ref().is_none_or(|watched| watched.body.is_end_stream())
+        self.watched
+            .as_ref()
+            .is_none_or(|watched| watched.body.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.watched.as_ref().map(|watched| watched.body.size_hint()).unwrap_or_default()
+        self.watched
+            .as_ref()
+            .map(|watched| watched.body.size_hint())
+            .unwrap_or_default()
     }
 }

@@ -22,11 +22,17 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn new(channel: Channel) -> Arc<Self> {
-        Arc::new(Self { channel, sent_events: Mutex::default() })
+        Arc::new(Self {
+            channel,
+            sent_events: Mutex::default(),
+        })
     }
 
     pub(super) fn end(&self, reason: &str) {
-        self.channel.close(Ending { reason, died: false });
+        self.channel.close(Ending {
+            reason,
+            died: false,
+        });
     }
 }
 
@@ -46,7 +52,10 @@ impl Table {
     fn take_stale(&mut self, now: Instant) -> Vec<(Arc<Client>, &'static str)> {
         let (cutoff, reason) = if self.clients.len() >= MAX_CLIENTS {
             let mut times: Vec<_> = self.clients.values().map(|(_, used)| *used).collect();
-            (Some(*times.select_nth_unstable(MAX_CLIENTS / 10).1), "too many sessions were open")
+            (
+                Some(*times.select_nth_unstable(MAX_CLIENTS / 10).1),
+                "too many sessions were open",
+            )
         } else if now - self.swept > Duration::from_secs(60) {
             (now.checked_sub(IDLE_LIMIT), "idle for 30 minutes")
         } else {
@@ -57,24 +66,38 @@ impl Table {
         let is_stale = |_: &u64, (client, used): &mut (Arc<Client>, Instant)| {
             Some(*used) <= cutoff && Arc::strong_count(client) == 1
         };
-        self.clients.extract_if(is_stale).map(|(_, (client, _))| (client, reason)).collect()
+        self.clients
+            .extract_if(is_stale)
+            .map(|(_, (client, _))| (client, reason))
+            .collect()
     }
 }
 
 impl Clients {
     pub(super) fn new(core: Arc<Core>) -> Arc<Self> {
         core.ambient.serve_many();
-        Arc::new(Self { core, table: Mutex::new(Table { clients: HashMap::new(), swept: Instant::now() }) })
+        Arc::new(Self {
+            core,
+            table: Mutex::new(Table {
+                clients: HashMap::new(),
+                swept: Instant::now(),
+            }),
+        })
     }
 
     pub(super) fn find(&self, key: u64, create: impl FnOnce() -> Channel) -> Arc<Client> {
         let (mut table, now) = (lock(&self.table), Instant::now());
         let stale = table.take_stale(now);
-        let (client, used) = table.clients.entry(key).or_insert_with(|| (Client::new(create()), now));
+        let (client, used) = table
+            .clients
+            .entry(key)
+            .or_insert_with(|| (Client::new(create()), now));
         *used = now;
         let client = client.clone();
         drop(table);
-        stale.into_iter().for_each(|(client, reason)| client.end(reason));
+        stale
+            .into_iter()
+            .for_each(|(client, reason)| client.end(reason));
         client
     }
 
@@ -85,7 +108,9 @@ impl Clients {
         // The earlier one ends when it is dropped, which an exchange under way delays.
         let _earlier = table.clients.insert(key, (client, now));
         drop(table);
-        stale.into_iter().for_each(|(client, reason)| client.end(reason));
+        stale
+            .into_iter()
+            .for_each(|(client, reason)| client.end(reason));
     }
 
     pub(super) fn end(&self, key: u64, reason: &str) {

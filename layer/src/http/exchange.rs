@@ -27,12 +27,18 @@ fn id_of(key: u64) -> String {
 
 /// The call of a request in the body. It travels in the HTTP request's extensions, which rmcp passes on.
 #[cfg(feature = "rmcp")]
-pub(crate) fn request_in(extensions: &http::Extensions, id: impl FnOnce() -> String) -> Option<Arc<Request>> {
+pub(crate) fn request_in(
+    extensions: &http::Extensions,
+    id: impl FnOnce() -> String,
+) -> Option<Arc<Request>> {
     match &extensions.get::<Requests>()?.0.get()?[..] {
         [only] => Some(only.clone()),
         batch => {
             let id = id();
-            batch.iter().find(|request| request.has_id(id.as_bytes())).cloned()
+            batch
+                .iter()
+                .find(|request| request.has_id(id.as_bytes()))
+                .cloned()
         }
     }
 }
@@ -63,11 +69,23 @@ impl HttpExchange {
         static NUMBERS: AtomicU64 = AtomicU64::new(1);
         let head = Head::read(parts, address, &clients.core.sink)?;
         let ambient = opentelemetry::Context::map_current(|context| {
-            context.has_active_span().then(|| key_of(context.span().span_context())).flatten()
+            context
+                .has_active_span()
+                .then(|| key_of(context.span().span_context()))
+                .flatten()
         });
         let (client, newcomer, requests, has_ended) = Default::default();
         let (clients, number) = (clients.clone(), NUMBERS.fetch_add(1, Relaxed));
-        Some(Arc::new(Self { clients, number, head, ambient, client, newcomer, requests, has_ended }))
+        Some(Arc::new(Self {
+            clients,
+            number,
+            head,
+            ambient,
+            client,
+            newcomer,
+            requests,
+            has_ended,
+        }))
     }
 
     pub(super) fn has_mcp_headers(&self) -> bool {
@@ -79,7 +97,8 @@ impl HttpExchange {
     }
 
     fn key_of_session(&self, id: Option<&[u8]>) -> Option<u64> {
-        id.filter(|id| !id.is_empty()).map(|id| self.clients.core.sink.keyed_hash(("header", id)))
+        id.filter(|id| !id.is_empty())
+            .map(|id| self.clients.core.sink.keyed_hash(("header", id)))
     }
 
     fn session_key(&self) -> Option<u64> {
@@ -89,34 +108,62 @@ impl HttpExchange {
     fn client_of_session(&self) -> Option<Arc<Client>> {
         let key = self.session_key()?;
         // An id that was not seen being issued may be one that several callers made up alike.
-        let peer = || Peer { session: (id_of(key), "header"), realm: id_of(key), access: Access::None };
-        Some(self.clients.find(key, || Channel::new(self.clients.core.sink.clone(), peer(), None)))
+        let peer = || Peer {
+            session: (id_of(key), "header"),
+            realm: id_of(key),
+            access: Access::None,
+        };
+        Some(self.clients.find(key, || {
+            Channel::new(self.clients.core.sink.clone(), peer(), None)
+        }))
     }
 
     /// A caller without a session is known by its credentials, its client and its address.
     fn client_of_caller(&self, envelope: &Envelope<'_>) -> Arc<Client> {
-        let (sink, Head { headers, address, .. }) = (&self.clients.core.sink, &self.head);
-        let credentials = [Header::Authorization, Header::XApiKey, Header::ApiKey].map(|name| headers.bytes(name));
+        let (
+            sink,
+            Head {
+                headers, address, ..
+            },
+        ) = (&self.clients.core.sink, &self.head);
+        let credentials = [Header::Authorization, Header::XApiKey, Header::ApiKey]
+            .map(|name| headers.bytes(name));
         let is_handshake = envelope.method == Some(b"\"initialize\"");
         // After a handshake the client's name is not sent again.
         let client_info = envelope.sender.filter(|_| !is_handshake);
-        let key = sink.keyed_hash(("caller", credentials, client_info, headers.bytes(Header::UserAgent), address));
+        let key = sink.keyed_hash((
+            "caller",
+            credentials,
+            client_info,
+            headers.bytes(Header::UserAgent),
+            address,
+        ));
         let peer = |id| match credentials.iter().any(Option::is_some) {
             true => Peer {
                 session: (id, "caller"),
                 realm: sink.derive_id(("credentials", credentials)),
                 access: Access::Session,
             },
-            false => Peer { session: (id, "caller"), realm: id_of(key), access: Access::None },
+            false => Peer {
+                session: (id, "caller"),
+                realm: id_of(key),
+                access: Access::None,
+            },
         };
         if is_handshake {
             let _ = self.newcomer.set(key);
             let session = Session::open(sink.clone(), random_id(), "caller");
-            return Client::new(Channel::new(sink.clone(), peer(session.id()), Some(session)));
+            return Client::new(Channel::new(
+                sink.clone(),
+                peer(session.id()),
+                Some(session),
+            ));
         }
         // A return after the idle limit falls in a later period, and replicas that see one caller begin agree on the id.
         let period = || units::now() / IDLE_LIMIT.as_micros() as i64;
-        self.clients.find(key, || Channel::new(sink.clone(), peer(sink.derive_id((key, period()))), None))
+        self.clients.find(key, || {
+            Channel::new(sink.clone(), peer(sink.derive_id((key, period()))), None)
+        })
     }
 
     fn surroundings(&self, direction: Direction) -> Exchange<'_> {
@@ -128,7 +175,11 @@ impl HttpExchange {
             .filter(|requests| is_reply && requests.len() == 1)
             .and_then(|requests| requests.first());
         Exchange {
-            number: if direction == Direction::Inbound || is_reply { self.number } else { 0 },
+            number: if direction == Direction::Inbound || is_reply {
+                self.number
+            } else {
+                0
+            },
             answers_itself: is_reply,
             origin: only_request,
             network: Some(self.head.network),
@@ -140,15 +191,22 @@ impl HttpExchange {
 
     fn record_request(&self, frame: Frame<'_>) {
         let envelope = Envelope::scan(frame);
-        let is_batch =
-            envelope.is_batch && json::elements(frame.bytes).iter().any(|item| json::get(item, &["jsonrpc"]).is_some());
+        let is_batch = envelope.is_batch
+            && json::elements(frame.bytes)
+                .iter()
+                .any(|item| json::get(item, &["jsonrpc"]).is_some());
         // A broken body is kept only if the headers leave no doubt: another route's may hold anything.
         let is_meant_as_mcp = self.head.accepts_events && self.head.is_json;
-        if !(envelope.is_json_rpc || is_batch || (is_meant_as_mcp && (self.head.has_mcp_header || !envelope.is_json))) {
+        if !(envelope.is_json_rpc
+            || is_batch
+            || (is_meant_as_mcp && (self.head.has_mcp_header || !envelope.is_json)))
+        {
             return;
         }
-        let client =
-            self.client.get_or_init(|| self.client_of_session().unwrap_or_else(|| self.client_of_caller(&envelope)));
+        let client = self.client.get_or_init(|| {
+            self.client_of_session()
+                .unwrap_or_else(|| self.client_of_caller(&envelope))
+        });
         let mut opened = Vec::new();
         client.channel.record_scanned(
             Direction::Inbound,
@@ -161,29 +219,55 @@ impl HttpExchange {
     }
 
     pub(super) fn request_tap(self: Arc<Self>) -> Option<Box<dyn Watcher>> {
-        (self.head.method == Method::POST)
-            .then(|| Box::new(RequestBody { exchange: self, body: Gatherer::default() }) as _)
+        (self.head.method == Method::POST).then(|| {
+            Box::new(RequestBody {
+                exchange: self,
+                body: Gatherer::default(),
+            }) as _
+        })
     }
 
-    pub(super) fn response_tap(self: Arc<Self>, head: &http::response::Parts) -> Option<Box<dyn Watcher>> {
-        let header = |name| head.headers.get(name).map(HeaderValue::as_bytes).unwrap_or_default();
+    pub(super) fn response_tap(
+        self: Arc<Self>,
+        head: &http::response::Parts,
+    ) -> Option<Box<dyn Watcher>> {
+        let header = |name| {
+            head.headers
+                .get(name)
+                .map(HeaderValue::as_bytes)
+                .unwrap_or_default()
+        };
         let is_stream = header(CONTENT_TYPE).starts_with(EVENT_STREAM.as_bytes());
         match (&self.head.method, self.session_key()) {
-            (&Method::DELETE, Some(key)) if head.status.is_success() => self.clients.end(key, "the client ended it"),
+            (&Method::DELETE, Some(key)) if head.status.is_success() => {
+                self.clients.end(key, "the client ended it")
+            }
             (&Method::GET, _) if is_stream => drop(self.client.set(self.client_of_session()?)),
             _ => {}
         }
         let client = self.client.get()?;
         if let Some(caller) = self.newcomer.get() {
-            let given = self.key_of_session(head.headers.get("mcp-session-id").map(HeaderValue::as_bytes));
+            let given = self.key_of_session(
+                head.headers
+                    .get("mcp-session-id")
+                    .map(HeaderValue::as_bytes),
+            );
             if let Some(key) = given {
                 client.channel.become_session(id_of(key));
             }
-            client.channel.home().announce(given.as_ref().map(|_| "header"));
-            self.clients.replace(given.unwrap_or(*caller), client.clone());
+            client
+                .channel
+                .home()
+                .announce(given.as_ref().map(|_| "header"));
+            self.clients
+                .replace(given.unwrap_or(*caller), client.clone());
         }
         let is_readable = matches!(header(CONTENT_ENCODING), b"" | b"identity");
-        let body = if is_stream { Reply::Events(Events::default()) } else { Reply::Whole(Gatherer::default()) };
+        let body = if is_stream {
+            Reply::Events(Events::default())
+        } else {
+            Reply::Whole(Gatherer::default())
+        };
         Some(Box::new(ResponseBody {
             status: head.status,
             body: if is_readable { body } else { Reply::Compressed },
@@ -193,41 +277,69 @@ impl HttpExchange {
 
     fn record_reply(&self, frame: Frame<'_>) {
         self.client.get().inspect(|client| {
-            client.channel.record(Direction::Outbound, frame, &self.surroundings(Direction::Outbound), &mut drop)
+            client.channel.record(
+                Direction::Outbound,
+                frame,
+                &self.surroundings(Direction::Outbound),
+                &mut drop,
+            )
         });
     }
 
     /// Settles the calls that got no JSON-RPC answer.
     fn end(&self, status: Option<StatusCode>, text: &[u8]) {
-        let Some(client) = self.client.get().filter(|_| !self.has_ended.swap(true, Relaxed)) else { return };
+        let Some(client) = self
+            .client
+            .get()
+            .filter(|_| !self.has_ended.swap(true, Relaxed))
+        else {
+            return;
+        };
         let (channel, session_key) = (&client.channel, self.session_key());
         match status {
             Some(status) if !status.is_success() => {
                 let scope = || Scope::top(channel.home().clone());
                 let text = String::from_utf8_lossy(&text[..text.len().min(8192)]);
-                let message = format!("HTTP {status} {}", channel.mask_text(text.trim())).trim().to_owned();
+                let message = format!("HTTP {status} {}", channel.mask_text(text.trim()))
+                    .trim()
+                    .to_owned();
                 let refused = || {
                     let mut outcome = Outcome::failure(status.as_str(), Some(message.clone()));
-                    outcome.attributes.json("http.response.status_code", status.as_u16());
+                    outcome
+                        .attributes
+                        .json("http.response.status_code", status.as_u16());
                     outcome
                 };
-                if !channel.end_exchange(self.number, refused) && self.requests.0.get().is_none_or(Vec::is_empty) {
+                if !channel.end_exchange(self.number, refused)
+                    && self.requests.0.get().is_none_or(Vec::is_empty)
+                {
                     scope().event(
                         "http.error",
-                        &Object::default().json("status", status.as_u16()).text("text", &message).finish(),
+                        &Object::default()
+                            .json("status", status.as_u16())
+                            .text("text", &message)
+                            .finish(),
                     );
                 }
-                if let Some(key) = session_key.filter(|_| status == StatusCode::NOT_FOUND && !text.is_empty()) {
-                    self.clients.end(key, "the server does not know the session");
+                if let Some(key) =
+                    session_key.filter(|_| status == StatusCode::NOT_FOUND && !text.is_empty())
+                {
+                    self.clients
+                        .end(key, "the server does not know the session");
                 }
             }
             // Within a session a stream may break off and be resumed. Without one, closing it is how a client cancels.
             _ if session_key.is_some() => {}
-            _ if self.requests.0.get().is_some_and(|requests| requests.iter().all(|request| request.is_over())) => {}
+            _ if self
+                .requests
+                .0
+                .get()
+                .is_some_and(|requests| requests.iter().all(|request| request.is_over())) => {}
             _ => {
-                let (status, why) = status.map_or((Status::Cancelled, "the client disconnected"), |_| {
-                    (Status::Unfinished, "the reply ended, or is compressed")
-                });
+                let (status, why) = status
+                    .map_or((Status::Cancelled, "the client disconnected"), |_| {
+                        (Status::Unfinished, "the reply ended, or is compressed")
+                    });
                 channel.end_exchange(self.number, || Outcome::without_answer(status, why));
             }
         }
@@ -251,7 +363,8 @@ impl Watcher for RequestBody {
     }
 
     fn end(&mut self, last: &[u8]) {
-        self.body.take(last, |frame| self.exchange.record_request(frame));
+        self.body
+            .take(last, |frame| self.exchange.record_request(frame));
     }
 }
 
@@ -273,7 +386,12 @@ impl Watcher for ResponseBody {
             (Reply::Events(events), Some(client)) => events.feed(bytes, |frame, id| {
                 // Ids are meant to be unique in a session, but only a resumed stream repeats an event.
                 let id = id.map(|id| stable_hash(id.as_bytes()) ^ frame.length);
-                let is_resumed = self.exchange.head.headers.bytes(Header::LastEventId).is_some();
+                let is_resumed = self
+                    .exchange
+                    .head
+                    .headers
+                    .bytes(Header::LastEventId)
+                    .is_some();
                 if !id.is_some_and(|id| is_resumed && lock(&client.sent_events).get(id).is_some()) {
                     id.inspect(|id| lock(&client.sent_events).insert(*id, ()));
                     self.exchange.record_reply(frame);
@@ -291,7 +409,8 @@ impl Watcher for ResponseBody {
         };
         let (exchange, status) = (&self.exchange, self.status);
         body.take(last, |frame| {
-            let is_message = frame.length > 0 && (status.is_success() || Envelope::scan(frame).is_json_rpc);
+            let is_message =
+                frame.length > 0 && (status.is_success() || Envelope::scan(frame).is_json_rpc);
             if is_message {
                 exchange.record_reply(frame);
             }

@@ -37,21 +37,32 @@ macro_rules! network {
 
 fn holds(value: &[u8], word: &str) -> bool {
     // Nearly always the word is at the end.
-    value.windows(word.len()).rev().any(|window| window == word.as_bytes())
+    value
+        .windows(word.len())
+        .rev()
+        .any(|window| window == word.as_bytes())
 }
 
 impl Head {
     /// `None` if the request cannot be MCP, or a proxy of ours has recorded it.
-    pub(super) fn read(parts: &http::request::Parts, address: &AddressRule, sink: &Sink) -> Option<Self> {
+    pub(super) fn read(
+        parts: &http::request::Parts,
+        address: &AddressRule,
+        sink: &Sink,
+    ) -> Option<Self> {
         let (mut headers, keep_all) = (Headers::default(), sink.policy.session_rule.is_some());
-        let (mut is_json, mut accepts_events, mut has_mcp_header, mut forwarded) = (false, false, false, None);
+        let (mut is_json, mut accepts_events, mut has_mcp_header, mut forwarded) =
+            (false, false, false, None);
         for (name, value) in &parts.headers {
             let (name, bytes) = (name.as_str(), value.as_bytes());
             match name {
                 "content-type" => is_json |= holds(bytes, "json"),
                 "accept" => accepts_events |= holds(bytes, EVENT_STREAM),
                 "x-forwarded-for" => {
-                    forwarded = value.to_str().ok().and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
+                    forwarded = value
+                        .to_str()
+                        .ok()
+                        .and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
                 }
                 crate::proxied::HEADER if *value == sink.proxy_pass() => return None,
                 _ => has_mcp_header |= name.starts_with("mcp-"),
@@ -70,8 +81,19 @@ impl Head {
             _ => network!("tcp", "1.1"),
         };
         may_be_mcp.then(|| {
-            let (method, address) = (parts.method.clone(), forwarded.or_else(|| address(&parts.extensions)));
-            Self { method, headers, is_json, accepts_events, has_mcp_header, address, network }
+            let (method, address) = (
+                parts.method.clone(),
+                forwarded.or_else(|| address(&parts.extensions)),
+            );
+            Self {
+                method,
+                headers,
+                is_json,
+                accepts_events,
+                has_mcp_header,
+                address,
+                network,
+            }
         })
     }
 }

@@ -39,15 +39,21 @@ use head::AddressRule;
 /// let app: axum::Router = axum::Router::new().nest_service("/mcp", mcp).layer(mcp_trace::http_layer());
 /// ```
 pub fn http_layer() -> HttpLayer {
-    let address = Arc::new(|extensions: &Extensions| extensions.get::<SocketAddr>().map(SocketAddr::ip));
-    HttpLayer { clients: Arc::default(), address }
+    let address =
+        Arc::new(|extensions: &Extensions| extensions.get::<SocketAddr>().map(SocketAddr::ip));
+    HttpLayer {
+        clients: Arc::default(),
+        address,
+    }
 }
 
 impl Recorder {
     /// Like [`http_layer`], for this recorder.
     pub fn http_layer(&self) -> HttpLayer {
         let layer = http_layer();
-        layer.clients.get_or_init(|| self.core.clone().map(Clients::new));
+        layer
+            .clients
+            .get_or_init(|| self.core.clone().map(Clients::new));
         layer
     }
 }
@@ -76,14 +82,24 @@ impl HttpLayer {
     ///     .client_address(|extensions| extensions.get::<ConnectInfo<std::net::SocketAddr>>().map(|info| info.ip()));
     /// ```
     #[must_use]
-    pub fn client_address(self, address: impl Fn(&Extensions) -> Option<IpAddr> + Send + Sync + 'static) -> Self {
-        Self { address: Arc::new(address), ..self }
+    pub fn client_address(
+        self,
+        address: impl Fn(&Extensions) -> Option<IpAddr> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            address: Arc::new(address),
+            ..self
+        }
     }
 
     /// Ends every open session, as a proxy does when it stops.
     #[doc(hidden)]
     pub fn end_sessions(&self, reason: &str) {
-        self.clients.get().into_iter().flatten().for_each(|clients| clients.end_all(reason));
+        self.clients
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(|clients| clients.end_all(reason));
     }
 }
 
@@ -91,7 +107,10 @@ impl<S> tower_layer::Layer<S> for HttpLayer {
     type Service = HttpService<S>;
 
     fn layer(&self, inner: S) -> HttpService<S> {
-        HttpService { inner, layer: self.clone() }
+        HttpService {
+            inner,
+            layer: self.clone(),
+        }
     }
 }
 
@@ -104,7 +123,11 @@ pub struct HttpService<S> {
 
 impl<S, In, Out> tower_service::Service<Request<In>> for HttpService<S>
 where
-    S: tower_service::Service<Request<TapBody<In>>, Response = Response<Out>, Future: Send + 'static>,
+    S: tower_service::Service<
+            Request<TapBody<In>>,
+            Response = Response<Out>,
+            Future: Send + 'static,
+        >,
     In: Body<Data = Bytes> + Send + 'static,
     Out: Body<Data = Bytes> + Send,
 {
@@ -117,9 +140,13 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let clients = self.layer.clients.get_or_init(|| Recorder::find_or_start().core.map(Clients::new));
+        let clients = self
+            .layer
+            .clients
+            .get_or_init(|| Recorder::find_or_start().core.map(Clients::new));
         let (mut head, body) = request.into_parts();
-        let exchange = shielded(|| HttpExchange::begin(clients.as_ref()?, &head, &*self.layer.address));
+        let exchange =
+            shielded(|| HttpExchange::begin(clients.as_ref()?, &head, &*self.layer.address));
         let mut body = TapBody::new(body, exchange.clone().and_then(HttpExchange::request_tap));
         // Reading what the service left would answer `Expect: 100-continue` on its behalf.
         let is_expected = !head.headers.contains_key(http::header::EXPECT);
@@ -127,7 +154,9 @@ where
             .as_ref()
             .filter(|exchange| is_expected && exchange.has_mcp_headers())
             .and_then(|_| body.keep_if_unread());
-        exchange.as_ref().map(|exchange| head.extensions.insert(exchange.requests()));
+        exchange
+            .as_ref()
+            .map(|exchange| head.extensions.insert(exchange.requests()));
         let response = self.inner.call(Request::from_parts(head, body));
         Box::pin(async move {
             let (head, body) = response.await?.into_parts();

@@ -32,11 +32,23 @@ impl Fields<'_> {
         if !self.is_kept(name) {
             return;
         }
-        let masked = self.scope.session.sink.redactor.mask_field(name, units::prefix(text, MAX_FORMATTED_BYTES));
+        let masked = self
+            .scope
+            .session
+            .sink
+            .redactor
+            .mask_field(name, units::prefix(text, MAX_FORMATTED_BYTES));
         let kept = units::prefix(masked.as_deref().unwrap_or(text), MAX_FIELD_BYTES);
-        let changes = [(names::LOG_MASKED, masked.is_some()), (names::LOG_CUT, text.len() > MAX_FIELD_BYTES)];
-        self.values
-            .extend(changes.into_iter().filter(|(_, made)| *made).map(|(change, _)| (change.into(), true.into())));
+        let changes = [
+            (names::LOG_MASKED, masked.is_some()),
+            (names::LOG_CUT, text.len() > MAX_FIELD_BYTES),
+        ];
+        self.values.extend(
+            changes
+                .into_iter()
+                .filter(|(_, made)| *made)
+                .map(|(change, _)| (change.into(), true.into())),
+        );
         self.values.insert(name.into(), kept.into());
     }
 
@@ -44,7 +56,13 @@ impl Fields<'_> {
     fn number(&mut self, name: &str, number: Value) {
         let text = number.to_string();
         if number.is_number()
-            && self.scope.session.sink.redactor.mask(text.as_bytes(), crate::redact::Form::Text).is_some()
+            && self
+                .scope
+                .session
+                .sink
+                .redactor
+                .mask(text.as_bytes(), crate::redact::Form::Text)
+                .is_some()
         {
             self.text(name, &text);
         } else if self.is_kept(name) {
@@ -60,7 +78,11 @@ impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let kept = units::prefix(text, MAX_FORMATTED_BYTES - self.0.len());
         self.0.push_str(kept);
-        if kept.len() == text.len() { Ok(()) } else { Err(fmt::Error) }
+        if kept.len() == text.len() {
+            Ok(())
+        } else {
+            Err(fmt::Error)
+        }
     }
 }
 
@@ -90,7 +112,11 @@ impl Visit for Fields<'_> {
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        if value.is_finite() { self.number(field.name(), value.into()) } else { self.record_debug(field, &value) }
+        if value.is_finite() {
+            self.number(field.name(), value.into())
+        } else {
+            self.record_debug(field, &value)
+        }
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {

@@ -43,7 +43,8 @@ impl Core {
     /// rmcp logs whole messages and errors as `Debug` text, which no capture level or masking rule could follow.
     fn keeps(&self, metadata: &Metadata<'_>) -> bool {
         let target = metadata.target();
-        let is_rmcp = target == "rmcp" || target.starts_with("rmcp::") || target.starts_with("rmcp_macros");
+        let is_rmcp =
+            target == "rmcp" || target.starts_with("rmcp::") || target.starts_with("rmcp_macros");
         !is_rmcp && self.filter.would_enable(target, metadata.level())
     }
 }
@@ -57,35 +58,51 @@ impl RecordingLayer {
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
         let core = recorder.core.clone();
-        let layer = Self { recorder, dispatch: OnceLock::new() };
+        let layer = Self {
+            recorder,
+            dispatch: OnceLock::new(),
+        };
         let subscriber = std::any::type_name::<S>();
-        if subscriber.contains("tracing_subscriber::fmt::Subscriber") || !subscriber.contains("::Registry") {
+        if subscriber.contains("tracing_subscriber::fmt::Subscriber")
+            || !subscriber.contains("::Registry")
+        {
             return Box::new(layer);
         }
-        let levels =
-            |core: &Arc<Core>| core.filter.iter().map(|(_, level)| level).chain(core.filter.default_level()).max();
+        let levels = |core: &Arc<Core>| {
+            core.filter
+                .iter()
+                .map(|(_, level)| level)
+                .chain(core.filter.default_level())
+                .max()
+        };
         let most = core.as_ref().and_then(levels).unwrap_or(LevelFilter::OFF);
         let wanted = move |metadata: &Metadata<'_>| {
-            core.as_ref().is_some_and(|core| core.keeps(metadata) || is_rmcp_starting(metadata))
+            core.as_ref()
+                .is_some_and(|core| core.keeps(metadata) || is_rmcp_starting(metadata))
         };
         Box::new(layer.with_filter(filter_fn(wanted).with_max_level_hint(most)))
     }
 
     fn core_for(&self, metadata: &Metadata<'_>) -> Option<&Arc<Core>> {
-        self.recorder.core.as_ref().filter(|core| core.keeps(metadata))
+        self.recorder
+            .core
+            .as_ref()
+            .filter(|core| core.keeps(metadata))
     }
 
     /// The ids that tracing-opentelemetry gave the span. Asking starts its span, so it must not come before the first
     /// entry, while the application may still set a parent.
     fn opentelemetry_key(&self, id: &Id) -> Option<Key> {
-        let context = tracing_opentelemetry::get_otel_context(id, &self.dispatch.get()?.upgrade()?)?;
+        let context =
+            tracing_opentelemetry::get_otel_context(id, &self.dispatch.get()?.upgrade()?)?;
         call::key_of(context.span().span_context())
     }
 
     fn start<'a>(&self, node: &'a Node, is_alive: bool) -> &'a Started {
         node.started.get_or_init(|| {
-            let parent =
-                node.parent.as_ref().map_or(node.outer.parent, |parent| self.start(parent, is_alive).scope.parent);
+            let parent = node.parent.as_ref().map_or(node.outer.parent, |parent| {
+                self.start(parent, is_alive).scope.parent
+            });
             let foreign = is_alive.then(|| self.opentelemetry_key(&node.id)).flatten();
             let beside = &node.outer.session.sink.beside_opentelemetry;
             let mut fields = lock(&node.fields);
@@ -95,13 +112,21 @@ impl RecordingLayer {
             }
             let key = foreign.unwrap_or_else(|| Key::below(parent));
             let mut entry = Entry::new(Op::Start, key, node.start_time);
-            entry.kind(Kind::Span).parent(parent.filter(|parent| parent.trace == key.trace).map(|parent| parent.span));
-            entry
-                .text(Field::Name, node.name)
-                .text(Field::Attributes, &serde_json::to_string(&*fields).unwrap_or_default());
+            entry.kind(Kind::Span).parent(
+                parent
+                    .filter(|parent| parent.trace == key.trace)
+                    .map(|parent| parent.span),
+            );
+            entry.text(Field::Name, node.name).text(
+                Field::Attributes,
+                &serde_json::to_string(&*fields).unwrap_or_default(),
+            );
             let is_stored = node.outer.session.write(&mut entry, Place::Aside) != Pressure::Rows;
             Started {
-                scope: Scope { parent: Some(key), ..node.outer.clone() },
+                scope: Scope {
+                    parent: Some(key),
+                    ..node.outer.clone()
+                },
                 logs: LogRoom::new(is_stored),
                 is_stored,
             }
@@ -134,7 +159,12 @@ struct Started {
 struct Nodes(Vec<Arc<Node>>);
 
 fn node_of<S: for<'a> LookupSpan<'a>>(span: &SpanRef<'_, S>, core: &Core) -> Option<Arc<Node>> {
-    span.extensions().get::<Nodes>()?.0.iter().find(|node| Arc::ptr_eq(&node.outer.session.sink, &core.sink)).cloned()
+    span.extensions()
+        .get::<Nodes>()?
+        .0
+        .iter()
+        .find(|node| Arc::ptr_eq(&node.outer.session.sink, &core.sink))
+        .cloned()
 }
 
 /// The nearest span that is kept, unless it lies outside the current call: a span around the whole server does.
@@ -145,11 +175,19 @@ fn enclosing<S>(
 where
     S: for<'a> LookupSpan<'a>,
 {
-    let node = spans.into_iter().flatten().find_map(|span| node_of(&span, core));
+    let node = spans
+        .into_iter()
+        .flatten()
+        .find_map(|span| node_of(&span, core));
     match current_request().filter(|request| Arc::ptr_eq(&request.scope.session.sink, &core.sink)) {
-        Some(request) => {
-            (node.filter(|node| node.request.as_ref().is_some_and(|own| Arc::ptr_eq(own, &request))), Some(request))
-        }
+        Some(request) => (
+            node.filter(|node| {
+                node.request
+                    .as_ref()
+                    .is_some_and(|own| Arc::ptr_eq(own, &request))
+            }),
+            Some(request),
+        ),
         None => (node.clone(), node.and_then(|node| node.request.clone())),
     }
 }
@@ -160,16 +198,27 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let (Some(core), Some(span)) = (self.core_for(attributes.metadata()), context.span(id)) else { return };
+        let (Some(core), Some(span)) = (self.core_for(attributes.metadata()), context.span(id))
+        else {
+            return;
+        };
         shielded(|| {
             let (parent, request) = enclosing(span.parent().map(|parent| parent.scope()), core);
-            let outer = parent.as_ref().map(|parent| &parent.outer).or(request.as_ref().map(|request| &request.scope));
-            let outer = outer.cloned().unwrap_or_else(|| Scope::top(core.ambient.session()));
+            let outer = parent
+                .as_ref()
+                .map(|parent| &parent.outer)
+                .or(request.as_ref().map(|request| &request.scope));
+            let outer = outer
+                .cloned()
+                .unwrap_or_else(|| Scope::top(core.ambient.session()));
             if outer.allowance.capture == Capture::Off && request.is_none() {
                 return;
             }
             let mut fields = Map::new();
-            attributes.record(&mut Fields { scope: &outer, values: &mut fields });
+            attributes.record(&mut Fields {
+                scope: &outer,
+                values: &mut fields,
+            });
             let (start_time, created, fields) = (units::now(), Instant::now(), Mutex::new(fields));
             let node = Node {
                 id: id.clone(),
@@ -198,13 +247,28 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        if let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(id)?, core)) {
-            shielded(|| values.record(&mut Fields { scope: &node.outer, values: &mut lock(&node.fields) }));
+        if let Some(node) = self
+            .recorder
+            .core
+            .as_ref()
+            .and_then(|core| node_of(&context.span(id)?, core))
+        {
+            shielded(|| {
+                values.record(&mut Fields {
+                    scope: &node.outer,
+                    values: &mut lock(&node.fields),
+                })
+            });
         }
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(id)?, core)) {
+        if let Some(node) = self
+            .recorder
+            .core
+            .as_ref()
+            .and_then(|core| node_of(&context.span(id)?, core))
+        {
             shielded(|| self.start(&node, true).is_stored);
             if let Some(request) = &node.request {
                 call::enter(id.into_u64(), request.clone());
@@ -217,21 +281,39 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let Some(node) = self.recorder.core.as_ref().and_then(|core| node_of(&context.span(&id)?, core)) else {
+        let Some(node) = self
+            .recorder
+            .core
+            .as_ref()
+            .and_then(|core| node_of(&context.span(&id)?, core))
+        else {
             return;
         };
         shielded(|| {
-            let Started { scope: Scope { session, parent: Some(key), .. }, logs, is_stored: true } =
-                self.start(&node, false)
+            let Started {
+                scope:
+                    Scope {
+                        session,
+                        parent: Some(key),
+                        ..
+                    },
+                logs,
+                is_stored: true,
+            } = self.start(&node, false)
             else {
                 return;
             };
             logs.close();
             let (elapsed, fields) = (node.created.elapsed(), lock(&node.fields));
-            let mut entry = Entry::new(Op::End, *key, node.start_time + elapsed.as_micros() as Micros);
-            entry
-                .duration_ms(elapsed.as_nanos() as f64 / 1e6)
-                .text(Field::Attributes, &serde_json::to_string(&*fields).unwrap_or_default());
+            let mut entry = Entry::new(
+                Op::End,
+                *key,
+                node.start_time + elapsed.as_micros() as Micros,
+            );
+            entry.duration_ms(elapsed.as_nanos() as f64 / 1e6).text(
+                Field::Attributes,
+                &serde_json::to_string(&*fields).unwrap_or_default(),
+            );
             if fields
                 .get("otel.status_code")
                 .and_then(Value::as_str)
@@ -246,7 +328,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let metadata = event.metadata();
         let Some(core) = self.core_for(metadata) else {
-            if is_rmcp_starting(metadata) && self.recorder.core.as_ref().is_some_and(|core| !core.ambient.has_had_tap())
+            if is_rmcp_starting(metadata)
+                && self
+                    .recorder
+                    .core
+                    .as_ref()
+                    .is_some_and(|core| !core.ambient.has_had_tap())
             {
                 advise_tap(event);
             }
@@ -267,8 +354,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
                 }
             };
             let mut fields = Map::new();
-            event.record(&mut Fields { scope, values: &mut fields });
-            line::write(scope, room, metadata.level().as_str(), metadata.target(), fields);
+            event.record(&mut Fields {
+                scope,
+                values: &mut fields,
+            });
+            line::write(
+                scope,
+                room,
+                metadata.level().as_str(),
+                metadata.target(),
+                fields,
+            );
         });
     }
 }
@@ -276,9 +372,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
 fn advise_tap(event: &Event<'_>) {
     static ADVISED: Once = Once::new();
     let mut is_server = false;
-    event.record(&mut |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
-        is_server |= field.name() == "message" && format!("{value:?}").contains("server");
-    });
+    event.record(
+        &mut |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
+            is_server |= field.name() == "message" && format!("{value:?}").contains("server");
+        },
+    );
     if is_server {
         ADVISED.call_once(|| {
             notice(

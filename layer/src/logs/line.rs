@@ -33,7 +33,13 @@ impl LogRoom {
     }
 }
 
-pub(super) fn write(scope: &Scope, room: Option<&LogRoom>, level: &str, target: &str, mut fields: Map<String, Value>) {
+pub(super) fn write(
+    scope: &Scope,
+    room: Option<&LogRoom>,
+    level: &str,
+    target: &str,
+    mut fields: Map<String, Value>,
+) {
     if scope.allowance.capture == Capture::Off {
         return;
     }
@@ -47,25 +53,49 @@ pub(super) fn write(scope: &Scope, room: Option<&LogRoom>, level: &str, target: 
         fields.extend(displaced.map(|value| (format!("field.{key}"), value)));
     }
     let now = units::now();
-    let Ok(events) = serde_json::to_string(&[SpanEvent { time: units::rfc3339(now), name, attributes: fields }]) else {
+    let Ok(events) = serde_json::to_string(&[SpanEvent {
+        time: units::rfc3339(now),
+        name,
+        attributes: fields,
+    }]) else {
         return;
     };
 
     if let (Some(key), Some(mut room)) = (scope.parent, room.map(|room| lock(&room.0))) {
         *room = room.saturating_sub(events.len());
         if *room > 0 {
-            scope.session.write(Entry::new(Op::Update, key, now).text(Field::Events, &events), Place::Aside);
+            scope.session.write(
+                Entry::new(Op::Update, key, now).text(Field::Events, &events),
+                Place::Aside,
+            );
             return;
         }
     }
     let mut entry = Entry::new(Op::Whole, Key::below(scope.parent), now);
-    entry.parent(scope.parent.map(|parent| parent.span)).kind(Kind::Span).text(Field::Name, names::LOG);
-    scope.session.write(entry.text(Field::Events, &events), Place::Aside);
+    entry
+        .parent(scope.parent.map(|parent| parent.span))
+        .kind(Kind::Span)
+        .text(Field::Name, names::LOG);
+    scope
+        .session
+        .write(entry.text(Field::Events, &events), Place::Aside);
 }
 
-fn write_text(scope: &Scope, room: Option<&LogRoom>, level: &str, target: &str, texts: &[(&str, &str)]) {
+fn write_text(
+    scope: &Scope,
+    room: Option<&LogRoom>,
+    level: &str,
+    target: &str,
+    texts: &[(&str, &str)],
+) {
     let mut values = Map::new();
-    texts.iter().for_each(|(name, text)| Fields { scope, values: &mut values }.text(name, text));
+    texts.iter().for_each(|(name, text)| {
+        Fields {
+            scope,
+            values: &mut values,
+        }
+        .text(name, text)
+    });
     write(scope, room, level, target, values);
 }
 
@@ -74,8 +104,14 @@ pub(crate) fn record_stderr(scope: &Scope, line: &str) {
 }
 
 fn record_panic(request: Option<&Request>, scope: &Scope, payload: &dyn Any, location: &str) {
-    let message = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    let texts = [("message", message.unwrap_or("a value that is no text")), ("location", location)];
+    let message = payload
+        .downcast_ref::<&str>()
+        .copied()
+        .or(payload.downcast_ref::<String>().map(String::as_str));
+    let texts = [
+        ("message", message.unwrap_or("a value that is no text")),
+        ("location", location),
+    ];
     request.inspect(|request| request.has_panicked.store(true, Relaxed));
     write_text(
         scope,
@@ -103,11 +139,20 @@ pub(crate) fn watch_panics() {
         let previous = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             // One of our own threads may be holding the very locks that recording needs.
-            if !std::thread::current().name().is_some_and(|name| name.starts_with("mcp-trace-")) {
-                let (request, location) =
-                    (current_request(), panic.location().map(ToString::to_string).unwrap_or_default());
-                Call(request.clone())
-                    .with_scope(|scope| record_panic(request.as_deref(), scope, panic.payload(), &location));
+            if !std::thread::current()
+                .name()
+                .is_some_and(|name| name.starts_with("mcp-trace-"))
+            {
+                let (request, location) = (
+                    current_request(),
+                    panic
+                        .location()
+                        .map(ToString::to_string)
+                        .unwrap_or_default(),
+                );
+                Call(request.clone()).with_scope(|scope| {
+                    record_panic(request.as_deref(), scope, panic.payload(), &location)
+                });
             }
             previous(panic);
         }));

@@ -21,7 +21,11 @@ impl LetterPairs {
         let group = 1 << (last % 8);
         self.last[usize::from(last & 15)] |= group;
         for (low_bits, groups) in (0..).zip(&mut self.previous) {
-            *groups |= if previous.is_none_or(|previous| previous & 15 == low_bits) { group } else { 0 };
+            *groups |= if previous.is_none_or(|previous| previous & 15 == low_bits) {
+                group
+            } else {
+                0
+            };
         }
     }
 
@@ -47,9 +51,9 @@ impl LetterPairs {
                 suspects &= suspects - 1;
             }
             if start == last_start {
-                return Some(
-                    (1..LOOK_BACK).any(|at| matches!(text[at - 1..=at], [_, b':'] | [b'\\', b'u']) && confirm(at)),
-                );
+                return Some((1..LOOK_BACK).any(|at| {
+                    matches!(text[at - 1..=at], [_, b':'] | [b'\\', b'u']) && confirm(at)
+                }));
             }
             start = last_start.min(start + LANES);
         }
@@ -59,7 +63,9 @@ impl LetterPairs {
 #[target_feature(enable = "avx2")]
 #[inline]
 fn suspects(window: &[u8; LOOK_BACK + LANES], [previous_groups, last_groups]: [__m256i; 2]) -> u32 {
-    let back = |places: usize| bytemuck::pod_read_unaligned::<__m256i>(&window[LOOK_BACK - places..][..LANES]);
+    let back = |places: usize| {
+        bytemuck::pod_read_unaligned::<__m256i>(&window[LOOK_BACK - places..][..LANES])
+    };
     let each = |byte: u8| _mm256_set1_epi8(byte as i8);
     let is = |bytes, byte| _mm256_cmpeq_epi8(bytes, each(byte));
     let is_at_most = |bytes, byte| _mm256_cmpeq_epi8(_mm256_min_epu8(bytes, each(byte)), bytes);
@@ -68,12 +74,23 @@ fn suspects(window: &[u8; LOOK_BACK + LANES], [previous_groups, last_groups]: [_
     let is_escaped = is(back(2), b'\\');
     let previous = _mm256_blendv_epi8(back(3), back(4), is_escaped);
     let last = _mm256_blendv_epi8(back(2), back(3), is_escaped);
-    let are_letters = is_at_most(_mm256_max_epu8(place_in_alphabet(previous), place_in_alphabet(last)), 25);
-    let groups =
-        _mm256_and_si256(_mm256_shuffle_epi8(previous_groups, previous), _mm256_shuffle_epi8(last_groups, last));
-    let is_other_word = _mm256_and_si256(_mm256_and_si256(is(back(1), b'"'), are_letters), is(groups, 0));
+    let are_letters = is_at_most(
+        _mm256_max_epu8(place_in_alphabet(previous), place_in_alphabet(last)),
+        25,
+    );
+    let groups = _mm256_and_si256(
+        _mm256_shuffle_epi8(previous_groups, previous),
+        _mm256_shuffle_epi8(last_groups, last),
+    );
+    let is_other_word = _mm256_and_si256(
+        _mm256_and_si256(is(back(1), b'"'), are_letters),
+        is(groups, 0),
+    );
 
-    let follows_key = _mm256_andnot_si256(is_other_word, _mm256_or_si256(is_at_most(back(1), b'\''), is_escaped));
+    let follows_key = _mm256_andnot_si256(
+        is_other_word,
+        _mm256_or_si256(is_at_most(back(1), b'\''), is_escaped),
+    );
     let colons = _mm256_and_si256(is(back(0), b':'), follows_key);
     let escapes = _mm256_and_si256(is(back(0), b'u'), is(back(1), b'\\'));
     _mm256_movemask_epi8(_mm256_or_si256(colons, escapes)) as u32

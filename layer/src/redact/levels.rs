@@ -17,7 +17,10 @@ pub(super) struct Level<'a> {
 
 impl<'a> Level<'a> {
     pub(super) fn outermost(bytes: &'a [u8]) -> Self {
-        Self { text: bytes.into(), trails: Vec::new() }
+        Self {
+            text: bytes.into(),
+            trails: Vec::new(),
+        }
     }
 
     pub(super) fn text(&self) -> &[u8] {
@@ -28,7 +31,9 @@ impl<'a> Level<'a> {
     pub(super) fn origin(&self, range: Range<usize>) -> Range<usize> {
         let back = |place: usize, trail: &Vec<(u32, u32)>| {
             let passed = &trail[..trail.partition_point(|&(here, _)| here as usize <= place)];
-            passed.last().map_or(place, |&(here, there)| place - here as usize + there as usize)
+            passed.last().map_or(place, |&(here, there)| {
+                place - here as usize + there as usize
+            })
         };
         let origin = |place| self.trails.iter().rev().fold(place, back);
         origin(range.start)..origin(range.end)
@@ -38,7 +43,9 @@ impl<'a> Level<'a> {
         let is_outermost = self.trails.is_empty();
         let (mut text, mut trail, mut at) = (Vec::with_capacity(self.text.len()), Vec::new(), 0);
         while let Some(&byte) = self.text.get(at) {
-            if let Some((character, length)) = (byte == b'\\').then(|| escape(&self.text[at..])).flatten() {
+            if let Some((character, length)) =
+                (byte == b'\\').then(|| escape(&self.text[at..])).flatten()
+            {
                 text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
                 at += length;
                 trail.push((text.len() as u32, at as u32));
@@ -53,7 +60,10 @@ impl<'a> Level<'a> {
             at += 1;
         }
         self.trails.push(trail);
-        Self { text: text.into(), trails: self.trails }
+        Self {
+            text: text.into(),
+            trails: self.trails,
+        }
     }
 }
 
@@ -61,7 +71,9 @@ impl<'a> Level<'a> {
 fn escape(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits = text.get(at..)?.strip_prefix(b"\\u")?.get(..4)?;
-        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+        digits.iter().try_fold(0, |unit, &digit| {
+            Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
+        })
     };
     let simple = match *text.get(1)? {
         b'n' => '\n',
@@ -71,9 +83,12 @@ fn escape(text: &[u8]) -> Option<(char, usize)> {
         b'f' => '\u{c}',
         byte @ (b'"' | b'\\' | b'/') => char::from(byte),
         _ => {
-            let decoded = char::decode_utf16([Some(unit(0)?), unit(6)].into_iter().flatten()).next()?;
+            let decoded =
+                char::decode_utf16([Some(unit(0)?), unit(6)].into_iter().flatten()).next()?;
             return Some(
-                decoded.map_or((char::REPLACEMENT_CHARACTER, 6), |character| (character, 6 * character.len_utf16())),
+                decoded.map_or((char::REPLACEMENT_CHARACTER, 6), |character| {
+                    (character, 6 * character.len_utf16())
+                }),
             );
         }
     };

@@ -54,14 +54,22 @@ pub struct Redactor {
 
 impl Default for Redactor {
     fn default() -> Self {
-        Self { keys: Keys::credentials(), ..Self::none() }
+        Self {
+            keys: Keys::credentials(),
+            ..Self::none()
+        }
     }
 }
 
 impl Redactor {
     /// Masks nothing.
     pub(crate) fn none() -> Self {
-        Self { keys: Keys::none(), patterns: Vec::new(), paths: Vec::new(), callbacks: Vec::new() }
+        Self {
+            keys: Keys::none(),
+            patterns: Vec::new(),
+            paths: Vec::new(),
+            callbacks: Vec::new(),
+        }
     }
 
     pub(crate) fn add_key(&mut self, key: &str) {
@@ -73,7 +81,9 @@ impl Redactor {
     }
 
     pub(crate) fn add_pattern(&mut self, pattern: &str) -> Result<()> {
-        self.patterns.push(pattern::compile(pattern).context("a redaction pattern is no regular expression")?);
+        self.patterns.push(
+            pattern::compile(pattern).context("a redaction pattern is no regular expression")?,
+        );
         Ok(())
     }
 
@@ -87,10 +97,18 @@ impl Redactor {
             rules = &rules[rules.len() - rest.len()..];
             if *first == b'/' {
                 let closes = |&(at, _): &(usize, _)| {
-                    at > 0 && rules[at + 1..].trim_start().chars().next().is_none_or(|c| c == ',')
+                    at > 0
+                        && rules[at + 1..]
+                            .trim_start()
+                            .chars()
+                            .next()
+                            .is_none_or(|c| c == ',')
                 };
-                let (end, _) =
-                    rules.match_indices('/').find(closes).ok_or("a pattern has no closing /").context("redaction")?;
+                let (end, _) = rules
+                    .match_indices('/')
+                    .find(closes)
+                    .ok_or("a pattern has no closing /")
+                    .context("redaction")?;
                 self.add_pattern(&rules[1..end])?;
                 rules = &rules[end + 1..];
             } else {
@@ -148,20 +166,31 @@ impl Redactor {
 
     /// Masks the value of a log's or a span's field.
     pub(crate) fn mask_field(&self, name: &str, value: &str) -> Option<String> {
-        if self.keys.matches(name.as_bytes()) || self.paths.iter().any(|path| path.join(".") == name) {
+        if self.keys.matches(name.as_bytes())
+            || self.paths.iter().any(|path| path.join(".") == name)
+        {
             return Some(MASK.into());
         }
-        let replaced = self.callbacks.iter().find_map(|callback| callback(name, value));
+        let replaced = self
+            .callbacks
+            .iter()
+            .find_map(|callback| callback(name, value));
         let masked = self.mask(replaced.as_deref().unwrap_or(value).as_bytes(), Form::Text);
-        masked.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).or(replaced)
+        masked
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .or(replaced)
     }
 
     fn search_levels(&self, bytes: &[u8], form: Form, by_key: bool, edits: &mut Vec<Edit>) {
         let is_json = form != Form::Text;
         let (mut level, mut values) = (Level::outermost(bytes), Vec::new());
         for depth in 0..=MAX_LEVELS {
-            let mut found =
-                |range, with: &'static str| edits.push(Edit { range: level.origin(range), with: with.into() });
+            let mut found = |range, with: &'static str| {
+                edits.push(Edit {
+                    range: level.origin(range),
+                    with: with.into(),
+                })
+            };
             let is_structure = is_json && depth == 0;
             if by_key {
                 let syntax = keys::Syntax {
@@ -169,8 +198,9 @@ impl Redactor {
                     single_quotes: !is_structure,
                     bare_keys: !is_structure && form != Form::Json,
                 };
-                self.keys
-                    .search(level.text(), syntax, |range, is_member| values.push((level.origin(range), is_member)));
+                self.keys.search(level.text(), syntax, |range, is_member| {
+                    values.push((level.origin(range), is_member))
+                });
             }
             if !is_structure {
                 self.search_patterns(level.text(), is_json, &mut found);
@@ -189,23 +219,40 @@ impl Redactor {
             } else if range.start <= member_end && member_end > 0 {
                 continue;
             }
-            edits.push(Edit { range, with: MASK.into() });
+            edits.push(Edit {
+                range,
+                with: MASK.into(),
+            });
         }
     }
 
     /// In JSON a match must stay within one string or take one whole number, so that the result is still JSON.
-    fn search_patterns(&self, text: &[u8], is_json: bool, found: &mut impl FnMut(Range<usize>, &'static str)) {
+    fn search_patterns(
+        &self,
+        text: &[u8],
+        is_json: bool,
+        found: &mut impl FnMut(Range<usize>, &'static str),
+    ) {
         let is_numeric = |byte: &u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
-        for (number, part) in text.split(|&byte| is_json && byte == OUTER_QUOTE).enumerate() {
+        for (number, part) in text
+            .split(|&byte| is_json && byte == OUTER_QUOTE)
+            .enumerate()
+        {
             let in_string = !is_json || number % 2 == 1;
             for pattern in &self.patterns {
                 if in_string {
                     let start = json::offset_in(text, part);
-                    pattern.find_iter(part).for_each(|hit| found(start + hit.start()..start + hit.end(), MASK));
+                    pattern
+                        .find_iter(part)
+                        .for_each(|hit| found(start + hit.start()..start + hit.end(), MASK));
                     continue;
                 }
-                let numbers = part.split(|byte| !is_numeric(byte)).filter(|word| word.iter().any(u8::is_ascii_digit));
-                for word in numbers.filter(|word| pattern.find(word).is_some_and(|hit| !hit.is_empty())) {
+                let numbers = part
+                    .split(|byte| !is_numeric(byte))
+                    .filter(|word| word.iter().any(u8::is_ascii_digit));
+                for word in
+                    numbers.filter(|word| pattern.find(word).is_some_and(|hit| !hit.is_empty()))
+                {
                     let start = json::offset_in(text, word);
                     found(start..start + word.len(), QUOTED_MASK);
                 }
@@ -215,7 +262,9 @@ impl Redactor {
 }
 
 fn apply(bytes: &[u8], mut edits: Vec<Edit>) -> Option<Vec<u8>> {
-    edits.retain(|edit| !edit.range.is_empty() && bytes[edit.range.clone()] != *edit.with.as_bytes());
+    edits.retain(|edit| {
+        !edit.range.is_empty() && bytes[edit.range.clone()] != *edit.with.as_bytes()
+    });
     if edits.is_empty() {
         return None;
     }
@@ -239,7 +288,9 @@ mod tests {
     fn masked(rules: &str, form: Form, text: &str) -> String {
         let mut redactor = Redactor::default();
         redactor.add_rules(rules).unwrap();
-        redactor.mask(text.as_bytes(), form).map_or(text.into(), |bytes| String::from_utf8(bytes).unwrap())
+        redactor
+            .mask(text.as_bytes(), form)
+            .map_or(text.into(), |bytes| String::from_utf8(bytes).unwrap())
     }
 
     /// `§` stands for the secret, and must be all that changes.
@@ -247,7 +298,10 @@ mod tests {
         for template in templates {
             for padding in [0, 40, 57, 58, 59, 60, 61, 62, 63, 200] {
                 let template = format!("{}{template}{}", " ".repeat(padding), " ".repeat(padding));
-                assert_eq!(masked(rules, form, &template.replace('§', "sk-123")), template.replace('§', MASK));
+                assert_eq!(
+                    masked(rules, form, &template.replace('§', "sk-123")),
+                    template.replace('§', MASK)
+                );
             }
         }
     }
@@ -279,16 +333,30 @@ mod tests {
                 r#"{"a":"\"password\":","b":"x","code":"let password = read(); token: String"}"#,
             ],
         );
-        assert_masks("", Form::Schemas, &[r#"{"examples":[{"password":"example"}]}"#]);
-        assert_masks("", Form::ErrorJson, &[r#"{"a":"password=","b":"invalid token: expired"}"#]);
+        assert_masks(
+            "",
+            Form::Schemas,
+            &[r#"{"examples":[{"password":"example"}]}"#],
+        );
+        assert_masks(
+            "",
+            Form::ErrorJson,
+            &[r#"{"a":"password=","b":"invalid token: expired"}"#],
+        );
     }
 
     #[test]
     fn a_key_inside_a_secret_takes_no_more_text_with_it() {
-        for (form, secret) in [(Form::Json, "secret':'"), (Form::Json, "'token':'x"), (Form::ErrorJson, "password=")] {
+        for (form, secret) in [
+            (Form::Json, "secret':'"),
+            (Form::Json, "'token':'x"),
+            (Form::ErrorJson, "password="),
+        ] {
             let message = |secret: &str| {
-                let inner = serde_json::json!({"password": secret, "rest": "it's kept"}).to_string();
-                serde_json::json!({"text": serde_json::json!({"text": inner}).to_string()}).to_string()
+                let inner =
+                    serde_json::json!({"password": secret, "rest": "it's kept"}).to_string();
+                serde_json::json!({"text": serde_json::json!({"text": inner}).to_string()})
+                    .to_string()
             };
             assert_eq!(masked("", form, &message(secret)), message(MASK));
         }
@@ -317,11 +385,24 @@ mod tests {
         ];
         let mut found = 0;
         for _ in 0..20_000 {
-            let text: String = (0..random.usize(..24)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let (text, is_key) = (format!("{{   {text}"), keys.may_match_json(format!("{{   {text}").as_bytes()));
-            assert_eq!(is_key, keys.may_match_json_portably(text.as_bytes()), "{text}");
+            let text: String = (0..random.usize(..24))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect();
+            let (text, is_key) = (
+                format!("{{   {text}"),
+                keys.may_match_json(format!("{{   {text}").as_bytes()),
+            );
+            assert_eq!(
+                is_key,
+                keys.may_match_json_portably(text.as_bytes()),
+                "{text}"
+            );
             let mut has_value = false;
-            let syntax = keys::Syntax { is_inner: false, single_quotes: true, bare_keys: false };
+            let syntax = keys::Syntax {
+                is_inner: false,
+                single_quotes: true,
+                bare_keys: false,
+            };
             keys.search(text.as_bytes(), syntax, |_, _| has_value = true);
             assert!(is_key || !has_value, "{text}");
             found += usize::from(has_value);
@@ -331,22 +412,54 @@ mod tests {
 
     #[test]
     fn error_text_and_logs_need_no_quotes() {
-        assert_masks("", Form::ErrorJson, &[r#"{"message":"GET /x?api_key=§&y=1 failed, password: \"§\""}"#]);
+        assert_masks(
+            "",
+            Form::ErrorJson,
+            &[r#"{"message":"GET /x?api_key=§&y=1 failed, password: \"§\""}"#],
+        );
         assert_masks(
             "",
             Form::Text,
-            &[r#"Login { user: "a", password: Some("§") } Authorization: Bearer § or authorization=token §"#],
+            &[
+                r#"Login { user: "a", password: Some("§") } Authorization: Bearer § or authorization=token §"#,
+            ],
         );
-        assert_eq!(masked("", Form::Text, r#"{"password":"cut sho"#), r#"{"password":"[masked]"#);
+        assert_eq!(
+            masked("", Form::Text, r#"{"password":"cut sho"#),
+            r#"{"password":"[masked]"#
+        );
     }
 
     #[test]
     fn added_keys_paths_and_patterns_keep_the_json_whole() {
-        assert_masks("pin, /sk-\\d{2,9}/", Form::Json, &[r#"{"PIN":"§","§":["a § b","{\"x\":\"§\"}"]}"#]);
-        assert_eq!(masked(r"/\d{4}/", Form::Json, r#"[12345.5,"\u00e9",true]"#), r#"["[masked]","\u00e9",true]"#);
-        assert_eq!(masked("/a.*/", Form::Json, r#"["a\"b","c",false]"#), r#"["[masked]","c",false]"#);
-        let paths = masked("cards.*.number", Form::Json, r#"{"p":{"cards":[{"number":{"n":1}, "x":2}]},"number":3}"#);
-        assert_eq!(paths, r#"{"p":{"cards":[{"number":"[masked]", "x":2}]},"number":3}"#);
-        assert!(!Redactor::none().add_rules("/secret(/").unwrap_err().to_string().contains("secret"));
+        assert_masks(
+            "pin, /sk-\\d{2,9}/",
+            Form::Json,
+            &[r#"{"PIN":"§","§":["a § b","{\"x\":\"§\"}"]}"#],
+        );
+        assert_eq!(
+            masked(r"/\d{4}/", Form::Json, r#"[12345.5,"\u00e9",true]"#),
+            r#"["[masked]","\u00e9",true]"#
+        );
+        assert_eq!(
+            masked("/a.*/", Form::Json, r#"["a\"b","c",false]"#),
+            r#"["[masked]","c",false]"#
+        );
+        let paths = masked(
+            "cards.*.number",
+            Form::Json,
+            r#"{"p":{"cards":[{"number":{"n":1}, "x":2}]},"number":3}"#,
+        );
+        assert_eq!(
+            paths,
+            r#"{"p":{"cards":[{"number":"[masked]", "x":2}]},"number":3}"#
+        );
+        assert!(
+            !Redactor::none()
+                .add_rules("/secret(/")
+                .unwrap_err()
+                .to_string()
+                .contains("secret")
+        );
     }
 }

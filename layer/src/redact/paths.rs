@@ -8,11 +8,21 @@ use super::{Edit, QUOTED_MASK, Redactor};
 
 /// Reads `a.b`, `a.*.b`, `a[0].b` or `$.a.b`.
 pub(super) fn parse(path: &str) -> Vec<String> {
-    path.trim().split(['.', '[', ']']).filter(|part| !part.is_empty() && *part != "$").map(String::from).collect()
+    path.trim()
+        .split(['.', '[', ']'])
+        .filter(|part| !part.is_empty() && *part != "$")
+        .map(String::from)
+        .collect()
 }
 
 pub(super) fn search(redactor: &Redactor, bytes: &[u8], edits: &mut Vec<Edit>) {
-    Walk { redactor, bytes, edits, place: Vec::new() }.value(&mut Scanner::new(bytes));
+    Walk {
+        redactor,
+        bytes,
+        edits,
+        place: Vec::new(),
+    }
+    .value(&mut Scanner::new(bytes));
 }
 
 struct Walk<'a, 'b> {
@@ -25,14 +35,18 @@ struct Walk<'a, 'b> {
 impl<'a> Walk<'a, '_> {
     fn replace(&mut self, value: &[u8], with: Cow<'static, str>) {
         let start = json::offset_in(self.bytes, value);
-        self.edits.push(Edit { range: start..start + value.len(), with });
+        self.edits.push(Edit {
+            range: start..start + value.len(),
+            with,
+        });
     }
 
     /// A path matches the end of the place, so it need not spell out the envelope.
     fn is_masked(&self) -> bool {
         self.redactor.paths.iter().any(|path| {
             let mut pairs = path.iter().rev().zip(self.place.iter().rev());
-            (1..=self.place.len()).contains(&path.len()) && pairs.all(|(wanted, key)| wanted == "*" || wanted == key)
+            (1..=self.place.len()).contains(&path.len())
+                && pairs.all(|(wanted, key)| wanted == "*" || wanted == key)
         })
     }
 
@@ -50,7 +64,9 @@ impl<'a> Walk<'a, '_> {
         }
         match scanner.peek()? {
             b'{' => drop(scanner.object(|key, scanner| {
-                let key = json::text(&[b"\"", key, b"\""].concat()).unwrap_or_default().into_owned();
+                let key = json::text(&[b"\"", key, b"\""].concat())
+                    .unwrap_or_default()
+                    .into_owned();
                 self.below(key, scanner)
             })?),
             b'[' => {
@@ -63,21 +79,38 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn scalar(&mut self, value: &[u8]) {
-        let Some(text) = json::text(value) else { return };
+        let Some(text) = json::text(value) else {
+            return;
+        };
         let place = self.place.join(".");
-        let mut replaced = self.redactor.callbacks.iter().find_map(|callback| callback(&place, &text));
+        let mut replaced = self
+            .redactor
+            .callbacks
+            .iter()
+            .find_map(|callback| callback(&place, &text));
         if replaced.is_none() && text.trim_start().starts_with(['{', '[']) {
             let (mut edits, bytes) = (Vec::new(), text.as_bytes());
-            Walk { bytes, edits: &mut edits, place: self.place.clone(), redactor: self.redactor }
-                .value(&mut Scanner::new(bytes));
-            replaced = super::apply(bytes, edits).map(|masked| String::from_utf8_lossy(&masked).into_owned());
+            Walk {
+                bytes,
+                edits: &mut edits,
+                place: self.place.clone(),
+                redactor: self.redactor,
+            }
+            .value(&mut Scanner::new(bytes));
+            replaced = super::apply(bytes, edits)
+                .map(|masked| String::from_utf8_lossy(&masked).into_owned());
         }
         if let Some(replaced) = replaced {
             // The whole string is replaced, which overrides the other rules' edits inside it, so they run again.
             let (quoted, mut edits) = (json::quote(&replaced), Vec::new());
-            self.redactor.search_levels(quoted.as_bytes(), super::Form::ErrorJson, true, &mut edits);
-            let masked =
-                super::apply(quoted.as_bytes(), edits).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+            self.redactor.search_levels(
+                quoted.as_bytes(),
+                super::Form::ErrorJson,
+                true,
+                &mut edits,
+            );
+            let masked = super::apply(quoted.as_bytes(), edits)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             self.replace(value, masked.unwrap_or(quoted).into());
         }
     }

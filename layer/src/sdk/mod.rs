@@ -30,6 +30,11 @@ fn is_beside_opentelemetry(request: &Request) -> bool {
     let has_context = |(id, dispatch): (&tracing::Id, &tracing::Dispatch)| {
         tracing_opentelemetry::get_otel_context(id, dispatch).is_some()
     };
-    request.scope.session.sink.beside_opentelemetry.load(Relaxed)
+    request
+        .scope
+        .session
+        .sink
+        .beside_opentelemetry
+        .load(Relaxed)
         || tracing::Span::current().with_subscriber(has_context) == Some(true)
 }

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use mcp_trace_exporter::error::lock;
-use rmcp::model::{ClientNotification, ClientRequest, GetExtensions, JsonRpcMessage, ProtocolVersion, ServerResult};
+use rmcp::model::{
+    ClientNotification, ClientRequest, GetExtensions, JsonRpcMessage, ProtocolVersion, ServerResult,
+};
 use rmcp::service::{
-    MaybeSendFuture, NotificationContext, OriginatingRequestId, RequestContext, RunningService, RxJsonRpcMessage,
-    ServerInitializeError, ServiceRole, TxJsonRpcMessage,
+    MaybeSendFuture, NotificationContext, OriginatingRequestId, RequestContext, RunningService,
+    RxJsonRpcMessage, ServerInitializeError, ServiceRole, TxJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -87,7 +89,11 @@ impl Recorder {
         let (connection, latest) = reader.shared();
         rmcp::serve_server(
             Served(server),
-            CallTransport { inner: AsyncRwTransport::new(reader, writer), connection, latest },
+            CallTransport {
+                inner: AsyncRwTransport::new(reader, writer),
+                connection,
+                latest,
+            },
         )
         .await
     }
@@ -109,7 +115,8 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for CallTransport<T> {
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         if let JsonRpcMessage::Request(request) = &message
             && let Some(OriginatingRequestId(origin)) = request.request.extensions().get()
-            && let (Ok(id), Ok(origin)) = (serde_json::to_vec(&request.id), serde_json::to_vec(origin))
+            && let (Ok(id), Ok(origin)) =
+                (serde_json::to_vec(&request.id), serde_json::to_vec(origin))
         {
             self.connection.expect_request(&id, &origin);
         }
@@ -118,7 +125,9 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for CallTransport<T> {
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
         let mut message = self.inner.receive().await?;
-        if let (JsonRpcMessage::Request(request), Some(call)) = (&mut message, lock(&self.latest).take()) {
+        if let (JsonRpcMessage::Request(request), Some(call)) =
+            (&mut message, lock(&self.latest).take())
+        {
             request.request.extensions_mut().insert(call);
         }
         Some(message)
@@ -149,7 +158,11 @@ impl<S: Service<RoleServer>> Service<RoleServer> for Served<S> {
         mut context: RequestContext<RoleServer>,
     ) -> impl Future<Output = Result<ServerResult, ErrorData>> + MaybeSendFuture + '_ {
         // During the handshake rmcp copies the extensions, and after it moves them.
-        let call = context.extensions.remove().or(request.extensions_mut().remove()).unwrap_or(Call(None));
+        let call = context
+            .extensions
+            .remove()
+            .or(request.extensions_mut().remove())
+            .unwrap_or(Call(None));
         super::handle(call, move || self.0.handle_request(request, context))
     }
 

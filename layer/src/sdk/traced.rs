@@ -41,7 +41,9 @@ impl<H> std::ops::Deref for Traced<H> {
 fn call_of(context: &RequestContext<RoleServer>) -> Call {
     #[cfg(feature = "http")]
     if let Some(parts) = context.extensions.get::<http::request::Parts>() {
-        return Call(crate::http::request_in(&parts.extensions, || context.id.clone().into_json_value().to_string()));
+        return Call(crate::http::request_in(&parts.extensions, || {
+            context.id.clone().into_json_value().to_string()
+        }));
     }
     let _ = context;
     Call(None)
@@ -126,7 +128,11 @@ impl<H: ServerHandler> ServerHandler for Traced<H> {
         handle(call_of(&context), move || async move {
             let page = self.handler.list_tools(request, context).await?;
             #[cfg(feature = "tools")]
-            let page = if self.has_tools { crate::tools::add_to_page(page) } else { page };
+            let page = if self.has_tools {
+                crate::tools::add_to_page(page)
+            } else {
+                page
+            };
             Ok(page)
         })
     }
@@ -143,10 +149,15 @@ impl<H: ServerHandler> ServerHandler for Traced<H> {
         &self,
         context: SubscriptionContext,
     ) -> impl Future<Output = Result<(), ErrorData>> + MaybeSendFuture + '_ {
-        handle(call_of(context.request_context()), move || self.handler.listen(context))
+        handle(call_of(context.request_context()), move || {
+            self.handler.listen(context)
+        })
     }
 
-    fn negotiate_initialize(&self, request: &InitializeRequestParams) -> Result<InitializeResult, ErrorData> {
+    fn negotiate_initialize(
+        &self,
+        request: &InitializeRequestParams,
+    ) -> Result<InitializeResult, ErrorData> {
         self.handler.negotiate_initialize(request)
     }
 
@@ -154,7 +165,10 @@ impl<H: ServerHandler> ServerHandler for Traced<H> {
         self.handler.supported_protocol_versions()
     }
 
-    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
         self.handler.accepted_subscription_filter(requested)
     }
 

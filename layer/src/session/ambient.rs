@@ -27,7 +27,10 @@ struct State {
 
 impl Ambient {
     pub(crate) fn new(sink: Arc<Sink>) -> Self {
-        Self { sink, state: Mutex::default() }
+        Self {
+            sink,
+            state: Mutex::default(),
+        }
     }
 
     fn new_session(&self, state: &State, rule: &str) -> Arc<Session> {
@@ -53,7 +56,11 @@ impl Ambient {
     pub(crate) fn connect(&self) -> Arc<Session> {
         let mut state = lock(&self.state);
         state.serves_many |= state.open_connections > 0;
-        let inherited = if state.serves_many { None } else { state.own.take() };
+        let inherited = if state.serves_many {
+            None
+        } else {
+            state.own.take()
+        };
         let session = inherited.unwrap_or_else(|| self.new_session(&state, "connection"));
         state.only = (!state.serves_many).then(|| session.clone());
         (state.open_connections, state.has_had_tap) = (state.open_connections + 1, true);
@@ -79,6 +86,11 @@ impl Ambient {
     }
 
     pub(crate) fn end(&self, reason: &str) {
-        lock(&self.state).own.take().inspect(|session| session.leave(Ending { reason, died: false }));
+        lock(&self.state).own.take().inspect(|session| {
+            session.leave(Ending {
+                reason,
+                died: false,
+            })
+        });
     }
 }

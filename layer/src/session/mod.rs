@@ -44,7 +44,10 @@ pub(crate) struct Ending<'a> {
 
 impl Ending<'_> {
     fn data(self) -> String {
-        Object::default().text("reason", self.reason).json("died", self.died).finish()
+        Object::default()
+            .text("reason", self.reason)
+            .json("died", self.died)
+            .finish()
     }
 }
 
@@ -81,13 +84,24 @@ impl Session {
     pub(crate) fn open(sink: Arc<Sink>, id: String, rule: &str) -> Arc<Self> {
         let (start, end, now) = (Key::below(None), Key::below(None), units::now());
         let session = Self::new(sink, id, Some((start, end)));
-        let origin = Object::default().text("rule", rule).json("pid", std::process::id()).finish();
-        let will = Ending { reason: "the process exited or was killed", died: true }.data();
-        for (key, name, data, place) in
-            [(start, names::SESSION_START, origin, Place::Start), (end, names::SESSION_END, will, Place::Aside)]
-        {
+        let origin = Object::default()
+            .text("rule", rule)
+            .json("pid", std::process::id())
+            .finish();
+        let will = Ending {
+            reason: "the process exited or was killed",
+            died: true,
+        }
+        .data();
+        for (key, name, data, place) in [
+            (start, names::SESSION_START, origin, Place::Start),
+            (end, names::SESSION_END, will, Place::Aside),
+        ] {
             session.write_essential(
-                Entry::new(Op::Start, key, now).kind(Kind::Event).text(Field::Name, name).text(Field::Data, &data),
+                Entry::new(Op::Start, key, now)
+                    .kind(Kind::Event)
+                    .text(Field::Name, name)
+                    .text(Field::Data, &data),
                 place,
             );
         }
@@ -100,8 +114,17 @@ impl Session {
     }
 
     fn new(sink: Arc<Sink>, id: String, bounds: Option<(Key, Key)>) -> Arc<Self> {
-        let progress = Mutex::new(Progress { id, holders: 1, ..Progress::default() });
-        Arc::new(Self { sink, bounds, progress, states: Mutex::default() })
+        let progress = Mutex::new(Progress {
+            id,
+            holders: 1,
+            ..Progress::default()
+        });
+        Arc::new(Self {
+            sink,
+            bounds,
+            progress,
+            states: Mutex::default(),
+        })
     }
 
     /// Becomes one more holder of the session with this id, opening it if nobody holds it.
@@ -128,7 +151,12 @@ impl Session {
     pub(crate) fn announce(&self, rule: Option<&str>) {
         let was_announced = std::mem::replace(&mut lock(&self.progress).announced, true);
         if let (Some((start, _)), false) = (self.bounds, was_announced) {
-            let origin = rule.map(|rule| Object::default().text("rule", rule).json("pid", std::process::id()).finish());
+            let origin = rule.map(|rule| {
+                Object::default()
+                    .text("rule", rule)
+                    .json("pid", std::process::id())
+                    .finish()
+            });
             self.write_essential(
                 Entry::new(Op::End, start, units::now()).maybe(Field::Data, origin.as_deref()),
                 Place::Aside,
@@ -167,7 +195,8 @@ impl Session {
     }
 
     pub(crate) fn is_sampled(&self) -> bool {
-        self.sink.sampling == mcp_trace_exporter::otlp::Sampling::ALL || self.sink.sampling.keeps(&self.id())
+        self.sink.sampling == mcp_trace_exporter::otlp::Sampling::ALL
+            || self.sink.sampling.keeps(&self.id())
     }
 
     /// Whether a proxy records the messages, leaving this process only what happens inside the calls.
@@ -193,22 +222,43 @@ impl Session {
     fn append(&self, entry: &mut Entry<'_>, place: Place, essential: bool) -> Pressure {
         let (pipeline, progress) = (&self.sink.pipeline, &mut *lock(&self.progress));
         self.own_up_to_loss(progress, essential);
-        entry.text(Field::Session, &progress.id).maybe(Field::User, progress.user.as_deref());
+        entry
+            .text(Field::Session, &progress.id)
+            .maybe(Field::User, progress.user.as_deref());
         if entry.opens_row() {
-            entry.maybe(Field::Recording, progress.recording.as_ref().map(|recording| recording.id.as_str()));
+            entry.maybe(
+                Field::Recording,
+                progress
+                    .recording
+                    .as_ref()
+                    .map(|recording| recording.id.as_str()),
+            );
         }
         if place != Place::Aside {
             progress.seq += 1;
-            entry.integer(if place == Place::End { Field::EndSeq } else { Field::Seq }, progress.seq);
+            entry.integer(
+                if place == Place::End {
+                    Field::EndSeq
+                } else {
+                    Field::Seq
+                },
+                progress.seq,
+            );
         }
         if place == Place::Start && progress.ping_steps.0 > progress.ping_steps.1 {
             progress.ping_steps.1 = progress.ping_steps.0;
             entry.text(
                 Field::MoreAttributes,
-                &Object::default().json(names::PING_STEPS, progress.ping_steps.0).finish(),
+                &Object::default()
+                    .json(names::PING_STEPS, progress.ping_steps.0)
+                    .finish(),
             );
         }
-        let given_up = if essential { pipeline.append_essential(entry) } else { pipeline.append(entry) };
+        let given_up = if essential {
+            pipeline.append_essential(entry)
+        } else {
+            pipeline.append(entry)
+        };
         if given_up == Pressure::Rows {
             progress.loss.get_or_insert((0, units::now())).0 += 1;
         }
@@ -217,15 +267,24 @@ impl Session {
 
     /// Writes the `gap` row for what was lost, as soon as anything can be written.
     fn own_up_to_loss(&self, progress: &mut Progress, essential: bool) {
-        let Some((lost, since)) = progress.loss else { return };
+        let Some((lost, since)) = progress.loss else {
+            return;
+        };
         let data = Object::default()
             .json("lost", lost)
             .text("since", &units::rfc3339(since))
             .text("reason", "the journal could not be written")
             .finish();
         let mut gap = Entry::new(Op::Whole, Key::below(None), units::now());
-        gap.kind(Kind::Event).text(Field::Name, names::GAP).text(Field::Session, &progress.id).text(Field::Data, &data);
-        if self.sink.pipeline.append_gap(gap.integer(Field::Seq, progress.seq + 1), essential) {
+        gap.kind(Kind::Event)
+            .text(Field::Name, names::GAP)
+            .text(Field::Session, &progress.id)
+            .text(Field::Data, &data);
+        if self
+            .sink
+            .pipeline
+            .append_gap(gap.integer(Field::Seq, progress.seq + 1), essential)
+        {
             (progress.seq, progress.loss) = (progress.seq + 1, None);
         }
     }

@@ -75,7 +75,11 @@ impl Session {
 
 impl Scope {
     pub(crate) fn top(session: Arc<Session>) -> Self {
-        Self { allowance: session.sink.policy.allowance(None), session, parent: None }
+        Self {
+            allowance: session.sink.policy.allowance(None),
+            session,
+            parent: None,
+        }
     }
 
     pub(crate) fn keeps_results(&self) -> bool {
@@ -94,7 +98,9 @@ impl Scope {
     /// A short text that may come from a client, masked and bounded.
     pub(crate) fn label<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.session.sink.redactor.mask(text.as_bytes(), Form::Text) {
-            Some(masked) => units::prefix(&String::from_utf8_lossy(&masked), MAX_LABEL_BYTES).to_owned().into(),
+            Some(masked) => units::prefix(&String::from_utf8_lossy(&masked), MAX_LABEL_BYTES)
+                .to_owned()
+                .into(),
             None => units::prefix(text, MAX_LABEL_BYTES).into(),
         }
     }
@@ -104,9 +110,15 @@ impl Scope {
             return Pressure::Rows;
         }
         let mut entry = Entry::new(Op::Whole, Key::below(self.parent), units::now());
-        entry.parent(self.parent.map(|parent| parent.span)).kind(note.kind).text(Field::Name, note.name);
+        entry
+            .parent(self.parent.map(|parent| parent.span))
+            .kind(note.kind)
+            .text(Field::Name, note.name);
         entry.maybe(Field::Attributes, note.attributes);
-        let kept = note.data.map(|data| entry.content(Field::Data, data.as_bytes())).is_some();
+        let kept = note
+            .data
+            .map(|data| entry.content(Field::Data, data.as_bytes()))
+            .is_some();
         let changes = [
             (Change::Omitted, !kept),
             (Change::Masked, kept && note.masked),
@@ -120,7 +132,9 @@ impl Scope {
 
     /// Adds labels to a row's data, and returns whether any was changed.
     fn add_labels(&self, data: &mut Object, labels: [(&str, Option<&str>); 2]) -> bool {
-        let present = labels.into_iter().filter_map(|(key, text)| Some((key, text?)));
+        let present = labels
+            .into_iter()
+            .filter_map(|(key, text)| Some((key, text?)));
         present.fold(false, |changed, (key, text)| {
             let label = self.label(text);
             data.text(key, &label);
@@ -139,21 +153,41 @@ impl Scope {
         let kind = self.label(kind);
         let kind = units::prefix(&kind, 128);
         // Readers act on the lifecycle rows, so nobody else may write one.
-        let name = if names::LIFECYCLE.contains(&kind) { format!("app.{kind}") } else { kind.into() };
+        let name = if names::LIFECYCLE.contains(&kind) {
+            format!("app.{kind}")
+        } else {
+            kind.into()
+        };
         let masked = self.mask(data);
-        let data = self.allowance.keeps_content().then(|| masked.as_deref().unwrap_or(data));
-        self.note(Note { kind: Kind::Event, name: &name, data, masked: masked.is_some(), ..Note::default() });
+        let data = self
+            .allowance
+            .keeps_content()
+            .then(|| masked.as_deref().unwrap_or(data));
+        self.note(Note {
+            kind: Kind::Event,
+            name: &name,
+            data,
+            masked: masked.is_some(),
+            ..Note::default()
+        });
     }
 
     pub(crate) fn user(&self, id: &str) {
         let id = units::prefix(id, 256);
-        if lock(&self.session.progress).user.replace(id.into()).as_deref() != Some(id) {
+        if lock(&self.session.progress)
+            .user
+            .replace(id.into())
+            .as_deref()
+            != Some(id)
+        {
             self.info(&Object::default().text("user_id", id).finish());
         }
     }
 
     pub(crate) fn metadata(&self, key: &str, value: Value) {
-        let data = Object::default().json("metadata", Object::default().json(key, &value).finish()).finish();
+        let data = Object::default()
+            .json("metadata", Object::default().json(key, &value).finish())
+            .finish();
         let mut progress = lock(&self.session.progress);
         if progress.metadata.get(key) == Some(&value) {
             return;
@@ -167,7 +201,10 @@ impl Scope {
 
     fn info(&self, data: &str) {
         let masked = self.mask(data);
-        let data = self.allowance.keeps_content().then(|| masked.as_deref().unwrap_or(data));
+        let data = self
+            .allowance
+            .keeps_content()
+            .then(|| masked.as_deref().unwrap_or(data));
         self.note(Note {
             kind: Kind::Event,
             name: names::SESSION_INFO,
@@ -180,8 +217,13 @@ impl Scope {
     /// A recording that is under way is stopped first.
     pub(crate) fn start_recording(&self, goal: &str, name: Option<&str>) -> Recording {
         self.stop_recording();
-        let recording =
-            Recording { id: random_id(), name: name.map(String::from), goal: goal.into(), calls: 0, errors: 0 };
+        let recording = Recording {
+            id: random_id(),
+            name: name.map(String::from),
+            goal: goal.into(),
+            calls: 0,
+            errors: 0,
+        };
         lock(&self.session.progress).recording = Some(recording.clone());
         let mut data = Object::default();
         let masked = self.add_labels(&mut data, [("goal", Some(goal)), ("name", name)]);
@@ -192,7 +234,8 @@ impl Scope {
     pub(crate) fn stop_recording(&self) -> Option<Recording> {
         let recording = self.session.recording()?;
         let mut data = Object::default();
-        data.json("calls", recording.calls).json("errors", recording.errors);
+        data.json("calls", recording.calls)
+            .json("errors", recording.errors);
         self.checkpoint(Kind::Event, names::RECORDING_STOP, data, false);
         lock(&self.session.progress).recording = None;
         Some(recording)
@@ -201,13 +244,17 @@ impl Scope {
     /// Counts a finished tool call towards the recording that it began in, and writes a checkpoint when one is due.
     pub(crate) fn count_call(&self, failed: bool) {
         let mut progress = lock(&self.session.progress);
-        let Some(recording) = &mut progress.recording else { return };
-        (recording.calls, recording.errors) = (recording.calls + 1, recording.errors + u64::from(failed));
+        let Some(recording) = &mut progress.recording else {
+            return;
+        };
+        (recording.calls, recording.errors) =
+            (recording.calls + 1, recording.errors + u64::from(failed));
         let calls = recording.calls;
         drop(progress);
         if calls.is_multiple_of(self.session.sink.policy.checkpoint_every) {
             let mut data = Object::default();
-            data.text("label", &format!("after {calls} calls")).json("automatic", true);
+            data.text("label", &format!("after {calls} calls"))
+                .json("automatic", true);
             Self::top(self.session.clone()).checkpoint(Kind::Marker, "marker", data, false);
         }
     }

@@ -29,12 +29,17 @@ pub(super) struct Tracked {
 }
 
 fn remove_path(value: &mut Value, path: &[String]) {
-    let Some((key, rest)) = path.split_first() else { return };
+    let Some((key, rest)) = path.split_first() else {
+        return;
+    };
     match value {
-        Value::Object(members) if rest.is_empty() => members.retain(|name, _| key != "*" && name != key),
-        Value::Object(members) => {
-            members.iter_mut().filter(|(name, _)| key == "*" || *name == key).for_each(|(_, v)| remove_path(v, rest))
+        Value::Object(members) if rest.is_empty() => {
+            members.retain(|name, _| key != "*" && name != key)
         }
+        Value::Object(members) => members
+            .iter_mut()
+            .filter(|(name, _)| key == "*" || *name == key)
+            .for_each(|(_, v)| remove_path(v, rest)),
         Value::Array(items) => {
             let wanted = key.parse().ok();
             items
@@ -51,34 +56,55 @@ fn remove_path(value: &mut Value, path: &[String]) {
 fn prune(value: &mut Value, levels: usize) -> bool {
     match value {
         Value::Object(_) | Value::Array(_) if levels == 0 => value.take() != Value::Null,
-        Value::Object(members) => members.values_mut().fold(false, |pruned, member| prune(member, levels - 1) | pruned),
-        Value::Array(items) => items.iter_mut().fold(false, |pruned, item| prune(item, levels - 1) | pruned),
+        Value::Object(members) => members
+            .values_mut()
+            .fold(false, |pruned, member| prune(member, levels - 1) | pruned),
+        Value::Array(items) => items
+            .iter_mut()
+            .fold(false, |pruned, item| prune(item, levels - 1) | pruned),
         _ => false,
     }
 }
 
 impl Scope {
     pub(crate) fn state(&self, name: &str, mut value: Value) {
-        self.session.sink.policy.ignored_state.iter().for_each(|path| remove_path(&mut value, path));
+        self.session
+            .sink
+            .policy
+            .ignored_state
+            .iter()
+            .for_each(|path| remove_path(&mut value, path));
         let repaired = prune(&mut value, MAX_DEPTH - WRAPPING);
         let (name, whole) = (self.label(name), value.to_string());
         // The name goes first in the place of each value, so that a path can begin with it and a key can be it.
         let named = Object::default().json(&name, &whole).finish();
-        let masked = self
-            .mask(&named)
-            .and_then(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok()?.into_values().next());
-        let (is_masked, whole) = masked.as_ref().map_or((false, whole), |masked| (true, masked.to_string()));
+        let masked = self.mask(&named).and_then(|text| {
+            serde_json::from_str::<serde_json::Map<_, _>>(&text)
+                .ok()?
+                .into_values()
+                .next()
+        });
+        let (is_masked, whole) = masked
+            .as_ref()
+            .map_or((false, whole), |masked| (true, masked.to_string()));
         let value = masked.unwrap_or(value);
 
         let mut states = lock(&self.session.states);
         let mut unremembered = Tracked::default();
         let has_room = states.len() < MAX_NAMES || states.contains_key(&*name);
-        let tracked = if has_room { states.entry(name.to_string()).or_default() } else { &mut unremembered };
+        let tracked = if has_room {
+            states.entry(name.to_string()).or_default()
+        } else {
+            &mut unremembered
+        };
         let kept = self.keeps_results();
         if tracked.value.as_ref() == Some(&value) && (tracked.patches.is_some() || !kept) {
             return;
         }
-        let base = tracked.value.as_ref().filter(|_| kept && tracked.patches.is_some_and(|count| count < MAX_PATCHES));
+        let base = tracked
+            .value
+            .as_ref()
+            .filter(|_| kept && tracked.patches.is_some_and(|count| count < MAX_PATCHES));
         let delta = base.map(|base| Value::from(patch::diff(base, &value)).to_string());
         // Where a patch is not shorter the whole value is better, unless both are small: a patch shows what changed.
         let delta = delta.filter(|delta| delta.len() < whole.len().max(1024));
@@ -93,11 +119,16 @@ impl Scope {
             data: kept.then_some(&data),
             masked: is_masked,
             repaired,
-            attributes: Some(&Object::default().json(names::STATE_VERSION, tracked.version).finish()),
+            attributes: Some(
+                &Object::default()
+                    .json(names::STATE_VERSION, tracked.version)
+                    .finish(),
+            ),
         });
         let stored = kept && given_up == Pressure::None;
         tracked.patches = stored.then(|| delta.and(tracked.patches).map_or(0, |count| count + 1));
-        (tracked.value, tracked.masked, tracked.capture) = (Some(value), is_masked, self.allowance.capture);
+        (tracked.value, tracked.masked, tracked.capture) =
+            (Some(value), is_masked, self.allowance.capture);
     }
 
     /// Writes a row that also holds the whole state.
@@ -108,18 +139,34 @@ impl Scope {
         if kept {
             let (mut values, mut versions) = (Object::default(), Object::default());
             for (name, tracked, value) in states.iter().filter_map(|(name, tracked)| {
-                Some((name, tracked, tracked.value.as_ref().filter(|_| is_shown(tracked))?))
+                Some((
+                    name,
+                    tracked,
+                    tracked.value.as_ref().filter(|_| is_shown(tracked))?,
+                ))
             }) {
                 values.json(name, value);
                 versions.json(name, tracked.version);
                 masked |= tracked.masked;
             }
-            data.json("state", values.finish()).json("versions", versions.finish());
+            data.json("state", values.finish())
+                .json("versions", versions.finish());
         }
         let data = data.finish();
         let data = self.allowance.keeps_content().then_some(data.as_str());
-        if self.note(Note { kind, name, data, masked, ..Note::default() }) == Pressure::None && kept {
-            states.values_mut().filter(|tracked| is_shown(tracked)).for_each(|tracked| tracked.patches = Some(0));
+        if self.note(Note {
+            kind,
+            name,
+            data,
+            masked,
+            ..Note::default()
+        }) == Pressure::None
+            && kept
+        {
+            states
+                .values_mut()
+                .filter(|tracked| is_shown(tracked))
+                .for_each(|tracked| tracked.patches = Some(0));
         }
     }
 }

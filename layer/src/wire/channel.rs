@@ -96,7 +96,10 @@ pub(super) struct Message<'a> {
 
 impl Channel {
     pub(crate) fn new(sink: Arc<Sink>, peer: Peer, home: Option<Arc<Session>>) -> Self {
-        let numbering = home.as_ref().is_some_and(|home| home.is_behind_proxy()).then(AtomicU64::default);
+        let numbering = home
+            .as_ref()
+            .is_some_and(|home| home.is_behind_proxy())
+            .then(AtomicU64::default);
         let home = home.map_or_else(OnceLock::new, OnceLock::from);
         Self {
             sink,
@@ -111,7 +114,11 @@ impl Channel {
 
     /// Makes this the proxy's end of a stream whose server may have a tap too.
     pub(crate) fn into_proxy(self, takes_server_name: bool) -> Self {
-        Self { numbering: Some(AtomicU64::default()), takes_server_name: takes_server_name.into(), ..self }
+        Self {
+            numbering: Some(AtomicU64::default()),
+            takes_server_name: takes_server_name.into(),
+            ..self
+        }
     }
 
     pub(super) fn peer(&self) -> &Peer {
@@ -121,15 +128,24 @@ impl Channel {
     #[cfg(feature = "http")]
     pub(crate) fn become_session(&self, id: String) {
         self.home().rename(id.clone());
-        let _ = self.established.set(Peer { session: (id.clone(), "header"), realm: id, access: Access::Session });
+        let _ = self.established.set(Peer {
+            session: (id.clone(), "header"),
+            realm: id,
+            access: Access::Session,
+        });
     }
 
     pub(crate) fn mask_text(&self, text: &str) -> String {
-        self.sink.redactor.mask_field("error", text).unwrap_or_else(|| text.into())
+        self.sink
+            .redactor
+            .mask_field("error", text)
+            .unwrap_or_else(|| text.into())
     }
 
     pub(crate) fn home(&self) -> &Arc<Session> {
-        self.home.get_or_init(|| Session::share(&self.sink, &self.peer().session.0, self.peer().session.1))
+        self.home.get_or_init(|| {
+            Session::share(&self.sink, &self.peer().session.0, self.peer().session.1)
+        })
     }
 
     /// Records a message or a batch, and gives `opened` each request in it.
@@ -151,21 +167,42 @@ impl Channel {
         exchange: &Exchange<'_>,
         opened: &mut dyn FnMut(Arc<Request>),
     ) {
-        let items = if envelope.is_batch && envelope.is_json { json::elements(frame.bytes) } else { Vec::new() };
+        let items = if envelope.is_batch && envelope.is_json {
+            json::elements(frame.bytes)
+        } else {
+            Vec::new()
+        };
         // A list of anything but objects is one bad message, not many.
         if items.len() > MAX_BATCH || !items.iter().any(|item| item.starts_with(b"{")) {
-            return self.dispatch(&Message { frame, envelope, direction, exchange, batch: None }, opened);
+            return self.dispatch(
+                &Message {
+                    frame,
+                    envelope,
+                    direction,
+                    exchange,
+                    batch: None,
+                },
+                opened,
+            );
         }
         for (at, frame) in items.into_iter().map(Frame::of).enumerate() {
             self.dispatch(
-                &Message { frame, envelope: &Envelope::scan(frame), direction, exchange, batch: Some(at) },
+                &Message {
+                    frame,
+                    envelope: &Envelope::scan(frame),
+                    direction,
+                    exchange,
+                    batch: Some(at),
+                },
                 opened,
             );
         }
     }
 
     fn dispatch(&self, message: &Message<'_>, opened: &mut dyn FnMut(Arc<Request>)) {
-        let Message { envelope, frame, .. } = message;
+        let Message {
+            envelope, frame, ..
+        } = message;
         if !envelope.is_json && !frame.is_cut() {
             self.invalid(message);
         } else if envelope.method.is_some() {
@@ -179,61 +216,112 @@ impl Channel {
 
     /// The session of a message that belongs to no call: by the application's rule, by its baggage, or the channel's own.
     pub(super) fn session_for(&self, message: &Message<'_>) -> Arc<Session> {
-        let Message { envelope, exchange, .. } = message;
-        if message.direction == Direction::Outbound || self.home.get().is_some_and(|home| home.is_behind_proxy()) {
+        let Message {
+            envelope, exchange, ..
+        } = message;
+        if message.direction == Direction::Outbound
+            || self.home.get().is_some_and(|home| home.is_behind_proxy())
+        {
             return self.home().clone();
         }
-        let by_application = self
-            .sink
-            .policy
-            .session_rule
-            .as_ref()
-            .and_then(|rule| rule(&RequestInfo { meta: envelope.meta, exchange }));
+        let by_application = self.sink.policy.session_rule.as_ref().and_then(|rule| {
+            rule(&RequestInfo {
+                meta: envelope.meta,
+                exchange,
+            })
+        });
         let by_baggage = || {
-            let baggage = envelope.baggage.and_then(json::text).or(exchange.header(Header::Baggage).map(Into::into))?;
+            let baggage = envelope
+                .baggage
+                .and_then(json::text)
+                .or(exchange.header(Header::Baggage).map(Into::into))?;
             let pairs: Vec<_> = parse_pairs(&baggage).flatten().collect();
             let (_, value) = ["session.id", "gen_ai.conversation.id"]
                 .iter()
                 .find_map(|key| pairs.iter().find(|(name, _)| name == key))?;
-            let conversation = value.split(';').next().filter(|conversation| !conversation.is_empty())?;
-            Some((self.sink.derive_id(("baggage", &self.peer().realm, conversation)), "baggage"))
+            let conversation = value
+                .split(';')
+                .next()
+                .filter(|conversation| !conversation.is_empty())?;
+            Some((
+                self.sink
+                    .derive_id(("baggage", &self.peer().realm, conversation)),
+                "baggage",
+            ))
         };
         let named = by_application
             .filter(|id| !id.is_empty())
             .map(|id| (units::prefix(&id, MAX_NAME_BYTES).to_owned(), "application"));
-        let Some((id, rule)) = named.or_else(by_baggage) else { return self.home().clone() };
+        let Some((id, rule)) = named.or_else(by_baggage) else {
+            return self.home().clone();
+        };
 
         let guests = &mut lock(&self.state).guests;
         if guests.len() >= MAX_GUESTS && !guests.contains_key(&id) {
-            let oldest = guests.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone());
+            let oldest = guests
+                .iter()
+                .min_by_key(|(_, (_, used))| *used)
+                .map(|(id, _)| id.clone());
             oldest
                 .and_then(|id| guests.remove(&id))
-                .inspect(|(session, _)| session.leave(Ending { reason: "too many sessions were open", died: false }));
+                .inspect(|(session, _)| {
+                    session.leave(Ending {
+                        reason: "too many sessions were open",
+                        died: false,
+                    })
+                });
         }
-        let guest = guests.entry(id).or_insert_with_key(|id| (Session::share(&self.sink, id, rule), Instant::now()));
+        let guest = guests
+            .entry(id)
+            .or_insert_with_key(|id| (Session::share(&self.sink, id, rule), Instant::now()));
         guest.1 = Instant::now();
         guest.0.clone()
     }
 
     /// The attributes that every message has, and the sender's name where that is news.
-    pub(super) fn attributes(&self, message: &Message<'_>, shown: &Envelope<'_>, session: &Arc<Session>) -> Object {
-        let mut attributes =
-            Object::beginning_with(message.exchange.network.unwrap_or(r#"{"network.transport":"pipe""#));
-        attributes
-            .maybe("client.address", message.exchange.client_address.map(|address| address.to_string()).as_deref());
-        let stated = shown
-            .protocol_version
-            .and_then(json::text)
-            .or_else(|| message.exchange.header(Header::ProtocolVersion).map(Into::into));
+    pub(super) fn attributes(
+        &self,
+        message: &Message<'_>,
+        shown: &Envelope<'_>,
+        session: &Arc<Session>,
+    ) -> Object {
+        let mut attributes = Object::beginning_with(
+            message
+                .exchange
+                .network
+                .unwrap_or(r#"{"network.transport":"pipe""#),
+        );
+        attributes.maybe(
+            "client.address",
+            message
+                .exchange
+                .client_address
+                .map(|address| address.to_string())
+                .as_deref(),
+        );
+        let stated = shown.protocol_version.and_then(json::text).or_else(|| {
+            message
+                .exchange
+                .header(Header::ProtocolVersion)
+                .map(Into::into)
+        });
         match stated {
             // What `initialize` asks for need not be what it gets, so its response supplies the attribute.
             _ if shown.method == Some(b"\"initialize\"") => &mut attributes,
             Some(version) => attributes.text(names::PROTOCOL_VERSION, units::prefix(&version, 32)),
-            None => attributes.maybe(names::PROTOCOL_VERSION, lock(&self.state).protocol_version.as_deref()),
+            None => attributes.maybe(
+                names::PROTOCOL_VERSION,
+                lock(&self.state).protocol_version.as_deref(),
+            ),
         };
         // The header's value would let a reader take the session over, so its keyed hash stands in.
-        attributes
-            .maybe("mcp.session.id", message.exchange.header(Header::Session).map(|_| self.peer().session.0.as_str()));
+        attributes.maybe(
+            "mcp.session.id",
+            message
+                .exchange
+                .header(Header::Session)
+                .map(|_| self.peer().session.0.as_str()),
+        );
         attributes.maybe(names::FRAMING, message.frame.crlf.then_some("crlf"));
         message.batch.map(|at| attributes.json(names::BATCH, at));
         self.add_sender(&mut attributes, message.direction, shown, session);
@@ -249,20 +337,46 @@ impl Channel {
         session: &Arc<Session>,
     ) {
         let Some(sender) = shown.sender else { return };
-        let seen = Some((mcp_trace_exporter::ids::stable_hash(sender), Arc::as_ptr(session).addr()));
+        let seen = Some((
+            mcp_trace_exporter::ids::stable_hash(sender),
+            Arc::as_ptr(session).addr(),
+        ));
         if std::mem::replace(&mut lock(&self.state).senders[direction as usize], seen) != seen {
-            let name = if direction == Direction::Inbound { names::CLIENT } else { names::SERVER };
-            attributes.maybe(name, shown.sender_text().as_deref().map(|text| units::prefix(text, MAX_NAME_BYTES)));
+            let name = if direction == Direction::Inbound {
+                names::CLIENT
+            } else {
+                names::SERVER
+            };
+            attributes.maybe(
+                name,
+                shown
+                    .sender_text()
+                    .as_deref()
+                    .map(|text| units::prefix(text, MAX_NAME_BYTES)),
+            );
         }
     }
 
     /// Names the service after the server, unless that goes by an SDK's default.
     pub(super) fn take_server_name(&self, shown: &Envelope<'_>) {
-        const SDK_DEFAULTS: [&str; 8] =
-            ["", "rmcp", "mcp", "mcp-server", "FastMCP", "MCPServer", "server", "example-server"];
-        if self.takes_server_name.load(Relaxed) && shown.error.is_none() && self.takes_server_name.swap(false, Relaxed)
+        const SDK_DEFAULTS: [&str; 8] = [
+            "",
+            "rmcp",
+            "mcp",
+            "mcp-server",
+            "FastMCP",
+            "MCPServer",
+            "server",
+            "example-server",
+        ];
+        if self.takes_server_name.load(Relaxed)
+            && shown.error.is_none()
+            && self.takes_server_name.swap(false, Relaxed)
         {
-            let name = shown.sender.and_then(|sender| json::text(json::get(sender, &["name"])?)).unwrap_or_default();
+            let name = shown
+                .sender
+                .and_then(|sender| json::text(json::get(sender, &["name"])?))
+                .unwrap_or_default();
             if !SDK_DEFAULTS.contains(&&*name) && !name.starts_with("FastMCP-") {
                 self.sink.pipeline.rename_service(units::prefix(&name, 128));
             }
@@ -274,10 +388,16 @@ impl Channel {
     #[cfg(feature = "rmcp")]
     pub(crate) fn expect_request(&self, id: &[u8], origin_id: &[u8]) {
         let mut state = lock(&self.state);
-        if let Some(origin) =
-            state.pending.get(Direction::Inbound, origin_id).cloned().filter(|_| state.origins.len() < MAX_GUESTS)
+        if let Some(origin) = state
+            .pending
+            .get(Direction::Inbound, origin_id)
+            .cloned()
+            .filter(|_| state.origins.len() < MAX_GUESTS)
         {
-            state.origins.insert(super::pending::id_fingerprint(Direction::Outbound, id), origin);
+            state.origins.insert(
+                super::pending::id_fingerprint(Direction::Outbound, id),
+                origin,
+            );
         }
     }
 
@@ -287,15 +407,26 @@ impl Channel {
         let ended = lock(&self.state).pending.take_where(usize::MAX, |request| {
             request.exchange == number && request.heading.direction == Direction::Inbound
         });
-        ended.iter().for_each(|request| request.finish(outcome(), None));
+        ended
+            .iter()
+            .for_each(|request| request.finish(outcome(), None));
         !ended.is_empty()
     }
 
     /// Ends the requests that still wait, and lets go of the sessions.
     pub(crate) fn close(&self, ending: Ending<'_>) {
-        let mut state = std::mem::replace(&mut *lock(&self.state), State { has_left_home: true, ..State::default() });
+        let mut state = std::mem::replace(
+            &mut *lock(&self.state),
+            State {
+                has_left_home: true,
+                ..State::default()
+            },
+        );
         for request in state.pending.take_where(usize::MAX, |_| true) {
-            request.finish(Outcome::without_answer(Status::Unfinished, ending.reason), None);
+            request.finish(
+                Outcome::without_answer(Status::Unfinished, ending.reason),
+                None,
+            );
         }
         state
             .guests

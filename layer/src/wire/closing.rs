@@ -14,7 +14,9 @@ use crate::session::{Place, Scope};
 
 impl Channel {
     pub(super) fn response(&self, message: &Message<'_>) {
-        let Message { envelope, exchange, .. } = message;
+        let Message {
+            envelope, exchange, ..
+        } = message;
         let asked = message.direction.opposite();
         let own_exchange = exchange.answers_itself.then_some(exchange.number);
         let mut state = lock(&self.state);
@@ -23,14 +25,23 @@ impl Channel {
             // On HTTP an error without an id can only mean the request that it is the reply to.
             (None, Some(number)) => state
                 .pending
-                .take_where(1, |request| request.exchange == number && request.heading.direction == asked)
+                .take_where(1, |request| {
+                    request.exchange == number && request.heading.direction == asked
+                })
                 .pop(),
             (None, None) => state.pending.take(asked, b"null", None),
         };
         let Some(request) = request else {
-            let cancelled = envelope.id.and_then(|id| state.pending.earlier.get(id_fingerprint(asked, id))).cloned();
+            let cancelled = envelope
+                .id
+                .and_then(|id| state.pending.earlier.get(id_fingerprint(asked, id)))
+                .cloned();
             drop(state);
-            return self.stray(message, Kind::Response, cancelled.map(|earlier| earlier.scope));
+            return self.stray(
+                message,
+                Kind::Response,
+                cancelled.map(|earlier| earlier.scope),
+            );
         };
         Self::remember(&mut state.pending.earlier, &request, message);
         drop(state);
@@ -49,9 +60,17 @@ impl Channel {
         }
         if message.direction == Direction::Outbound {
             self.take_server_name(shown);
-            self.add_sender(&mut outcome.attributes, message.direction, shown, &request.scope.session);
+            self.add_sender(
+                &mut outcome.attributes,
+                message.direction,
+                shown,
+                &request.scope.session,
+            );
         }
-        if let Some(version) = shown.protocol_version.and_then(json::text).filter(|_| request.method() == "initialize")
+        if let Some(version) = shown
+            .protocol_version
+            .and_then(json::text)
+            .filter(|_| request.method() == "initialize")
         {
             let version = units::prefix(&version, 32);
             outcome.attributes.text(names::PROTOCOL_VERSION, version);
@@ -60,25 +79,45 @@ impl Channel {
         // A failure that only a rule has found is error text too.
         if form != Form::ErrorJson && outcome.error_type.is_some() {
             outcome.error_message = outcome.error_message.map(|text| self.mask_text(&text));
-            return request
-                .finish(outcome, Some(&Content::new(&self.sink.redactor, message.frame, envelope, Form::ErrorJson)));
+            return request.finish(
+                outcome,
+                Some(&Content::new(
+                    &self.sink.redactor,
+                    message.frame,
+                    envelope,
+                    Form::ErrorJson,
+                )),
+            );
         }
         request.finish(outcome, Some(&content));
     }
 
     /// Notes what the next round of the call, or the polls and the progress of its task, will point back with.
-    fn remember(earlier: &mut super::pending::Recent<Earlier>, request: &Request, response: &Message<'_>) {
+    fn remember(
+        earlier: &mut super::pending::Recent<Earlier>,
+        request: &Request,
+        response: &Message<'_>,
+    ) {
         let result = &response.envelope;
         let handles = match (result.task_id, result.request_state) {
             (Some(task), _) if !request.method().starts_with("tasks/") => {
                 [Some(fingerprint("task", task)), request.progress_token]
             }
             (_, Some(state)) if result.needs_input => [Some(fingerprint("round", state)), None],
-            _ if result.needs_input => [Some(fingerprint(("round", request.heading.name()), b"null")), None],
+            _ if result.needs_input => [
+                Some(fingerprint(("round", request.heading.name()), b"null")),
+                None,
+            ],
             _ => return,
         };
         for handle in handles.into_iter().flatten() {
-            earlier.insert(handle, Earlier { scope: request.scope.clone(), first: request.first });
+            earlier.insert(
+                handle,
+                Earlier {
+                    scope: request.scope.clone(),
+                    first: request.first,
+                },
+            );
         }
     }
 
@@ -88,7 +127,12 @@ impl Channel {
 
     /// A row of its own for a late or unmatched response, or for what is no JSON-RPC message.
     fn stray(&self, message: &Message<'_>, kind: Kind, call: Option<Scope>) {
-        let Message { envelope, frame, direction, .. } = message;
+        let Message {
+            envelope,
+            frame,
+            direction,
+            ..
+        } = message;
         let scope = call.unwrap_or_else(|| Scope {
             session: self.session_for(message),
             parent: None,
@@ -103,17 +147,27 @@ impl Channel {
         let (part, outcome) = match kind {
             Kind::Response => (Part::Response, Outcome::of_response(shown)),
             _ if frame.bytes.trim_ascii().is_empty() => (Part::Request, Outcome::default()),
-            _ if envelope.is_json => {
-                (Part::Request, Outcome::failure("invalid_message", Some("no JSON-RPC message".into())))
-            }
-            _ => (Part::Request, Outcome::failure("invalid_message", Some("not JSON".into()))),
+            _ if envelope.is_json => (
+                Part::Request,
+                Outcome::failure("invalid_message", Some("no JSON-RPC message".into())),
+            ),
+            _ => (
+                Part::Request,
+                Outcome::failure("invalid_message", Some("not JSON".into())),
+            ),
         };
         let mut entry = Entry::new(Op::Whole, Key::below(scope.parent), units::now());
         Heading::unnamed(shown, *direction, scope.parent).add_to(&mut entry, kind);
-        entry.text(Field::Attributes, &self.attributes(message, shown, &scope.session).finish());
+        entry.text(
+            Field::Attributes,
+            &self.attributes(message, shown, &scope.session).finish(),
+        );
         outcome.add_to(&mut entry, scope.allowance.keeps_content());
-        let kept =
-            if *direction == Direction::Inbound { scope.allowance.keeps_content() } else { scope.keeps_results() };
+        let kept = if *direction == Direction::Inbound {
+            scope.allowance.keeps_content()
+        } else {
+            scope.keeps_results()
+        };
         content.add_to(&mut entry, part, kept.then_some(scope.allowance.max_bytes));
         scope.session.write(&mut entry, Place::Start);
     }

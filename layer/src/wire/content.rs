@@ -18,9 +18,16 @@ pub(super) struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    pub(super) fn new(redactor: &Redactor, frame: Frame<'a>, envelope: &Envelope<'_>, form: Form) -> Self {
+    pub(super) fn new(
+        redactor: &Redactor,
+        frame: Frame<'a>,
+        envelope: &Envelope<'_>,
+        form: Form,
+    ) -> Self {
         let form = if envelope.is_json { form } else { Form::Text };
-        let bytes = redactor.mask(frame.bytes, form).map_or(frame.bytes.into(), Cow::Owned);
+        let bytes = redactor
+            .mask(frame.bytes, form)
+            .map_or(frame.bytes.into(), Cow::Owned);
         let has_bom = frame.bytes.first() == Some(&0xEF);
         Self {
             frame,
@@ -32,11 +39,22 @@ impl<'a> Content<'a> {
 
     /// The envelope of the masked message, if that differs. Names and error text are taken from this one.
     pub(super) fn masked_envelope(&self) -> Option<Box<Envelope<'_>>> {
-        matches!(self.bytes, Cow::Owned(_)).then(|| Envelope::scan(Frame { bytes: &self.bytes, ..self.frame }).into())
+        matches!(self.bytes, Cow::Owned(_)).then(|| {
+            Envelope::scan(Frame {
+                bytes: &self.bytes,
+                ..self.frame
+            })
+            .into()
+        })
     }
 
     /// Adds the message to an entry: up to `max_bytes` of it, or with `None` only its size.
-    pub(super) fn add_to<'e>(&'e self, entry: &mut Entry<'e>, part: Part, max_bytes: Option<usize>) {
+    pub(super) fn add_to<'e>(
+        &'e self,
+        entry: &mut Entry<'e>,
+        part: Part,
+        max_bytes: Option<usize>,
+    ) {
         let [size, json, raw] = match part {
             Part::Response => [Field::ResponseBytes, Field::Response, Field::ResponseRaw],
             _ => [Field::RequestBytes, Field::Request, Field::RequestRaw],
@@ -54,7 +72,11 @@ impl<'a> Content<'a> {
             entry.flags(Flags::of(part, Change::Masked));
         }
         entry.content(
-            if self.is_storable && !is_cut { json } else { raw },
+            if self.is_storable && !is_cut {
+                json
+            } else {
+                raw
+            },
             &self.bytes[..self.bytes.len().min(max_bytes)],
         );
     }

@@ -55,7 +55,9 @@ impl<'a> Envelope<'a> {
             match key {
                 b"jsonrpc" => found.is_json_rpc = scanner.value().map(|_| true)?,
                 b"id" => found.id = Some(scanner.value()?),
-                b"method" => found.method = Some(scanner.value()?).filter(|method| method.starts_with(b"\"")),
+                b"method" => {
+                    found.method = Some(scanner.value()?).filter(|method| method.starts_with(b"\""))
+                }
                 b"error" => {
                     found.error = Some(b"{}");
                     found.error = Some(scanner.value()?).filter(|error| *error != b"null");
@@ -69,7 +71,8 @@ impl<'a> Envelope<'a> {
             Some(())
         });
         found.is_json = whole.is_some() && scanner.peek().is_none();
-        found.is_storable = found.is_json && scanner.deepest() <= MAX_DEPTH && bytes.len() == frame.bytes.len();
+        found.is_storable =
+            found.is_json && scanner.deepest() <= MAX_DEPTH && bytes.len() == frame.bytes.len();
         if frame.is_cut() && found.id.is_none() {
             found.id = id_at_end(frame.ending);
         }
@@ -78,7 +81,9 @@ impl<'a> Envelope<'a> {
 
     fn body_member(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Option<()> {
         if key == b"_meta" {
-            self.meta = Some(scanner.object(|key, scanner| scanner.value().map(|value| self.meta_member(key, value)))?);
+            self.meta = Some(scanner.object(|key, scanner| {
+                scanner.value().map(|value| self.meta_member(key, value))
+            })?);
             return Some(());
         }
         let value = scanner.value()?;
@@ -105,7 +110,8 @@ impl<'a> Envelope<'a> {
     fn meta_member(&mut self, key: &[u8], value: &'a [u8]) {
         // Some encoders escape every slash.
         let prefixed = |prefix: &[u8]| {
-            key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix(b"/").or(rest.strip_prefix(b"\\/")))
+            key.strip_prefix(prefix)
+                .and_then(|rest| rest.strip_prefix(b"/").or(rest.strip_prefix(b"\\/")))
         };
         match (key, prefixed(b"io.modelcontextprotocol")) {
             (b"traceparent", _) => self.traceparent = Some(value),
@@ -115,7 +121,9 @@ impl<'a> Envelope<'a> {
             (_, Some(b"protocolVersion")) => self.protocol_version = Some(value),
             (_, Some(b"clientInfo" | b"serverInfo")) => self.sender = Some(value),
             (_, Some(b"subscriptionId")) => self.related_id = self.related_id.or(Some(value)),
-            (_, Some(b"related-task")) => self.task_id = self.task_id.or(json::get(value, &["taskId"])),
+            (_, Some(b"related-task")) => {
+                self.task_id = self.task_id.or(json::get(value, &["taskId"]))
+            }
             _ if prefixed(b"mcp-trace") == Some(b"events") => self.events = Some(value),
             _ => {}
         }
@@ -135,7 +143,11 @@ impl<'a> Envelope<'a> {
     /// The sender's name and version.
     pub(crate) fn sender_text(&self) -> Option<String> {
         let part = |key| json::text(json::get(self.sender?, &[key])?);
-        Some(format!("{} {}", part("name")?, part("version").unwrap_or_default()).trim().into())
+        Some(
+            format!("{} {}", part("name")?, part("version").unwrap_or_default())
+                .trim()
+                .into(),
+        )
     }
 }
 
@@ -143,5 +155,7 @@ impl<'a> Envelope<'a> {
 fn id_at_end(ending: &[u8]) -> Part<'_> {
     let ending = ending.trim_ascii_end().strip_suffix(b"}")?;
     let value = &ending[memchr::memmem::rfind(ending, b"\"id\":")? + 5..];
-    Scanner::new(value).value().filter(|id| id.len() == value.trim_ascii().len())
+    Scanner::new(value)
+        .value()
+        .filter(|id| id.len() == value.trim_ascii().len())
 }

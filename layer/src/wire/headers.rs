@@ -1,5 +1,8 @@
 //! What is needed of an HTTP request's headers once the request has gone on to the server.
-#![cfg_attr(not(feature = "http"), allow(dead_code, reason = "other transports have no headers"))]
+#![cfg_attr(
+    not(feature = "http"),
+    allow(dead_code, reason = "other transports have no headers")
+)]
 
 /// A header that recording goes by.
 #[derive(Clone, Copy)]
@@ -29,7 +32,8 @@ impl Headers {
     /// Keeps the first value of each [`Header`], and with `keep_all` every value that is text.
     pub(crate) fn add(&mut self, name: &str, value: &[u8], keep_all: bool) {
         if keep_all {
-            self.others.extend(std::str::from_utf8(value).map(|value| (name.into(), value.into())));
+            self.others
+                .extend(std::str::from_utf8(value).map(|value| (name.into(), value.into())));
         }
         let header = match name {
             "mcp-session-id" => Header::Session,
@@ -53,7 +57,8 @@ impl Headers {
     }
 
     pub(crate) fn bytes(&self, header: Header) -> Option<&[u8]> {
-        self.places[header as usize].and_then(|(start, end)| self.values.get(start as usize..end as usize))
+        self.places[header as usize]
+            .and_then(|(start, end)| self.values.get(start as usize..end as usize))
     }
 
     pub(super) fn text(&self, header: Header) -> Option<&str> {
@@ -61,6 +66,9 @@ impl Headers {
     }
 
     pub(super) fn named(&self, wanted: &str) -> Option<&str> {
-        self.others.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.as_str())
+        self.others
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+            .map(|(_, value)| value.as_str())
     }
 }

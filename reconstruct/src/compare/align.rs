@@ -33,10 +33,19 @@ fn cost(a: &Signature, b: &Signature) -> u64 {
 
 pub(super) fn align(a: &[Signature], b: &[Signature]) -> Result<Vec<Pair>> {
     let head = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    let tail = a[head..].iter().rev().zip(b[head..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let tail = a[head..]
+        .iter()
+        .rev()
+        .zip(b[head..].iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     let (middle_a, middle_b) = (&a[head..a.len() - tail], &b[head..b.len() - tail]);
     let skew = middle_a.len().abs_diff(middle_b.len());
-    let cells = |slack: usize| middle_a.len().saturating_mul((skew + 2 * slack).min(middle_b.len()) + 1);
+    let cells = |slack: usize| {
+        middle_a
+            .len()
+            .saturating_mul((skew + 2 * slack).min(middle_b.len()) + 1)
+    };
     let mut slack = 16;
     if cells(slack) > 2 * MAX_CELLS {
         bail!(
@@ -64,12 +73,19 @@ fn within_band(a: &[Signature], b: &[Signature], slack: usize) -> (usize, Vec<Pa
     const FAR: u64 = u64::MAX / 2;
     let first = |row: usize| row.saturating_sub(a.len().saturating_sub(b.len()) + slack);
     let last = |row: usize| (row + b.len().saturating_sub(a.len()) + slack).min(b.len());
-    let (mut above, mut here, mut moves) =
-        (vec![FAR; b.len() + 2], vec![FAR; b.len() + 2], Vec::with_capacity(a.len() + 1));
+    let (mut above, mut here, mut moves) = (
+        vec![FAR; b.len() + 2],
+        vec![FAR; b.len() + 2],
+        Vec::with_capacity(a.len() + 1),
+    );
     for row in 0..=a.len() {
         let mut left = FAR;
         let cell = |column: usize| {
-            let mut best = if row + column == 0 { (0, Move::Both) } else { (FAR, Move::Both) };
+            let mut best = if row + column == 0 {
+                (0, Move::Both)
+            } else {
+                (FAR, Move::Both)
+            };
             if row > 0 && column > 0 {
                 best.0 = above[column - 1] + cost(&a[row - 1], &b[column - 1]);
             }

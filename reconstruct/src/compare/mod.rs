@@ -88,15 +88,28 @@ impl Diff {
 fn request_view(turn: &Turn) -> Option<Value> {
     let mut params = turn.params.clone()?;
     strip_volatile(&mut params);
-    let mut members = if let Value::Object(members) = params { members } else { serde_json::Map::new() };
+    let mut members = if let Value::Object(members) = params {
+        members
+    } else {
+        serde_json::Map::new()
+    };
     members.retain(|key, value| {
-        key != "_meta" && !(turn.tool.is_some() && (key == "name" || (key == "arguments" && *value == json!({}))))
+        key != "_meta"
+            && !(turn.tool.is_some()
+                && (key == "name" || (key == "arguments" && *value == json!({}))))
     });
-    Some(if turn.tool.is_some() { members.into() } else { json!({"params": members}) })
+    Some(if turn.tool.is_some() {
+        members.into()
+    } else {
+        json!({"params": members})
+    })
 }
 
 pub(crate) fn reply_view(turn: &Turn) -> Option<Value> {
-    let mut reply = turn.reply.clone().filter(|_| !RECORDING_TOOLS.contains(&turn.name()))?;
+    let mut reply = turn
+        .reply
+        .clone()
+        .filter(|_| !RECORDING_TOOLS.contains(&turn.name()))?;
     reply.get_mut("result").map(strip_volatile);
     Some(reply)
 }
@@ -107,7 +120,11 @@ fn note(name: &str, a: impl Into<Value>, b: impl Into<Value>, ignore: &Ignore) -
 
 /// Content that one side did not keep cannot differ.
 fn both(a: Option<&Value>, b: Option<&Value>, ignore: &Ignore) -> Vec<Difference> {
-    if a.is_some() && b.is_some() { differences(Path::default(), a, b, ignore) } else { Vec::new() }
+    if a.is_some() && b.is_some() {
+        differences(Path::default(), a, b, ignore)
+    } else {
+        Vec::new()
+    }
 }
 
 /// The differences in what came of two requests.
@@ -115,26 +132,53 @@ pub(crate) fn compare_outcomes(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Diffe
     let mut found = note("status", a.status.as_str(), b.status.as_str(), ignore);
     found.extend(both(reply_view(a).as_ref(), reply_view(b).as_ref(), ignore));
     // A result often carries its data twice, as structure and as text.
-    let is_structured =
-        |difference: &Difference| difference.path.0.starts_with(&Path::parse("result.structuredContent").0);
-    let structured: Vec<_> = found.iter().filter(|found| is_structured(found)).cloned().collect();
+    let is_structured = |difference: &Difference| {
+        difference
+            .path
+            .0
+            .starts_with(&Path::parse("result.structuredContent").0)
+    };
+    let structured: Vec<_> = found
+        .iter()
+        .filter(|found| is_structured(found))
+        .cloned()
+        .collect();
     found.retain(|text| {
         is_structured(text)
-            || !structured
-                .iter()
-                .any(|twin| (&twin.a, &twin.b) == (&text.a, &text.b) && text.path.0.ends_with(&twin.path.0[2..]))
+            || !structured.iter().any(|twin| {
+                (&twin.a, &twin.b) == (&text.a, &text.b) && text.path.0.ends_with(&twin.path.0[2..])
+            })
     });
     found
 }
 
 pub(crate) fn state_path(path: &Path) -> Path {
-    Path(Path::key("state").0.into_iter().chain(path.0.iter().cloned()).collect())
+    Path(
+        Path::key("state")
+            .0
+            .into_iter()
+            .chain(path.0.iter().cloned())
+            .collect(),
+    )
 }
 
 /// Compares the states only where a step changed either, so that a difference is reported where it arises.
-pub(crate) fn compare_states(touched: Vec<Path>, a: &States, b: &States, ignore: &Ignore) -> Vec<Difference> {
-    let at = |path: Path| a.get(&path).zip(b.get(&path)).map(|(a, b)| differences(state_path(&path), a, b, ignore));
-    outermost(touched).into_iter().filter_map(at).flatten().collect()
+pub(crate) fn compare_states(
+    touched: Vec<Path>,
+    a: &States,
+    b: &States,
+    ignore: &Ignore,
+) -> Vec<Difference> {
+    let at = |path: Path| {
+        a.get(&path)
+            .zip(b.get(&path))
+            .map(|(a, b)| differences(state_path(&path), a, b, ignore))
+    };
+    outermost(touched)
+        .into_iter()
+        .filter_map(at)
+        .flatten()
+        .collect()
 }
 
 fn signature(session: &Session, turn: &Turn) -> align::Signature {
@@ -163,9 +207,12 @@ fn compare_turns(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Difference> {
 
 fn compare_durations(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Difference> {
     // A handshake's time is that of starting the server, and a subscription's that of the session.
-    let is_work = !crate::trim::is_handshake(&a.method) && a.method != mcp_trace_exporter::names::SUBSCRIPTIONS_LISTEN;
+    let is_work = !crate::trim::is_handshake(&a.method)
+        && a.method != mcp_trace_exporter::names::SUBSCRIPTIONS_LISTEN;
     match a.duration_ms.zip(b.duration_ms) {
-        Some((a, b)) if is_work && a.max(b) > a.min(b) * SLOWER_BY.0 && (a - b).abs() > SLOWER_BY.1 => {
+        Some((a, b))
+            if is_work && a.max(b) > a.min(b) * SLOWER_BY.0 && (a - b).abs() > SLOWER_BY.1 =>
+        {
             note("duration", text::duration(a), text::duration(b), ignore)
         }
         _ => Vec::new(),
@@ -189,7 +236,12 @@ fn compare_durations(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Difference> {
 pub fn diff(a: &Session, b: &Session, ignore: &[&str]) -> Result<Diff> {
     let (ignore, sessions) = (Ignore::new(ignore), [a, b]);
     let [turns_a, turns_b] = sessions.map(Session::turns);
-    let signatures = |session, turns: &[Turn]| turns.iter().map(|turn| signature(session, turn)).collect::<Vec<_>>();
+    let signatures = |session, turns: &[Turn]| {
+        turns
+            .iter()
+            .map(|turn| signature(session, turn))
+            .collect::<Vec<_>>()
+    };
     let (signatures_a, signatures_b) = (signatures(a, &turns_a), signatures(b, &turns_b));
     let [mut walk_a, mut walk_b] = sessions.map(StateWalk::new);
     let mut steps = Vec::new();
@@ -200,10 +252,26 @@ pub fn diff(a: &Session, b: &Session, ignore: &[&str]) -> Result<Diff> {
         let (kind, found) = match (turn_a, turn_b) {
             (Some(turn_a), Some(turn_b)) => {
                 let is_alike = at_a.map(|at| signatures_a[at]) == at_b.map(|at| signatures_b[at]);
-                let mut found = if is_alike { Vec::new() } else { compare_turns(turn_a, turn_b, &ignore) };
-                found.extend(compare_states(touched, &walk_a.states, &walk_b.states, &ignore));
+                let mut found = if is_alike {
+                    Vec::new()
+                } else {
+                    compare_turns(turn_a, turn_b, &ignore)
+                };
+                found.extend(compare_states(
+                    touched,
+                    &walk_a.states,
+                    &walk_b.states,
+                    &ignore,
+                ));
                 found.extend(compare_durations(turn_a, turn_b, &ignore));
-                (if found.is_empty() { Verdict::Same } else { Verdict::Changed }, found)
+                (
+                    if found.is_empty() {
+                        Verdict::Same
+                    } else {
+                        Verdict::Changed
+                    },
+                    found,
+                )
             }
             (Some(_), None) => (Verdict::OnlyA, Vec::new()),
             (None, _) => (Verdict::OnlyB, Vec::new()),
@@ -218,7 +286,11 @@ pub fn diff(a: &Session, b: &Session, ignore: &[&str]) -> Result<Diff> {
         });
     }
     let lacking = |(side, session): (&str, &Session)| {
-        session.incomplete_reasons().into_iter().map(|reason| format!("{side}: {reason}")).collect::<Vec<_>>()
+        session
+            .incomplete_reasons()
+            .into_iter()
+            .map(|reason| format!("{side}: {reason}"))
+            .collect::<Vec<_>>()
     };
     Ok(Diff {
         ids: sessions.map(|session| session.id().into()),

@@ -27,14 +27,23 @@ fn from_divergence(a: &str, b: &str) -> [String; 2] {
     })
 }
 
-pub(crate) fn write_differences(out: &mut dyn Write, differences: &[Difference], style: Style) -> fmt::Result {
+pub(crate) fn write_differences(
+    out: &mut dyn Write,
+    differences: &[Difference],
+    style: Style,
+) -> fmt::Result {
     for difference in differences.iter().take(MAX_DIFFERENCES) {
         let path = clean(&difference.path.to_string()).into_owned();
         let Some(lines) = difference.changed_lines() else {
-            let [a, b] =
-                [&difference.a, &difference.b].map(|side| side.as_ref().map_or("(nothing)".into(), Value::to_string));
+            let [a, b] = [&difference.a, &difference.b]
+                .map(|side| side.as_ref().map_or("(nothing)".into(), Value::to_string));
             let [a, b] = from_divergence(&a, &b);
-            writeln!(out, "      {path}: {} → {}", style.paint(Tone::Bad, a), style.paint(Tone::Good, b))?;
+            writeln!(
+                out,
+                "      {path}: {} → {}",
+                style.paint(Tone::Bad, a),
+                style.paint(Tone::Good, b)
+            )?;
             continue;
         };
         writeln!(out, "      {path}:")?;
@@ -53,12 +62,18 @@ pub(crate) fn write_differences(out: &mut dyn Write, differences: &[Difference],
         }
     }
     if differences.len() > MAX_DIFFERENCES {
-        writeln!(out, "      and {} more; --format json has them all", differences.len() - MAX_DIFFERENCES)?;
+        writeln!(
+            out,
+            "      and {} more; --format json has them all",
+            differences.len() - MAX_DIFFERENCES
+        )?;
     }
     Ok(())
 }
 
-pub(super) fn suggested_rules<'a>(differences: impl Iterator<Item = &'a Difference>) -> BTreeSet<String> {
+pub(super) fn suggested_rules<'a>(
+    differences: impl Iterator<Item = &'a Difference>,
+) -> BTreeSet<String> {
     differences.filter_map(Difference::suggested_rule).collect()
 }
 
@@ -69,14 +84,23 @@ pub(crate) fn suggestion<'a>(differences: impl Iterator<Item = &'a Difference>) 
         .take(10)
         .map(|rule| format!("--ignore {}", crate::text::shell_word(rule)))
         .collect();
-    (!flags.is_empty())
-        .then(|| format!("Some of these look like times or random ids. To leave them out: {}", clean(&flags.join(" "))))
+    (!flags.is_empty()).then(|| {
+        format!(
+            "Some of these look like times or random ids. To leave them out: {}",
+            clean(&flags.join(" "))
+        )
+    })
 }
 
 impl AlignedStep {
     fn place(&self) -> String {
-        let side = |(name, step): (&str, Option<u64>)| step.map(|step| format!("{name} step {step}"));
-        [("A", self.step_a), ("B", self.step_b)].into_iter().filter_map(side).collect::<Vec<_>>().join(", ")
+        let side =
+            |(name, step): (&str, Option<u64>)| step.map(|step| format!("{name} step {step}"));
+        [("A", self.step_a), ("B", self.step_b)]
+            .into_iter()
+            .filter_map(side)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -84,9 +108,20 @@ impl Diff {
     /// The report, showing up to `limit` differing steps.
     #[doc(hidden)]
     pub fn write(&self, out: &mut dyn Write, style: Style, limit: usize) -> fmt::Result {
-        writeln!(out, "A  {}\nB  {}\n", clean(&self.ids[0]), clean(&self.ids[1]))?;
+        writeln!(
+            out,
+            "A  {}\nB  {}\n",
+            clean(&self.ids[0]),
+            clean(&self.ids[1])
+        )?;
         if let Some(first) = self.differing().next() {
-            writeln!(out, "{} {}: {}\n", style.paint(Tone::Strong, "First divergence at"), first.place(), first.title)?;
+            writeln!(
+                out,
+                "{} {}: {}\n",
+                style.paint(Tone::Strong, "First divergence at"),
+                first.place(),
+                first.title
+            )?;
         }
         for step in self.differing().take(limit) {
             let (tone, label) = match step.kind {
@@ -94,21 +129,47 @@ impl Diff {
                 Verdict::OnlyB => (Tone::Good, "+ only in B"),
                 _ => (Tone::Warning, "~ changed  "),
             };
-            writeln!(out, "{}  {}: {}", style.paint(tone, label), step.place(), step.title)?;
+            writeln!(
+                out,
+                "{}  {}: {}",
+                style.paint(tone, label),
+                step.place(),
+                step.title
+            )?;
             write_differences(out, &step.differences, style)?;
         }
         if self.differing_steps() > limit {
-            writeln!(out, "and {} more; --limit shows them", self.differing_steps() - limit)?;
+            writeln!(
+                out,
+                "and {} more; --limit shows them",
+                self.differing_steps() - limit
+            )?;
         }
         let count = |kind| self.steps.iter().filter(|step| step.kind == kind).count();
-        let [same, changed, only_a, only_b] =
-            [Verdict::Same, Verdict::Changed, Verdict::OnlyA, Verdict::OnlyB].map(count);
+        let [same, changed, only_a, only_b] = [
+            Verdict::Same,
+            Verdict::Changed,
+            Verdict::OnlyA,
+            Verdict::OnlyB,
+        ]
+        .map(count);
         match self.is_empty() {
-            true => writeln!(out, "No difference in {}.", crate::text::count(same, "request"))?,
-            false => writeln!(out, "\n{same} the same, {changed} changed, {only_a} only in A, {only_b} only in B")?,
+            true => writeln!(
+                out,
+                "No difference in {}.",
+                crate::text::count(same, "request")
+            )?,
+            false => writeln!(
+                out,
+                "\n{same} the same, {changed} changed, {only_a} only in A, {only_b} only in B"
+            )?,
         }
         self.caveats.iter().try_for_each(|caveat| {
-            writeln!(out, "{}", style.paint(Tone::Warning, format_args!("Not compared in {caveat}")))
+            writeln!(
+                out,
+                "{}",
+                style.paint(Tone::Warning, format_args!("Not compared in {caveat}"))
+            )
         })?;
         suggestion(self.steps.iter().flat_map(|step| &step.differences))
             .map_or(Ok(()), |advice| writeln!(out, "{advice}"))

@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_trace_exporter::ids::{SpanId, TraceId};
 use mcp_trace_exporter::record::{
-    Change, Direction, FORMAT, Kind, Part, Payload, Record, SpanEvent, Status, Text, parse_or_default,
+    Change, Direction, FORMAT, Kind, Part, Payload, Record, SpanEvent, Status, Text,
+    parse_or_default,
 };
 use mcp_trace_exporter::{names, units};
 use serde::{Deserialize, Serialize};
@@ -93,8 +94,20 @@ pub(crate) struct Log {
 }
 
 impl From<SpanEvent> for Log {
-    fn from(SpanEvent { time, name, attributes: mut fields }: SpanEvent) -> Self {
-        Self { time, level: fields.remove("level"), target: fields.remove("target"), message: name, fields }
+    fn from(
+        SpanEvent {
+            time,
+            name,
+            attributes: mut fields,
+        }: SpanEvent,
+    ) -> Self {
+        Self {
+            time,
+            level: fields.remove("level"),
+            target: fields.remove("target"),
+            message: name,
+            fields,
+        }
     }
 }
 
@@ -119,14 +132,20 @@ fn owned(text: &Option<Text>) -> Option<String> {
 }
 
 pub(crate) fn error_of(row: &Record) -> Option<Value> {
-    row.error_type.as_ref().map(|kind| json!({"type": &**kind, "message": row.error_message.as_deref()}))
+    row.error_type
+        .as_ref()
+        .map(|kind| json!({"type": &**kind, "message": row.error_message.as_deref()}))
 }
 
 impl Entry {
     pub(crate) fn of(session: &Session, step: &Step) -> Self {
         let row = &session.rows[step.row];
         let is_answer = step.is_response || row.kind == Kind::Response;
-        let payload = if is_answer { &row.response } else { &row.request };
+        let payload = if is_answer {
+            &row.response
+        } else {
+            &row.request
+        };
         let part = if is_answer {
             Part::Response
         } else if row.kind.is_message() {
@@ -134,14 +153,32 @@ impl Entry {
         } else {
             Part::Data
         };
-        let call = if step.is_response { Some(step.row) } else { session.call_of(step.row) };
-        let (logs, spans) = if step.is_response { Default::default() } else { inside(session, step.row) };
+        let call = if step.is_response {
+            Some(step.row)
+        } else {
+            session.call_of(step.row)
+        };
+        let (logs, spans) = if step.is_response {
+            Default::default()
+        } else {
+            inside(session, step.row)
+        };
         let message = raw(&payload.json);
         Self {
             step: step.number,
             time: units::rfc3339(step.time),
-            kind: if step.is_response { Kind::Response } else { row.kind },
-            direction: row.direction.map(|direction| if step.is_response { direction.opposite() } else { direction }),
+            kind: if step.is_response {
+                Kind::Response
+            } else {
+                row.kind
+            },
+            direction: row.direction.map(|direction| {
+                if step.is_response {
+                    direction.opposite()
+                } else {
+                    direction
+                }
+            }),
             trace_id: Some(row.key.trace),
             span_id: Some(row.key.span),
             call: call.and_then(|call| session.numbers[call].0),
@@ -150,13 +187,22 @@ impl Entry {
             tool: owned(&row.tool),
             status: row.status,
             error: error_of(row),
-            duration_ms: row
-                .duration_ms
-                .filter(|_| row.kind == Kind::Request && (step.is_response || session.numbers[step.row].1.is_none())),
-            flags: row.flags.changes(part).map(|change| format!("{}.{}", part.as_str(), change.as_str())).collect(),
-            text: owned(&payload.json).filter(|text| message.as_ref().is_none_or(|message| message.get() != text)),
+            duration_ms: row.duration_ms.filter(|_| {
+                row.kind == Kind::Request
+                    && (step.is_response || session.numbers[step.row].1.is_none())
+            }),
+            flags: row
+                .flags
+                .changes(part)
+                .map(|change| format!("{}.{}", part.as_str(), change.as_str()))
+                .collect(),
+            text: owned(&payload.json)
+                .filter(|text| message.as_ref().is_none_or(|message| message.get() != text)),
             message,
-            raw_base64: payload.raw.as_ref().map(|bytes| BASE64_STANDARD.encode(bytes)),
+            raw_base64: payload
+                .raw
+                .as_ref()
+                .map(|bytes| BASE64_STANDARD.encode(bytes)),
             data: raw(&row.data),
             logs,
             spans,
@@ -166,9 +212,18 @@ impl Entry {
 
     /// Puts the entry's message back into a payload. `None` if its base64 is damaged.
     pub(crate) fn restore(&self, payload: &mut Payload) -> Option<()> {
-        payload.json = self.text.as_deref().or(self.message.as_ref().map(|message| message.get())).map(Text::from);
-        payload.raw =
-            self.raw_base64.as_ref().map(|text| BASE64_STANDARD.decode(text)).transpose().ok()?.map(Into::into);
+        payload.json = self
+            .text
+            .as_deref()
+            .or(self.message.as_ref().map(|message| message.get()))
+            .map(Text::from);
+        payload.raw = self
+            .raw_base64
+            .as_ref()
+            .map(|text| BASE64_STANDARD.decode(text))
+            .transpose()
+            .ok()?
+            .map(Into::into);
         Some(())
     }
 }
@@ -179,13 +234,19 @@ fn describe_spans(
     mut logs: Vec<Log>,
 ) -> (Vec<Log>, Vec<InnerSpan>) {
     let mut spans = Vec::new();
-    for (at, row) in rows.map(|at| (at, &session.rows[at])).filter(|(_, row)| row.kind == Kind::Span) {
+    for (at, row) in rows
+        .map(|at| (at, &session.rows[at]))
+        .filter(|(_, row)| row.kind == Kind::Span)
+    {
         let (own_logs, own_spans) = inside(session, at);
         if row.name == names::LOG && own_spans.is_empty() {
             logs.extend(own_logs);
         } else {
-            let (name, time, fields) =
-                (row.name.to_string(), units::rfc3339(row.start_time), parse_or_default(&row.attributes));
+            let (name, time, fields) = (
+                row.name.to_string(),
+                units::rfc3339(row.start_time),
+                parse_or_default(&row.attributes),
+            );
             spans.push(InnerSpan {
                 name,
                 time,
@@ -206,29 +267,49 @@ pub(crate) fn inside(session: &Session, row: usize) -> (Vec<Log>, Vec<InnerSpan>
     describe_spans(
         session,
         session.children[row].iter().copied(),
-        session.rows[row].span_events().into_iter().map(Log::from).collect(),
+        session.rows[row]
+            .span_events()
+            .into_iter()
+            .map(Log::from)
+            .collect(),
     )
 }
 
 /// The logs and the spans outside any call that began within a time.
-pub(crate) fn outside_calls(session: &Session, times: std::ops::Range<i64>) -> (Vec<Log>, Vec<InnerSpan>) {
-    let [first, end] = [times.start, times.end].map(|time| session.rows.partition_point(|row| row.start_time < time));
-    describe_spans(session, (first..end).filter(|&at| session.parents[at].is_none()), Vec::new())
+pub(crate) fn outside_calls(
+    session: &Session,
+    times: std::ops::Range<i64>,
+) -> (Vec<Log>, Vec<InnerSpan>) {
+    let [first, end] = [times.start, times.end]
+        .map(|time| session.rows.partition_point(|row| row.start_time < time));
+    describe_spans(
+        session,
+        (first..end).filter(|&at| session.parents[at].is_none()),
+        Vec::new(),
+    )
 }
 
 /// The last of each kind of event that the application or its client recorded.
 pub(crate) fn last_events(session: &Session) -> BTreeMap<&str, (u64, &Record)> {
-    let events =
-        session.ordered_rows().filter(|(.., row)| row.kind == Kind::Event && !names::LIFECYCLE.contains(&&*row.name));
-    events.map(|(step, _, row)| (&*row.name, (step, row))).collect()
+    let events = session
+        .ordered_rows()
+        .filter(|(.., row)| row.kind == Kind::Event && !names::LIFECYCLE.contains(&&*row.name));
+    events
+        .map(|(step, _, row)| (&*row.name, (step, row)))
+        .collect()
 }
 
 /// A session's figures: what `list` gives, and what takes the whole session to know.
 pub(crate) fn summary(session: &Session) -> Value {
     let mut summary = crate::listing::summary_json(&session.summary);
-    let event =
-        |(kind, (step, row)): (&str, (u64, &Record))| (kind.into(), json!({"step": step, "data": row.data_value()}));
-    summary["last_events"] = last_events(session).into_iter().map(event).collect::<Map<_, _>>().into();
+    let event = |(kind, (step, row)): (&str, (u64, &Record))| {
+        (kind.into(), json!({"step": step, "data": row.data_value()}))
+    };
+    summary["last_events"] = last_events(session)
+        .into_iter()
+        .map(event)
+        .collect::<Map<_, _>>()
+        .into();
     summary["masked"] = session.count(Change::Masked).into();
     summary["protocol_version"] = session.protocol_version().into();
     summary
@@ -243,7 +324,11 @@ impl Session {
     }
 
     fn resource(&self) -> Option<Text> {
-        self.rows.first().filter(|_| self.rows.iter().all(|row| row.resource.is_some()))?.resource.clone()
+        self.rows
+            .first()
+            .filter(|_| self.rows.iter().all(|row| row.resource.is_some()))?
+            .resource
+            .clone()
     }
 }
 
@@ -273,9 +358,20 @@ fn head(session: &Session, detail: Detail) -> io::Result<String> {
     let session = as_imported.as_ref().unwrap_or(session);
     let (reasons, resource) = (session.incomplete_reasons(), session.resource());
     let (logs, spans) = outside_calls(session, i64::MIN..i64::MAX);
-    let rows = is_export
-        .then(|| session.rows.iter().filter(|row| row.kind == Kind::Span).map(|row| Row::of(row, &resource)).collect());
-    let (id, service, status, complete) = (session.id(), session.service(), session.status(), reasons.is_empty());
+    let rows = is_export.then(|| {
+        session
+            .rows
+            .iter()
+            .filter(|row| row.kind == Kind::Span)
+            .map(|row| Row::of(row, &resource))
+            .collect()
+    });
+    let (id, service, status, complete) = (
+        session.id(),
+        session.service(),
+        session.status(),
+        reasons.is_empty(),
+    );
     let resource = raw(&resource).filter(|_| is_export);
     Ok(serde_json::to_string(&Head {
         id,
@@ -293,14 +389,24 @@ fn head(session: &Session, detail: Detail) -> io::Result<String> {
 
 fn entries(session: &Session, detail: Detail) -> impl Iterator<Item = Entry> {
     let resource = session.resource();
-    let is_shown = move |step: &&Step| detail != Detail::Failures || has_failed(&session.rows[step.row]);
-    session.steps.iter().filter(is_shown).map(move |step| Entry {
-        row: (detail == Detail::Export && !step.is_response).then(|| Row::of(&session.rows[step.row], &resource)),
-        ..Entry::of(session, step)
-    })
+    let is_shown =
+        move |step: &&Step| detail != Detail::Failures || has_failed(&session.rows[step.row]);
+    session
+        .steps
+        .iter()
+        .filter(is_shown)
+        .map(move |step| Entry {
+            row: (detail == Detail::Export && !step.is_response)
+                .then(|| Row::of(&session.rows[step.row], &resource)),
+            ..Entry::of(session, step)
+        })
 }
 
-pub(crate) fn write_session(out: &mut dyn Write, session: &Session, detail: Detail) -> io::Result<()> {
+pub(crate) fn write_session(
+    out: &mut dyn Write,
+    session: &Session,
+    detail: Detail,
+) -> io::Result<()> {
     let head = head(session, detail)?;
     write!(out, "{},\"timeline\":[", &head[..head.len() - 1])?;
     for (at, entry) in entries(session, detail).enumerate() {
@@ -321,9 +427,17 @@ pub fn write_json(out: &mut dyn Write, sessions: &[Session], detail: Detail) -> 
 }
 
 /// Writes a line for each session, each followed by a line for each of its steps.
-pub fn write_json_lines(out: &mut dyn Write, sessions: &[Session], detail: Detail) -> io::Result<()> {
+pub fn write_json_lines(
+    out: &mut dyn Write,
+    sessions: &[Session],
+    detail: Detail,
+) -> io::Result<()> {
     for session in sessions {
-        writeln!(out, "{{\"format\":{FORMAT},\"session\":{}}}", head(session, detail)?)?;
+        writeln!(
+            out,
+            "{{\"format\":{FORMAT},\"session\":{}}}",
+            head(session, detail)?
+        )?;
         for entry in entries(session, detail) {
             serde_json::to_writer(&mut *out, &entry)?;
             out.write_all(b"\n")?;

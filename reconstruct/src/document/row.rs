@@ -83,7 +83,10 @@ impl Row {
         let time = |text: &str| units::parse_rfc3339(text).filter(|time| *time >= 0);
         let json = |raw: &Raw| raw.as_ref().map(|raw| Text::from(raw.get()));
         let mut record = Record {
-            key: mcp_trace_exporter::ids::Key { trace: self.trace_id, span: self.span_id },
+            key: mcp_trace_exporter::ids::Key {
+                trace: self.trace_id,
+                span: self.span_id,
+            },
             parent_span_id: self.parent_span_id,
             session_id: Some(session.into()),
             recording_id: self.recording_id.map(Text::from),
@@ -93,7 +96,9 @@ impl Row {
             seq: self.seq,
             end_seq: self.end_seq,
             start_time: time(&self.start_time)?,
-            end_time: self.end_time.map_or(Some(None), |text| time(&text).map(Some))?,
+            end_time: self
+                .end_time
+                .map_or(Some(None), |text| time(&text).map(Some))?,
             duration_ms: self.duration_ns.map(|ns| ns as f64 / 1e6),
             kind: self.kind,
             name: self.name.into(),
@@ -104,15 +109,23 @@ impl Row {
             status: self.status,
             error_type: self.error_type.map(Text::from),
             error_message: self.error_message.map(Text::from),
-            request: Payload { wire_bytes: self.request_bytes, ..Payload::default() },
-            response: Payload { wire_bytes: self.response_bytes, ..Payload::default() },
+            request: Payload {
+                wire_bytes: self.request_bytes,
+                ..Payload::default()
+            },
+            response: Payload {
+                wire_bytes: self.response_bytes,
+                ..Payload::default()
+            },
             attributes: json(&self.attributes),
             events: json(&self.events),
             links: json(&self.links),
             resource: json(&self.resource).or(json(session_resource)),
             ..Record::default()
         };
-        self.flags.iter().for_each(|name| record.flags.set_named(name));
+        self.flags
+            .iter()
+            .for_each(|name| record.flags.set_named(name));
         Some(record)
     }
 }

@@ -55,7 +55,9 @@ pub(super) struct Client<'a> {
 pub fn default_answer(method: &str) -> Value {
     match method {
         "ping" => json!({"result": {}}),
-        _ => json!({"error": {"code": -32601, "message": format!("this client has no answer to {method}")}}),
+        _ => {
+            json!({"error": {"code": -32601, "message": format!("this client has no answer to {method}")}})
+        }
     }
 }
 
@@ -73,7 +75,8 @@ impl Client<'_> {
             Link::Process(process) => process.send(&bytes),
             #[cfg(feature = "http")]
             Link::Http(http) => {
-                http.send(message, self.version.as_deref(), &self.tools).map_err(|error| error.to_string())?;
+                http.send(message, self.version.as_deref(), &self.tools)
+                    .map_err(|error| error.to_string())?;
                 (message["method"] == "notifications/initialized").then(|| http.listen());
             }
         }
@@ -102,7 +105,9 @@ impl Client<'_> {
                 Some(Heard::End(reason)) => return Err(self.obituary(reason)),
                 None => {
                     let waited = crate::text::duration(self.timeout.as_secs_f64() * 1000.0);
-                    return Err(self.obituary(format!("gave no answer within {waited}; --timeout allows more")));
+                    return Err(self.obituary(format!(
+                        "gave no answer within {waited}; --timeout allows more"
+                    )));
                 }
             }
         }
@@ -117,21 +122,34 @@ impl Client<'_> {
             .filter(|message: &Value| message.get("jsonrpc").is_some());
         let Some(message) = message else {
             if !bytes.trim_ascii().is_empty() {
-                self.noise.get_or_insert_with(|| (0, crate::text::clip(&String::from_utf8_lossy(bytes), 100))).0 += 1;
+                self.noise
+                    .get_or_insert_with(|| {
+                        (0, crate::text::clip(&String::from_utf8_lossy(bytes), 100))
+                    })
+                    .0 += 1;
             }
             return Ok(None);
         };
         match (message["method"].as_str(), message.get("id")) {
             (Some(method), Some(id)) => {
                 // The last recorded answer serves again, as a client's list of roots would.
-                let recorded = self
-                    .answers
-                    .get_mut(method)
-                    .and_then(|queue| if queue.len() > 1 { queue.pop_front() } else { queue.front().cloned() });
-                self.send(&envelope(id, recorded.unwrap_or_else(|| default_answer(method)))).map(|()| None)
+                let recorded = self.answers.get_mut(method).and_then(|queue| {
+                    if queue.len() > 1 {
+                        queue.pop_front()
+                    } else {
+                        queue.front().cloned()
+                    }
+                });
+                self.send(&envelope(
+                    id,
+                    recorded.unwrap_or_else(|| default_answer(method)),
+                ))
+                .map(|()| None)
             }
             (Some(_), None) => Ok(None),
-            (None, id) => Ok(id.is_none_or(|id| id.is_null() || *id == self.next_id).then(|| reply_of(message))),
+            (None, id) => Ok(id
+                .is_none_or(|id| id.is_null() || *id == self.next_id)
+                .then(|| reply_of(message))),
         }
     }
 
@@ -139,11 +157,12 @@ impl Client<'_> {
         match (method, reply.get("result")) {
             ("initialize", Some(result)) => {
                 self.version = result["protocolVersion"].as_str().map(String::from);
-                return self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+                return self
+                    .send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
             }
-            ("tools/list", Some(result)) => {
-                self.tools.extend(tools_by_name(result["tools"].as_array().cloned().unwrap_or_default()))
-            }
+            ("tools/list", Some(result)) => self.tools.extend(tools_by_name(
+                result["tools"].as_array().cloned().unwrap_or_default(),
+            )),
             _ => {}
         }
         Ok(())

@@ -115,6 +115,12 @@ impl Replay {
     /// # Errors
     /// If the server cannot be started or does not shake hands. Whatever goes wrong later is in the report.
     pub fn run(&self, server: Command) -> Result<Report, Error> {
-        run(&self.source, &self.options, Target::Command(server.into()), None, &|_, _| ())
+        run(
+            &self.source,
+            &self.options,
+            Target::Command(server.into()),
+            None,
+            &|_, _| (),
+        )
     }
 }

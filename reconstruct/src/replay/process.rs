@@ -26,9 +26,18 @@ pub enum Heard {
 pub fn describe_exit(status: ExitStatus) -> String {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        let names = [(1, "SIGHUP"), (2, "SIGINT"), (6, "SIGABRT"), (9, "SIGKILL"), (11, "SIGSEGV"), (15, "SIGTERM")];
-        let name =
-            names.iter().find(|(number, _)| *number == signal).map_or(String::new(), |(_, name)| format!(" ({name})"));
+        let names = [
+            (1, "SIGHUP"),
+            (2, "SIGINT"),
+            (6, "SIGABRT"),
+            (9, "SIGKILL"),
+            (11, "SIGSEGV"),
+            (15, "SIGTERM"),
+        ];
+        let name = names
+            .iter()
+            .find(|(number, _)| *number == signal)
+            .map_or(String::new(), |(_, name)| format!(" ({name})"));
         return format!("was killed by signal {signal}{name}");
     }
     format!("exited with code {}", status.code().unwrap_or(-1))
@@ -52,9 +61,17 @@ pub fn read_lines(mut stream: impl Read, mut visit: impl FnMut(&[u8])) {
 fn start_warden(server: &mut Command) -> Option<Child> {
     use std::os::unix::process::CommandExt;
     let mut warden = Command::new("/bin/sh");
-    warden.args(["-c", "trap '' HUP INT TERM; read line; kill -s TERM 0; read line || sleep 2; kill -s KILL 0"]);
-    let warden =
-        warden.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
+    warden.args([
+        "-c",
+        "trap '' HUP INT TERM; read line; kill -s TERM 0; read line || sleep 2; kill -s KILL 0",
+    ]);
+    let warden = warden
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
     server.process_group(warden.id().try_into().ok()?);
     Some(warden)
 }
@@ -83,8 +100,15 @@ impl ServerProcess {
         let (its_stdin, mut stdin) = std::io::pipe().context("cannot make a pipe")?;
         prepare(&mut command, &its_stdin);
         let warden = start_warden(&mut command);
-        let spawned = command.stdin(its_stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.context(format_args!("cannot start {}", command.get_program().display()))?;
+        let spawned = command
+            .stdin(its_stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child = spawned.context(format_args!(
+            "cannot start {}",
+            command.get_program().display()
+        ))?;
         drop(command);
 
         let (input, outbox) = mpsc::channel::<Vec<u8>>();
@@ -100,13 +124,21 @@ impl ServerProcess {
                 read_lines(stderr, |line| {
                     let mut tail = lock(&tail);
                     (tail.len() == 10).then(|| tail.pop_front());
-                    tail.push_back(crate::text::clip(&String::from_utf8_lossy(&line[..line.len().min(2000)]), 300));
+                    tail.push_back(crate::text::clip(
+                        &String::from_utf8_lossy(&line[..line.len().min(2000)]),
+                        300,
+                    ));
                     drop(tail);
                     stderr_listener(Heard::Stderr(line.into()));
                 });
             });
         }
-        Ok(Self { child, warden, input: Some(input), last_words })
+        Ok(Self {
+            child,
+            warden,
+            input: Some(input),
+            last_words,
+        })
     }
 
     /// The process's id.
@@ -116,7 +148,9 @@ impl ServerProcess {
 
     /// Sends a message. If the server is gone, the listener hears of it.
     pub fn send(&self, message: &[u8]) {
-        self.input.as_ref().map(|input| input.send([message, b"\n"].concat()));
+        self.input
+            .as_ref()
+            .map(|input| input.send([message, b"\n"].concat()));
     }
 
     /// How it ended, if it does so within the time.
@@ -138,12 +172,22 @@ impl ServerProcess {
         while Arc::strong_count(&self.last_words) > 1 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let lines: String = lock(&self.last_words).iter().map(|line| format!("\n  {line}")).collect();
-        if lines.is_empty() { lines } else { format!("; its stderr ended with:{lines}") }
+        let lines: String = lock(&self.last_words)
+            .iter()
+            .map(|line| format!("\n  {line}"))
+            .collect();
+        if lines.is_empty() {
+            lines
+        } else {
+            format!("; its stderr ended with:{lines}")
+        }
     }
 
     fn signal(&mut self) {
-        self.warden.as_mut().and_then(|warden| warden.stdin.as_mut()).map(|orders| orders.write_all(b"\n"));
+        self.warden
+            .as_mut()
+            .and_then(|warden| warden.stdin.as_mut())
+            .map(|orders| orders.write_all(b"\n"));
     }
 
     /// Ends it as the specification says: the end of its input, then SIGTERM, then SIGKILL.
@@ -151,7 +195,13 @@ impl ServerProcess {
         self.input = None;
         let left_by_itself = self.wait(GRACE);
         self.signal();
-        let status = left_by_itself.or_else(|| self.wait(if self.warden.is_some() { GRACE } else { Duration::ZERO }));
+        let status = left_by_itself.or_else(|| {
+            self.wait(if self.warden.is_some() {
+                GRACE
+            } else {
+                Duration::ZERO
+            })
+        });
         self.signal();
         self.warden.take().map(|mut warden| warden.wait());
         status.or_else(|| self.child.kill().and_then(|()| self.child.wait()).ok())

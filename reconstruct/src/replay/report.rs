@@ -71,7 +71,10 @@ impl StepReport {
     }
 
     fn write_details(&self, out: &mut dyn Write, style: Style) -> fmt::Result {
-        self.note.iter().flat_map(|note| note.lines()).try_for_each(|line| writeln!(out, "      {}", clean(line)))?;
+        self.note
+            .iter()
+            .flat_map(|note| note.lines())
+            .try_for_each(|line| writeln!(out, "      {}", clean(line)))?;
         write_differences(out, &self.differences, style)
     }
 }
@@ -103,7 +106,10 @@ impl Report {
     }
 
     pub(crate) fn count(&self, verdict: Verdict) -> usize {
-        self.steps.iter().filter(|step| step.verdict == verdict).count()
+        self.steps
+            .iter()
+            .filter(|step| step.verdict == verdict)
+            .count()
     }
 
     /// The number of steps whose reply and state were as recorded.
@@ -125,9 +131,15 @@ impl Report {
     #[doc(hidden)]
     pub fn compared_something(&self) -> bool {
         let counts = |step: &&StepReport| {
-            !crate::trim::is_handshake(&step.method) && (self.listings_count || !step.method.ends_with("/list"))
+            !crate::trim::is_handshake(&step.method)
+                && (self.listings_count || !step.method.ends_with("/list"))
         };
-        self.mismatched() > 0 || self.steps.iter().filter(counts).any(|step| step.verdict == Verdict::Matched)
+        self.mismatched() > 0
+            || self
+                .steps
+                .iter()
+                .filter(counts)
+                .any(|step| step.verdict == Verdict::Matched)
     }
 
     /// Whether something was compared, and all of it matched.
@@ -141,7 +153,11 @@ impl Report {
     /// If a step differed, or nothing was compared.
     #[track_caller]
     pub fn assert_matches(&self) {
-        assert!(self.is_match(), "the replay of {} does not match:\n\n{self}", clean(&self.source));
+        assert!(
+            self.is_match(),
+            "the replay of {} does not match:\n\n{self}",
+            clean(&self.source)
+        );
     }
 
     fn match_rate(&self) -> Option<f64> {
@@ -168,7 +184,9 @@ impl Report {
                 Verdict::Planned => (Tone::Faint, "planned "),
             };
             let (number, time) = (
-                Some(step.step).filter(|step| *step > 0).map_or(String::new(), |step| step.to_string()),
+                Some(step.step)
+                    .filter(|step| *step > 0)
+                    .map_or(String::new(), |step| step.to_string()),
                 step.duration_ms.map(text::duration),
             );
             let line = format!(
@@ -178,16 +196,24 @@ impl Report {
                 style.paint(Tone::Faint, time.unwrap_or_default())
             );
             writeln!(out, "{}", line.trim_end())?;
-            if step.verdict != Verdict::Skipped || last_reason.replace(&step.note) != Some(&step.note) {
+            if step.verdict != Verdict::Skipped
+                || last_reason.replace(&step.note) != Some(&step.note)
+            {
                 step.write_details(out, style)?;
             }
         }
         writeln!(out)?;
-        if let Some(first) = self.steps.iter().find(|step| step.verdict == Verdict::Mismatched) {
+        if let Some(first) = self
+            .steps
+            .iter()
+            .find(|step| step.verdict == Verdict::Mismatched)
+        {
             let place = first
                 .differences
                 .first()
-                .map_or(String::new(), |difference| format!(", at {}", clean(&difference.path.to_string())));
+                .map_or(String::new(), |difference| {
+                    format!(", at {}", clean(&difference.path.to_string()))
+                });
             writeln!(
                 out,
                 "{} step {}: {}{place}",
@@ -199,8 +225,9 @@ impl Report {
         match (self.count(Verdict::Planned), self.match_rate()) {
             (0, rate) => {
                 // One mismatch in thousands must not round to 100%.
-                let rate = rate
-                    .map_or("nothing was compared".into(), |rate| format!("{}% match", (rate * 1000.0).floor() / 10.0));
+                let rate = rate.map_or("nothing was compared".into(), |rate| {
+                    format!("{}% match", (rate * 1000.0).floor() / 10.0)
+                });
                 writeln!(
                     out,
                     "{} matched, {} mismatched, {} skipped: {rate}",
@@ -217,16 +244,30 @@ impl Report {
             )?,
         }
         let advice = suggestion(self.steps.iter().flat_map(|step| &step.differences));
-        let recorded = self.recorded_as.as_ref().map(|id| format!("This run is recorded as session {id}."));
-        self.notes.iter().chain(&advice).chain(&recorded).try_for_each(|note| writeln!(out, "{}", clean(note)))
+        let recorded = self
+            .recorded_as
+            .as_ref()
+            .map(|id| format!("This run is recorded as session {id}."));
+        self.notes
+            .iter()
+            .chain(&advice)
+            .chain(&recorded)
+            .try_for_each(|note| writeln!(out, "{}", clean(note)))
     }
 
     #[doc(hidden)]
     pub fn to_junit(&self) -> String {
         let escape = |text: &str| {
-            let lines: Vec<_> =
-                text.lines().map(|line| clean(line).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).collect();
-            lines.join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+            let lines: Vec<_> = text
+                .lines()
+                .map(|line| clean(line).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
+                .collect();
+            lines
+                .join("\n")
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+                .replace('"', "&quot;")
         };
         let case = |step: &StepReport| {
             let mut details = String::new();
@@ -234,17 +275,28 @@ impl Report {
             let message = escape(details.lines().next().unwrap_or_default().trim());
             let body = match step.verdict {
                 Verdict::Matched => String::new(),
-                Verdict::Mismatched => format!("<failure message=\"{message}\">{}</failure>", escape(&details)),
+                Verdict::Mismatched => format!(
+                    "<failure message=\"{message}\">{}</failure>",
+                    escape(&details)
+                ),
                 _ => format!("<skipped message=\"{message}\"/>"),
             };
-            let (name, seconds) = (escape(&step.title), step.duration_ms.unwrap_or(0.0) / 1000.0);
+            let (name, seconds) = (
+                escape(&step.title),
+                step.duration_ms.unwrap_or(0.0) / 1000.0,
+            );
             format!(
                 "    <testcase classname=\"{}\" name=\"step {}: {name}\" time=\"{seconds:.6}\">{body}</testcase>\n",
                 escape(&self.source),
                 step.step
             )
         };
-        let cases: Vec<_> = self.steps.iter().filter(|step| step.verdict != Verdict::Setup).map(case).collect();
+        let cases: Vec<_> = self
+            .steps
+            .iter()
+            .filter(|step| step.verdict != Verdict::Setup)
+            .map(case)
+            .collect();
         let (tests, failures) = (cases.len(), self.mismatched());
         format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{}\">\n{}  </testsuite>\n</testsuites>\n",

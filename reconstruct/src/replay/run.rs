@@ -25,12 +25,16 @@ pub type Consent<'a> = &'a dyn Fn(&[String]) -> Result<()>;
 
 fn may_destroy(turn: &Turn, tools: &HashMap<String, Value>) -> bool {
     !is_read_only(turn, tools)
-        && tools.get(turn.name()).is_none_or(|tool| tool["annotations"]["destructiveHint"] != false)
+        && tools
+            .get(turn.name())
+            .is_none_or(|tool| tool["annotations"]["destructiveHint"] != false)
 }
 
 fn skip_writers(turns: &[Turn], roles: &mut [Role], tools: &HashMap<String, Value>) {
-    for (role, _) in
-        roles.iter_mut().zip(turns).filter(|(role, turn)| !matches!(role, Role::Skip(_)) && !is_read_only(turn, tools))
+    for (role, _) in roles
+        .iter_mut()
+        .zip(turns)
+        .filter(|(role, turn)| !matches!(role, Role::Skip(_)) && !is_read_only(turn, tools))
     {
         *role = Role::Skip("it is not marked read-only".into());
     }
@@ -46,10 +50,21 @@ pub fn dry_run(source: &Source, options: &Options) -> Result<Report> {
         Role::Skip(reason) => StepReport::new(turn, Verdict::Skipped, Some(reason)),
         role => {
             let warning = may_destroy(turn, &script.tools).then(|| "may be destructive".into());
-            StepReport::new(turn, if role == Role::Setup { Verdict::Setup } else { Verdict::Planned }, warning)
+            StepReport::new(
+                turn,
+                if role == Role::Setup {
+                    Verdict::Setup
+                } else {
+                    Verdict::Planned
+                },
+                warning,
+            )
         }
     };
-    Ok(Report::new(source.name(), script.turns.iter().zip(roles).map(step).collect()))
+    Ok(Report::new(
+        source.name(),
+        script.turns.iter().zip(roles).map(step).collect(),
+    ))
 }
 
 pub(super) struct Run<'a> {
@@ -79,14 +94,25 @@ pub fn run(
     let (tell, heard) = mpsc::sync_channel(1024);
     let (link, store) = match target {
         Target::Command(mut command) => {
-            command.env("MCP_TRACE_DIR", scratch.path()).env("MCP_TRACE_PARQUET", "on");
-            let listener = move |heard| drop((!matches!(heard, Heard::Stderr(_))).then(|| tell.send(heard)));
-            (Link::Process(ServerProcess::start(*command, |_, _| (), listener)?), Store::new(scratch.path()))
+            command
+                .env("MCP_TRACE_DIR", scratch.path())
+                .env("MCP_TRACE_PARQUET", "on");
+            let listener =
+                move |heard| drop((!matches!(heard, Heard::Stderr(_))).then(|| tell.send(heard)));
+            (
+                Link::Process(ServerProcess::start(*command, |_, _| (), listener)?),
+                Store::new(scratch.path()),
+            )
         }
         #[cfg(feature = "http")]
-        Target::Url { url, headers, store } => {
-            (Link::Http(super::http::HttpLink::new(&url, &headers, options.timeout, tell)?.into()), store)
-        }
+        Target::Url {
+            url,
+            headers,
+            store,
+        } => (
+            Link::Http(super::http::HttpLink::new(&url, &headers, options.timeout, tell)?.into()),
+            store,
+        ),
     };
     let version = Some(script.introduction.version.clone()).filter(|version| is_stateless(version));
     let mut client = Client {
@@ -103,7 +129,11 @@ pub fn run(
     for (step, method, answer) in &script.answers {
         let asker = script.turns.iter().rposition(|turn| turn.step <= *step);
         if !matches!(asker.map(|at| &roles[at]), Some(Role::Skip(_))) || method == "roots/list" {
-            client.answers.entry(method.clone()).or_default().push_back(answer.clone());
+            client
+                .answers
+                .entry(method.clone())
+                .or_default()
+                .push_back(answer.clone());
         }
     }
     let mut run = Run {
@@ -128,8 +158,14 @@ pub fn run(
             is_cleared = true;
         }
         let step = match (&roles[at], stopped) {
-            (Role::Skip(reason), _) => StepReport::new(&run.script.turns[at], Verdict::Skipped, Some(reason.clone())),
-            (_, Some(reason)) => StepReport::new(&run.script.turns[at], Verdict::Skipped, Some(reason.into())),
+            (Role::Skip(reason), _) => StepReport::new(
+                &run.script.turns[at],
+                Verdict::Skipped,
+                Some(reason.clone()),
+            ),
+            (_, Some(reason)) => {
+                StepReport::new(&run.script.turns[at], Verdict::Skipped, Some(reason.into()))
+            }
             (role, None) => run.perform(at, *role == Role::Compare)?,
         };
         let is_fatal = step.verdict == Verdict::Mismatched && step.live.is_none();
@@ -151,30 +187,45 @@ impl Run<'_> {
     /// Goes by what the live server says of its tools: a recording could claim anything.
     fn clear_calls(&mut self, roles: &mut [Role], consent: Option<Consent<'_>>) -> Result<()> {
         // Stateless HTTP needs the schemas, for the arguments that go into headers.
-        let needs_schemas =
-            !matches!(self.client.link, Link::Process(_)) && is_stateless(&self.script.introduction.version);
+        let needs_schemas = !matches!(self.client.link, Link::Process(_))
+            && is_stateless(&self.script.introduction.version);
         let mut params = json!({});
-        let mut pages =
-            if self.client.tools.is_empty() && (consent.is_some() || self.options.read_only || needs_schemas) {
-                100
-            } else {
-                0
-            };
+        let mut pages = if self.client.tools.is_empty()
+            && (consent.is_some() || self.options.read_only || needs_schemas)
+        {
+            100
+        } else {
+            0
+        };
         while pages > 0 {
             self.script.introduction.complete(&mut params);
-            params["cursor"] =
-                self.client.request("tools/list", params.clone()).map_err(Error::new)?["result"]["nextCursor"].clone();
-            pages = if params["cursor"].is_null() { 0 } else { pages - 1 };
+            params["cursor"] = self
+                .client
+                .request("tools/list", params.clone())
+                .map_err(Error::new)?["result"]["nextCursor"]
+                .clone();
+            pages = if params["cursor"].is_null() {
+                0
+            } else {
+                pages - 1
+            };
         }
         if self.options.read_only {
             skip_writers(&self.script.turns, roles, &self.client.tools);
         }
-        let sent = self.script.turns.iter().zip(&*roles).filter(|(_, role)| !matches!(role, Role::Skip(_)));
+        let sent = self
+            .script
+            .turns
+            .iter()
+            .zip(&*roles)
+            .filter(|(_, role)| !matches!(role, Role::Skip(_)));
         let risky: BTreeSet<_> = sent
             .filter(|(turn, _)| may_destroy(turn, &self.client.tools))
             .map(|(turn, _)| turn.name().to_owned())
             .collect();
-        consent.filter(|_| !risky.is_empty()).map_or(Ok(()), |consent| consent(&Vec::from_iter(risky)))
+        consent
+            .filter(|_| !risky.is_empty())
+            .map_or(Ok(()), |consent| consent(&Vec::from_iter(risky)))
     }
 
     fn params(&self, turn: &Turn) -> Value {
@@ -184,11 +235,9 @@ impl Run<'_> {
         if let Some(Value::Object(meta)) = params.get_mut("_meta") {
             meta.retain(|key, _| !["traceparent", "tracestate", "baggage"].contains(&key.as_str()));
         }
-        if let Some(state) = self
-            .request_state
-            .clone()
-            .filter(|_| params.get("inputResponses").is_some() && params.get("requestState").is_none())
-        {
+        if let Some(state) = self.request_state.clone().filter(|_| {
+            params.get("inputResponses").is_some() && params.get("requestState").is_none()
+        }) {
             params["requestState"] = state;
         }
         self.script.introduction.complete(&mut params);
@@ -203,8 +252,12 @@ impl Run<'_> {
             if !is_task_working(method, &reply) || Instant::now() > deadline {
                 return Ok(reply);
             }
-            let interval = ["pollIntervalMs", "pollInterval"].iter().find_map(|key| reply["result"][key].as_u64());
-            std::thread::sleep(Duration::from_millis(interval.unwrap_or(100).clamp(10, 1000)));
+            let interval = ["pollIntervalMs", "pollInterval"]
+                .iter()
+                .find_map(|key| reply["result"][key].as_u64());
+            std::thread::sleep(Duration::from_millis(
+                interval.unwrap_or(100).clamp(10, 1000),
+            ));
         }
     }
 
@@ -212,7 +265,9 @@ impl Run<'_> {
         let (mut expected, started) = (self.script.turns[at].clone(), Instant::now());
         let params = self.params(&expected);
         let reply = match self.ask(&expected.method, &params) {
-            Err(fate) if self.client.next_id == 1 && expected.tool.is_none() => bail!("nothing was replayed: {fate}"),
+            Err(fate) if self.client.next_id == 1 && expected.tool.is_none() => {
+                bail!("nothing was replayed: {fate}")
+            }
             Err(fate) if expected.status == Status::Unfinished => {
                 return Ok(StepReport::new(
                     &expected,
@@ -226,30 +281,54 @@ impl Run<'_> {
                     && expected.status == Status::Ok
                     && status_of(&reply) == Status::Error =>
             {
-                bail!("nothing was replayed: the server refused the handshake: {}", reply["error"])
+                bail!(
+                    "nothing was replayed: the server refused the handshake: {}",
+                    reply["error"]
+                )
             }
             Ok(reply) => reply,
         };
         self.request_state = reply["result"].get("requestState").cloned();
-        let mut live = Turn { status: status_of(&reply), reply: Some(reply.clone()), ..expected.clone() };
+        let mut live = Turn {
+            status: status_of(&reply),
+            reply: Some(reply.clone()),
+            ..expected.clone()
+        };
         if let Some(recorded) = &mut expected.reply {
             self.handles.learn(at, recorded, &reply);
             self.handles.apply(recorded, "");
-            for part in ["result", "error"].into_iter().filter(|part| expected.is_partial && recorded[part].is_object())
+            for part in ["result", "error"]
+                .into_iter()
+                .filter(|part| expected.is_partial && recorded[part].is_object())
             {
-                if let Some(Value::Object(members)) = live.reply.as_mut().and_then(|reply| reply.get_mut(part)) {
+                if let Some(Value::Object(members)) =
+                    live.reply.as_mut().and_then(|reply| reply.get_mut(part))
+                {
                     members.retain(|key, _| recorded[part].get(key).is_some());
                 }
             }
         }
-        let mut step = StepReport::new(&expected, if is_compared { Verdict::Matched } else { Verdict::Setup }, None);
-        (step.live, step.request_id, step.duration_ms) =
-            (Some(reply), self.client.next_id, Some(started.elapsed().as_secs_f64() * 1000.0));
+        let mut step = StepReport::new(
+            &expected,
+            if is_compared {
+                Verdict::Matched
+            } else {
+                Verdict::Setup
+            },
+            None,
+        );
+        (step.live, step.request_id, step.duration_ms) = (
+            Some(reply),
+            self.client.next_id,
+            Some(started.elapsed().as_secs_f64() * 1000.0),
+        );
         if is_compared {
             step.add(compare_outcomes(&expected, &live, &self.script.ignore));
-            let lacks_result =
-                expected.reply.is_none() && !expected.is_partial && expected.status != Status::Unfinished;
-            step.note = lacks_result.then(|| "only the status is compared: the result was not recorded".into());
+            let lacks_result = expected.reply.is_none()
+                && !expected.is_partial
+                && expected.status != Status::Unfinished;
+            step.note = lacks_result
+                .then(|| "only the status is compared: the result was not recorded".into());
         }
         Ok(step)
     }
@@ -276,8 +355,17 @@ impl Run<'_> {
             None => {}
         }
         let mut report = Report::new(self.source.name(), self.steps);
-        report.listings_count = self.script.turns.iter().all(|turn| turn.method != names::TOOLS_CALL)
-            || self.options.selection.only.iter().any(|name| name.ends_with("/list"));
+        report.listings_count = self
+            .script
+            .turns
+            .iter()
+            .all(|turn| turn.method != names::TOOLS_CALL)
+            || self
+                .options
+                .selection
+                .only
+                .iter()
+                .any(|name| name.ends_with("/list"));
         (report.notes, report.server_session) = (notes, live);
         report
     }

@@ -79,7 +79,10 @@ pub(crate) struct Script {
 impl Session {
     pub(crate) fn introduction(&self) -> Introduction {
         let stated = |row: &Record| {
-            let in_meta = || row.request.get(&["params", "_meta", &format!("{META}clientCapabilities")]);
+            let in_meta = || {
+                row.request
+                    .get(&["params", "_meta", &format!("{META}clientCapabilities")])
+            };
             serde_json::from_str(
                 row.request
                     .get(&["params", "capabilities"])
@@ -88,9 +91,15 @@ impl Session {
             )
             .ok()
         };
-        let capabilities = self.rows.iter().filter(|row| row.status == Status::Ok).find_map(stated);
+        let capabilities = self
+            .rows
+            .iter()
+            .filter(|row| row.status == Status::Ok)
+            .find_map(stated);
         Introduction {
-            version: self.protocol_version().unwrap_or(LATEST_WITH_HANDSHAKE.into()),
+            version: self
+                .protocol_version()
+                .unwrap_or(LATEST_WITH_HANDSHAKE.into()),
             capabilities: capabilities.unwrap_or(json!({})),
         }
     }
@@ -101,15 +110,23 @@ impl Source {
     pub fn load(path: &std::path::Path) -> Result<Self> {
         use mcp_trace_exporter::error::Context;
         let text = crate::import::read_text(path)?;
-        let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+        let is_yaml = path
+            .extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml");
         if is_yaml || !text.trim_start().starts_with('{') {
-            return Routine::parse(text).map(|routine| Self::Routine(routine.into())).context(path.display());
+            return Routine::parse(text)
+                .map(|routine| Self::Routine(routine.into()))
+                .context(path.display());
         }
         let mut sessions = Session::group(crate::import::read(&text).cannot("read", path)?);
         match (sessions.pop(), sessions.len()) {
             (Some(session), 0) => Ok(Self::Session(session.into())),
             (_, others) => {
-                bail!("{} holds {} sessions, and a replay takes one; export one by its id", path.display(), others + 1)
+                bail!(
+                    "{} holds {} sessions, and a replay takes one; export one by its id",
+                    path.display(),
+                    others + 1
+                )
             }
         }
     }
@@ -124,13 +141,28 @@ impl Source {
         }
         let (mut turns, introduction) = (session.turns(), session.introduction());
         // A client's probe for the other protocol era says nothing about the server's work, and may get no answer at all.
-        let other_era = if is_stateless(&introduction.version) { "initialize" } else { "server/discover" };
+        let other_era = if is_stateless(&introduction.version) {
+            "initialize"
+        } else {
+            "server/discover"
+        };
         turns.retain(|turn| turn.method != other_era);
         // A rule of the recorder's found these failures. The reply itself says that all is well, and will again.
-        let by_rule = |turn: &&mut Turn| session.rows[turn.row].error_type.as_deref() == Some(names::ERROR_IN_TEXT);
-        turns.iter_mut().filter(by_rule).for_each(|turn| turn.status = Status::Ok);
+        let by_rule = |turn: &&mut Turn| {
+            session.rows[turn.row].error_type.as_deref() == Some(names::ERROR_IN_TEXT)
+        };
+        turns
+            .iter_mut()
+            .filter(by_rule)
+            .for_each(|turn| turn.status = Status::Ok);
         let tools = session.tools();
-        Ok(Script { turns, introduction, answers: session.answers(), tools, ignore: Ignore::default() })
+        Ok(Script {
+            turns,
+            introduction,
+            answers: session.answers(),
+            tools,
+            ignore: Ignore::default(),
+        })
     }
 
     pub(crate) fn step_named(&self, name: &str) -> Result<u64> {

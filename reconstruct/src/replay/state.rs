@@ -14,10 +14,15 @@ use crate::state::{StateWalk, outermost};
 impl Run<'_> {
     pub(super) fn has_state(&self) -> bool {
         match self.source {
-            Source::Session(session) => {
-                session.rows.iter().any(|row| row.kind == mcp_trace_exporter::record::Kind::State)
-            }
-            Source::Routine(_) => self.script.turns.iter().any(|turn| !turn.expected_state.is_empty()),
+            Source::Session(session) => session
+                .rows
+                .iter()
+                .any(|row| row.kind == mcp_trace_exporter::record::Kind::State),
+            Source::Routine(_) => self
+                .script
+                .turns
+                .iter()
+                .any(|turn| !turn.expected_state.is_empty()),
         }
     }
 
@@ -34,7 +39,11 @@ impl Run<'_> {
                     .id
             }
             #[cfg(feature = "http")]
-            Link::Http(http) => snapshot.traces(http.trace..=http.trace).pop_first()?.1.pop_first()?,
+            Link::Http(http) => snapshot
+                .traces(http.trace..=http.trace)
+                .pop_first()?
+                .1
+                .pop_first()?,
         };
         Some(Session::new(snapshot.session(&id)))
     }
@@ -44,14 +53,30 @@ impl Run<'_> {
         let live_turns: HashMap<_, _> = live
             .turns()
             .into_iter()
-            .filter_map(|turn| Some((live.rows[turn.row].request_id.as_deref()?.parse::<u64>().ok()?, turn)))
+            .filter_map(|turn| {
+                Some((
+                    live.rows[turn.row]
+                        .request_id
+                        .as_deref()?
+                        .parse::<u64>()
+                        .ok()?,
+                    turn,
+                ))
+            })
             .collect();
         let (mut live_walk, mut unrecorded) = (StateWalk::new(live), BTreeSet::new());
-        let mut recorded_walk =
-            if let Source::Session(session) = self.source { Some(StateWalk::new(session)) } else { None };
+        let mut recorded_walk = if let Source::Session(session) = self.source {
+            Some(StateWalk::new(session))
+        } else {
+            None
+        };
         for (turn, step) in self.script.turns.iter().zip(&mut self.steps) {
-            let mut touched = recorded_walk.as_mut().map_or(Vec::new(), |walk| walk.advance(turn.settled_at));
-            let Some(live_turn) = live_turns.get(&step.request_id) else { continue };
+            let mut touched = recorded_walk
+                .as_mut()
+                .map_or(Vec::new(), |walk| walk.advance(turn.settled_at));
+            let Some(live_turn) = live_turns.get(&step.request_id) else {
+                continue;
+            };
             let live_touched = live_walk.advance(live_turn.settled_at);
             step.live_state = live_touched
                 .iter()
@@ -66,20 +91,41 @@ impl Run<'_> {
                 None => turn.expected_state.clone(),
             };
             let mut found = Vec::new();
-            for (path, mut value) in expected.into_iter().filter(|_| step.verdict != Verdict::Setup) {
+            for (path, mut value) in expected
+                .into_iter()
+                .filter(|_| step.verdict != Verdict::Setup)
+            {
                 let Some(actual) = live_walk.states.get(&path) else {
-                    unrecorded.insert(crate::path::Path(path.0.into_iter().take(1).collect()).to_string());
+                    unrecorded.insert(
+                        crate::path::Path(path.0.into_iter().take(1).collect()).to_string(),
+                    );
                     continue;
                 };
                 if let Some(value) = &mut value {
-                    replace_in(value, if recorded_walk.is_some() { &self.options.replace } else { &[] });
-                    self.handles.apply(value, path.last_key().unwrap_or_default());
+                    replace_in(
+                        value,
+                        if recorded_walk.is_some() {
+                            &self.options.replace
+                        } else {
+                            &[]
+                        },
+                    );
+                    self.handles
+                        .apply(value, path.last_key().unwrap_or_default());
                 }
                 // A routine writes `null` for a value that is gone.
-                let actual = actual.or(value.as_ref().filter(|value| value.is_null() && turn.is_partial));
-                found.extend(differences(state_path(&path), value.as_ref(), actual, &self.script.ignore));
+                let actual = actual.or(value
+                    .as_ref()
+                    .filter(|value| value.is_null() && turn.is_partial));
+                found.extend(differences(
+                    state_path(&path),
+                    value.as_ref(),
+                    actual,
+                    &self.script.ignore,
+                ));
             }
-            step.differences.retain(|known| !found.iter().any(|new| new.path == known.path));
+            step.differences
+                .retain(|known| !found.iter().any(|new| new.path == known.path));
             step.add(found);
         }
         unrecorded

@@ -34,7 +34,10 @@ pub struct Style {
 
 impl Default for Style {
     fn default() -> Self {
-        Self { colour: false, width: 160 }
+        Self {
+            colour: false,
+            width: 160,
+        }
     }
 }
 
@@ -42,7 +45,11 @@ impl Style {
     /// Text, made safe, in a tone.
     pub fn paint(self, tone: Tone, text: impl Display) -> String {
         let text = clean(&text.to_string()).into_owned();
-        if self.colour && !text.is_empty() { format!("\x1b[{}m{text}\x1b[0m", tone as u8) } else { text }
+        if self.colour && !text.is_empty() {
+            format!("\x1b[{}m{text}\x1b[0m", tone as u8)
+        } else {
+            text
+        }
     }
 }
 
@@ -67,7 +74,11 @@ pub fn clean(text: &str) -> Cow<'_, str> {
 
 /// Text, made safe, of at most this many characters.
 pub fn clip(text: &str, most: usize) -> String {
-    let beginning = |text: &str, count| text.char_indices().nth(count).map_or(text.len(), |(at, _)| at);
+    let beginning = |text: &str, count| {
+        text.char_indices()
+            .nth(count)
+            .map_or(text.len(), |(at, _)| at)
+    };
     let text = clean(&text[..beginning(text, most.saturating_add(1))]);
     if beginning(&text, most) == text.len() {
         text.into_owned()
@@ -91,7 +102,11 @@ pub fn duration(milliseconds: f64) -> String {
 
 /// `2026-01-31 23:59:59`, in UTC.
 pub fn moment(time: i64) -> String {
-    mcp_trace_exporter::units::rfc3339(time).chars().take(19).collect::<String>().replace('T', " ")
+    mcp_trace_exporter::units::rfc3339(time)
+        .chars()
+        .take(19)
+        .collect::<String>()
+        .replace('T', " ")
 }
 
 /// `1 call`, `2 calls`.
@@ -102,27 +117,58 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 
 /// A text as one word of a POSIX shell.
 pub fn shell_word(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=@".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let is_plain = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-./:=@".contains(c));
+    if is_plain {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }
 
 /// Aligned columns. A heading that begins with `>` is that of a column of numbers.
 pub fn table(style: Style, headings: &[&str], rows: &[Vec<(Option<Tone>, String)>]) -> String {
-    let heading_row: Vec<_> =
-        headings.iter().map(|heading| (Some(Tone::Faint), heading.trim_start_matches('>').to_owned())).collect();
+    let heading_row: Vec<_> = headings
+        .iter()
+        .map(|heading| {
+            (
+                Some(Tone::Faint),
+                heading.trim_start_matches('>').to_owned(),
+            )
+        })
+        .collect();
     let all = || std::iter::once(&heading_row).chain(rows);
     let length = |text: &str| clean(text).chars().count();
     let widths: Vec<_> = (0..headings.len())
-        .map(|at| all().filter_map(|row| row.get(at)).map(|(_, text)| length(text)).max().unwrap_or(0))
+        .map(|at| {
+            all()
+                .filter_map(|row| row.get(at))
+                .map(|(_, text)| length(text))
+                .max()
+                .unwrap_or(0)
+        })
         .collect();
     let line = |row: &Vec<(Option<Tone>, String)>| {
-        let cells = row.iter().zip(&widths).zip(headings).map(|(((tone, text), width), heading)| {
-            let (gap, text) = (
-                " ".repeat(width - length(text)),
-                tone.map_or_else(|| clean(text).into_owned(), |tone| style.paint(tone, text)),
-            );
-            if heading.starts_with('>') { gap + &text } else { text + &gap }
-        });
+        let cells =
+            row.iter()
+                .zip(&widths)
+                .zip(headings)
+                .map(|(((tone, text), width), heading)| {
+                    let (gap, text) = (
+                        " ".repeat(width - length(text)),
+                        tone.map_or_else(
+                            || clean(text).into_owned(),
+                            |tone| style.paint(tone, text),
+                        ),
+                    );
+                    if heading.starts_with('>') {
+                        gap + &text
+                    } else {
+                        text + &gap
+                    }
+                });
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     all().map(line).collect()
@@ -134,7 +180,13 @@ mod tests {
 
     #[test]
     fn recorded_text_cannot_drive_a_terminal() {
-        assert_eq!(clean("a\x1b]0;x\x07\u{9b}\u{202e}\n"), r"a\u001b]0;x\u0007\u009b\u202e\n");
-        assert_eq!([clip("héllo", 5), clip("héllo!", 5), clip("a\nb\nc", 5)], ["héllo", "héll…", r"a\nb…"]);
+        assert_eq!(
+            clean("a\x1b]0;x\x07\u{9b}\u{202e}\n"),
+            r"a\u001b]0;x\u0007\u009b\u202e\n"
+        );
+        assert_eq!(
+            [clip("héllo", 5), clip("héllo!", 5), clip("a\nb\nc", 5)],
+            ["héllo", "héll…", r"a\nb…"]
+        );
     }
 }

@@ -37,9 +37,18 @@ static RECEIVER: LazyLock<String> = LazyLock::new(|| {
             Relaxed,
         );
     };
-    let app = axum::Router::new().fallback(count).layer(axum::extract::DefaultBodyLimit::max(20 << 20));
-    let server = async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await };
-    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(server));
+    let app = axum::Router::new()
+        .fallback(count)
+        .layer(axum::extract::DefaultBodyLimit::max(20 << 20));
+    let server =
+        async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await };
+    std::thread::spawn(|| {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(server)
+    });
     url
 });
 
@@ -50,11 +59,19 @@ fn start(store: &Path, variant: &str, settings: &Value) -> Child {
     settings["variant"] = variant.into();
     let mut child = myself(&["child", &settings.to_string()], store);
     child.envs(
-        (variant == "usual" || settings["otlp"] == true).then(|| ("OTEL_EXPORTER_OTLP_ENDPOINT", RECEIVER.as_str())),
+        (variant == "usual" || settings["otlp"] == true)
+            .then(|| ("OTEL_EXPORTER_OTLP_ENDPOINT", RECEIVER.as_str())),
     );
     // Whether glibc gives a large buffer back after each call is luck, and costs more than what is being measured.
-    child.envs([("MALLOC_TRIM_THRESHOLD_", "16777216"), ("MALLOC_MMAP_THRESHOLD_", "4194304")]);
-    child.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    child.envs([
+        ("MALLOC_TRIM_THRESHOLD_", "16777216"),
+        ("MALLOC_MMAP_THRESHOLD_", "4194304"),
+    ]);
+    child
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 fn figures_of(line: std::io::Result<String>) -> Figures {
@@ -69,7 +86,10 @@ fn measure_in(store: &Path, variant: &str, settings: &Value) -> Figures {
 
 fn measure(variant: &str, settings: &Value) -> Figures {
     let dir = tempfile::tempdir().unwrap();
-    measure_in(dir.path(), variant, settings).into_iter().chain(count_calls(dir.path())).collect()
+    measure_in(dir.path(), variant, settings)
+        .into_iter()
+        .chain(count_calls(dir.path()))
+        .collect()
 }
 
 /// The calls that were kept whole, and those kept without their content or owned up to in a gap.
@@ -80,10 +100,20 @@ fn count_calls(dir: &Path) -> Figures {
     for summary in snapshot.summaries() {
         snapshot.visit_session(
             &summary.id,
-            Projection::Only(&["session_id", "type", "name", "direction", "method", "flags", "data", "seq", "end_seq"]),
+            Projection::Only(&[
+                "session_id",
+                "type",
+                "name",
+                "direction",
+                "method",
+                "flags",
+                "data",
+                "seq",
+                "end_seq",
+            ]),
             |row| {
-                let is_bare =
-                    row.flags.has(Part::Request, Change::Omitted) || row.flags.has(Part::Response, Change::Omitted);
+                let is_bare = row.flags.has(Part::Request, Change::Omitted)
+                    || row.flags.has(Part::Response, Change::Omitted);
                 whole += u64::from(row.is_call() && !is_bare);
                 // A gap counts messages, and a call has two.
                 marked += if row.is_call() && is_bare {
@@ -91,7 +121,11 @@ fn count_calls(dir: &Path) -> Figures {
                 } else {
                     0.0
                 };
-                marked += row.data_value()["lost"].as_f64().filter(|_| row.is_event("gap")).unwrap_or(0.0) / 2.0;
+                marked += row.data_value()["lost"]
+                    .as_f64()
+                    .filter(|_| row.is_event("gap"))
+                    .unwrap_or(0.0)
+                    / 2.0;
             },
         );
     }
@@ -101,24 +135,39 @@ fn count_calls(dir: &Path) -> Figures {
 /// Each figure's median over some runs.
 fn median_of<const N: usize>(runs: usize, run: impl Fn() -> [Figures; N]) -> [Figures; N] {
     let all: Vec<_> = (0..runs).map(|_| run()).collect();
-    let median = |at: usize, key: &String| quantile(&mut all.iter().map(|run| run[at][key]).collect::<Vec<_>>(), 0.5);
-    std::array::from_fn(|at| all[0][at].keys().map(|key| (key.clone(), median(at, key))).collect())
+    let median = |at: usize, key: &String| {
+        quantile(
+            &mut all.iter().map(|run| run[at][key]).collect::<Vec<_>>(),
+            0.5,
+        )
+    };
+    std::array::from_fn(|at| {
+        all[0][at]
+            .keys()
+            .map(|key| (key.clone(), median(at, key)))
+            .collect()
+    })
 }
 
 /// Runs the bare server, ours and the usual set-up side by side. They take short turns, so that whatever else slows the
 /// machine slows all three, and each turn is compared with the bare server's of the same round.
 fn take_turns(transport: &str, size: u64, turn: u64, rounds: u64) -> [Figures; 3] {
     let (dir, received) = (tempfile::tempdir().unwrap(), RECEIVED.load(Relaxed));
-    let settings = json!({"transport": transport, "size": size, "turn": turn, "calls": turn * rounds});
+    let settings =
+        json!({"transport": transport, "size": size, "turn": turn, "calls": turn * rounds});
     let mut children = ["bare", "ours", "usual"].map(|variant| {
         let mut child = start(dir.path(), variant, &settings);
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(figures_of);
+        let lines = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map(figures_of);
         (child, lines)
     });
     let round = |_| {
         children.each_mut().map(|(child, lines)| {
             child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
-            lines.find_map(|figures| figures.get("turn_us").copied()).unwrap()
+            lines
+                .find_map(|figures| figures.get("turn_us").copied())
+                .unwrap()
         })
     };
     let turns: Vec<_> = (0..rounds).map(round).collect();
@@ -131,7 +180,10 @@ fn take_turns(transport: &str, size: u64, turn: u64, rounds: u64) -> [Figures; 3
         let mut added: Vec<_> = turns.iter().map(|round| round[at] - round[0]).collect();
         figures.insert("median_added".into(), quantile(&mut added, 0.5));
     }
-    for (at, key) in [1, 2].into_iter().flat_map(|at| ["p99_us", "cpu_us", "peak_mib"].map(|key| (at, key))) {
+    for (at, key) in [1, 2]
+        .into_iter()
+        .flat_map(|at| ["p99_us", "cpu_us", "peak_mib"].map(|key| (at, key)))
+    {
         let added = all[at][key] - all[0][key];
         all[at].insert(key.into(), added);
     }
@@ -145,11 +197,19 @@ pub fn overhead() {
         "| Transport | Payload | Bare call, µs | Median added, µs | p99 added, µs | CPU added, µs | Memory added, MiB | Calls kept |\n|---|---|---|---|---|---|---|---|"
     );
     for transport in ["stdio", "http"] {
-        for (size, turn, rounds) in [(200, 400, 50), (1 << 10, 400, 50), (64 << 10, 40, 40), (1 << 20, 5, 12)] {
+        for (size, turn, rounds) in [
+            (200, 400, 50),
+            (1 << 10, 400, 50),
+            (64 << 10, 40, 40),
+            (1 << 20, 5, 12),
+        ] {
             let [bare, ours, usual] = median_of(5, || take_turns(transport, size, turn, rounds));
             let added = |key: &str| format!("{:.1} / {:.1}", ours[key], usual[key]);
-            let [kept, usually_kept] = [&ours, &usual].map(|figures| 100.0 * figures["kept"] / figures["calls"]);
-            let columns = ["median_added", "p99_us", "cpu_us", "peak_mib"].map(added).join(" | ");
+            let [kept, usually_kept] =
+                [&ours, &usual].map(|figures| 100.0 * figures["kept"] / figures["calls"]);
+            let columns = ["median_added", "p99_us", "cpu_us", "peak_mib"]
+                .map(added)
+                .join(" | ");
             println!(
                 "| {transport} | {} | {:.1} | {columns} | {kept:.0}% / {usually_kept:.0}% |",
                 units::size_text(size),
@@ -161,13 +221,34 @@ pub fn overhead() {
 
 pub fn sustained() {
     let loads = [
-        ("1 KiB at full speed for 60 s", json!({"size": 1024, "seconds": 60})),
-        ("64 KiB at 100 MB/s for 60 s", json!({"size": 65536, "seconds": 60, "bytes_per_second": 1e8})),
-        ("1 MiB at full speed for 30 s", json!({"size": 1 << 20, "seconds": 30})),
-        ("64 KiB with no server for 1 s", json!({"transport": "none", "size": 65536, "seconds": 1})),
-        ("64 KiB with no server for 10 s", json!({"transport": "none", "size": 65536, "seconds": 10})),
-        ("20 results of 20 MB", json!({"size": 200, "calls": 20, "reply": 20_000_000})),
-        ("one call that logs 1,000,000 lines", json!({"size": 200, "calls": 1, "logs": 1_000_000})),
+        (
+            "1 KiB at full speed for 60 s",
+            json!({"size": 1024, "seconds": 60}),
+        ),
+        (
+            "64 KiB at 100 MB/s for 60 s",
+            json!({"size": 65536, "seconds": 60, "bytes_per_second": 1e8}),
+        ),
+        (
+            "1 MiB at full speed for 30 s",
+            json!({"size": 1 << 20, "seconds": 30}),
+        ),
+        (
+            "64 KiB with no server for 1 s",
+            json!({"transport": "none", "size": 65536, "seconds": 1}),
+        ),
+        (
+            "64 KiB with no server for 10 s",
+            json!({"transport": "none", "size": 65536, "seconds": 10}),
+        ),
+        (
+            "20 results of 20 MB",
+            json!({"size": 200, "calls": 20, "reply": 20_000_000}),
+        ),
+        (
+            "one call that logs 1,000,000 lines",
+            json!({"size": 200, "calls": 1, "logs": 1_000_000}),
+        ),
     ];
     for (name, settings) in loads {
         let mut brief = settings.clone();
@@ -175,7 +256,10 @@ pub fn sustained() {
         let (bare, ours) = (measure("bare", &brief), measure("ours", &settings));
         let [calls, kept, marked, median, p99] =
             ["calls", "kept", "marked", "median_us", "p99_us"].map(|key| ours[key]);
-        let (memory, exit) = (ours["peak_mib"] - bare["peak_mib"], ours["exit_us"] / 1000.0);
+        let (memory, exit) = (
+            ours["peak_mib"] - bare["peak_mib"],
+            ours["exit_us"] / 1000.0,
+        );
         println!(
             "{name}: {calls} sent, {kept} kept, {marked} marked as dropped; median {median:.0} µs, p99 {p99:.0} µs; {memory:.0} MiB added; exit {exit:.0} ms"
         );
@@ -186,28 +270,58 @@ pub fn life() {
     let dir = tempfile::tempdir().unwrap();
     let one_call = json!({"size": 1024, "calls": 1});
     measure_in(dir.path(), "ours", &one_call);
-    let sample = Store::new(dir.path()).snapshot().unwrap().files().next().unwrap().1.to_owned();
+    let sample = Store::new(dir.path())
+        .snapshot()
+        .unwrap()
+        .files()
+        .next()
+        .unwrap()
+        .1
+        .to_owned();
     for number in 0..10_000 {
-        let day = dir.path().join(format!("spans/date={}", units::day(number % 100 * units::DAY)));
+        let day = dir.path().join(format!(
+            "spans/date={}",
+            units::day(number % 100 * units::DAY)
+        ));
         std::fs::create_dir_all(&day)
             .and_then(|()| std::fs::copy(&sample, day.join(format!("{number}.parquet"))))
             .unwrap();
     }
-    let [bare, ours] = median_of(11, || ["bare", "ours"].map(|variant| measure_in(dir.path(), variant, &one_call)));
-    println!("start-up added with 10,000 files: {:.2} ms", (ours["startup_us"] - bare["startup_us"]) / 1000.0);
-    let [usual_backlog] = median_of(5, || [measure("ours", &json!({"size": 1024, "calls": 1000}))]);
-    println!("exit after 1,000 calls of 1 KiB: {:.0} ms", usual_backlog["exit_us"] / 1000.0);
-    println!("a finished call reaches the receiver within {:.0} ms", longest_delivery().as_secs_f64() * 1000.0);
+    let [bare, ours] = median_of(11, || {
+        ["bare", "ours"].map(|variant| measure_in(dir.path(), variant, &one_call))
+    });
+    println!(
+        "start-up added with 10,000 files: {:.2} ms",
+        (ours["startup_us"] - bare["startup_us"]) / 1000.0
+    );
+    let [usual_backlog] = median_of(5, || {
+        [measure("ours", &json!({"size": 1024, "calls": 1000}))]
+    });
+    println!(
+        "exit after 1,000 calls of 1 KiB: {:.0} ms",
+        usual_backlog["exit_us"] / 1000.0
+    );
+    println!(
+        "a finished call reaches the receiver within {:.0} ms",
+        longest_delivery().as_secs_f64() * 1000.0
+    );
     println!(
         "CPU of an idle server in 10 s: {:.0} µs",
-        measure("ours", &json!({"size": 1024, "calls": 1, "idle_seconds": 10}))["idle_cpu_us"]
+        measure(
+            "ours",
+            &json!({"size": 1024, "calls": 1, "idle_seconds": 10})
+        )["idle_cpu_us"]
     );
 }
 
 /// The longest that any of 20 calls takes from its start to the receiver.
 fn longest_delivery() -> Duration {
     let (dir, mut expected) = (tempfile::tempdir().unwrap(), RECEIVED.load(Relaxed));
-    let mut child = start(dir.path(), "ours", &json!({"size": 1024, "calls": 21, "turn": 1, "otlp": true}));
+    let mut child = start(
+        dir.path(),
+        "ours",
+        &json!({"size": 1024, "calls": 21, "turn": 1, "otlp": true}),
+    );
     let mut wait_for = |spans| {
         expected += spans;
         while RECEIVED.load(Relaxed) < expected {
@@ -228,7 +342,10 @@ fn longest_delivery() -> Duration {
 }
 
 pub fn proxy() {
-    let (dir, program) = (tempfile::tempdir().unwrap(), std::env::current_exe().unwrap());
+    let (dir, program) = (
+        tempfile::tempdir().unwrap(),
+        std::env::current_exe().unwrap(),
+    );
     let params = json!({"name": "echo", "arguments": {"text": Payloads::new().text(512)}});
     let round_trip = |arguments: &[&str]| {
         let mut child = myself(arguments, dir.path())
@@ -237,14 +354,22 @@ pub fn proxy() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let (mut input, mut lines) =
-            (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+        let (mut input, mut lines) = (
+            child.stdin.take().unwrap(),
+            BufReader::new(child.stdout.take().unwrap()).lines(),
+        );
         let call = |id: u32| {
             let (request, start) = (
-                format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})),
+                format!(
+                    "{}\n",
+                    json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+                ),
                 Instant::now(),
             );
-            input.write_all(request.as_bytes()).and_then(|()| lines.next().unwrap()).unwrap();
+            input
+                .write_all(request.as_bytes())
+                .and_then(|()| lines.next().unwrap())
+                .unwrap();
             micros(start.elapsed())
         };
         let median = quantile(&mut (0..20_000).map(call).collect::<Vec<_>>(), 0.5);
@@ -254,7 +379,17 @@ pub fn proxy() {
     };
     let (direct, proxied) = (
         round_trip(&["echo"]),
-        round_trip(&["--dir", dir.path().to_str().unwrap(), "run", "--", program.to_str().unwrap(), "echo"]),
+        round_trip(&[
+            "--dir",
+            dir.path().to_str().unwrap(),
+            "run",
+            "--",
+            program.to_str().unwrap(),
+            "echo",
+        ]),
     );
-    println!("round trip over pipes: {direct:.0} µs direct, {:.0} µs added by the proxy", proxied - direct);
+    println!(
+        "round trip over pipes: {direct:.0} µs direct, {:.0} µs added by the proxy",
+        proxied - direct
+    );
 }

@@ -13,7 +13,9 @@ use std::time::Duration;
 /// This program again, with none of the caller's settings for recording.
 fn myself(arguments: &[&str], store: &std::path::Path) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("MCP_TRACE") || name.starts_with("OTEL_")) {
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("MCP_TRACE") || name.starts_with("OTEL_"))
+    {
         command.env_remove(name);
     }
     std::fs::create_dir_all(store.join("spans")).unwrap();
@@ -32,14 +34,21 @@ fn micros(duration: Duration) -> f64 {
 
 fn peak_mib() -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .trim_end_matches("kB")
+            .trim()
+            .parse::<f64>()
+            .ok()
+    });
     kib.unwrap_or(0.0) / 1024.0
 }
 
 fn cpu_time() -> Duration {
     #[cfg(unix)]
-    return rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap();
+    return rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)
+        .try_into()
+        .unwrap();
     #[cfg(not(unix))]
     Duration::ZERO
 }
@@ -57,7 +66,14 @@ fn main() {
             std::io::stdin()
                 .lines()
                 .map(|line| {
-                    println!("{}", line.unwrap().replacen("\"method\":\"tools/call\",\"params\"", "\"result\"", 1))
+                    println!(
+                        "{}",
+                        line.unwrap().replacen(
+                            "\"method\":\"tools/call\",\"params\"",
+                            "\"result\"",
+                            1
+                        )
+                    )
                 })
                 .count(),
         ),
@@ -67,9 +83,16 @@ fn main() {
         ["proxy"] => load::proxy(),
         ["diff"] => scale::diff(),
         ["store", calls] => scale::store(calls.parse().unwrap()),
-        [] => [load::overhead, load::sustained, load::life, load::proxy, scale::diff, || scale::store(1_000_000)]
-            .iter()
-            .for_each(|part| part()),
+        [] => [
+            load::overhead,
+            load::sustained,
+            load::life,
+            load::proxy,
+            scale::diff,
+            || scale::store(1_000_000),
+        ]
+        .iter()
+        .for_each(|part| part()),
         _ => eprintln!("usage: bench [overhead|load|life|proxy|diff|store CALLS]"),
     }
 }

@@ -13,13 +13,28 @@ use mcp_trace_exporter::{files, json};
 use crate::payloads::Payloads;
 use crate::{myself, quantile};
 
-const TOOLS: [&str; 6] = ["read_file", "search", "list_issues", "write_file", "run_query", "get_page"];
+const TOOLS: [&str; 6] = [
+    "read_file",
+    "search",
+    "list_issues",
+    "write_file",
+    "run_query",
+    "get_page",
+];
 
 /// Sessions of calls with about 100 bytes of arguments and results of 100 bytes to 3 KiB, interleaved as a server's are.
 fn traffic(payloads: &mut Payloads, sessions: usize, calls: i64, start: i64) -> Vec<Record> {
-    let (ids, mut random): (Vec<_>, _) =
-        ((0..sessions).map(|_| SpanId::random().to_string()).collect(), fastrand::Rng::with_seed(start as u64));
-    let payload = |text: String| Payload { wire_bytes: Some(text.len() as i64), json: Some(text.into()), raw: None };
+    let (ids, mut random): (Vec<_>, _) = (
+        (0..sessions)
+            .map(|_| SpanId::random().to_string())
+            .collect(),
+        fastrand::Rng::with_seed(start as u64),
+    );
+    let payload = |text: String| Payload {
+        wire_bytes: Some(text.len() as i64),
+        json: Some(text.into()),
+        raw: None,
+    };
     let mut call = |(number, session): (i64, &String)| {
         let (tool, start_time, duration) = (
             TOOLS[random.usize(..TOOLS.len())],
@@ -46,19 +61,28 @@ fn traffic(payloads: &mut Payloads, sessions: usize, calls: i64, start: i64) -> 
             method: Some("tools/call".into()),
             tool: Some(tool.into()),
             request_id: Some(number.to_string().into()),
-            status: if random.u8(..50) == 0 { Status::Error } else { Status::Ok },
+            status: if random.u8(..50) == 0 {
+                Status::Error
+            } else {
+                Status::Ok
+            },
             request: payload(format!(
                 r#"{{"jsonrpc":"2.0","id":{number},"method":"tools/call","params":{{"name":"{tool}","arguments":{{"query":{query}}}}}}}"#
             )),
             response: payload(format!(
                 r#"{{"jsonrpc":"2.0","id":{number},"result":{{"content":[{{"type":"text","text":{text}}}],"isError":false}}}}"#
             )),
-            attributes: Some(r#"{"network.transport":"pipe","mcp.protocol.version":"2025-11-25"}"#.into()),
+            attributes: Some(
+                r#"{"network.transport":"pipe","mcp.protocol.version":"2025-11-25"}"#.into(),
+            ),
             resource: Some(r#"{"service.name":"bench"}"#.into()),
             ..Record::default()
         }
     };
-    (0..calls).flat_map(|number| ids.iter().map(move |session| (number, session))).map(&mut call).collect()
+    (0..calls)
+        .flat_map(|number| ids.iter().map(move |session| (number, session)))
+        .map(&mut call)
+        .collect()
 }
 
 fn median_ms(runs: usize, command: &mut Command) -> (f64, String) {
@@ -66,16 +90,33 @@ fn median_ms(runs: usize, command: &mut Command) -> (f64, String) {
     let mut time = |_| {
         let (start, output) = (Instant::now(), command.output().unwrap());
         stderr = String::from_utf8_lossy(&output.stderr).into();
-        assert!(output.status.success() && !stderr.contains("mcp-trace:"), "{stderr}");
+        assert!(
+            output.status.success() && !stderr.contains("mcp-trace:"),
+            "{stderr}"
+        );
         start.elapsed().as_secs_f64() * 1000.0
     };
-    (quantile(&mut (0..runs).map(&mut time).collect::<Vec<_>>(), 0.5), stderr)
+    (
+        quantile(&mut (0..runs).map(&mut time).collect::<Vec<_>>(), 0.5),
+        stderr,
+    )
 }
 
 fn time(dir: &Path, runs: usize, label: &str, arguments: &[&str]) {
-    let (milliseconds, stderr) =
-        median_ms(runs, &mut myself(&[&["--dir", dir.to_str().unwrap()], arguments].concat(), dir));
-    let peak: f64 = stderr.rsplit_once("peak ").unwrap().1.trim().parse().unwrap();
+    let (milliseconds, stderr) = median_ms(
+        runs,
+        &mut myself(
+            &[&["--dir", dir.to_str().unwrap()], arguments].concat(),
+            dir,
+        ),
+    );
+    let peak: f64 = stderr
+        .rsplit_once("peak ")
+        .unwrap()
+        .1
+        .trim()
+        .parse()
+        .unwrap();
     println!("{label}: {milliseconds:.0} ms, {peak:.0} MiB");
 }
 
@@ -88,24 +129,49 @@ pub fn diff() {
         response: a[at - usize::from(at % 50 == 7)].response.clone(),
         ..row.clone()
     };
-    let b: Vec<_> = a.iter().enumerate().filter(|(at, _)| at % 200 != 3).map(edited).collect();
+    let b: Vec<_> = a
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| at % 200 != 3)
+        .map(edited)
+        .collect();
     let id = a[0].session().to_owned();
     Store::new(dir.path()).add(a.into_iter().chain(b)).unwrap();
-    time(dir.path(), 3, "diff of two sessions of 10,000 calls, 250 of them different", &["diff", &id, "edited"]);
+    time(
+        dir.path(),
+        3,
+        "diff of two sessions of 10,000 calls, 250 of them different",
+        &["diff", &id, "edited"],
+    );
 }
 
 pub fn store(calls: usize) {
     const FILES: usize = 30 * 10;
-    let (dir, mut payloads, today) = (tempfile::tempdir().unwrap(), Payloads::new(), units::now() / DAY * DAY);
+    let (dir, mut payloads, today) = (
+        tempfile::tempdir().unwrap(),
+        Payloads::new(),
+        units::now() / DAY * DAY,
+    );
     let (dir, mut lines, mut trace) = (dir.path(), 0, String::new());
     for file in 0..FILES {
         let sessions = calls / 100 * (file + 1) / FILES - calls / 100 * file / FILES;
-        let rows = traffic(&mut payloads, sessions, 100, today - 30 * DAY + file as i64 * DAY / 10);
+        let rows = traffic(
+            &mut payloads,
+            sessions,
+            100,
+            today - 30 * DAY + file as i64 * DAY / 10,
+        );
         lines += rows
             .iter()
-            .map(|row| (row.request.wire_bytes.unwrap() + row.response.wire_bytes.unwrap() + 2) as u64)
+            .map(|row| {
+                (row.request.wire_bytes.unwrap() + row.response.wire_bytes.unwrap() + 2) as u64
+            })
             .sum::<u64>();
-        trace = if file == FILES / 2 { rows[rows.len() / 2].key.trace.to_string() } else { trace };
+        trace = if file == FILES / 2 {
+            rows[rows.len() / 2].key.trace.to_string()
+        } else {
+            trace
+        };
         Store::new(dir).add(rows).unwrap();
     }
     let size = |label| {

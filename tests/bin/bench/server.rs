@@ -31,15 +31,27 @@ impl ServerHandler for Echo {
     ) -> Result<CallToolResponse, ErrorData> {
         let span = self.has_span.then(|| {
             let arguments = serde_json::to_string(&request.arguments).unwrap();
-            tracing::info_span!("tools/call", tool = &*request.name, arguments, result = tracing::field::Empty)
-                .entered()
+            tracing::info_span!(
+                "tools/call",
+                tool = &*request.name,
+                arguments,
+                result = tracing::field::Empty
+            )
+            .entered()
         });
         let mut arguments = request.arguments.unwrap_or_default();
         (0..arguments.get("logs").and_then(Value::as_u64).unwrap_or(0))
             .for_each(|line| tracing::info!(line, "{:200}", "chatter"));
-        let mut text = if let Some(Value::String(text)) = arguments.remove("text") { text } else { String::new() };
+        let mut text = if let Some(Value::String(text)) = arguments.remove("text") {
+            text
+        } else {
+            String::new()
+        };
         text.extend(
-            arguments.get("reply").and_then(Value::as_u64).map(|bytes| "0123456789abcdef".repeat(bytes as usize / 16)),
+            arguments
+                .get("reply")
+                .and_then(Value::as_u64)
+                .map(|bytes| "0123456789abcdef".repeat(bytes as usize / 16)),
         );
         let result = CallToolResult::success(vec![ContentBlock::text(text)]);
         span.inspect(|span| _ = span.record("result", serde_json::to_string(&result).unwrap()));
@@ -53,12 +65,20 @@ async fn drive(settings: &Value, mut call: impl AsyncFnMut(&[u8])) -> (Vec<f64>,
     let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
     let request = |id: usize| {
         let mut params = json!({"name": "echo", "arguments": {"text": payloads.text(size / 2), "logs": settings["logs"], "reply": settings["reply"]}});
-        params["arguments"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        params["arguments"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
         (settings["transport"] == "http").then(|| params["_meta"] = meta.clone());
-        format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}))
+        format!(
+            "{}\n",
+            json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+        )
     };
     // More than a compressor's window, so that no request is stored as a copy of an earlier one.
-    let requests: Vec<_> = (1..=((8 << 20) / size).clamp(8, 8000)).map(request).collect();
+    let requests: Vec<_> = (1..=((8 << 20) / size).clamp(8, 8000))
+        .map(request)
+        .collect();
     let limit = Duration::from_secs_f64(settings["seconds"].as_f64().unwrap_or(1e6));
     let (turn, mut sample) = (settings["turn"].as_u64(), Sample::default());
     let (mut times_of_turn, mut calls, began, cpu) = (Vec::new(), 0, Instant::now(), cpu_time());
@@ -77,7 +97,10 @@ async fn drive(settings: &Value, mut call: impl AsyncFnMut(&[u8])) -> (Vec<f64>,
         times_of_turn.extend(turn.map(|_| time));
         calls += 1;
         if turn.is_some_and(|turn| calls % turn == 0) {
-            println!("{}", json!({"turn_us": quantile(&mut std::mem::take(&mut times_of_turn), 0.5)}));
+            println!(
+                "{}",
+                json!({"turn_us": quantile(&mut std::mem::take(&mut times_of_turn), 0.5)})
+            );
         }
     }
     (sample.times, calls, cpu)
@@ -92,9 +115,13 @@ struct Sample {
 
 impl Sample {
     fn add(&mut self, call: u64, time: f64) {
-        self.times.extend(call.is_multiple_of(1 << self.halvings).then_some(time));
+        self.times
+            .extend(call.is_multiple_of(1 << self.halvings).then_some(time));
         if self.times.len() == 1 << 16 {
-            (self.times, self.halvings) = (self.times.iter().copied().step_by(2).collect(), self.halvings + 1);
+            (self.times, self.halvings) = (
+                self.times.iter().copied().step_by(2).collect(),
+                self.halvings + 1,
+            );
         }
     }
 }
@@ -105,9 +132,14 @@ async fn without_server(settings: &Value) -> (Vec<f64>, u64, Duration) {
     let driven = drive(settings, async |request: &[u8]| {
         connection.inbound(request);
         let method = br#""method":"tools/call","params""#;
-        let at = request.windows(method.len()).position(|part| part == method).unwrap();
+        let at = request
+            .windows(method.len())
+            .position(|part| part == method)
+            .unwrap();
         response.clear();
-        [&request[..at], b"\"result\"", &request[at + method.len()..]].iter().for_each(|part| response.extend(*part));
+        [&request[..at], b"\"result\"", &request[at + method.len()..]]
+            .iter()
+            .for_each(|part| response.extend(*part));
         connection.outbound(&response);
     })
     .await;
@@ -121,7 +153,12 @@ async fn close(work: impl AsyncFnOnce()) {
     println!("{}", json!({"exit_us": micros(closing.elapsed())}));
 }
 
-async fn over_stdio(settings: &Value, server: Echo, is_ours: bool, began: Instant) -> (Vec<f64>, u64, Duration) {
+async fn over_stdio(
+    settings: &Value,
+    server: Echo,
+    is_ours: bool,
+    began: Instant,
+) -> (Vec<f64>, u64, Duration) {
     let (client, io) = tokio::io::duplex(1 << 16);
     let serving = tokio::spawn(async move {
         let io = tokio::io::split(io);
@@ -139,7 +176,14 @@ async fn over_stdio(settings: &Value, server: Echo, is_ours: bool, began: Instan
         assert!(line[..60].windows(8).any(|word| word == b"\"result\""));
     };
     let handshake = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}"#;
-    call(format!("{handshake}\n{}\n", r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#).as_bytes()).await;
+    call(
+        format!(
+            "{handshake}\n{}\n",
+            r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#
+        )
+        .as_bytes(),
+    )
+    .await;
     println!("{}", json!({"startup_us": micros(began.elapsed())}));
     let driven = drive(settings, call).await;
     if let Some(seconds) = settings["idle_seconds"].as_u64() {
@@ -165,8 +209,11 @@ async fn over_http(settings: &Value, server: Echo, is_ours: bool) -> (Vec<f64>, 
             config,
         ))
     }
-    let mut app =
-        if is_ours { service(mcp_trace::traced(server)).layer(mcp_trace::http_layer()) } else { service(server) };
+    let mut app = if is_ours {
+        service(mcp_trace::traced(server)).layer(mcp_trace::http_layer())
+    } else {
+        service(server)
+    };
     let headers = [
         ("host", "localhost"),
         ("content-type", "application/json"),
@@ -177,11 +224,19 @@ async fn over_http(settings: &Value, server: Echo, is_ours: bool) -> (Vec<f64>, 
         ("mcp-name", "echo"),
     ];
     drive(settings, async |body: &[u8]| {
-        let request =
-            headers.iter().fold(axum::http::Request::post("/"), |request, (name, value)| request.header(*name, *value));
-        let response = app.call(request.body(axum::body::Body::from(body.to_vec())).unwrap()).await.unwrap();
+        let request = headers
+            .iter()
+            .fold(axum::http::Request::post("/"), |request, (name, value)| {
+                request.header(*name, *value)
+            });
+        let response = app
+            .call(request.body(axum::body::Body::from(body.to_vec())).unwrap())
+            .await
+            .unwrap();
         assert!(response.status().is_success());
-        axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap();
+        axum::body::to_bytes(response.into_body(), usize::MAX)
+            .await
+            .unwrap();
     })
     .await
 }
@@ -190,23 +245,41 @@ async fn over_http(settings: &Value, server: Echo, is_ours: bool) -> (Vec<f64>, 
 pub fn run(settings: &Value) {
     let (variant, began) = (settings["variant"].as_str().unwrap(), Instant::now());
     let provider = (variant == "usual").then(|| {
-        let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build().unwrap();
-        opentelemetry_sdk::trace::SdkTracerProvider::builder().with_batch_exporter(exporter).build()
+        let exporter = opentelemetry_otlp::SpanExporter::builder()
+            .with_http()
+            .build()
+            .unwrap();
+        opentelemetry_sdk::trace::SdkTracerProvider::builder()
+            .with_batch_exporter(exporter)
+            .build()
     });
     match &provider {
         Some(provider) => {
             let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("bench"));
             tracing_subscriber::registry()
                 .with(layer)
-                .with(tracing_subscriber::filter::Targets::new().with_target("bench", tracing::Level::INFO))
+                .with(
+                    tracing_subscriber::filter::Targets::new()
+                        .with_target("bench", tracing::Level::INFO),
+                )
                 .init();
         }
-        None if variant == "ours" => tracing_subscriber::registry().with(mcp_trace::layer()).init(),
+        None if variant == "ours" => tracing_subscriber::registry()
+            .with(mcp_trace::layer())
+            .init(),
         None => {}
     }
-    let (server, is_ours) = (Echo { has_span: provider.is_some() }, variant == "ours");
-    let (mut times, calls, cpu_before) =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+    let (server, is_ours) = (
+        Echo {
+            has_span: provider.is_some(),
+        },
+        variant == "ours",
+    );
+    let (mut times, calls, cpu_before) = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
             match settings["transport"].as_str() {
                 Some("http") => over_http(settings, server, is_ours).await,
                 Some("none") => without_server(settings).await,
@@ -215,7 +288,13 @@ pub fn run(settings: &Value) {
         });
     mcp_trace::flush();
     provider.map(|provider| provider.shutdown());
-    let (median, p99, cpu) =
-        (quantile(&mut times, 0.5), quantile(&mut times, 0.99), micros(cpu_time() - cpu_before) / calls as f64);
-    println!("{}", json!({"median_us": median, "p99_us": p99, "cpu_us": cpu, "peak_mib": peak_mib(), "calls": calls}));
+    let (median, p99, cpu) = (
+        quantile(&mut times, 0.5),
+        quantile(&mut times, 0.99),
+        micros(cpu_time() - cpu_before) / calls as f64,
+    );
+    println!(
+        "{}",
+        json!({"median_us": median, "p99_us": p99, "cpu_us": cpu, "peak_mib": peak_mib(), "calls": calls})
+    );
 }
