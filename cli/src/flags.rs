@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use mcp_trace_exporter::units::{self, DAY, Micros};
-use mcp_trace_reconstruct::trim::Selection;
+use mcp_trace_core::units::{self, DAY, Micros};
+use mcp_trace_exporter::system;
+use mcp_trace_reconstruct::session::trim::Selection;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -20,7 +21,7 @@ pub(crate) struct When {
 }
 
 pub(crate) fn when(text: &str) -> Result<When, String> {
-    let (text, now) = (text.trim(), units::now());
+    let (text, now) = (text.trim(), system::now());
     let day = match text.to_ascii_lowercase().as_str() {
         "today" => Some(now - now % DAY),
         "yesterday" => Some(now - now % DAY - DAY),
@@ -116,13 +117,13 @@ pub(crate) struct Headers {
 
 impl Headers {
     /// Parsed here, since clap's error would repeat a value that may be a credential.
-    pub(crate) fn pairs(&self) -> mcp_trace_exporter::error::Result<Vec<(String, String)>> {
+    pub(crate) fn pairs(&self) -> mcp_trace_core::error::Result<Vec<(String, String)>> {
         let pair = |text: &String| {
             text.split_once([':', '='])
                 .map(|(name, value)| (name.trim().into(), value.trim().into()))
         };
         let pairs: Option<_> = self.header.iter().map(pair).collect();
-        pairs.ok_or_else(|| mcp_trace_exporter::Error::new("write a --header as 'Name: value'"))
+        pairs.ok_or_else(|| mcp_trace_core::error::Error::new("write a --header as 'Name: value'"))
     }
 }
 

@@ -6,16 +6,15 @@ mod local;
 mod manager;
 mod output;
 mod proxy;
+mod render;
 mod viewer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use mcp_trace_exporter::error::Result;
-use mcp_trace_exporter::store::Store;
-
-use commands::{calls, diff, mock, replay, sessions, sql, transfer, upkeep};
+use mcp_trace_core::error::Result;
+use mcp_trace_exporter::store::StoreDir;
 
 /// A flight recorder for MCP servers: see exactly what happened, and run it again.
 #[derive(Parser)]
@@ -35,42 +34,42 @@ Exit status: 0 for success, 1 for a difference or a failed call, 2 for an error.
 #[derive(Subcommand)]
 enum Command {
     /// List sessions, the latest first
-    List(sessions::List),
+    List(commands::list::List),
     /// Print a session's timeline
-    Reconstruct(sessions::Reconstruct),
+    Reconstruct(commands::reconstruct::Reconstruct),
     /// Print a session's state at any step
-    State(sessions::State),
+    State(commands::state::State),
     /// Open the viewer in a browser
     Ui(viewer::Ui),
     /// List tool calls across sessions
-    Calls(calls::Calls),
+    Calls(commands::calls::Calls),
     /// Show figures for each tool, and what is unusual
-    Stats(calls::Stats),
+    Stats(commands::stats::Stats),
     /// Print DuckDB views over the store, or run a query on them
-    Sql(sql::Sql),
+    Sql(commands::sql::Sql),
     /// Compare two sessions step by step
-    Diff(diff::Diff),
+    Diff(commands::diff::Diff),
     /// Send a session's or a routine's requests to a server, and compare the replies
-    Replay(replay::Replay),
+    Replay(commands::replay::Replay),
     /// Serve a session's recorded replies as an MCP server
-    Mock(mock::Mock),
+    Mock(commands::mock::Mock),
     /// Write a session to a file, or send it over OTLP
-    Export(transfer::Export),
+    Export(commands::export::Export),
     /// Add exports or OTLP/JSON files to the store
-    Import(transfer::Import),
+    Import(commands::import::Import),
     /// Record any server, as a transparent proxy
     Run(proxy::Run),
     /// Keep a stdio server alive between shell commands
     #[command(subcommand)]
     Server(manager::Server),
     /// Show the store, and each writer's backlog and last error
-    Status(upkeep::Status),
+    Status(commands::status::Status),
     /// Merge each day's small files
     Compact,
     /// Remove old days, or shrink the store to a size
-    Prune(upkeep::Prune),
+    Prune(commands::prune::Prune),
     /// Remove a session, or all of a user's, for good
-    Delete(upkeep::Delete),
+    Delete(commands::delete::Delete),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -86,7 +85,7 @@ enum Exit {
 
 fn run(cli: Cli) -> Result<Exit> {
     // A proxy records as a server does, with the default directory's retention, so it needs to know what was chosen.
-    let store = || Store::chosen(cli.dir.clone());
+    let store = || StoreDir::chosen(cli.dir.clone());
     match cli.command {
         Command::List(command) => command.run(&store()?),
         Command::Reconstruct(command) => command.run(&store()?),
@@ -103,7 +102,7 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Run(command) => command.run(cli.dir.as_deref()),
         Command::Server(command) => command.run(&store()?, cli.dir.as_deref()),
         Command::Status(command) => command.run(&store()?),
-        Command::Compact => upkeep::compact(&store()?),
+        Command::Compact => commands::compact::compact(&store()?),
         Command::Prune(command) => command.run(&store()?),
         Command::Delete(command) => command.run(&store()?),
         Command::Completions { shell } => {

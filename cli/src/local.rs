@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
-use mcp_trace_exporter::error::{Context, Result};
+use mcp_trace_core::error::{Context, Result};
 
 /// Listens on `HOST:PORT`, or with just a port on loopback.
 pub(crate) fn listen(address: &str) -> Result<TcpListener> {

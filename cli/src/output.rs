@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
-use mcp_trace_exporter::error::{Context, Result};
-use mcp_trace_exporter::{bail, files};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::files;
 use mcp_trace_reconstruct::text::{Style, clean};
 
 #[derive(clap::Args, Default)]

@@ -5,8 +5,8 @@ use std::io::{self, IoSlice, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{Context, Result};
-use crate::ids::unique_name;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::ids::unique_name;
 
 /// Creates a directory and its parents, open to this user alone.
 pub fn create_dir(path: &Path) -> Result<()> {

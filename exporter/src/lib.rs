@@ -5,45 +5,26 @@
 //!
 //! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
 
-mod capture;
-mod journal;
 mod monitor;
-mod pipeline;
-mod row;
 mod signal;
 
-#[cfg(feature = "http")]
-#[doc(hidden)]
-pub mod client;
-#[doc(hidden)]
-pub mod error;
 #[doc(hidden)]
 pub mod files;
+#[cfg(feature = "http")]
 #[doc(hidden)]
-pub mod framing;
+pub mod http_client;
 #[doc(hidden)]
-pub mod ids;
-#[doc(hidden)]
-pub mod json;
-#[doc(hidden)]
-pub mod names;
-#[doc(hidden)]
-pub mod otel;
+pub mod journal;
 #[doc(hidden)]
 pub mod otlp;
 #[doc(hidden)]
-pub mod record;
+pub mod pipeline;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
-pub mod units;
+pub mod system;
 
-pub use error::Error;
-pub use otel::ParquetExporter;
-#[doc(hidden)]
-pub use {
-    capture::Capture,
-    journal::{Counters, Entry, Field, Op, Pressure, WriterStatus},
-    pipeline::{Pipeline, Settings},
-    row::Projection,
-};
+#[doc(inline)]
+pub use mcp_trace_core::error::Error;
+#[doc(inline)]
+pub use pipeline::ParquetExporter;

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::error::{lock, notice};
 use crate::journal::Counters;
+use crate::system::{lock, notice};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Topic {

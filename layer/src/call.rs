@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
-use mcp_trace_exporter::error::notice;
-use mcp_trace_exporter::ids::{Key, SpanId, TraceId};
+use mcp_trace_core::ids::{Key, SpanId, TraceId};
+use mcp_trace_exporter::system::notice;
 use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState};
 use serde::Serialize;
 use serde_json::Value;

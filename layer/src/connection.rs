@@ -3,14 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::framing::{Frame, Lines};
-use mcp_trace_exporter::record::Direction;
+use mcp_trace_core::framing::{Frame, Lines};
+use mcp_trace_core::record::Direction;
+use mcp_trace_exporter::system::lock;
 
 use crate::call::{Call, current_request};
 use crate::recorder::{Core, Recorder, shielded};
 use crate::session::{Ending, Scope};
-use crate::wire::{Access, Channel, Envelope, Exchange, Peer, Request};
+use crate::wire::{Access, Channel, Exchange, Peer, Request};
+use mcp_trace_core::mcp::envelope::Envelope;
 
 /// Records one client's session from the bytes that pass, for a transport that has no tap of its own.
 ///

@@ -26,15 +26,12 @@
 //! Inside a handler, [`state`], [`marker`] and [`event`] add to the call, and [`current`] carries it across a `spawn`.
 //! [`builder`] sets defaults, which the `MCP_TRACE_*` and `OTEL_*` variables overrule.
 
-mod builder;
 mod call;
+mod config;
 mod connection;
-mod env;
 #[cfg(feature = "http")]
 mod http;
 mod logs;
-mod pattern;
-mod policy;
 mod recorder;
 #[cfg(feature = "rmcp")]
 mod sdk;
@@ -47,19 +44,20 @@ mod wire;
 // Shared with the `mcp-trace` command, which pins this crate's version. Not public API.
 #[doc(hidden)]
 pub mod proxied;
-#[doc(hidden)]
-pub mod redact;
 
 use serde::Serialize;
 use tracing::Subscriber;
 use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
-pub use builder::Builder;
 pub use call::Call;
+pub use config::builder::Builder;
 pub use connection::Connection;
 #[doc(inline)]
-pub use mcp_trace_exporter::{Capture, Counters, Error, otlp::Protocol};
+pub use mcp_trace_core::capture::Capture;
+pub use mcp_trace_core::error::Error;
+pub use mcp_trace_exporter::journal::Counters;
+pub use mcp_trace_exporter::otlp::Protocol;
 pub use recorder::Recorder;
 #[cfg(feature = "rmcp")]
 pub use sdk::{Served, Traced, serve, traced};

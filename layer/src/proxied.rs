@@ -5,7 +5,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use mcp_trace_exporter::ids::{Key, SpanId, TraceId};
+use mcp_trace_core::ids::{Key, SpanId, TraceId};
 
 /// `SESSION:PIPE`, where `PIPE` identifies the server's stdin.
 pub const VARIABLE: &str = "MCP_TRACE_PROXY";

@@ -7,20 +7,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use mcp_trace_exporter::error::{lock, notice};
-use mcp_trace_exporter::ids::{SpanId, TraceId};
+use mcp_trace_core::ids::{SpanId, TraceId};
+use mcp_trace_exporter::journal::Counters;
 use mcp_trace_exporter::otlp::Sampling;
-use mcp_trace_exporter::{Counters, Pipeline};
+use mcp_trace_exporter::pipeline::Pipeline;
+use mcp_trace_exporter::system::{lock, notice};
 use siphasher::sip::SipHasher24;
 use tracing::Subscriber;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::config::policy::Policy;
 use crate::logs::RecordingLayer;
-use crate::policy::Policy;
-use crate::redact::Redactor;
 use crate::session::{Ambient, Session};
+use mcp_trace_core::redact::Redactor;
 
 /// What every session of a recorder writes through.
 pub(crate) struct Sink {

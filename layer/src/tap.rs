@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::record::Direction::{Inbound, Outbound};
+use mcp_trace_core::record::Direction::{Inbound, Outbound};
+use mcp_trace_exporter::system::lock;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::call::Call;

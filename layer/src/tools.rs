@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
-use mcp_trace_exporter::error::{Context, Error, Result};
-use mcp_trace_exporter::record::Kind;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::record::Kind;
+use mcp_trace_core::{bail, units};
 use mcp_trace_exporter::store::Snapshot;
-use mcp_trace_exporter::{bail, units};
-use mcp_trace_reconstruct::calls::CallFilter;
-use mcp_trace_reconstruct::reference::Found;
+use mcp_trace_reconstruct::query::calls::CallFilter;
 use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
+use mcp_trace_reconstruct::sources::reference::Found;
 use mcp_trace_reconstruct::{RECORDING_TOOLS, Session, text};
 use rmcp::ServerHandler;
 use rmcp::model::{
@@ -257,7 +257,7 @@ impl Reader<'_> {
     fn events(&self) -> Result<Value> {
         let ((count, before), session) = (self.page()?, self.own_session());
         // These tools' own calls are left out, so that no reply quotes an earlier one.
-        let is_shown = |row: &mcp_trace_exporter::record::Record| {
+        let is_shown = |row: &mcp_trace_core::record::Record| {
             row.kind != Kind::Notification
                 && row
                     .tool

@@ -16,51 +16,41 @@
 //!
 //! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
 
-mod path;
-mod session;
-mod state;
-mod store;
-mod turn;
-
-#[cfg(feature = "http")]
 #[doc(hidden)]
-pub mod backend;
-#[doc(hidden)]
-pub mod calls;
+pub mod client;
 #[doc(hidden)]
 pub mod compare;
 #[doc(hidden)]
 pub mod document;
 #[doc(hidden)]
-pub mod import;
-#[doc(hidden)]
-pub mod listing;
-#[doc(hidden)]
 pub mod mock;
 #[doc(hidden)]
-pub mod reference;
+pub mod query;
 #[doc(hidden)]
 pub mod replay;
 #[doc(hidden)]
 pub mod routine;
 #[doc(hidden)]
+pub mod session;
+#[doc(hidden)]
+pub mod sources;
+#[doc(hidden)]
 pub mod sql;
 #[doc(hidden)]
-pub mod stats;
-#[doc(hidden)]
 pub mod text;
-#[doc(hidden)]
-pub mod trim;
 #[doc(hidden)]
 pub mod view;
 
 #[doc(inline)]
 pub use compare::{Diff, diff};
 #[doc(inline)]
-pub use mcp_trace_exporter::{Error, store::SessionStatus};
+pub use mcp_trace_core::error::Error;
+pub use mcp_trace_exporter::store::SessionStatus;
 #[doc(inline)]
 pub use replay::{Replay, Report};
+#[doc(inline)]
 pub use session::Session;
-pub use store::Store;
 #[doc(hidden)]
-pub use turn::RECORDING_TOOLS;
+pub use session::turn::RECORDING_TOOLS;
+#[doc(inline)]
+pub use sources::store::Store;

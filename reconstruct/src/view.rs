@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use mcp_trace_exporter::ids::TraceId;
-use mcp_trace_exporter::record::{Direction, Kind, Payload, Record, Status};
-use mcp_trace_exporter::{json, names, units};
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::record::{Direction, Kind, Payload, Record, Status};
+use mcp_trace_core::{json, names, units};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::document::{inside, outside_calls, summary};
-use crate::state::{StateChange, States};
+use crate::session::state::{StateChange, States};
 use crate::text::{self, clip};
 use crate::{Diff, Session, SessionStatus};
 

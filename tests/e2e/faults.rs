@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use mcp_trace_exporter::record::Status;
+use mcp_trace_core::record::Status;
 
 use crate::support::*;
 

@@ -43,7 +43,8 @@ fn a_mapped_segment_of_format_1_opens_whole() {
 fn a_store_and_a_dead_journal_of_format_1_open_whole() {
     let sandbox = copy_of("store");
     for name in ["finished.json", "killed.json"] {
-        let rows = mcp_trace_reconstruct::import::read_file(Path::new(&fixture(name))).unwrap();
+        let rows =
+            mcp_trace_reconstruct::sources::import::read_file(Path::new(&fixture(name))).unwrap();
         let exported = mcp_trace_reconstruct::Session::new(rows);
         assert_eq!(
             sandbox.session(exported.id()),

@@ -1,9 +1,9 @@
 //! Seeded fuzzing of the parsers that we wrote. `FUZZ_ROUNDS` and `FUZZ_SEED` make a longer or another run.
 
 use fastrand::Rng;
-use mcp_trace::redact::{Form, Redactor};
-use mcp_trace_exporter::framing::{Events, Lines};
-use mcp_trace_exporter::json;
+use mcp_trace_core::framing::{Events, Lines};
+use mcp_trace_core::json;
+use mcp_trace_core::redact::{Form, Redactor};
 
 use crate::support::*;
 
@@ -249,7 +249,7 @@ fn a_damaged_journal_gives_only_rows_that_were_written() {
             },
             "byte {at}"
         );
-        let is_original = |row: &mcp_trace_exporter::record::Record| {
+        let is_original = |row: &mcp_trace_core::record::Record| {
             written.iter().any(|call| {
                 call.request == row.request
                     && (call.response == row.response || row.end_time.is_none())

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use mcp_trace_exporter::record::{Kind, Status};
+use mcp_trace_core::record::{Kind, Status};
 
 use crate::support::*;
 

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode, Uri};
-use mcp_trace_exporter::otel::{self, from_resource_spans};
-use mcp_trace_exporter::record::{Record, Status};
+use mcp_trace_core::record::{Record, Status};
+use mcp_trace_exporter::otlp::mapping::{self, from_resource_spans};
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
 };
@@ -609,7 +609,7 @@ fn tempo(rows: Vec<Record>, max_attribute_bytes: usize) -> String {
                 }
                 ("code", _) => *member = "STATUS_CODE_ERROR".into(),
                 ("stringValue", Value::String(text)) => {
-                    *member = mcp_trace_exporter::units::prefix(&text, most).into()
+                    *member = mcp_trace_core::units::prefix(&text, most).into()
                 }
                 _ => in_dialect(member, most),
             }
@@ -654,7 +654,7 @@ fn tempo(rows: Vec<Record>, max_attribute_bytes: usize) -> String {
                         .filter(|row| row.key.trace.hex() == id.as_bytes())
                         .cloned()
                         .collect();
-                    let mut trace = otel::write_otlp_json(&otel::to_resource_spans(&spans));
+                    let mut trace = mapping::write_otlp_json(&mapping::to_resource_spans(&spans));
                     in_dialect(&mut trace, max_attribute_bytes);
                     (StatusCode::OK, json!({"trace": trace}).to_string())
                 }

@@ -1,7 +1,7 @@
 //! Capture levels and redaction.
 
 use mcp_trace::Capture;
-use mcp_trace_exporter::record::Kind;
+use mcp_trace_core::record::Kind;
 
 use crate::otlp::Receiver;
 use crate::support::*;

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use mcp_trace_exporter::record::{Kind, Record, Status};
+use mcp_trace_core::record::{Kind, Record, Status};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;

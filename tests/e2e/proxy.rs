@@ -3,7 +3,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use mcp_trace_exporter::record::Kind;
+use mcp_trace_core::record::Kind;
 
 use crate::support::*;
 

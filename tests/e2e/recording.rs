@@ -1,6 +1,6 @@
 //! The main job: a server is recorded, and its session rebuilt.
 
-use mcp_trace_exporter::record::Kind;
+use mcp_trace_core::record::Kind;
 
 use crate::support::*;
 
@@ -126,7 +126,7 @@ fn essentials(mode: &str, env: Env<'_>) -> (Vec<String>, Vec<String>, String) {
     (0..2).for_each(|n| drop(server.call("step", json!({"n": n}))));
     assert!(server.close().success());
     let rows = sandbox.rows();
-    let describe = |row: &mcp_trace_exporter::record::Record| {
+    let describe = |row: &mcp_trace_core::record::Record| {
         let parent = rows
             .iter()
             .find(|parent| Some(parent.key.span) == row.parent_span_id)

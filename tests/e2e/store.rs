@@ -1,8 +1,9 @@
 //! Analysis, export and import, compaction, retention and deletion.
 
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::record::{Record, Status};
-use mcp_trace_exporter::units::{self, DAY};
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::units::{self, DAY};
+use mcp_trace_exporter::system;
 
 use crate::support::*;
 
@@ -297,7 +298,7 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
     };
     assert_has(
         &sandbox.text(&["prune", "--older-than", "30d", "--dry-run"]),
-        &["Would remove", &units::day(units::now() - 40 * DAY)],
+        &["Would remove", &units::day(system::now() - 40 * DAY)],
     );
     assert_eq!(sessions(), 5);
     let [abandoned, in_use] =
@@ -314,7 +315,7 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
     );
     let mut server = sandbox.server("stdio", &[("MCP_TRACE_RETENTION", "10d")]);
     // A server gives way to readers, so this one looks only at the files' names.
-    let old_day = units::day(units::now() - 20 * DAY);
+    let old_day = units::day(system::now() - 20 * DAY);
     wait_until("the server has pruned", || {
         !sandbox
             .parquet_files()

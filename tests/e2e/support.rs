@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use mcp_trace_exporter::record::Record;
-use mcp_trace_exporter::store::Store;
+use mcp_trace_core::record::Record;
+use mcp_trace_exporter::store::StoreDir;
 pub use serde_json::{Value, json};
 
 pub const CLI: &str = env!("CARGO_BIN_EXE_mcp-trace-under-test");
@@ -80,8 +80,8 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
-    pub fn store(&self) -> Store {
-        Store::new(self.path("store"))
+    pub fn store(&self) -> StoreDir {
+        StoreDir::new(self.path("store"))
     }
 
     pub fn builder(&self) -> mcp_trace::Builder {
@@ -378,9 +378,9 @@ pub fn open_http(
     url: &str,
     headers: Env<'_>,
     body: &str,
-) -> mcp_trace_exporter::client::Reply {
-    use mcp_trace_exporter::client;
-    let (uri, mut all) = client::parse_url(url).unwrap();
+) -> mcp_trace_exporter::http_client::Reply {
+    use mcp_trace_exporter::http_client;
+    let (uri, mut all) = http_client::parse_url(url).unwrap();
     let usual = [
         ("content-type", "application/json"),
         ("accept", "application/json, text/event-stream"),
@@ -388,8 +388,8 @@ pub fn open_http(
     usual
         .iter()
         .chain(headers)
-        .for_each(|(name, value)| client::set_header(&mut all, name, value).unwrap());
-    let client = client::BlockingClient::new(&uri, &Default::default(), false).unwrap();
+        .for_each(|(name, value)| http_client::set_header(&mut all, name, value).unwrap());
+    let client = http_client::BlockingClient::new(&uri, &Default::default(), false).unwrap();
     client
         .send(
             method.parse().unwrap(),

@@ -1,6 +1,6 @@
 //! Recordings, the agent's tools, watched state and conversation events.
 
-use mcp_trace_exporter::record::Kind;
+use mcp_trace_core::record::Kind;
 
 use crate::http::{call_stateless, open_session, start};
 use crate::support::*;

@@ -1,14 +1,13 @@
-//! `calls` and `stats`.
+//! `calls`.
 
 use std::collections::HashSet;
 use std::io::Write;
 use std::time::Duration;
 
-use mcp_trace_exporter::error::Result;
-use mcp_trace_exporter::record::{Record, Status};
-use mcp_trace_exporter::store::Store;
-use mcp_trace_reconstruct::calls::{self, CallFilter};
-use mcp_trace_reconstruct::stats;
+use mcp_trace_core::error::Result;
+use mcp_trace_core::record::{Record, Status};
+use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_reconstruct::query::calls::{self, CallFilter};
 
 use super::read;
 use crate::Exit;
@@ -16,7 +15,7 @@ use crate::flags::{self, Format, Times, Tools, When};
 use crate::output::{self, Output};
 
 #[derive(clap::Args)]
-struct Filter {
+pub(super) struct Filter {
     #[command(flatten)]
     times: Times,
     /// Only this UTC day
@@ -30,10 +29,10 @@ struct Filter {
 }
 
 impl Filter {
-    fn build(self) -> CallFilter {
-        let whole_day = |day: When| day.first - day.first % mcp_trace_exporter::units::DAY;
+    pub(super) fn build(self) -> CallFilter {
+        let whole_day = |day: When| day.first - day.first % mcp_trace_core::units::DAY;
         let times = self.day.map(whole_day).map_or(self.times.range(), |start| {
-            start..=start + mcp_trace_exporter::units::DAY - 1
+            start..=start + mcp_trace_core::units::DAY - 1
         });
         CallFilter {
             times,
@@ -67,7 +66,7 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let Self {
             filter,
             status,
@@ -116,7 +115,7 @@ impl Calls {
 }
 
 fn follow_calls(
-    store: &Store,
+    store: &StoreDir,
     filter: &CallFilter,
     limit: usize,
     output: &Output,
@@ -124,8 +123,8 @@ fn follow_calls(
 ) -> Result<()> {
     const POLL: Duration = Duration::from_millis(250);
     /// A call is journaled a moment after its end is timed, so each look reaches back this far.
-    const OVERLAP: i64 = 5 * mcp_trace_exporter::units::SECOND;
-    let began = mcp_trace_exporter::units::now();
+    const OVERLAP: i64 = 5 * mcp_trace_core::units::SECOND;
+    let began = mcp_trace_exporter::system::now();
     let is_over = |row: &Record| row.status != Status::Pending;
     let history = read(store, |snapshot| {
         Ok(filter.latest(snapshot, limit, |row| {
@@ -147,7 +146,7 @@ fn follow_calls(
         loop {
             out.flush()?;
             let (now, snapshot) = match store.snapshot() {
-                Ok(snapshot) => (mcp_trace_exporter::units::now(), snapshot),
+                Ok(snapshot) => (mcp_trace_exporter::system::now(), snapshot),
                 Err(error) => {
                     failure = Some(error);
                     return Ok(());
@@ -192,37 +191,4 @@ fn follow_calls(
         }
     })?;
     failure.map_or(Ok(()), Err)
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Stats {
-    #[command(flatten)]
-    filter: Filter,
-    /// The most tools to show as text
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    limit: usize,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Stats {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
-        let filter = self.filter.build();
-        let stats = read(store, |snapshot| {
-            Ok(stats::Stats::gather(snapshot, &filter, None))
-        })?;
-        match self.format {
-            Format::Json => self.output.print_json(&stats)?,
-            Format::Text if stats.tools.is_empty() => self.output.print(format_args!(
-                "No call to count in {}.\n",
-                store.dir().display()
-            ))?,
-            Format::Text => self
-                .output
-                .print(stats.to_text(self.output.style(), self.limit))?,
-        }
-        Ok(Exit::Success)
-    }
 }

@@ -1,7 +1,7 @@
 //! `diff`.
 
-use mcp_trace_exporter::error::{Context, Result};
-use mcp_trace_exporter::store::Store;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::store::StoreDir;
 
 use super::{find, only_session};
 use crate::Exit;
@@ -29,7 +29,7 @@ pub(crate) struct Diff {
 }
 
 impl Diff {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let (a, b, selection) = (
             find(store, &self.a)?,
             find(store, &self.b)?,

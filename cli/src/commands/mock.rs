@@ -8,10 +8,11 @@ use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use mcp_trace_exporter::error::{Result, lock};
-use mcp_trace_exporter::framing::MAX_MESSAGE_BYTES;
-use mcp_trace_exporter::store::Store;
-use mcp_trace_exporter::{ids, json};
+use mcp_trace_core::error::Result;
+use mcp_trace_core::framing::MAX_MESSAGE_BYTES;
+use mcp_trace_core::{ids, json};
+use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system::lock;
 use mcp_trace_reconstruct::compare::Ignore;
 use mcp_trace_reconstruct::mock::{self, Progress};
 use mcp_trace_reconstruct::replay::read_lines;
@@ -34,7 +35,7 @@ pub(crate) struct Mock {
 }
 
 impl Mock {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let session = super::find_one(store, &self.reference)?;
         output::warn(session.incomplete_reasons());
         let mock = mock::Mock::new(session, Ignore::new(&self.ignore));

@@ -1,27 +1,34 @@
 //! The commands that work on a store. Each parses, calls the libraries and prints.
 
 pub(crate) mod calls;
+pub(crate) mod compact;
+pub(crate) mod delete;
 pub(crate) mod diff;
+pub(crate) mod export;
+pub(crate) mod import;
+pub(crate) mod list;
 pub(crate) mod mock;
+pub(crate) mod prune;
+pub(crate) mod reconstruct;
 pub(crate) mod replay;
-pub(crate) mod sessions;
 pub(crate) mod sql;
-pub(crate) mod transfer;
-pub(crate) mod upkeep;
+pub(crate) mod state;
+pub(crate) mod stats;
+pub(crate) mod status;
 
 use std::ffi::OsString;
 
-use mcp_trace_exporter::error::Result;
+use mcp_trace_core::error::Result;
 use mcp_trace_exporter::files::Contention;
-use mcp_trace_exporter::store::{Snapshot, Store};
-use mcp_trace_reconstruct::reference::{self, Found};
-use mcp_trace_reconstruct::trim::Selection;
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
+use mcp_trace_reconstruct::session::trim::Selection;
+use mcp_trace_reconstruct::sources::reference::{self, Found};
 use mcp_trace_reconstruct::{Error, Session};
 
 use crate::output;
 
 /// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
-pub(crate) fn read<T>(store: &Store, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
+pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
     let mut problems: std::collections::BTreeSet<_> = store
         .recover(Contention::Wait)
         .iter()
@@ -34,12 +41,12 @@ pub(crate) fn read<T>(store: &Store, work: impl FnOnce(&Snapshot) -> Result<T>) 
     result
 }
 
-pub(crate) fn find(store: &Store, reference: &str) -> Result<Found> {
+pub(crate) fn find(store: &StoreDir, reference: &str) -> Result<Found> {
     read(store, |snapshot| reference::resolve(snapshot, reference))
 }
 
 /// The one session that a reference names, cut down to its recording if it names one.
-pub(crate) fn find_one(store: &Store, reference: &str) -> Result<Session> {
+pub(crate) fn find_one(store: &StoreDir, reference: &str) -> Result<Session> {
     only_session(find(store, reference)?, Selection::default())
 }
 

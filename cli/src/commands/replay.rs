@@ -4,14 +4,16 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use mcp_trace::redact::{Form, Redactor};
-use mcp_trace_exporter::error::{Context, Error, Result};
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::record::{Direction, Kind, Record};
-use mcp_trace_exporter::store::Store;
-use mcp_trace_exporter::{bail, files, names};
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Direction, Kind, Record};
+use mcp_trace_core::redact::{Form, Redactor};
+use mcp_trace_core::{bail, names};
+use mcp_trace_exporter::files;
+use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::replay::{self, Options, Source, Target};
-use mcp_trace_reconstruct::{Report, Session, import, reference};
+use mcp_trace_reconstruct::sources::{import, reference};
+use mcp_trace_reconstruct::{Report, Session};
 use serde_json::json;
 
 use super::find;
@@ -87,7 +89,7 @@ fn ask(tools: &[String]) -> Result<()> {
 }
 
 impl Replay {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         if self.update
             && !(self.replace.is_empty()
                 && self.set.iter().all(|(target, _)| !target.contains('.')))
@@ -161,7 +163,7 @@ impl Replay {
         }
     }
 
-    fn perform(&self, store: &Store, source: &Source, options: &Options) -> Result<Report> {
+    fn perform(&self, store: &StoreDir, source: &Source, options: &Options) -> Result<Report> {
         let target = match &self.url {
             Some(url) => Target::Url {
                 url: url.clone(),
@@ -205,7 +207,7 @@ impl Replay {
 
         let own = own
             .map(|id| {
-                Store::new(scratch.path())
+                StoreDir::new(scratch.path())
                     .snapshot()
                     .map(|snapshot| Session::new(snapshot.session(&id)))
             })

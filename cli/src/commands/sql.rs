@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::error::{Context, Result};
-use mcp_trace_exporter::store::{Snapshot, Store};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_reconstruct::sql;
 
 use super::read;
@@ -23,7 +23,7 @@ pub(crate) struct Sql {
 }
 
 impl Sql {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         read(store, |snapshot| {
             let Some(query) = &self.query else {
                 if snapshot.files().next().is_none() {
@@ -49,7 +49,7 @@ impl Sql {
             );
         };
         let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
-        let live = Store::new(scratch.path());
+        let live = StoreDir::new(scratch.path());
         let (mut rows, mut bytes, mut added) = (Vec::new(), 0, Ok(0));
         snapshot.journal_rows(|row, _| {
             bytes += row.weight();

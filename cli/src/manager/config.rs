@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::error::{Context, Result};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ fn plain_json(text: &str) -> String {
             Some((_, close, extra)) => rest[2..]
                 .find(close)
                 .map_or(rest.len(), |end| end + 2 + extra),
-            None if first == '"' => mcp_trace_exporter::json::Scanner::new(rest.as_bytes())
+            None if first == '"' => mcp_trace_core::json::Scanner::new(rest.as_bytes())
                 .value()
                 .map_or(rest.len(), <[u8]>::len),
             None => first.len_utf8(),
@@ -88,7 +88,7 @@ pub(super) fn look_up(path: &Path, name: &str) -> Result<Launch> {
             path.display()
         );
     }
-    let text = mcp_trace_reconstruct::import::read_text(path)?;
+    let text = mcp_trace_reconstruct::sources::import::read_text(path)?;
     let document: Value = serde_json::from_str(&plain_json(&text)).cannot("read", path)?;
     let servers = ["/mcpServers", "/servers", "/mcp/servers"]
         .into_iter()

@@ -12,9 +12,10 @@ use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use mcp_trace_exporter::error::{Context, Error, Result};
-use mcp_trace_exporter::framing::MAX_MESSAGE_BYTES;
-use mcp_trace_exporter::{bail, names};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::framing::MAX_MESSAGE_BYTES;
+use mcp_trace_core::mcp::methods;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -225,7 +226,7 @@ async fn call_tool(
     };
     let Some(arguments) = String::from_utf8(arguments.into())
         .ok()
-        .filter(|text| text.starts_with('{') && mcp_trace_exporter::json::fits(arguments))
+        .filter(|text| text.starts_with('{') && mcp_trace_core::json::fits(arguments))
     else {
         return bad_request("the body must be the tool's arguments, as a JSON object");
     };
@@ -239,7 +240,7 @@ async fn call_tool(
     attend(move || {
         daemon.server.calls.fetch_add(1, Relaxed);
         let mut response =
-            daemon.server.request_with(names::TOOLS_CALL, json!({"name": name}), Some(&arguments), timeout)?;
+            daemon.server.request_with(methods::TOOLS_CALL, json!({"name": name}), Some(&arguments), timeout)?;
         Ok(match response["error"].take() {
             Value::Null => json!({"success": response["result"]["isError"] != true, "result": response["result"]}),
             error => json!({"success": false, "result": null, "error": error}),

@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use mcp_trace::Connection;
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::error::{Error, Result, lock};
-use mcp_trace_exporter::json;
-use mcp_trace_exporter::record::Direction;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::json;
+use mcp_trace_core::record::Direction;
+use mcp_trace_exporter::system::lock;
 use mcp_trace_reconstruct::replay::{
     self, FIRST_STATELESS, Heard, Introduction, LATEST_WITH_HANDSHAKE, ServerProcess,
 };

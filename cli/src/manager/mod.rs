@@ -11,10 +11,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, Method};
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::client::{self, BlockingClient, Tls};
-use mcp_trace_exporter::error::{Context, Result};
-use mcp_trace_exporter::store::Store;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::http_client::{self, BlockingClient, Tls};
+use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::text::{self, Tone};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -89,7 +89,7 @@ pub(crate) enum Server {
 }
 
 impl Server {
-    pub(crate) fn run(self, store: &Store, dir: Option<&Path>) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir, dir: Option<&Path>) -> Result<Exit> {
         match self {
             Self::Start {
                 name,
@@ -158,12 +158,12 @@ impl Server {
 /// Sends a request to a server's manager: a POST if it has a body.
 fn ask(slot: &Slot, path: &str, body: Option<String>, timeout: Duration) -> Result<Value> {
     let (entry, mut headers) = (slot.entry()?, HeaderMap::new());
-    client::set_header(
+    http_client::set_header(
         &mut headers,
         "authorization",
         &format!("Bearer {}", entry.token),
     )?;
-    let (uri, _) = client::parse_url(&format!("http://127.0.0.1:{}{path}", entry.port))?;
+    let (uri, _) = http_client::parse_url(&format!("http://127.0.0.1:{}{path}", entry.port))?;
     let (method, body) = body.map_or((Method::GET, Vec::new()), |body| {
         (Method::POST, body.into_bytes())
     });
@@ -277,8 +277,8 @@ fn call(
     output: &Output,
 ) -> Result<Exit> {
     let text = match arguments.strip_prefix('@') {
-        Some(path) => mcp_trace_reconstruct::import::read_text(Path::new(path))?,
-        None if arguments == "-" => commands::transfer::read_stdin()?,
+        Some(path) => mcp_trace_reconstruct::sources::import::read_text(Path::new(path))?,
+        None if arguments == "-" => commands::import::read_stdin()?,
         None => arguments.into(),
     };
     serde_json::from_str::<serde_json::Map<_, _>>(&text)
@@ -331,7 +331,7 @@ fn call(
     })
 }
 
-fn list(store: &Store, format: Format, output: &Output) -> Result<()> {
+fn list(store: &StoreDir, format: Format, output: &Output) -> Result<()> {
     let slots = Slot::all(store)?;
     let answers = slots
         .iter()
@@ -372,7 +372,7 @@ fn list(store: &Store, format: Format, output: &Output) -> Result<()> {
     }
 }
 
-fn stop(store: &Store, slot: &Slot) -> Result<()> {
+fn stop(store: &StoreDir, slot: &Slot) -> Result<()> {
     let stopped = ask(slot, "/stop", Some(String::new()), PATIENCE)?;
     // The name is free, and the journal finished, only when the manager has gone.
     let deadline = Instant::now() + Duration::from_secs(5);

@@ -6,10 +6,10 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::error::{Context, Result};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::files::{self, Contention, Durability};
-use mcp_trace_exporter::store::Store;
+use mcp_trace_exporter::store::StoreDir;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(store: &Store, name: &str) -> Result<Self> {
+    pub(super) fn new(store: &StoreDir, name: &str) -> Result<Self> {
         let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
         if !(1..=64).contains(&name.len())
             || !name.chars().all(is_safe)
@@ -41,7 +41,7 @@ impl Slot {
         })
     }
 
-    pub(super) fn all(store: &Store) -> Result<Vec<Self>> {
+    pub(super) fn all(store: &StoreDir) -> Result<Vec<Self>> {
         let names = files::list(&store.dir().join("servers"))?;
         Ok(names
             .iter()
@@ -125,7 +125,10 @@ impl Slot {
 }
 
 /// Removes the word left about deleted sessions, which quotes their servers' stderr.
-pub(crate) fn forget(store: &Store, sessions: &std::collections::BTreeSet<String>) -> Result<()> {
+pub(crate) fn forget(
+    store: &StoreDir,
+    sessions: &std::collections::BTreeSet<String>,
+) -> Result<()> {
     let is_about_one = |path: &PathBuf| {
         std::fs::read_to_string(path).is_ok_and(|word| sessions.iter().any(|id| word.contains(id)))
     };

@@ -8,8 +8,8 @@ use axum::extract::{ConnectInfo, Request};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use mcp_trace::Recorder;
-use mcp_trace_exporter::client::{self, AsyncClient, Tls};
-use mcp_trace_exporter::error::{Context, Result};
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::http_client::{self, AsyncClient, Tls};
 
 use crate::{Exit, local, output};
 
@@ -40,7 +40,7 @@ pub(super) fn run(
     recorder: impl FnOnce(&str) -> Result<Recorder>,
 ) -> Result<Exit> {
     let ((uri, mut own_headers), listener) = (
-        client::parse_url(url).context("--url")?,
+        http_client::parse_url(url).context("--url")?,
         local::listen(listen)?,
     );
     let (address, recorder) = (
@@ -53,7 +53,7 @@ pub(super) fn run(
     output::tell(format_args!(
         "Recording at http://{address}{} for {}{}",
         uri.path(),
-        client::origin(&uri),
+        http_client::origin(&uri),
         uri.path()
     ));
     // Only a server on this machine can share the store, and so record the same session again.
@@ -61,10 +61,10 @@ pub(super) fn run(
         .proxy_pass()
         .filter(|_| uri.host().is_some_and(local::is_loopback))
     {
-        client::set_header(&mut own_headers, mcp_trace::proxied::HEADER, &pass)?;
+        http_client::set_header(&mut own_headers, mcp_trace::proxied::HEADER, &pass)?;
     }
     let upstream = Arc::new(Upstream {
-        client: client::async_client(&uri, &Tls::default(), false)?,
+        client: http_client::async_client(&uri, &Tls::default(), false)?,
         uri,
         own_headers,
         is_private: address.ip().is_loopback(),
@@ -85,7 +85,7 @@ pub(super) fn run(
 
 impl Upstream {
     async fn forward(&self, mut request: Request) -> Response {
-        let origin = client::origin(&self.uri);
+        let origin = http_client::origin(&self.uri);
         // The upstream's own address may have a query, with a key in it.
         let is_endpoint = ["/", self.uri.path()].contains(&request.uri().path())
             && request.uri().query().is_none();
@@ -145,7 +145,7 @@ impl Upstream {
                 StatusCode::BAD_GATEWAY,
                 format!(
                     "mcp-trace cannot reach {origin}: {}\n",
-                    client::describe(&error)
+                    http_client::describe(&error)
                 ),
             )
                 .into_response(),

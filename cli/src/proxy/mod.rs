@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use mcp_trace::{Connection, Recorder, proxied};
-use mcp_trace_exporter::error::Result;
+use mcp_trace_core::error::Result;
 
 use crate::Exit;
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use mcp_trace::Recorder;
-use mcp_trace_exporter::error::{Context, Result};
-use mcp_trace_exporter::framing::Lines;
-use mcp_trace_exporter::record::Direction;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::framing::Lines;
+use mcp_trace_core::record::Direction;
 use mcp_trace_reconstruct::replay::describe_exit;
 
 use crate::Exit;

@@ -8,14 +8,17 @@ use std::sync::{Arc, Mutex};
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use mcp_trace_exporter::error::{Context, Error, Result, lock};
-use mcp_trace_exporter::ids::{TraceId, unique_name};
-use mcp_trace_exporter::store::Store;
-use mcp_trace_exporter::{bail, units};
-use mcp_trace_reconstruct::calls::CallFilter;
-use mcp_trace_reconstruct::listing;
-use mcp_trace_reconstruct::stats::Stats;
-use mcp_trace_reconstruct::{Session, reference, view};
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::ids::{TraceId, unique_name};
+use mcp_trace_core::{bail, units};
+use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
+use mcp_trace_reconstruct::query::calls::CallFilter;
+use mcp_trace_reconstruct::query::listing;
+use mcp_trace_reconstruct::query::stats::Stats;
+use mcp_trace_reconstruct::sources::reference;
+use mcp_trace_reconstruct::{Session, view};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -70,7 +73,7 @@ pub(crate) fn standalone(session: &Session, trace: Option<TraceId>) -> String {
 }
 
 struct Viewer {
-    store: Store,
+    store: StoreDir,
     token: String,
     /// The session named on the command line, if it is not in the store. A request may name no file.
     from_file: Option<Arc<Session>>,
@@ -79,7 +82,7 @@ struct Viewer {
 }
 
 impl Ui {
-    pub(crate) fn run(self, store: &Store) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let (mut place, mut from_file) = (String::new(), None);
         match &self.reference {
             Some(name) => {
@@ -295,7 +298,7 @@ impl Viewer {
             }
             "/api/tools" => {
                 let (now, span) = (
-                    units::now(),
+                    system::now(),
                     number("hours")?.clamp(1, 100_000) as i64 * 3600 * units::SECOND,
                 );
                 let (period, filter) = (

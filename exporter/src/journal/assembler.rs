@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::entry::{Entry, Field, Op, Stored};
-use crate::ids::Key;
-use crate::names;
-use crate::record::{Kind, Record, Status, Text};
-use crate::units::Micros;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Kind, Record, Status, Text};
+use mcp_trace_core::units::Micros;
 
 #[derive(Default)]
 pub(crate) struct Assembler {

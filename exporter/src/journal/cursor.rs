@@ -8,8 +8,8 @@ use bytes::{Buf, Bytes};
 use super::assembler::Assembler;
 use super::dir::Header;
 use super::segment::{Segment, SegmentReader};
-use crate::error::{Error, Result};
-use crate::record::Record;
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::record::Record;
 
 /// A place between two entries.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]

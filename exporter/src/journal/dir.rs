@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::cursor::{Cursor, Position};
 use super::segment::Segment;
-use crate::bail;
-use crate::error::{Context, Error, Result};
 use crate::files::{self, Contention, Durability};
-use crate::record::{FORMAT, Record};
-use crate::units::Micros;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::record::{FORMAT, Record};
+use mcp_trace_core::units::Micros;
 
 /// What a journal is for. Whoever finishes it obeys this, not their own settings.
 #[derive(Clone, Serialize, Deserialize)]
@@ -352,7 +352,7 @@ impl JournalDir {
             service: self.header.service_name.clone(),
             pid: self.header.pid,
             live: self.writer_lives(),
-            started: crate::units::rfc3339(self.header.started),
+            started: mcp_trace_core::units::rfc3339(self.header.started),
             parquet: self.header.parquet,
             endpoint: self.header.otlp.as_ref().map(|route| route.label.clone()),
             journal_bytes: files::size_below(&self.path),

@@ -5,10 +5,10 @@ use std::cell::Cell;
 
 use bytes::Bytes;
 
-use crate::ids::{Key, SpanId, TraceId};
-use crate::json;
-use crate::record::{Direction, Flags, Kind, Part, Record, Status, Text};
-use crate::units::Micros;
+use mcp_trace_core::ids::{Key, SpanId, TraceId};
+use mcp_trace_core::json;
+use mcp_trace_core::record::{Direction, Flags, Kind, Part, Record, Status, Text};
+use mcp_trace_core::units::Micros;
 
 pub(super) const FRAME_BYTES: usize = 8;
 const FIXED_BYTES: usize = 1 + 16 + 8 + 8;
@@ -205,7 +205,7 @@ impl<'a> Entry<'a> {
             Field::Response | Field::ResponseRaw => Part::Response,
             _ => Part::Data,
         };
-        self.flags(Flags::of(part, crate::record::Change::Omitted));
+        self.flags(Flags::of(part, mcp_trace_core::record::Change::Omitted));
         true
     }
 

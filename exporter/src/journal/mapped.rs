@@ -16,8 +16,8 @@ use std::time::Duration;
 use memmap2::MmapMut;
 
 use super::segment::{MAPPED_HEADER_BYTES, MAPPED_MAGIC, length_mark};
-use crate::error::lock;
 use crate::files;
+use crate::system::lock;
 
 /// How long a segment that nobody takes is kept ready. It must outlast the pause between two rounds of Parquet.
 const SPARE_LIFETIME: Duration = Duration::from_secs(10);
@@ -225,8 +225,8 @@ impl Mapper {
 #[cfg(target_os = "linux")]
 mod tests {
     use super::*;
-    use crate::ids::Key;
     use crate::journal::{Entry, Field, Op, Segment};
+    use mcp_trace_core::ids::Key;
 
     fn append(mapped: &mut Mapped, number: i64) {
         mapped

@@ -8,7 +8,6 @@ mod cursor;
 mod dir;
 mod entry;
 mod mapped;
-mod publish;
 mod segment;
 mod writer;
 
@@ -16,7 +15,6 @@ pub(crate) use cursor::{Cursor, Position};
 pub use dir::{Counters, WriterStatus};
 pub(crate) use dir::{Header, JournalDir, Output};
 pub use entry::{Entry, Field, Op};
-pub(crate) use publish::publish;
 pub(crate) use segment::{Segment, SegmentReader};
 pub use writer::Pressure;
 pub(crate) use writer::{Journal, MAX_JOURNAL_BYTES};

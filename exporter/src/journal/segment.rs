@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use bytes::{Buf, Bytes};
 
 use super::entry::{FRAME_BYTES, Stored};
-use crate::error::{Context, Error, Result};
 use crate::files;
+use mcp_trace_core::error::{Context, Error, Result};
 
 const CHUNK_BYTES: usize = 256 << 10;
 

@@ -11,11 +11,12 @@ use super::cursor::Position;
 use super::dir::{JournalDir, Output};
 use super::entry::Entry;
 use super::mapped::{Mapped, Mapper};
-use crate::error::{Context, Result, lock};
 use crate::files;
 use crate::monitor::{Monitor, Topic};
 use crate::signal::Signal;
-use crate::store::Store;
+use crate::store::StoreDir;
+use crate::system::lock;
+use mcp_trace_core::error::{Context, Result};
 
 /// The cap on a journal. Content is given up at seven eighths of it, and rows at the whole.
 pub(crate) const MAX_JOURNAL_BYTES: u64 = 2 << 30;
@@ -42,7 +43,7 @@ pub enum Pressure {
 
 pub(crate) struct Journal {
     pub(crate) dir: JournalDir,
-    store: Store,
+    store: StoreDir,
     /// The line to print if this journal is the one that creates the store.
     greeting: String,
     monitor: Arc<Monitor>,
@@ -78,7 +79,7 @@ struct Tail {
 
 impl Journal {
     pub(crate) fn new(
-        store: Store,
+        store: StoreDir,
         dir: JournalDir,
         greeting: String,
         cap: u64,
@@ -105,7 +106,7 @@ impl Journal {
 
     fn create(&self, tail: &mut Tail) -> Result<()> {
         if self.store.create()? {
-            crate::error::notice(&self.greeting);
+            crate::system::notice(&self.greeting);
         }
         tail.alive = None;
         // A journal that someone removed goes on where it was, or its next file would take the name of its first.
@@ -122,7 +123,7 @@ impl Journal {
         Ok(())
     }
 
-    fn report(&self, error: &crate::Error) {
+    fn report(&self, error: &mcp_trace_core::error::Error) {
         let advice = "the server goes on, and recording resumes when it can; MCP_TRACE_DIR chooses another directory";
         self.monitor
             .report(Topic::Store, format_args!("{error}; {advice}"));
@@ -155,7 +156,7 @@ impl Journal {
             return Pressure::None;
         }
         if pressure != Pressure::None {
-            self.report(&crate::Error::new(
+            self.report(&mcp_trace_core::error::Error::new(
                 "the journal is full or the disk nearly so, and content is being dropped",
             ));
         }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::bail;
-use crate::error::{Context, Result};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
 
 /// How spans travel.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -20,7 +20,7 @@ pub enum Protocol {
 }
 
 impl std::str::FromStr for Protocol {
-    type Err = crate::Error;
+    type Err = mcp_trace_core::error::Error;
 
     fn from_str(text: &str) -> Result<Self> {
         match text.trim().to_ascii_lowercase().as_str() {
@@ -156,7 +156,8 @@ impl Sampling {
     /// Whether the session is sent. Every process decides the same.
     pub fn keeps(self, session: &str) -> bool {
         self.0 >= 1.0
-            || (crate::ids::stable_hash(session.as_bytes()) as f64) < self.0 * u64::MAX as f64
+            || (mcp_trace_core::ids::stable_hash(session.as_bytes()) as f64)
+                < self.0 * u64::MAX as f64
     }
 
     /// Reads `OTEL_TRACES_SAMPLER`. A session has many parents, so a parent-based sampler acts as its root sampler.

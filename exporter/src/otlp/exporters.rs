@@ -9,10 +9,10 @@ use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::Value;
 
+use super::mapping::proto::trace::v1::ResourceSpans;
+use super::mapping::{to_resource, to_span_data, write_otlp_json};
 use super::{Receipt, Refusal, Remote, Transport};
-use crate::error::{Context, Result};
-use crate::otel::proto::trace::v1::ResourceSpans;
-use crate::otel::{to_resource, to_span_data, write_otlp_json};
+use mcp_trace_core::error::{Context, Result};
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -40,7 +40,7 @@ impl Remote {
             .context("cannot start a thread")?;
         let name = std::any::type_name::<E>();
         // Two services with one type of exporter need not send to the same place.
-        let destination = format!("{name} {}", resource[crate::names::SERVICE_NAME]);
+        let destination = format!("{name} {}", resource[mcp_trace_core::names::SERVICE_NAME]);
         Ok(Self::new(
             &destination,
             name.into(),

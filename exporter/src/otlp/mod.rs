@@ -2,7 +2,7 @@
 
 mod config;
 mod exporters;
-mod sender;
+pub mod mapping;
 #[cfg(feature = "http")]
 mod wire;
 
@@ -11,22 +11,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use config::{Endpoint, Protocol, Sampling, parse_pairs};
-pub(crate) use sender::Sender;
-pub use sender::send_now;
 
-use crate::capture::Capture;
-use crate::ids::stable_hash;
-use crate::names;
-use crate::otel::proto::trace::v1::ResourceSpans;
-use crate::record::{Kind, Record, Status};
+use crate::otlp::mapping::proto::trace::v1::ResourceSpans;
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::stable_hash;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Kind, Record, Status};
 
 /// What a journal's header says about OTLP: enough for another process to go on, and no credential.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Route {
     /// A hash of the destination. A process with the same one takes over the backlog.
-    destination: String,
+    pub(crate) destination: String,
     pub(crate) label: String,
-    capture: Capture,
+    pub(crate) capture: Capture,
     /// The share of sessions that is sent.
     ratio: f64,
 }
@@ -71,7 +69,7 @@ pub(crate) trait Transport: Send {
 /// Where spans are sent, and how much of them.
 pub struct Remote {
     pub(crate) route: Route,
-    transport: Box<dyn Transport>,
+    pub(crate) transport: Box<dyn Transport>,
 }
 
 impl Remote {

@@ -10,12 +10,12 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 };
 use prost::Message;
 
+use super::mapping::proto::trace::v1::ResourceSpans;
+use super::mapping::write_otlp_json;
 use super::{Endpoint, Protocol, Receipt, Refusal, Remote, Transport};
-use crate::bail;
-use crate::client::{self, BlockingClient, Tls};
-use crate::error::{Context, Result};
-use crate::otel::proto::trace::v1::ResourceSpans;
-use crate::otel::write_otlp_json;
+use crate::http_client::{self, BlockingClient, Tls};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -36,13 +36,13 @@ impl Endpoint {
             }
             Some(url) => url.into(),
         };
-        let (mut uri, mut headers) = client::parse_url(&base).context("the OTLP endpoint")?;
+        let (mut uri, mut headers) = http_client::parse_url(&base).context("the OTLP endpoint")?;
         let path = match uri.path().trim_end_matches('/') {
             _ if grpc => "/opentelemetry.proto.collector.trace.v1.TraceService/Export".into(),
             path if self.url_is_exact || path.ends_with("/v1/traces") => uri.path().into(),
             path => format!("{path}/v1/traces"),
         };
-        let origin = client::origin(&uri);
+        let origin = http_client::origin(&uri);
         let label = if grpc {
             origin.clone()
         } else {
@@ -82,7 +82,7 @@ impl Endpoint {
                 .iter()
                 .map(|(name, value)| (name.as_str(), value.as_str())),
         ) {
-            client::set_header(&mut headers, name, value)?;
+            http_client::set_header(&mut headers, name, value)?;
         }
         let tls = Tls {
             roots: self.certificate.clone(),
@@ -177,7 +177,7 @@ impl Transport for Wire {
         let reply = match had_connection.then(|| body.clone()) {
             // The runtime stands still between batches, so it learns only now that an idle connection was closed.
             Some(again) => self.exchange(body).or_else(|error| {
-                if error.to_string().contains(client::TIMED_OUT) {
+                if error.to_string().contains(http_client::TIMED_OUT) {
                     Err(error)
                 } else {
                     self.exchange(again)
@@ -291,7 +291,7 @@ fn retry_after(text: &str) -> Option<Duration> {
                 .ok()?
                 .timestamp_micros();
             Some(Duration::from_micros(
-                (time - crate::units::now()).max(0) as u64
+                (time - crate::system::now()).max(0) as u64
             ))
         })
 }
@@ -345,7 +345,7 @@ mod tests {
 
     fn grpc(code: &str, delay: Option<Delay>) -> Result<(), Refusal> {
         let mut trailers = HeaderMap::new();
-        client::set_header(&mut trailers, "grpc-status", code).unwrap();
+        http_client::set_header(&mut trailers, "grpc-status", code).unwrap();
         if delay.is_some() {
             let type_url = "type.googleapis.com/google.rpc.RetryInfo".into();
             let details = vec![Detail {
@@ -359,7 +359,7 @@ mod tests {
                 }
                 .encode_to_vec(),
             );
-            client::set_header(&mut trailers, "grpc-status-details-bin", &status).unwrap();
+            http_client::set_header(&mut trailers, "grpc-status-details-bin", &status).unwrap();
         }
         check_grpc(&trailers)
     }

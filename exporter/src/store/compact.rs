@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use super::columns::Projection;
 use super::day::DataFile;
 use super::file::{Effort, FileWriter, ParquetFile};
 use super::sort::Sorter;
-use super::{Store, Upkeep, index};
-use crate::error::{Context, Error, Result};
+use super::{StoreDir, Upkeep, index};
 use crate::files::{self, Contention};
-use crate::record::Record;
-use crate::row::Projection;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::record::Record;
 
 /// `compact` fills files up to this size.
 const TARGET_BYTES: u64 = 128 << 20;
@@ -52,7 +52,7 @@ fn batches(files: Vec<(DataFile, u64)>, max_bytes: u64, max_files: usize) -> Vec
     batches
 }
 
-impl Store {
+impl StoreDir {
     /// Merges every day's files, today's too. `progress` hears of each day before it is merged.
     pub fn compact(&self, mut progress: impl FnMut(&str, usize)) -> Result<Compacted> {
         let mut done = Compacted::default();

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Store, Upkeep};
-use crate::error::{Context, Result};
+use super::{StoreDir, Upkeep};
 use crate::files::{self, Durability};
-use crate::ids::unique_name;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::ids::unique_name;
 
 const SWAP: &str = "swap.json";
 
@@ -36,7 +36,7 @@ pub(super) struct DataFile {
 }
 
 impl DataFile {
-    pub(super) fn new(store: &Store, day: &str, stem: &str) -> Self {
+    pub(super) fn new(store: &StoreDir, day: &str, stem: &str) -> Self {
         Self {
             day: day.into(),
             stem: stem.into(),
@@ -48,7 +48,7 @@ impl DataFile {
         fs::metadata(&self.path).map_or(0, |metadata| metadata.len())
     }
 
-    pub(super) fn index_path(&self, store: &Store) -> PathBuf {
+    pub(super) fn index_path(&self, store: &StoreDir) -> PathBuf {
         store
             .dir
             .join("index")
@@ -65,7 +65,7 @@ struct Swap {
 
 impl Swap {
     /// The files that a committed swap has replaced.
-    fn replaced(store: &Store, day: &str) -> Vec<String> {
+    fn replaced(store: &StoreDir, day: &str) -> Vec<String> {
         let swap = fs::read(day_dir(&store.dir, day).join(SWAP)).ok();
         let swap = swap.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
         let committed = |swap: &Self| {
@@ -79,7 +79,7 @@ impl Swap {
     }
 }
 
-fn days(store: &Store) -> Result<impl Iterator<Item = (String, PathBuf)>> {
+fn days(store: &StoreDir) -> Result<impl Iterator<Item = (String, PathBuf)>> {
     let day = |(name, path): (String, PathBuf)| {
         let day = name
             .strip_prefix("date=")
@@ -92,7 +92,7 @@ fn days(store: &Store) -> Result<impl Iterator<Item = (String, PathBuf)>> {
 }
 
 /// The files that count, oldest day first.
-pub(super) fn list_files(store: &Store) -> Result<Vec<DataFile>> {
+pub(super) fn list_files(store: &StoreDir) -> Result<Vec<DataFile>> {
     let mut found = Vec::new();
     for (day, dir) in days(store)? {
         let names = files::list(&dir)?;
@@ -195,7 +195,7 @@ impl Upkeep<'_> {
                 files::remove(&path)?;
             }
         }
-        let today = crate::units::day(crate::units::now());
+        let today = mcp_trace_core::units::day(crate::system::now());
         days(self.store)?
             .filter(|(day, _)| *day < today)
             .for_each(|(_, dir)| drop(fs::remove_dir(dir)));

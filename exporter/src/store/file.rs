@@ -13,10 +13,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::SerializedFileWriter;
 
-use crate::error::{Context, Result};
-use crate::record::{FORMAT, Record};
-use crate::row::{self, COLUMNS, Projection, Spread};
-use crate::{bail, files, units};
+use super::columns::{self, COLUMNS, Projection, Spread};
+use crate::files;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::{FORMAT, Record};
+use mcp_trace_core::{bail, units};
 
 const FORMAT_KEY: &str = "mcp_trace.format";
 /// The memory in one row group, which is the least that a look-up must decode.
@@ -81,7 +82,7 @@ impl FileWriter {
             .truncate(true)
             .open(&path)
             .cannot("create", &path)?;
-        let writer = row::schema().and_then(|schema| {
+        let writer = columns::schema().and_then(|schema| {
             let properties = Arc::new(properties(effort, &schema)?);
             SerializedFileWriter::new(file, schema, properties)
         });
@@ -108,7 +109,7 @@ impl FileWriter {
             return Ok(());
         };
         let written = writer.next_row_group().and_then(|mut group| {
-            row::write(&mut group, &self.group)?;
+            columns::write(&mut group, &self.group)?;
             group.close()
         });
         self.group.clear();
@@ -232,7 +233,7 @@ impl ParquetFile {
 
     pub(super) fn read_group(&self, group: usize, projection: Projection) -> Result<Vec<Record>> {
         decode(&self.path, || {
-            row::read(&*self.reader.get_row_group(group)?, projection)
+            columns::read(&*self.reader.get_row_group(group)?, projection)
         })
     }
 

@@ -12,13 +12,13 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut};
 
+use super::columns::Projection;
 use super::file::ParquetFile;
 use super::summary::Summary;
-use crate::error::Result;
-use crate::ids::stable_hash;
-use crate::record::{Record, Status};
-use crate::row::Projection;
-use crate::units::Micros;
+use mcp_trace_core::error::Result;
+use mcp_trace_core::ids::stable_hash;
+use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::units::Micros;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx02");
 const CRC_BYTES: u64 = 4;

@@ -1,5 +1,6 @@
 //! The store: a directory of daily Parquet files, journals and a cache for look-ups, shared by any number of processes.
 
+mod columns;
 mod compact;
 mod day;
 mod file;
@@ -14,6 +15,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use columns::Projection;
 pub use compact::Compacted;
 pub(crate) use day::move_in;
 pub(crate) use file::{DayFiles, Effort};
@@ -22,22 +24,23 @@ pub use remove::{Removal, Retention};
 pub use snapshot::Snapshot;
 pub use summary::{RecordingSummary, SessionStatus, Summary};
 
-use crate::error::{Context, Error, Result};
 use crate::files::{self, Contention};
-use crate::ids::unique_name;
-use crate::journal::{JournalDir, Output, Position, WriterStatus, publish};
-use crate::record::Record;
+use crate::journal::{JournalDir, Output, Position, WriterStatus};
+use crate::pipeline::publish;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::ids::unique_name;
+use mcp_trace_core::record::Record;
 
 /// How long spans wait for a collector before they are given up.
 pub(crate) const BACKLOG_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
 /// A store's directory. Nothing is created or opened until it is needed.
 #[derive(Clone, Debug)]
-pub struct Store {
+pub struct StoreDir {
     dir: PathBuf,
 }
 
-impl Store {
+impl StoreDir {
     /// The store in this directory.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
         let dir = dir.into();
@@ -218,7 +221,7 @@ impl Store {
 
 /// The right to rewrite and remove the store's files.
 struct Upkeep<'a> {
-    store: &'a Store,
+    store: &'a StoreDir,
     contention: Contention,
     /// For files in the making. The next holder empties it.
     scratch: PathBuf,

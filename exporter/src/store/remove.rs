@@ -8,14 +8,15 @@ use super::compact::Compacted;
 use super::day::DataFile;
 use super::file::ParquetFile;
 use super::index::Index;
-use super::{Store, Upkeep};
-use crate::bail;
-use crate::error::{Error, Result};
+use super::{StoreDir, Upkeep};
 use crate::files::{self, Contention, Durability};
-use crate::ids::unique_name;
 use crate::journal::{Entry, Header, JournalDir, Op, Output};
-use crate::record::Record;
-use crate::units::{self, Micros};
+use crate::system;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::ids::unique_name;
+use mcp_trace_core::record::Record;
+use mcp_trace_core::units::{self, Micros};
 
 /// How much a store keeps. With neither limit it keeps everything.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -75,7 +76,7 @@ pub struct Removal {
     pub problems: Vec<Error>,
 }
 
-impl Store {
+impl StoreDir {
     /// Removes what the retention does not keep. With `dry_run` it only says what that is.
     pub fn prune(&self, retention: &Retention, dry_run: bool) -> Result<Removal> {
         if !self.dir.join("spans").is_dir() {
@@ -202,7 +203,7 @@ impl Upkeep<'_> {
     pub(super) fn prune(&self, retention: &Retention, dry_run: bool) -> Result<Removal> {
         let cutoff = retention
             .max_age
-            .map_or(0, |age| (units::now() - age.as_micros() as Micros).max(0));
+            .map_or(0, |age| (system::now() - age.as_micros() as Micros).max(0));
         let (first_kept_day, days) = (units::day(cutoff), self.files_by_day()?);
         let total: u64 = days.iter().flatten().map(|(_, size)| size).sum();
         let mut excess = total.saturating_sub(retention.max_bytes.unwrap_or(u64::MAX));

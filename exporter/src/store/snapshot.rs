@@ -8,18 +8,18 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::Store;
+use super::StoreDir;
+use super::columns::Projection;
 use super::day::{DataFile, list_files};
 use super::file::ParquetFile;
 use super::index::{self, CallFacts, Index, session_key};
 use super::summary::Summary;
-use crate::error::{Error, Result};
 use crate::files::{self, Durability};
-use crate::ids::TraceId;
 use crate::journal::{Cursor, JournalDir, Output, Position, Segment};
-use crate::record::Record;
-use crate::row::Projection;
-use crate::units::{self, Micros};
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::record::Record;
+use mcp_trace_core::units::{self, Micros};
 
 /// The rows of one journal that are not yet in Parquet.
 struct JournalView {
@@ -66,14 +66,14 @@ impl JournalView {
 
 /// The store's rows at one moment. No file is removed while a snapshot exists.
 pub struct Snapshot {
-    store: Store,
+    store: StoreDir,
     pub(super) files: Vec<DataFile>,
     journals: Vec<JournalView>,
     problems: RefCell<BTreeSet<String>>,
     _shared: Option<File>,
 }
 
-impl Store {
+impl StoreDir {
     /// Opens the store for reading. A missing one is empty.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let shared = File::open(self.lock_path())

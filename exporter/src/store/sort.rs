@@ -3,10 +3,10 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::journal::{Entry, Op, Segment, SegmentReader};
-use crate::record::Record;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::record::Record;
 
 pub(super) struct Sorter<'a> {
     scratch: &'a Path,

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::names;
-use crate::record::{Kind, Record};
-use crate::units::Micros;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Kind, Record};
+use mcp_trace_core::units::Micros;
 
 /// The most tool names and error types kept for a session, whatever a client makes up.
 const MAX_NAMES: usize = 256;
@@ -93,7 +94,7 @@ fn does_work(method: &str) -> bool {
         "ping",
         "server/discover",
         "logging/setLevel",
-        names::SUBSCRIPTIONS_LISTEN,
+        methods::SUBSCRIPTIONS_LISTEN,
     ];
     !routine.contains(&method) && !method.ends_with("/list")
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use mcp_trace_exporter::error::lock;
+use mcp_trace_exporter::system::lock;
 
 use crate::recorder::shielded;
 

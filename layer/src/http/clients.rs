@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use mcp_trace_exporter::error::lock;
+use mcp_trace_exporter::system::lock;
 
 use crate::recorder::Core;
 use crate::session::Ending;

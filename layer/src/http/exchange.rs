@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::framing::{Events, Frame, Gatherer};
-use mcp_trace_exporter::ids::{Key, SpanId, stable_hash};
-use mcp_trace_exporter::json::{self, Object};
-use mcp_trace_exporter::record::{Direction, Status};
-use mcp_trace_exporter::units;
+use mcp_trace_core::framing::{Events, Frame, Gatherer};
+use mcp_trace_core::ids::{Key, SpanId, stable_hash};
+use mcp_trace_core::json::{self, Object};
+use mcp_trace_core::record::{Direction, Status};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
 use opentelemetry::trace::TraceContextExt;
 
 use super::body::Watcher;
@@ -19,7 +19,8 @@ use super::head::{AddressRule, EVENT_STREAM, Head};
 use crate::call::key_of;
 use crate::recorder::shielded;
 use crate::session::{Scope, Session, random_id};
-use crate::wire::{Access, Channel, Envelope, Exchange, Header, Outcome, Peer, Request};
+use crate::wire::{Access, Channel, Exchange, Header, Outcome, Peer, Request};
+use mcp_trace_core::mcp::envelope::Envelope;
 
 fn id_of(key: u64) -> String {
     SpanId(key).to_string()
@@ -160,7 +161,7 @@ impl HttpExchange {
             ));
         }
         // A return after the idle limit falls in a later period, and replicas that see one caller begin agree on the id.
-        let period = || units::now() / IDLE_LIMIT.as_micros() as i64;
+        let period = || system::now() / IDLE_LIMIT.as_micros() as i64;
         self.clients.find(key, || {
             Channel::new(sink.clone(), peer(sink.derive_id((key, period()))), None)
         })

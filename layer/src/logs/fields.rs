@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use mcp_trace_exporter::{names, units};
+use mcp_trace_core::{names, units};
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 
@@ -61,7 +61,7 @@ impl Fields<'_> {
                 .session
                 .sink
                 .redactor
-                .mask(text.as_bytes(), crate::redact::Form::Text)
+                .mask(text.as_bytes(), mcp_trace_core::redact::Form::Text)
                 .is_some()
         {
             self.text(name, &text);

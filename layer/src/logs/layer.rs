@@ -4,11 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Instant;
 
-use mcp_trace_exporter::error::{lock, notice};
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::record::{Kind, Status};
-use mcp_trace_exporter::units::{self, Micros};
-use mcp_trace_exporter::{Capture, Entry, Field, Op, Pressure, names};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Kind, Status};
+use mcp_trace_core::units::Micros;
+use mcp_trace_exporter::journal::{Entry, Field, Op, Pressure};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::{lock, notice};
 use opentelemetry::trace::TraceContextExt;
 use serde_json::{Map, Value};
 use tracing::dispatcher::WeakDispatch;
@@ -219,7 +222,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
                 scope: &outer,
                 values: &mut fields,
             });
-            let (start_time, created, fields) = (units::now(), Instant::now(), Mutex::new(fields));
+            let (start_time, created, fields) = (system::now(), Instant::now(), Mutex::new(fields));
             let node = Node {
                 id: id.clone(),
                 name: span.name(),

@@ -4,10 +4,13 @@ use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Once};
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::record::{Kind, SpanEvent};
-use mcp_trace_exporter::{Capture, Entry, Field, Op, names, units};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Kind, SpanEvent};
+use mcp_trace_core::{names, units};
+use mcp_trace_exporter::journal::{Entry, Field, Op};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
 use serde_json::{Map, Value};
 
 use super::fields::Fields;
@@ -52,7 +55,7 @@ pub(super) fn write(
         let displaced = fields.insert(key.into(), value);
         fields.extend(displaced.map(|value| (format!("field.{key}"), value)));
     }
-    let now = units::now();
+    let now = system::now();
     let Ok(events) = serde_json::to_string(&[SpanEvent {
         time: units::rfc3339(now),
         name,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
-use mcp_trace_exporter::error::lock;
+use mcp_trace_exporter::system::lock;
 use rmcp::model::{
     ClientNotification, ClientRequest, GetExtensions, JsonRpcMessage, ProtocolVersion, ServerResult,
 };

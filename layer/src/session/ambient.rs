@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use mcp_trace_exporter::error::lock;
+use mcp_trace_exporter::system::lock;
 
 use super::{Ending, Session, random_id};
 use crate::proxied;

@@ -2,18 +2,19 @@
 
 mod ambient;
 mod notes;
-mod patch;
 mod state;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::ids::{Key, SpanId};
-use mcp_trace_exporter::json::Object;
-use mcp_trace_exporter::record::Kind;
-use mcp_trace_exporter::units::{self, Micros};
-use mcp_trace_exporter::{Entry, Field, Op, Pressure, names};
+use mcp_trace_core::ids::{Key, SpanId};
+use mcp_trace_core::json::Object;
+use mcp_trace_core::names;
+use mcp_trace_core::record::Kind;
+use mcp_trace_core::units::{self, Micros};
+use mcp_trace_exporter::journal::{Entry, Field, Op, Pressure};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
 
 pub(crate) use ambient::Ambient;
 pub use notes::Recording;
@@ -82,7 +83,7 @@ pub(crate) fn random_id() -> String {
 impl Session {
     /// Opens a session with one holder. Its `session.start` row stays open until [`Self::announce`].
     pub(crate) fn open(sink: Arc<Sink>, id: String, rule: &str) -> Arc<Self> {
-        let (start, end, now) = (Key::below(None), Key::below(None), units::now());
+        let (start, end, now) = (Key::below(None), Key::below(None), system::now());
         let session = Self::new(sink, id, Some((start, end)));
         let origin = Object::default()
             .text("rule", rule)
@@ -158,7 +159,7 @@ impl Session {
                     .finish()
             });
             self.write_essential(
-                Entry::new(Op::End, start, units::now()).maybe(Field::Data, origin.as_deref()),
+                Entry::new(Op::End, start, system::now()).maybe(Field::Data, origin.as_deref()),
                 Place::Aside,
             );
         }
@@ -169,7 +170,10 @@ impl Session {
     pub(crate) fn rename(&self, id: String) {
         lock(&self.progress).id = id;
         if let Some((_, end)) = self.bounds {
-            self.write_essential(&mut Entry::new(Op::Update, end, units::now()), Place::Aside);
+            self.write_essential(
+                &mut Entry::new(Op::Update, end, system::now()),
+                Place::Aside,
+            );
         }
     }
 
@@ -184,7 +188,7 @@ impl Session {
         self.announce(None);
         if let Some((_, end)) = self.bounds {
             self.write_essential(
-                Entry::new(Op::End, end, units::now()).text(Field::Data, &ending.data()),
+                Entry::new(Op::End, end, system::now()).text(Field::Data, &ending.data()),
                 Place::Start,
             );
         }
@@ -260,7 +264,7 @@ impl Session {
             pipeline.append(entry)
         };
         if given_up == Pressure::Rows {
-            progress.loss.get_or_insert((0, units::now())).0 += 1;
+            progress.loss.get_or_insert((0, system::now())).0 += 1;
         }
         given_up
     }
@@ -275,7 +279,7 @@ impl Session {
             .text("since", &units::rfc3339(since))
             .text("reason", "the journal could not be written")
             .finish();
-        let mut gap = Entry::new(Op::Whole, Key::below(None), units::now());
+        let mut gap = Entry::new(Op::Whole, Key::below(None), system::now());
         gap.kind(Kind::Event)
             .text(Field::Name, names::GAP)
             .text(Field::Session, &progress.id)

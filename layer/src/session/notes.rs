@@ -3,16 +3,19 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::json::{self, Object};
-use mcp_trace_exporter::record::{Change, Flags, Kind, Part};
-use mcp_trace_exporter::{Capture, Entry, Field, Op, Pressure, names, units};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::json::{self, Object};
+use mcp_trace_core::record::{Change, Flags, Kind, Part};
+use mcp_trace_core::{names, units};
+use mcp_trace_exporter::journal::{Entry, Field, Op, Pressure};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
 use serde_json::Value;
 
 use super::{Place, Session, random_id};
-use crate::policy::Allowance;
-use crate::redact::Form;
+use crate::config::policy::Allowance;
+use mcp_trace_core::redact::Form;
 
 const MAX_LABEL_BYTES: usize = 4096;
 const MAX_METADATA_KEYS: usize = 128;
@@ -109,7 +112,7 @@ impl Scope {
         if self.allowance.capture == Capture::Off {
             return Pressure::Rows;
         }
-        let mut entry = Entry::new(Op::Whole, Key::below(self.parent), units::now());
+        let mut entry = Entry::new(Op::Whole, Key::below(self.parent), system::now());
         entry
             .parent(self.parent.map(|parent| parent.span))
             .kind(note.kind)

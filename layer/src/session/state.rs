@@ -1,13 +1,15 @@
 //! Named state: the first value whole, then patches, and now and then a whole value again.
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::json::{MAX_DEPTH, Object};
-use mcp_trace_exporter::record::Kind;
-use mcp_trace_exporter::{Capture, Pressure, names, units};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::json::{MAX_DEPTH, Object};
+use mcp_trace_core::record::Kind;
+use mcp_trace_core::{names, units};
+use mcp_trace_exporter::journal::Pressure;
+use mcp_trace_exporter::system::lock;
 use serde_json::Value;
 
 use super::notes::{Note, Scope};
-use super::patch;
+use mcp_trace_core::state::patch;
 
 /// The most patches in a row, which bounds what one lost patch costs a reader.
 const MAX_PATCHES: u32 = 200;

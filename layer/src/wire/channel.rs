@@ -6,21 +6,21 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::framing::Frame;
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::json::{self, Object};
+use mcp_trace_core::framing::Frame;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::json::{self, Object};
+use mcp_trace_core::record::{Direction, Status};
+use mcp_trace_core::{names, units};
 use mcp_trace_exporter::otlp::parse_pairs;
-use mcp_trace_exporter::record::{Direction, Status};
-use mcp_trace_exporter::{names, units};
+use mcp_trace_exporter::system::lock;
 
 use super::RequestInfo;
-use super::envelope::Envelope;
 use super::headers::{Header, Headers};
 use super::pending::Pending;
 use super::request::{Access, MAX_NAME_BYTES, Outcome, Request};
 use crate::recorder::Sink;
 use crate::session::{Ending, Session};
+use mcp_trace_core::mcp::envelope::Envelope;
 
 /// The most messages in a batch that get a row each. A longer one is kept whole, as one invalid message.
 const MAX_BATCH: usize = 1000;
@@ -338,7 +338,7 @@ impl Channel {
     ) {
         let Some(sender) = shown.sender else { return };
         let seen = Some((
-            mcp_trace_exporter::ids::stable_hash(sender),
+            mcp_trace_core::ids::stable_hash(sender),
             Arc::as_ptr(session).addr(),
         ));
         if std::mem::replace(&mut lock(&self.state).senders[direction as usize], seen) != seen {

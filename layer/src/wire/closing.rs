@@ -1,16 +1,19 @@
 //! Responses, which end their requests' rows, and the messages that get a row because they fit nowhere.
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::record::{Direction, Kind, Part};
-use mcp_trace_exporter::{Capture, Entry, Field, Op, json, names, units};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Direction, Kind, Part};
+use mcp_trace_core::{json, names, units};
+use mcp_trace_exporter::journal::{Entry, Field, Op};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
 
 use super::channel::{Channel, Message};
 use super::content::Content;
 use super::pending::{Earlier, fingerprint, id_fingerprint};
 use super::request::{Heading, Outcome, Request};
-use crate::redact::Form;
 use crate::session::{Place, Scope};
+use mcp_trace_core::redact::Form;
 
 impl Channel {
     pub(super) fn response(&self, message: &Message<'_>) {
@@ -156,7 +159,7 @@ impl Channel {
                 Outcome::failure("invalid_message", Some("not JSON".into())),
             ),
         };
-        let mut entry = Entry::new(Op::Whole, Key::below(scope.parent), units::now());
+        let mut entry = Entry::new(Op::Whole, Key::below(scope.parent), system::now());
         Heading::unnamed(shown, *direction, scope.parent).add_to(&mut entry, kind);
         entry.text(
             Field::Attributes,

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use mcp_trace_exporter::framing::Frame;
-use mcp_trace_exporter::record::{Change, Flags, Part};
-use mcp_trace_exporter::{Entry, Field};
+use mcp_trace_core::framing::Frame;
+use mcp_trace_core::record::{Change, Flags, Part};
+use mcp_trace_exporter::journal::{Entry, Field};
 
-use super::envelope::Envelope;
-use crate::redact::{Form, Redactor};
+use mcp_trace_core::mcp::envelope::Envelope;
+use mcp_trace_core::redact::{Form, Redactor};
 
 pub(super) struct Content<'a> {
     frame: Frame<'a>,

@@ -3,14 +3,12 @@
 mod channel;
 mod closing;
 mod content;
-mod envelope;
 mod headers;
 mod opening;
 mod pending;
 mod request;
 
 pub(crate) use channel::{Channel, Exchange, Peer};
-pub(crate) use envelope::Envelope;
 #[cfg(feature = "http")]
 pub(crate) use headers::{Header, Headers};
 #[cfg(feature = "http")]
@@ -19,7 +17,7 @@ pub(crate) use pending::Recent;
 pub(crate) use request::Outcome;
 pub(crate) use request::{Access, Request};
 
-use mcp_trace_exporter::json;
+use mcp_trace_core::json;
 
 /// What a rule given to [`Builder::session_id`](crate::Builder::session_id) can see of a client's message.
 pub struct RequestInfo<'a> {

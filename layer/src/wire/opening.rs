@@ -4,10 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use mcp_trace_exporter::error::lock;
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::record::{Direction, Kind, Part, Status};
-use mcp_trace_exporter::{Capture, Entry, Field, Op, Pressure, json, names, units};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::{Direction, Kind, Part, Status};
+use mcp_trace_core::{json, names, units};
+use mcp_trace_exporter::journal::{Entry, Field, Op, Pressure};
+use mcp_trace_exporter::system;
+use mcp_trace_exporter::system::lock;
 
 use super::channel::{Channel, Message};
 use super::content::Content;
@@ -16,8 +20,8 @@ use super::pending::{Earlier, fingerprint, id_fingerprint};
 use super::request::{Heading, MAX_NAME_BYTES, Outcome, Request};
 use crate::logs::LogRoom;
 use crate::proxied;
-use crate::redact::Form;
 use crate::session::{Place, Scope};
+use mcp_trace_core::redact::Form;
 
 /// The most requests that a recorder waits for. Past it, the channel that adds one gives up its older half.
 const MAX_PENDING: usize = 50_000;
@@ -88,7 +92,7 @@ impl Channel {
     }
 
     pub(super) fn request_or_notification(&self, message: &Message<'_>) -> Option<Arc<Request>> {
-        let (started, start_time) = (Instant::now(), units::now());
+        let (started, start_time) = (Instant::now(), system::now());
         let Message {
             envelope,
             direction,
@@ -141,7 +145,7 @@ impl Channel {
                 Some(Scope {
                     session, allowance, ..
                 }) => (session, allowance),
-                None if method == names::TOOLS_CALL && tool.is_none() => (
+                None if method == methods::TOOLS_CALL && tool.is_none() => (
                     self.session_for(message),
                     self.sink.policy.strictest_allowance(),
                 ),
@@ -281,7 +285,7 @@ impl Channel {
         let pending = &mut lock(&self.state).pending;
         let is_subscription = pending
             .get(Direction::Inbound, id)
-            .is_some_and(|request| request.method() == names::SUBSCRIPTIONS_LISTEN);
+            .is_some_and(|request| request.method() == methods::SUBSCRIPTIONS_LISTEN);
         if let Some(request) = pending.take(
             if is_subscription {
                 Direction::Inbound

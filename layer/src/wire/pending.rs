@@ -5,9 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::json;
-use mcp_trace_exporter::record::Direction;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::json;
+use mcp_trace_core::record::Direction;
 
 use super::request::Request;
 use crate::session::Scope;

@@ -3,16 +3,19 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use mcp_trace_exporter::ids::Key;
-use mcp_trace_exporter::json::{self, Object};
-use mcp_trace_exporter::record::{Change, Direction, Flags, Kind, Part, Status};
-use mcp_trace_exporter::units::{self, Micros};
-use mcp_trace_exporter::{Capture, Entry, Field, Op, names};
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::json::{self, Object};
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Change, Direction, Flags, Kind, Part, Status};
+use mcp_trace_core::units::{self, Micros};
+use mcp_trace_exporter::journal::{Entry, Field, Op};
 
 use super::content::Content;
-use super::envelope::Envelope;
 use crate::logs::LogRoom;
 use crate::session::{Place, Scope};
+use mcp_trace_core::mcp::envelope::Envelope;
 
 /// The most that is kept of a name or an id outside the message itself.
 pub(super) const MAX_NAME_BYTES: usize = 512;
@@ -52,7 +55,7 @@ impl Heading {
         ));
         let (method_length, has_subject) = (
             text.len(),
-            text == names::TOOLS_CALL || text == "prompts/get",
+            text == methods::TOOLS_CALL || text == "prompts/get",
         );
         if let Some(subject) = envelope.name.filter(|_| has_subject).and_then(json::text) {
             text.push(' ');
@@ -101,7 +104,7 @@ impl Heading {
 
     pub(super) fn tool(&self) -> Option<&str> {
         self.subject()
-            .filter(|_| self.method() == names::TOOLS_CALL)
+            .filter(|_| self.method() == methods::TOOLS_CALL)
     }
 
     pub(super) fn add_to(&self, entry: &mut Entry<'_>, kind: Kind) {

@@ -3,8 +3,8 @@
 //! This is edit distance with substitution, in a band around the diagonal that widens until it is known to be enough. A
 //! longest common subsequence would count a changed call twice.
 
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::error::Result;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::Result;
 
 /// The most cells that are worked out, at a byte each. Past it the alignment is the best within the band.
 const MAX_CELLS: usize = 64 << 20;

@@ -6,8 +6,9 @@ mod values;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use mcp_trace_exporter::error::Result;
-use mcp_trace_exporter::record::Kind;
+use mcp_trace_core::error::Result;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::Kind;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,11 +16,11 @@ pub(crate) use render::{suggestion, write_differences};
 pub use values::Ignore;
 pub(crate) use values::{Difference, differences, json_in, looks_random, strip_volatile};
 
-use crate::path::Path;
-use crate::state::{StateWalk, States, outermost};
+use crate::session::state::{StateWalk, States, outermost};
+use crate::session::turn::Turn;
 use crate::text;
-use crate::turn::Turn;
 use crate::{RECORDING_TOOLS, Session};
+use mcp_trace_core::path::Path;
 
 /// A duration differs if it is this many times the other, and longer by this much.
 const SLOWER_BY: (f64, f64) = (5.0, 500.0);
@@ -207,8 +208,8 @@ fn compare_turns(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Difference> {
 
 fn compare_durations(a: &Turn, b: &Turn, ignore: &Ignore) -> Vec<Difference> {
     // A handshake's time is that of starting the server, and a subscription's that of the session.
-    let is_work = !crate::trim::is_handshake(&a.method)
-        && a.method != mcp_trace_exporter::names::SUBSCRIPTIONS_LISTEN;
+    let is_work =
+        !crate::session::trim::is_handshake(&a.method) && a.method != methods::SUBSCRIPTIONS_LISTEN;
     match a.duration_ms.zip(b.duration_ms) {
         Some((a, b))
             if is_work && a.max(b) > a.min(b) * SLOWER_BY.0 && (a - b).abs() > SLOWER_BY.1 =>

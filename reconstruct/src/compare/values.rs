@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use mcp_trace_exporter::names::MASK;
+use mcp_trace_core::names::MASK;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use similar::{Algorithm, DiffTag};
 
-use crate::path::{Path, Segment};
+use mcp_trace_core::path::{Path, Segment};
 
 /// Keys and paths whose differences do not count.
 #[derive(Clone, Default, Debug)]

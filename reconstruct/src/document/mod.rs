@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mcp_trace_exporter::ids::{SpanId, TraceId};
-use mcp_trace_exporter::record::{
+use mcp_trace_core::ids::{SpanId, TraceId};
+use mcp_trace_core::record::{
     Change, Direction, FORMAT, Kind, Part, Payload, Record, SpanEvent, Status, Text,
     parse_or_default,
 };
-use mcp_trace_exporter::{names, units};
+use mcp_trace_core::{names, units};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -301,7 +301,7 @@ pub(crate) fn last_events(session: &Session) -> BTreeMap<&str, (u64, &Record)> {
 
 /// A session's figures: what `list` gives, and what takes the whole session to know.
 pub(crate) fn summary(session: &Session) -> Value {
-    let mut summary = crate::listing::summary_json(&session.summary);
+    let mut summary = crate::query::listing::summary_json(&session.summary);
     let event = |(kind, (step, row)): (&str, (u64, &Record))| {
         (kind.into(), json!({"step": step, "data": row.data_value()}))
     };

@@ -1,8 +1,8 @@
 //! What an export adds to a step, so that its row can be restored exactly.
 
-use mcp_trace_exporter::ids::{SpanId, TraceId};
-use mcp_trace_exporter::record::{Direction, Kind, Payload, Record, Status, Text};
-use mcp_trace_exporter::units;
+use mcp_trace_core::ids::{SpanId, TraceId};
+use mcp_trace_core::record::{Direction, Kind, Payload, Record, Status, Text};
+use mcp_trace_core::units;
 use serde::{Deserialize, Serialize};
 
 use super::{Raw, owned, raw};
@@ -83,7 +83,7 @@ impl Row {
         let time = |text: &str| units::parse_rfc3339(text).filter(|time| *time >= 0);
         let json = |raw: &Raw| raw.as_ref().map(|raw| Text::from(raw.get()));
         let mut record = Record {
-            key: mcp_trace_exporter::ids::Key {
+            key: mcp_trace_core::ids::Key {
                 trace: self.trace_id,
                 span: self.span_id,
             },

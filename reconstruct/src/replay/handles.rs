@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::compare::{Difference, Ignore, differences, looks_random};
-use crate::path::{Path, for_each_leaf};
-use crate::turn::Turn;
+use crate::session::turn::Turn;
+use mcp_trace_core::path::{Path, for_each_leaf};
 
 fn is_id_key(key: &str) -> bool {
     let lower = key.to_ascii_lowercase();

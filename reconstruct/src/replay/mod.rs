@@ -1,11 +1,7 @@
 //! Sends a session's or a routine's requests to a live server, and compares the replies and the state.
 
-mod client;
 mod handles;
-#[cfg(feature = "http")]
-mod http;
 mod plan;
-mod process;
 pub(crate) mod report;
 mod run;
 pub(crate) mod script;
@@ -16,17 +12,17 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use mcp_trace_exporter::Error;
+use mcp_trace_core::error::Error;
 
-pub use client::{Observer, Target, default_answer, envelope};
-pub use process::{Heard, ServerProcess, describe_exit, read_lines};
+pub use crate::client::process::{Heard, ServerProcess, describe_exit, read_lines};
+pub use crate::client::{Observer, Target, default_answer, envelope};
 pub use report::Report;
 pub use run::{Consent, dry_run, run};
 pub use script::{FIRST_STATELESS, Introduction, LATEST_WITH_HANDSHAKE, Source, is_stateless};
 pub use update::update;
 
 use crate::Session;
-use crate::trim::Selection;
+use crate::session::trim::Selection;
 
 /// The flags of `mcp-trace replay`.
 #[allow(missing_docs, reason = "each is the flag of the same name")]

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use mcp_trace_exporter::error::Result;
-use mcp_trace_exporter::record::{Change, Status};
-use mcp_trace_exporter::{bail, names};
+use mcp_trace_core::error::Result;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::{Change, Status};
+use mcp_trace_core::{bail, names};
 use serde_json::{Value, json};
 
 use super::Options;
 use super::script::{Script, Source, is_stateless};
-use crate::path::{self, Path, for_each_leaf};
-use crate::trim::is_handshake;
-use crate::turn::Turn;
+use crate::session::trim::is_handshake;
+use crate::session::turn::Turn;
+use mcp_trace_core::path::{self, Path, for_each_leaf};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Role {
@@ -89,7 +90,7 @@ fn unfit(turn: &Turn) -> Option<String> {
         (Some(Change::Cut), ..) => Some(format!("its request was cut{}", fix("PATH"))),
         (Some(Change::Masked), Some(key), _) => Some(format!("{key} was masked{}", fix(&key))),
         _ if turn.params.is_none() => Some(format!("its request was not recorded{}", fix("PATH"))),
-        _ if turn.method == names::SUBSCRIPTIONS_LISTEN => {
+        _ if turn.method == methods::SUBSCRIPTIONS_LISTEN => {
             Some("a subscription has no answer to compare".into())
         }
         (.., Status::Cancelled) => Some("it was cancelled".into()),

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::Session;
 use crate::compare::{Difference, suggestion, write_differences};
-use crate::path::Path;
+use crate::session::turn::Turn;
 use crate::text::{self, Style, Tone, clean};
-use crate::turn::Turn;
+use mcp_trace_core::path::Path;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -131,7 +131,7 @@ impl Report {
     #[doc(hidden)]
     pub fn compared_something(&self) -> bool {
         let counts = |step: &&StepReport| {
-            !crate::trim::is_handshake(&step.method)
+            !crate::session::trim::is_handshake(&step.method)
                 && (self.listings_count || !step.method.ends_with("/list"))
         };
         self.mismatched() > 0

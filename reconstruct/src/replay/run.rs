@@ -4,21 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use mcp_trace_exporter::error::{Context, Error, Result};
-use mcp_trace_exporter::record::Status;
-use mcp_trace_exporter::store::Store;
-use mcp_trace_exporter::{bail, names};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::Status;
+use mcp_trace_exporter::store::StoreDir;
 use serde_json::{Value, json};
 
 use super::Options;
-use super::client::{Client, Link, Observer, Target};
 use super::handles::Handles;
 use super::plan::{Role, plan};
-use super::process::{Heard, ServerProcess};
 use super::report::{Report, StepReport, Verdict};
 use super::script::{Script, Source, is_stateless};
+use crate::client::process::{Heard, ServerProcess};
+use crate::client::{Client, Link, Observer, Target};
 use crate::compare::compare_outcomes;
-use crate::turn::{Turn, is_read_only, is_task_working, status_of};
+use crate::session::turn::{Turn, is_read_only, is_task_working, status_of};
 
 /// Asks whether the tools, which may change or destroy things, may be called.
 pub type Consent<'a> = &'a dyn Fn(&[String]) -> Result<()>;
@@ -74,7 +75,7 @@ pub(super) struct Run<'a> {
     pub(super) client: Client<'a>,
     pub(super) handles: Handles,
     /// Where the server records, if it has the layer.
-    pub(super) store: Store,
+    pub(super) store: StoreDir,
     pub(super) steps: Vec<StepReport>,
     request_state: Option<Value>,
 }
@@ -101,7 +102,7 @@ pub fn run(
                 move |heard| drop((!matches!(heard, Heard::Stderr(_))).then(|| tell.send(heard)));
             (
                 Link::Process(ServerProcess::start(*command, |_, _| (), listener)?),
-                Store::new(scratch.path()),
+                StoreDir::new(scratch.path()),
             )
         }
         #[cfg(feature = "http")]
@@ -110,7 +111,9 @@ pub fn run(
             headers,
             store,
         } => (
-            Link::Http(super::http::HttpLink::new(&url, &headers, options.timeout, tell)?.into()),
+            Link::Http(
+                crate::client::http::HttpLink::new(&url, &headers, options.timeout, tell)?.into(),
+            ),
             store,
         ),
     };
@@ -359,7 +362,7 @@ impl Run<'_> {
             .script
             .turns
             .iter()
-            .all(|turn| turn.method != names::TOOLS_CALL)
+            .all(|turn| turn.method != methods::TOOLS_CALL)
             || self
                 .options
                 .selection

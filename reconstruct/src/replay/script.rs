@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use mcp_trace_exporter::error::Result;
-use mcp_trace_exporter::record::{Record, Status};
-use mcp_trace_exporter::{bail, names};
+use mcp_trace_core::error::Result;
+use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::{bail, names};
 use serde_json::{Map, Value, json};
 
 use crate::Session;
 use crate::compare::Ignore;
 use crate::routine::Routine;
-use crate::turn::Turn;
+use crate::session::turn::Turn;
 
 const META: &str = "io.modelcontextprotocol/";
 /// The latest version with a handshake, which nearly every server speaks.
@@ -108,8 +108,8 @@ impl Session {
 impl Source {
     /// The session in a file that holds exactly one, or the routine in it.
     pub fn load(path: &std::path::Path) -> Result<Self> {
-        use mcp_trace_exporter::error::Context;
-        let text = crate::import::read_text(path)?;
+        use mcp_trace_core::error::Context;
+        let text = crate::sources::import::read_text(path)?;
         let is_yaml = path
             .extension()
             .is_some_and(|extension| extension == "yaml" || extension == "yml");
@@ -118,7 +118,8 @@ impl Source {
                 .map(|routine| Self::Routine(routine.into()))
                 .context(path.display());
         }
-        let mut sessions = Session::group(crate::import::read(&text).cannot("read", path)?);
+        let mut sessions =
+            Session::group(crate::sources::import::read(&text).cannot("read", path)?);
         match (sessions.pop(), sessions.len()) {
             (Some(session), 0) => Ok(Self::Session(session.into())),
             (_, others) => {

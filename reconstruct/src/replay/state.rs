@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::client::Link;
 use super::plan::replace_in;
 use super::report::Verdict;
 use super::run::Run;
 use super::script::Source;
 use crate::Session;
+use crate::client::Link;
 use crate::compare::{differences, state_path};
-use crate::state::{StateWalk, outermost};
+use crate::session::state::{StateWalk, outermost};
 
 impl Run<'_> {
     pub(super) fn has_state(&self) -> bool {
@@ -17,7 +17,7 @@ impl Run<'_> {
             Source::Session(session) => session
                 .rows
                 .iter()
-                .any(|row| row.kind == mcp_trace_exporter::record::Kind::State),
+                .any(|row| row.kind == mcp_trace_core::record::Kind::State),
             Source::Routine(_) => self
                 .script
                 .turns
@@ -97,7 +97,8 @@ impl Run<'_> {
             {
                 let Some(actual) = live_walk.states.get(&path) else {
                     unrecorded.insert(
-                        crate::path::Path(path.0.into_iter().take(1).collect()).to_string(),
+                        mcp_trace_core::path::Path(path.0.into_iter().take(1).collect())
+                            .to_string(),
                     );
                     continue;
                 };

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use mcp_trace_exporter::error::{Context, Result};
-use mcp_trace_exporter::record::{Change, Part};
-use mcp_trace_exporter::{bail, json, names};
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::{Change, Part};
+use mcp_trace_core::{bail, json, names};
 
 use super::report::{Report, Verdict};
 use super::{Options, Source, envelope};
 use crate::Session;
 use crate::document::{self, Detail};
-use crate::turn::status_of;
+use crate::session::turn::status_of;
 
 /// Rewrites the routine or the export that was replayed. Each new result passes through `mask`.
 pub fn update(
@@ -31,7 +31,7 @@ pub fn update(
             step.step
         );
     }
-    let old = crate::import::read_text(path)?;
+    let old = crate::sources::import::read_text(path)?;
     let content = match source {
         Source::Routine(routine) => routine
             .updated(report, &options.set.iter().cloned().collect(), mask)
@@ -80,8 +80,9 @@ fn updated_session(
             .iter()
             .filter(|step| step.verdict == Verdict::Mismatched)
     };
-    let is_in_state =
-        |path: &crate::path::Path| path.0.first() == crate::path::Path::key("state").0.first();
+    let is_in_state = |path: &mcp_trace_core::path::Path| {
+        path.0.first() == mcp_trace_core::path::Path::key("state").0.first()
+    };
     let was_unanswered = |step: u64| {
         session
             .ordered_rows()
@@ -126,7 +127,7 @@ fn updated_session(
             row.flags.set(Part::Response, Change::Masked);
         }
         row.status = status_of(reply);
-        row.error_type = (row.status != mcp_trace_exporter::record::Status::Ok).then(|| {
+        row.error_type = (row.status != mcp_trace_core::record::Status::Ok).then(|| {
             reply["error"]
                 .get("code")
                 .map_or("tool_error".into(), |code| code.to_string().into())
@@ -140,7 +141,7 @@ fn updated_session(
             .map(|text| text.into_owned().into());
         row.error_message = message.or_else(|| {
             row.error_type.as_ref().map(|_| {
-                crate::text::outcome(&mcp_trace_exporter::record::Record {
+                crate::text::outcome(&mcp_trace_core::record::Record {
                     status: Default::default(),
                     ..row.clone()
                 })

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use mcp_trace_exporter::bail;
-use mcp_trace_exporter::error::{Context, Result};
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
 use serde_json::Value;
 
 use super::write::{expect_lines, state_lines};

@@ -5,9 +5,10 @@ mod write;
 
 use std::collections::{BTreeMap, HashMap};
 
-use mcp_trace_exporter::error::{Error, Result};
-use mcp_trace_exporter::record::{FORMAT, Status};
-use mcp_trace_exporter::{bail, names};
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::{FORMAT, Status};
+use mcp_trace_core::{bail, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use serde_saphyr::Spanned;
@@ -15,9 +16,9 @@ use serde_saphyr::Spanned;
 pub use write::{RoutineOptions, write_routine};
 
 use crate::compare::Ignore;
-use crate::path::{Path, for_each_leaf};
 use crate::replay::script::{Introduction, LATEST_WITH_HANDSHAKE, Script};
-use crate::turn::Turn;
+use crate::session::turn::Turn;
+use mcp_trace_core::path::{Path, for_each_leaf};
 
 const MAX_ROUTINE_BYTES: usize = 64 << 20;
 
@@ -126,7 +127,7 @@ impl Routine {
         let document: Document =
             serde_saphyr::from_str_with_options(&text, options).map_err(Error::new)?;
         let is_date = |text: &str| {
-            mcp_trace_exporter::units::parse_rfc3339(&format!("{text}T00:00:00Z")).is_some()
+            mcp_trace_core::units::parse_rfc3339(&format!("{text}T00:00:00Z")).is_some()
         };
         if let Some(version) = document
             .protocol
@@ -324,7 +325,7 @@ impl Routine {
             }
             answers.append(&mut own_answers);
             let (method, tool, params) =
-                (names::TOOLS_CALL.into(), Some(tool.clone()), Some(params));
+                (methods::TOOLS_CALL.into(), Some(tool.clone()), Some(params));
             turns.push(Turn {
                 step: number,
                 method,

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcp_trace_exporter::names::MASK;
-use mcp_trace_exporter::record::{FORMAT, Kind, Status};
+use mcp_trace_core::names::MASK;
+use mcp_trace_core::record::{FORMAT, Kind, Status};
 use serde_json::{Value, json};
 
 use crate::compare::json_in;
-use crate::path::{Path, for_each_leaf};
+use crate::session::state::StateWalk;
+use crate::session::turn::is_read_only;
 use crate::session::{data_text, marker_label};
-use crate::state::StateWalk;
-use crate::turn::is_read_only;
 use crate::{RECORDING_TOOLS, Session};
+use mcp_trace_core::path::{Path, for_each_leaf};
 
 /// What a routine leaves out.
 #[derive(Clone, Copy, Default)]

@@ -1,10 +1,11 @@
 //! What a row says, in a line. The results are not yet safe for a terminal.
 
-use mcp_trace_exporter::record::{Change, Kind, Part, Payload, Record, Status};
-use mcp_trace_exporter::{json, names, units};
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::{Change, Kind, Part, Payload, Record, Status};
+use mcp_trace_core::{json, names, units};
 
 use crate::session::data_text;
-use crate::state::StateChange;
+use crate::session::state::StateChange;
 
 /// No line shows more, so no more of a large message is decoded.
 const ENOUGH: usize = 2000;
@@ -68,7 +69,7 @@ pub fn arguments(row: &Record) -> String {
     match row.method.as_deref() {
         None if message.trim().is_empty() => stand_in(&row.request),
         None => beginning(message.as_bytes()),
-        Some(names::TOOLS_CALL) => Some(beginning(part(&["params", "arguments"])))
+        Some(methods::TOOLS_CALL) => Some(beginning(part(&["params", "arguments"])))
             .filter(|text| text != "{}")
             .unwrap_or_default(),
         Some("initialize") => row.attribute_text(names::CLIENT).unwrap_or_default(),
@@ -229,7 +230,7 @@ pub fn step_lines(
     part_chars: usize,
     is_shown: impl Fn(&Record) -> bool,
 ) -> Vec<(u64, String)> {
-    let (mut states, clip) = (crate::state::States::default(), |text: &str| {
+    let (mut states, clip) = (crate::session::state::States::default(), |text: &str| {
         super::clip(text, part_chars)
     });
     let line = |(step, _, row): (u64, usize, &Record)| {

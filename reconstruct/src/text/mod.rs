@@ -102,7 +102,7 @@ pub fn duration(milliseconds: f64) -> String {
 
 /// `2026-01-31 23:59:59`, in UTC.
 pub fn moment(time: i64) -> String {
-    mcp_trace_exporter::units::rfc3339(time)
+    mcp_trace_core::units::rfc3339(time)
         .chars()
         .take(19)
         .collect::<String>()

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::fmt::{self, Write};
 
-use mcp_trace_exporter::ids::TraceId;
-use mcp_trace_exporter::record::{Change, Direction, Kind, Part, Status, parse_or_default};
-use mcp_trace_exporter::{names, units};
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::record::{Change, Direction, Kind, Part, Status, parse_or_default};
+use mcp_trace_core::{names, units};
 use serde_json::{Map, Value};
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::document::{Log, last_events};
 use crate::session::has_failed;
-use crate::state::{StateChange, States, state_name};
+use crate::session::state::{StateChange, States, state_name};
 use crate::{Session, SessionStatus};
 
 /// Without `--full`, the most log lines shown for one call, and the most changes for one state row.

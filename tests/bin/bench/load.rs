@@ -8,10 +8,11 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use mcp_trace_core::record::{Change, Part};
+use mcp_trace_core::units;
 use mcp_trace_exporter::files::Contention;
-use mcp_trace_exporter::record::{Change, Part};
-use mcp_trace_exporter::store::Store;
-use mcp_trace_exporter::{Projection, units};
+use mcp_trace_exporter::store::Projection;
+use mcp_trace_exporter::store::StoreDir;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use serde_json::{Value, json};
 
@@ -94,7 +95,7 @@ fn measure(variant: &str, settings: &Value) -> Figures {
 
 /// The calls that were kept whole, and those kept without their content or owned up to in a gap.
 fn count_calls(dir: &Path) -> Figures {
-    let (mut whole, mut marked, store) = (0, 0.0, Store::new(dir));
+    let (mut whole, mut marked, store) = (0, 0.0, StoreDir::new(dir));
     store.recover(Contention::Wait);
     let snapshot = store.snapshot().unwrap();
     for summary in snapshot.summaries() {
@@ -270,7 +271,7 @@ pub fn life() {
     let dir = tempfile::tempdir().unwrap();
     let one_call = json!({"size": 1024, "calls": 1});
     measure_in(dir.path(), "ours", &one_call);
-    let sample = Store::new(dir.path())
+    let sample = StoreDir::new(dir.path())
         .snapshot()
         .unwrap()
         .files()

@@ -4,11 +4,13 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use mcp_trace_exporter::ids::{Key, SpanId};
-use mcp_trace_exporter::record::{Direction, Kind, Payload, Record, Status};
-use mcp_trace_exporter::store::Store;
-use mcp_trace_exporter::units::{self, DAY, size_text};
-use mcp_trace_exporter::{files, json};
+use mcp_trace_core::ids::{Key, SpanId};
+use mcp_trace_core::json;
+use mcp_trace_core::record::{Direction, Kind, Payload, Record, Status};
+use mcp_trace_core::units::{DAY, size_text};
+use mcp_trace_exporter::files;
+use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system;
 
 use crate::payloads::Payloads;
 use crate::{myself, quantile};
@@ -122,7 +124,7 @@ fn time(dir: &Path, runs: usize, label: &str, arguments: &[&str]) {
 
 pub fn diff() {
     let dir = tempfile::tempdir().unwrap();
-    let a = traffic(&mut Payloads::new(), 1, 10_000, units::now() - DAY);
+    let a = traffic(&mut Payloads::new(), 1, 10_000, system::now() - DAY);
     let edited = |(at, row): (usize, &Record)| Record {
         key: Key::below(None),
         session_id: Some("edited".into()),
@@ -136,7 +138,9 @@ pub fn diff() {
         .map(edited)
         .collect();
     let id = a[0].session().to_owned();
-    Store::new(dir.path()).add(a.into_iter().chain(b)).unwrap();
+    StoreDir::new(dir.path())
+        .add(a.into_iter().chain(b))
+        .unwrap();
     time(
         dir.path(),
         3,
@@ -150,7 +154,7 @@ pub fn store(calls: usize) {
     let (dir, mut payloads, today) = (
         tempfile::tempdir().unwrap(),
         Payloads::new(),
-        units::now() / DAY * DAY,
+        system::now() / DAY * DAY,
     );
     let (dir, mut lines, mut trace) = (dir.path(), 0, String::new());
     for file in 0..FILES {
@@ -172,7 +176,7 @@ pub fn store(calls: usize) {
         } else {
             trace
         };
-        Store::new(dir).add(rows).unwrap();
+        StoreDir::new(dir).add(rows).unwrap();
     }
     let size = |label| {
         println!(

@@ -1,0 +1,4 @@
+//! What MCP messages mean.
+
+pub mod envelope;
+pub mod methods;

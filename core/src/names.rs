@@ -1,0 +1,50 @@
+//! The names of attributes and lifecycle rows that writers and readers must agree on.
+#![allow(missing_docs, reason = "docs/schema.md describes each name")]
+
+pub const SESSION_START: &str = "session.start";
+pub const SESSION_END: &str = "session.end";
+pub const SESSION_INFO: &str = "session.info";
+pub const RECORDING_START: &str = "recording.start";
+pub const RECORDING_STOP: &str = "recording.stop";
+pub const GAP: &str = "gap";
+pub const LIFECYCLE: [&str; 6] = [
+    SESSION_START,
+    SESSION_END,
+    SESSION_INFO,
+    RECORDING_START,
+    RECORDING_STOP,
+    GAP,
+];
+/// A `span` row that only carries one log line.
+pub const LOG: &str = "log";
+
+pub const CLIENT: &str = "mcp_trace.client";
+pub const SERVER: &str = "mcp_trace.server";
+pub const STATE_VERSION: &str = "mcp_trace.state.version";
+/// In a part of a session that several processes wrote: the steps that the row had in the whole.
+pub const STEPS: &str = "mcp_trace.steps";
+pub const BATCH: &str = "mcp_trace.batch";
+pub const FRAMING: &str = "mcp_trace.framing";
+/// The span is exported by the application's own OpenTelemetry layer.
+pub const LOCAL: &str = "mcp_trace.local";
+/// How many of the session's places so far belong to successful pings, which are not exported.
+pub const PING_STEPS: &str = "mcp_trace.ping_steps";
+/// Why a payload is shorter at a back end than in the store.
+pub const CUT_BY: &str = "mcp_trace.cut_by";
+pub const LOG_CUT: &str = "mcp_trace.cut";
+pub const LOG_MASKED: &str = "mcp_trace.masked";
+pub const LOG_OMITTED: &str = "mcp_trace.omitted";
+
+pub const SERVICE_NAME: &str = "service.name";
+pub const PROTOCOL_VERSION: &str = "mcp.protocol.version";
+pub const RESOURCE_URI: &str = "mcp.resource.uri";
+pub const SPAN_KIND: &str = "otel.kind";
+pub const SCOPE_NAME: &str = "otel.scope.name";
+pub const SCOPE_VERSION: &str = "otel.scope.version";
+pub const TRACE_STATE: &str = "otel.trace_state";
+
+/// What stands in the place of a secret.
+pub const MASK: &str = "[masked]";
+
+/// The `error_type` of a result that a rule of the recorder's found to be a failure.
+pub const ERROR_IN_TEXT: &str = "error_in_text";

@@ -1,0 +1,3 @@
+//! A state as its changes.
+
+pub mod patch;

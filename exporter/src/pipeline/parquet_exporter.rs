@@ -1,0 +1,59 @@
+//! A store as the end of someone else's OpenTelemetry pipeline.
+
+use std::path::PathBuf;
+
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+
+use crate::otlp::mapping::from_resource_spans;
+use crate::store::{Retention, StoreDir};
+
+/// A [`SpanExporter`] that writes an mcp-trace store, for an OpenTelemetry pipeline of your own.
+///
+/// Each batch is in a finished, synced Parquet file when `export` returns, and small files are merged as they gather.
+/// Use it behind a batch processor. Spans that follow the conventions for MCP become requests and notifications.
+///
+/// ```
+/// use opentelemetry::trace::{Tracer, TracerProvider};
+/// # let dir = tempfile::tempdir()?;
+/// let exporter = mcp_trace_exporter::ParquetExporter::new(dir.path());
+/// let provider = opentelemetry_sdk::trace::SdkTracerProvider::builder().with_batch_exporter(exporter).build();
+/// provider.tracer("app").in_span("work", |_| ());
+/// provider.shutdown()?;
+/// # assert_eq!(std::fs::read_dir(dir.path().join("spans"))?.count(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct ParquetExporter {
+    store: StoreDir,
+    resource: ResourceAttributesWithSchema,
+}
+
+impl ParquetExporter {
+    /// An exporter to the store in this directory, which is created with the first batch.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self {
+            store: StoreDir::new(dir),
+            resource: ResourceAttributesWithSchema::default(),
+        }
+    }
+}
+
+impl SpanExporter for ParquetExporter {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let records = from_resource_spans(group_spans_by_resource_and_scope(batch, &self.resource));
+        self.store
+            .add(records)
+            .map_err(|error| OTelSdkError::InternalFailure(error.to_string()))?;
+        // The batch is stored, so a failed merge must not make the caller send it again.
+        let _ = self.store.tidy(&Retention::default());
+        Ok(())
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.resource = resource.into();
+    }
+}

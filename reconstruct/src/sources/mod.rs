@@ -1,0 +1,7 @@
+//! Where sessions come from: a store, a file or a back end.
+
+#[cfg(feature = "http")]
+pub mod backend;
+pub mod import;
+pub mod reference;
+pub(crate) mod store;
