@@ -1,5 +1,6 @@
 //! End-to-end tests: real child processes, real signals and sockets on loopback, each test with a store of its own.
 
+mod exactness;
 mod faults;
 mod formats;
 mod fuzz;

@@ -1,0 +1,1 @@
+//! Replay sends and keeps the bytes that were recorded.
