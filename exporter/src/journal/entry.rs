@@ -130,6 +130,12 @@ impl<'a> Entry<'a> {
         self.bytes(field, &value.to_le_bytes())
     }
 
+    pub(super) fn maybe_integer(&mut self, field: Field, value: Option<i64>) {
+        if let Some(value) = value {
+            self.integer(field, value);
+        }
+    }
+
     /// Sets the parent, if there is one.
     pub fn parent(&mut self, parent: Option<SpanId>) -> &mut Self {
         if let Some(parent) = parent {

@@ -6,15 +6,21 @@
 mod assembler;
 mod cursor;
 mod dir;
+pub(crate) mod encode;
 mod entry;
 mod mapped;
+mod rows;
 mod segment;
 mod writer;
 
 pub(crate) use cursor::{Cursor, Position};
 pub use dir::{Counters, WriterStatus};
 pub(crate) use dir::{Header, JournalDir, Output};
-pub use entry::{Entry, Field, Op};
+pub use entry::{Entry, Field, Op}; // SHIM
+pub use rows::{
+    DataContent, JournalEntry, MessageBody, MessageContent, Priority, RowContent, RowEnd,
+    RowHeading, RowLog, RowOutcome, RowStart, SessionStamp, WholeRow,
+};
 pub(crate) use segment::{Segment, SegmentReader};
 pub use writer::Pressure;
 pub(crate) use writer::{Journal, MAX_JOURNAL_BYTES};

@@ -16,7 +16,8 @@ use serde_json::{Map, Value};
 
 use crate::files::Contention;
 use crate::journal::{
-    Counters, Entry, Field, Header, Journal, JournalDir, Op, Output, Position, Pressure,
+    Counters, Entry, Field, Header, Journal, JournalDir, JournalEntry, Op, Output, Position,
+    Pressure, Priority, SessionStamp, encode,
 };
 use crate::monitor::{Monitor, Topic};
 use crate::otlp::Remote;
@@ -199,6 +200,34 @@ impl Pipeline {
         &self.shared.journal.dir.header.service_name
     }
 
+    /// Makes an entry safe from the death of the process. Returns what had to be given up.
+    pub fn write(
+        &self,
+        entry: &JournalEntry<'_>,
+        stamp: &SessionStamp<'_>,
+        priority: Priority,
+    ) -> Pressure {
+        self.shared.journal.append(
+            &mut encode::entry(entry, stamp),
+            priority == Priority::Essential,
+        )
+    }
+
+    /// Writes a `gap` row if the journal works again, or if it is essential, and returns whether it did.
+    /// A failure is not counted as a further loss.
+    pub fn write_gap(
+        &self,
+        gap: &JournalEntry<'_>,
+        stamp: &SessionStamp<'_>,
+        priority: Priority,
+    ) -> bool {
+        self.append_gap(
+            &mut encode::entry(gap, stamp),
+            priority == Priority::Essential,
+        )
+    }
+
+    // SHIM: the next three
     /// Makes an entry safe from the death of the process. Returns what had to be given up.
     pub fn append(&self, entry: &mut Entry<'_>) -> Pressure {
         self.shared.journal.append(entry, false)

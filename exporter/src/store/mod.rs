@@ -1,14 +1,14 @@
 //! The store: a directory of daily Parquet files, journals and a cache for look-ups, shared by any number of processes.
 
-mod columns;
+pub mod columns;
 mod compact;
 mod day;
-mod file;
-mod index;
+pub mod file;
+pub mod index;
 mod remove;
-mod snapshot;
+pub mod snapshot;
 mod sort;
-mod summary;
+pub mod summary;
 
 use std::fs::File;
 use std::io::Write;
