@@ -51,7 +51,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
 pub use call::Call;
-pub use config::builder::Builder;
+pub use config::{Builder, RequestInfo};
 pub use connection::Connection;
 #[doc(inline)]
 pub use mcp_trace_core::capture::Capture;
@@ -65,7 +65,6 @@ pub use session::Recording;
 pub use tap::{TapReader, TapWriter};
 #[cfg(feature = "tools")]
 pub use tools::with_tools;
-pub use wire::RequestInfo;
 
 #[cfg(feature = "http")]
 pub use self::http::{HttpLayer, HttpService, TapBody, http_layer};

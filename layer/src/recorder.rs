@@ -18,9 +18,10 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::config::policy::Policy;
+use crate::config::{Builder, Config, Policy, RecorderSettings};
 use crate::logs::RecordingLayer;
 use crate::session::{Ambient, Session};
+use mcp_trace_core::error::Error;
 use mcp_trace_core::redact::Redactor;
 
 /// What every session of a recorder writes through.
@@ -130,8 +131,42 @@ impl std::fmt::Debug for Recorder {
 static LATEST: Mutex<Option<Option<Weak<Core>>>> = Mutex::new(None);
 static FROM_ENV: OnceLock<Recorder> = OnceLock::new();
 
+impl Builder {
+    /// Starts recording.
+    ///
+    /// # Errors
+    /// If a setting made here is invalid. A bad environment variable or an unwritable store must
+    /// not keep a server from starting, so each costs a line on stderr and a count in
+    /// [`Recorder::counters`] instead.
+    pub fn build(self) -> Result<Recorder, Error> {
+        let Config { settings, problems } = self.into_config()?;
+        let Some(settings) = settings else {
+            for problem in &problems {
+                notice(problem);
+            }
+            return Ok(Recorder::off());
+        };
+        Ok(Recorder::start(settings, &problems))
+    }
+}
+
 impl Recorder {
-    pub(crate) fn new(sink: Sink, filter: Targets) -> Self {
+    fn start(settings: RecorderSettings, problems: &[Error]) -> Self {
+        let pipeline = Pipeline::start(settings.pipeline);
+        for problem in problems {
+            pipeline.report(problem);
+        }
+        let sink = Sink::new(
+            pipeline,
+            settings.policy,
+            settings.redactor,
+            settings.sampling,
+            settings.session_key,
+        );
+        Self::new(sink, settings.log_filter)
+    }
+
+    fn new(sink: Sink, filter: Targets) -> Self {
         crate::logs::watch_panics();
         let sink = Arc::new(sink);
         let core = Arc::new(Core {

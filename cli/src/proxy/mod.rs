@@ -67,17 +67,14 @@ pub(crate) fn recorder(
     name: Option<&str>,
     fallback_name: &str,
 ) -> Result<Recorder> {
-    let flags = [
-        ("MCP_TRACE_DIR", dir.map(|dir| dir.display().to_string())),
-        ("OTEL_SERVICE_NAME", name.map(String::from)),
-    ];
-    let flags: Vec<_> = flags
-        .into_iter()
-        .filter_map(|(variable, value)| Some((variable, value?)))
-        .collect();
-    mcp_trace::builder()
-        .service_name(fallback_name)
-        .build_with(&flags)
+    let mut builder = mcp_trace::builder().service_name(fallback_name);
+    if let Some(dir) = dir {
+        builder = builder.force_dir(dir);
+    }
+    if let Some(name) = name {
+        builder = builder.force_service_name(name);
+    }
+    builder.build()
 }
 
 /// The program's name or, behind an interpreter or a package runner, that of what it runs.

@@ -14,7 +14,7 @@ use mcp_trace_exporter::system::lock;
 use serde_json::Value;
 
 use super::{Place, Session, random_id};
-use crate::config::policy::Allowance;
+use crate::config::Allowance;
 use mcp_trace_core::redact::Form;
 
 const MAX_LABEL_BYTES: usize = 4096;

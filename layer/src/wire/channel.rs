@@ -14,10 +14,10 @@ use mcp_trace_core::{names, units};
 use mcp_trace_exporter::otlp::parse_pairs;
 use mcp_trace_exporter::system::lock;
 
-use super::RequestInfo;
 use super::headers::{Header, Headers};
 use super::pending::Pending;
 use super::request::{Access, MAX_NAME_BYTES, Outcome, Request};
+use crate::config::RequestInfo;
 use crate::recorder::Sink;
 use crate::session::{Ending, Session};
 use mcp_trace_core::mcp::envelope::Envelope;
@@ -227,7 +227,7 @@ impl Channel {
         let by_application = self.sink.policy.session_rule.as_ref().and_then(|rule| {
             rule(&RequestInfo {
                 meta: envelope.meta,
-                exchange,
+                headers: exchange.headers.map_or(&[], |headers| headers.all()),
             })
         });
         let by_baggage = || {

@@ -65,10 +65,7 @@ impl Headers {
         std::str::from_utf8(self.bytes(header)?).ok()
     }
 
-    pub(super) fn named(&self, wanted: &str) -> Option<&str> {
-        self.others
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
-            .map(|(_, value)| value.as_str())
+    pub(super) fn all(&self) -> &[(String, String)] {
+        &self.others
     }
 }

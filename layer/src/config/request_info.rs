@@ -1,0 +1,34 @@
+//! The view of a message that the application gets when it names sessions itself.
+
+use mcp_trace_core::json;
+
+/// What a rule given to [`Builder::session_id`](crate::Builder::session_id) can see of a client's
+/// message.
+pub struct RequestInfo<'a> {
+    /// The JSON of `params._meta`.
+    pub(crate) meta: Option<&'a [u8]>,
+    /// Each HTTP header's name and value.
+    pub(crate) headers: &'a [(String, String)],
+}
+
+impl RequestInfo<'_> {
+    /// A string in the message's `params._meta`.
+    pub fn meta(&self, key: &str) -> Option<String> {
+        let value = json::get(self.meta?, &[key])?;
+        json::text(value).map(Into::into)
+    }
+
+    /// A header of the HTTP request. Other transports have none.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers
+            .iter()
+            .find(|(header, _)| header.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
+    }
+}
+
+impl std::fmt::Debug for RequestInfo<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RequestInfo").finish_non_exhaustive()
+    }
+}
