@@ -1,6 +1,8 @@
-//! What the command's HTTP servers share: listening, stopping, and keeping other users and web pages out.
+//! What the command's HTTP servers share: listening, stopping, and keeping other users and web
+//! pages out.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -10,92 +12,15 @@ use mcp_trace_core::error::{Context, Result};
 
 /// Listens on `HOST:PORT`, or with just a port on loopback.
 pub(crate) fn listen(address: &str) -> Result<TcpListener> {
-    let bound = match address.trim_start_matches(':').parse() {
+    let listener = match address.trim_start_matches(':').parse() {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
-        Err(_) => address
-            .to_socket_addrs()
-            .and_then(|addresses| TcpListener::bind(&addresses.collect::<Vec<_>>()[..])),
+        Err(_) => TcpListener::bind(address),
     };
-    bound.context(format_args!("cannot listen on {address}"))
+    listener.context(format_args!("cannot listen on {address}"))
 }
 
 pub(crate) fn address_of(listener: &TcpListener) -> Result<SocketAddr> {
     listener.local_addr().context("cannot tell the port")
-}
-
-pub(crate) fn new_token() -> Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).context("cannot make a token")?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
-}
-
-/// Whether `HOST[:PORT]` names this machine. A page that has rebound its own name to 127.0.0.1 still sends that name.
-pub(crate) fn is_loopback(authority: &str) -> bool {
-    let host = authority
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(authority, |(host, _)| host);
-    host.eq_ignore_ascii_case("localhost")
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
-}
-
-pub(crate) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or("?"))
-}
-
-/// The refusal for a request that came by another name or from another site's page.
-pub(crate) fn refuse_foreign(headers: &HeaderMap) -> Option<Response> {
-    let host = header_text(headers, header::HOST).unwrap_or_default();
-    let is_own = is_loopback(host)
-        && header_text(headers, header::ORIGIN)
-            .is_none_or(|origin| origin.strip_prefix("http://") == Some(host));
-    (!is_own).then(|| {
-        (
-            StatusCode::FORBIDDEN,
-            "only requests to localhost, and from no other origin, are served\n",
-        )
-            .into_response()
-    })
-}
-
-/// The refusal for a request without the token, which is `Authorization: Bearer …` or else `in_query`.
-pub(crate) fn refuse_without_token(
-    headers: &HeaderMap,
-    in_query: Option<&str>,
-    token: &str,
-) -> Option<Response> {
-    let given = header_text(headers, header::AUTHORIZATION)
-        .and_then(|value| value.strip_prefix("Bearer "))
-        .or(in_query)
-        .unwrap_or_default();
-    // Every byte is looked at, so the time taken says nothing.
-    let is_right = given.len() == token.len()
-        && given
-            .bytes()
-            .zip(token.bytes())
-            .fold(0, |differs, (a, b)| differs | (a ^ b))
-            == 0;
-    let refusal = || {
-        (
-            StatusCode::UNAUTHORIZED,
-            "this needs the token that mcp-trace printed\n",
-        )
-            .into_response()
-    };
-    refuse_foreign(headers).or((!is_right).then(refusal))
-}
-
-pub(crate) async fn interrupted() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) =
-        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
-    {
-        return tokio::select! { _ = terminate.recv() => (), _ = tokio::signal::ctrl_c() => () };
-    }
-    let _ = tokio::signal::ctrl_c().await;
 }
 
 /// Serves until `stop` is ready. Open streams are not waited for.
@@ -108,16 +33,138 @@ pub(crate) fn serve(
         .enable_all()
         .build()
         .context("cannot start a runtime")?;
-    let served = runtime.block_on(async {
-        listener.set_nonblocking(true)?;
-        let listener = tokio::net::TcpListener::from_std(listener)?
-            .tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server = axum::serve(
-            listener,
-            app.into_make_service_with_connect_info::<SocketAddr>(),
-        );
-        tokio::select! { result = server.into_future() => result, () = stop => Ok(()) }
-    });
+    let served = runtime.block_on(serve_until(listener, app, stop));
     runtime.shutdown_background();
     served.context("cannot serve")
+}
+
+async fn serve_until(
+    listener: TcpListener,
+    app: Router,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
+        // Small messages, such as a stream's events, must not wait for more to follow.
+        let _ = stream.set_nodelay(true);
+    });
+
+    let service = app.into_make_service_with_connect_info::<SocketAddr>();
+    tokio::select! {
+        result = axum::serve(listener, service).into_future() => result,
+        () = stop => Ok(()),
+    }
+}
+
+/// Waits for Ctrl-C, or on Unix also for SIGTERM.
+pub(crate) async fn interrupted() {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+
+        if let Ok(mut terminate) = signal(SignalKind::terminate()) {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = tokio::signal::ctrl_c() => {}
+            }
+            return;
+        }
+    }
+    let _ = tokio::signal::ctrl_c().await;
+}
+
+/// A secret of 128 bits, in hex.
+pub(crate) fn new_token() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).context("cannot make a token")?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+}
+
+/// Whether `HOST[:PORT]` names this machine. A page that has rebound its own name to 127.0.0.1
+/// still sends that name.
+pub(crate) fn is_loopback(authority: &str) -> bool {
+    let host = match authority.rsplit_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => host,
+        _ => authority,
+    };
+    if host.eq_ignore_ascii_case("localhost") {
+        return true;
+    }
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    address.is_ok_and(|address| address.is_loopback())
+}
+
+/// A header's value. One that is not text is `?`, so that no check takes it for absent.
+pub(crate) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    let value = headers.get(name)?;
+    Some(value.to_str().unwrap_or("?"))
+}
+
+/// The refusal for a request that came by another name or from another site's page.
+pub(crate) fn refuse_foreign(headers: &HeaderMap) -> Option<Response> {
+    let host = header_text(headers, header::HOST).unwrap_or_default();
+    let is_same_origin = header_text(headers, header::ORIGIN)
+        .is_none_or(|origin| origin.strip_prefix("http://") == Some(host));
+    if is_loopback(host) && is_same_origin {
+        return None;
+    }
+
+    let message = "only requests to localhost, and from no other origin, are served\n";
+    Some((StatusCode::FORBIDDEN, message).into_response())
+}
+
+/// The refusal for a request that is foreign or lacks the token. The token may come as
+/// `Authorization: Bearer …`, or else as `in_query`.
+pub(crate) fn refuse_without_token(
+    headers: &HeaderMap,
+    in_query: Option<&str>,
+    token: &str,
+) -> Option<Response> {
+    if let Some(refusal) = refuse_foreign(headers) {
+        return Some(refusal);
+    }
+
+    let authorization = header_text(headers, header::AUTHORIZATION);
+    let in_header = authorization.and_then(|value| value.strip_prefix("Bearer "));
+    let given = in_header.or(in_query).unwrap_or_default();
+    if is_same_secret(given, token) {
+        return None;
+    }
+
+    let message = "this needs the token that mcp-trace printed\n";
+    Some((StatusCode::UNAUTHORIZED, message).into_response())
+}
+
+/// Looks at every byte, so that the time taken does not tell how much of a guess was right.
+fn is_same_secret(given: &str, expected: &str) -> bool {
+    if given.len() != expected.len() {
+        return false;
+    }
+    let mut differing_bits = 0;
+    for (given_byte, expected_byte) in given.bytes().zip(expected.bytes()) {
+        differing_bits |= given_byte ^ expected_byte;
+    }
+    differing_bits == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_machines_own_names_are_loopback() {
+        for authority in ["localhost", "LOCALHOST:80", "127.0.0.1:4318", "[::1]:80"] {
+            assert!(is_loopback(authority), "{authority}");
+        }
+        for authority in ["", "localhost.example", "example.com:80", "192.0.2.1"] {
+            assert!(!is_loopback(authority), "{authority}");
+        }
+    }
+
+    #[test]
+    fn a_secret_matches_only_in_full() {
+        assert!(is_same_secret("abc", "abc"));
+        assert!(!is_same_secret("abd", "abc"));
+        assert!(!is_same_secret("ab", "abc"));
+    }
 }

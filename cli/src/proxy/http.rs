@@ -1,23 +1,23 @@
 //! The HTTP proxy: a reverse proxy behind the same layer that a server would add.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
+use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use mcp_trace::Recorder;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::http_client::{self, AsyncClient, Tls};
 
+use super::RecorderFlags;
 use crate::{Exit, local, output};
 
-/// The largest body that is read before it is passed on.
-const MAX_GATHERED_BYTES: usize = 1 << 20;
+/// The largest body that is read whole before it is passed on.
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 /// These describe one connection, and do not travel beyond it.
-const HOP_BY_HOP: [&str; 7] = [
+const HOP_BY_HOP_HEADERS: [&str; 7] = [
     "connection",
     "keep-alive",
     "proxy-connection",
@@ -27,128 +27,140 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-struct Upstream {
-    client: AsyncClient<Body>,
-    uri: Uri,
-    own_headers: HeaderMap,
-    is_private: bool,
-}
+/// Serves at the address `listen` until the proxy is interrupted.
+pub(super) fn run(url: &str, listen: &str, flags: RecorderFlags<'_>) -> Result<Exit> {
+    let (uri, mut added_headers) = http_client::parse_url(url).context("--url")?;
+    let listener = local::listen(listen)?;
+    let address = local::address_of(&listener)?;
+    let host_and_port = uri.authority().map(|authority| authority.as_str());
+    let recorder = flags.start_recorder(host_and_port.unwrap_or("server"))?;
 
-pub(super) fn run(
-    url: &str,
-    listen: &str,
-    recorder: impl FnOnce(&str) -> Result<Recorder>,
-) -> Result<Exit> {
-    let ((uri, mut own_headers), listener) = (
-        http_client::parse_url(url).context("--url")?,
-        local::listen(listen)?,
-    );
-    let (address, recorder) = (
-        local::address_of(&listener)?,
-        recorder(
-            uri.authority()
-                .map_or("server", |authority| authority.as_str()),
-        )?,
-    );
+    let origin = http_client::origin(&uri);
+    let path = uri.path();
     output::tell(format_args!(
-        "Recording at http://{address}{} for {}{}",
-        uri.path(),
-        http_client::origin(&uri),
-        uri.path()
+        "Recording at http://{address}{path} for {origin}{path}"
     ));
-    // Only a server on this machine can share the store, and so record the same session again.
-    if let Some(pass) = recorder
-        .proxy_pass()
-        .filter(|_| uri.host().is_some_and(local::is_loopback))
+
+    // The header tells a server with a tap of its own that the request is recorded already. Only a
+    // server on this machine can share the store, and so would record the same session again.
+    if let Some(pass) = recorder.proxy_pass()
+        && uri.host().is_some_and(local::is_loopback)
     {
-        http_client::set_header(&mut own_headers, mcp_trace::proxied::HEADER, &pass)?;
+        http_client::set_header(&mut added_headers, mcp_trace::proxied::HEADER, &pass)?;
     }
+
     let upstream = Arc::new(Upstream {
         client: http_client::async_client(&uri, &Tls::default(), false)?,
         uri,
-        own_headers,
-        is_private: address.ip().is_loopback(),
+        origin,
+        added_headers,
+        listens_on_loopback: address.ip().is_loopback(),
     });
-    let layer = recorder.http_layer().client_address(|extensions| {
-        extensions
-            .get::<ConnectInfo<SocketAddr>>()
-            .map(|info| info.ip())
-    });
+    let layer = recorder.http_layer().client_address(client_address);
     let app = axum::Router::new()
         .fallback(move |request| async move { upstream.forward(request).await })
         .layer(layer.clone());
     local::serve(listener, app, local::interrupted())?;
+
     layer.end_sessions("the proxy was stopped");
     recorder.shutdown();
     Ok(Exit::Success)
 }
 
+fn client_address(extensions: &Extensions) -> Option<IpAddr> {
+    let ConnectInfo(address) = extensions.get::<ConnectInfo<SocketAddr>>()?;
+    Some(address.ip())
+}
+
+/// The server that the proxy stands in front of.
+struct Upstream {
+    client: AsyncClient<Body>,
+    /// Its MCP endpoint.
+    uri: Uri,
+    /// The scheme, host and port of `uri`.
+    origin: String,
+    /// The credentials from its URL, and the proxy's pass.
+    added_headers: HeaderMap,
+    listens_on_loopback: bool,
+}
+
 impl Upstream {
     async fn forward(&self, mut request: Request) -> Response {
-        let origin = http_client::origin(&self.uri);
-        // The upstream's own address may have a query, with a key in it.
-        let is_endpoint = ["/", self.uri.path()].contains(&request.uri().path())
-            && request.uri().query().is_none();
-        let path = if is_endpoint {
-            &self.uri
-        } else {
-            request.uri()
-        }
-        .path_and_query()
-        .map_or("/", |path| path.as_str());
-        let Ok(uri) = format!("{origin}{path}").parse() else {
+        let Some(target) = self.target_of(request.uri()) else {
             return StatusCode::BAD_REQUEST.into_response();
         };
-        *request.uri_mut() = uri;
+        *request.uri_mut() = target;
+        self.rewrite_headers(request.headers_mut());
+        if buffer_small_body(&mut request).await.is_err() {
+            return StatusCode::BAD_REQUEST.into_response();
+        }
 
-        let headers = request.headers_mut();
-        // A foreign Host is passed on as it is, so that the server's own guard against DNS rebinding still sees it.
-        let host = local::header_text(headers, header::HOST)
-            .unwrap_or_default()
-            .to_owned();
-        if local::is_loopback(&host) || !self.is_private {
-            headers.remove(header::HOST);
-            headers.extend(self.own_headers.clone());
-            let is_own_origin =
-                local::header_text(headers, header::ORIGIN) == Some(&format!("http://{host}"));
-            HeaderValue::from_str(&origin)
-                .ok()
-                .filter(|_| is_own_origin)
-                .map(|origin| headers.insert(header::ORIGIN, origin));
-        }
-        // A compressed reply could not be recorded.
-        HOP_BY_HOP
-            .into_iter()
-            .chain(["accept-encoding"])
-            .for_each(|name| drop(headers.remove(name)));
-        // An upstream may refuse a call by its headers, and the call must have been recorded when that answer comes.
-        let is_small = request
-            .body()
-            .size_hint()
-            .exact()
-            .is_some_and(|bytes| (1..=MAX_GATHERED_BYTES as u64).contains(&bytes));
-        if is_small && !request.headers().contains_key(header::EXPECT) {
-            match axum::body::to_bytes(std::mem::take(request.body_mut()), MAX_GATHERED_BYTES).await
-            {
-                Ok(bytes) => *request.body_mut() = bytes.into(),
-                Err(_) => return StatusCode::BAD_REQUEST.into_response(),
-            }
-        }
         match self.client.request(request).await {
             Ok(mut response) => {
-                HOP_BY_HOP
-                    .into_iter()
-                    .for_each(|name| drop(response.headers_mut().remove(name)));
+                remove_hop_by_hop(response.headers_mut());
                 response.map(Body::new)
             }
-            Err(error) => (
-                StatusCode::BAD_GATEWAY,
-                format!(
-                    "mcp-trace cannot reach {origin}: {}\n",
-                    http_client::describe(&error)
-                ),
-            )
-                .into_response(),
+            Err(error) => {
+                let cause = http_client::describe(&error);
+                let message = format!("mcp-trace cannot reach {}: {cause}\n", self.origin);
+                (StatusCode::BAD_GATEWAY, message).into_response()
+            }
         }
     }
+
+    /// Where a request goes. One for the endpoint gets the endpoint's query, which may hold a key.
+    fn target_of(&self, requested: &Uri) -> Option<Uri> {
+        let has_endpoint_path = requested.path() == "/" || requested.path() == self.uri.path();
+        let source = if has_endpoint_path && requested.query().is_none() {
+            &self.uri
+        } else {
+            requested
+        };
+        let path = source.path_and_query().map_or("/", |path| path.as_str());
+        format!("{}{path}", self.origin).parse().ok()
+    }
+
+    fn rewrite_headers(&self, headers: &mut HeaderMap) {
+        let host = local::header_text(headers, header::HOST).unwrap_or_default();
+        let proxy_origin = format!("http://{host}");
+
+        // A request that reaches loopback under a foreign name keeps its Host and gets no
+        // credentials, so that the server's own guard against DNS rebinding still sees it.
+        let is_foreign = self.listens_on_loopback && !local::is_loopback(host);
+        if !is_foreign {
+            headers.remove(header::HOST);
+            headers.extend(self.added_headers.clone());
+            if local::header_text(headers, header::ORIGIN) == Some(&proxy_origin)
+                && let Ok(origin) = HeaderValue::from_str(&self.origin)
+            {
+                headers.insert(header::ORIGIN, origin);
+            }
+        }
+
+        remove_hop_by_hop(headers);
+        // A compressed reply could not be recorded.
+        headers.remove(header::ACCEPT_ENCODING);
+    }
+}
+
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    for name in HOP_BY_HOP_HEADERS {
+        headers.remove(name);
+    }
+}
+
+/// Reads a small body before it is passed on. An upstream may refuse a call by its headers alone,
+/// and the call must have been recorded when that answer comes.
+async fn buffer_small_body(request: &mut Request) -> Result<(), axum::Error> {
+    let length = request.body().size_hint().exact();
+    let is_small = length.is_some_and(|bytes| (1..=MAX_BUFFERED_BYTES as u64).contains(&bytes));
+    // A client that sends `Expect` holds its body back until the upstream has agreed.
+    if !is_small || request.headers().contains_key(header::EXPECT) {
+        return Ok(());
+    }
+
+    let body = std::mem::take(request.body_mut());
+    let bytes = axum::body::to_bytes(body, MAX_BUFFERED_BYTES).await?;
+    *request.body_mut() = bytes.into();
+    Ok(())
 }

@@ -1,16 +1,21 @@
 //! `run`: records a server that nobody can change, by standing between it and its client.
 
 mod http;
+mod launch;
+mod platform;
+mod pump;
+mod service_name;
 mod stdio;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 
-use mcp_trace::{Connection, Recorder, proxied};
+use mcp_trace::Recorder;
 use mcp_trace_core::error::Result;
 
 use crate::Exit;
+
+pub(crate) use launch::{program, share_session};
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
@@ -44,77 +49,40 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn run(self, dir: Option<&Path>) -> Result<Exit> {
-        let takes_server_name = self.name.is_none()
-            && std::env::var("OTEL_SERVICE_NAME")
-                .unwrap_or_default()
-                .is_empty();
-        let recorder = |fallback: &str| recorder(dir, self.name.as_deref(), fallback);
-        match self.url.as_ref().zip(self.listen.as_ref()) {
-            Some((upstream, listen)) => http::run(upstream, listen, recorder),
-            None => stdio::run(
-                crate::commands::program(&self.command),
-                dir,
-                &recorder(&name_of(&self.command))?,
-                takes_server_name,
-            ),
+        let flags = RecorderFlags {
+            dir,
+            service_name: self.name.as_deref(),
+        };
+        match (&self.url, &self.listen) {
+            (Some(upstream), Some(listen)) => http::run(upstream, listen, flags),
+            _ => stdio::run(&self.command, flags),
         }
     }
 }
 
-/// A recorder set up as a server's is, except that flags overrule the environment.
-pub(crate) fn recorder(
-    dir: Option<&Path>,
-    name: Option<&str>,
-    fallback_name: &str,
-) -> Result<Recorder> {
-    let mut builder = mcp_trace::builder().service_name(fallback_name);
-    if let Some(dir) = dir {
-        builder = builder.force_dir(dir);
-    }
-    if let Some(name) = name {
-        builder = builder.force_service_name(name);
-    }
-    builder.build()
+/// The flags that overrule the environment when the command records a server.
+#[derive(Clone, Copy)]
+pub(crate) struct RecorderFlags<'a> {
+    pub(crate) dir: Option<&'a Path>,
+    pub(crate) service_name: Option<&'a str>,
 }
 
-/// The program's name or, behind an interpreter or a package runner, that of what it runs.
-fn name_of(command: &[OsString]) -> String {
-    const RUNNERS: [&str; 12] = [
-        "npx", "node", "bun", "bunx", "deno", "uv", "uvx", "pipx", "python", "python3", "run",
-        "env",
-    ];
-    let stems = || {
-        command.iter().filter_map(|word| {
-            Path::new(word)
-                .file_stem()?
-                .to_str()
-                .filter(|_| !word.to_string_lossy().contains('='))
-        })
-    };
-    stems()
-        .find(|stem| !RUNNERS.contains(stem) && !stem.starts_with('-'))
-        .or(stems().next())
-        .unwrap_or("server")
-        .into()
-}
+impl RecorderFlags<'_> {
+    /// Starts a recorder that is otherwise set up as a server's own would be.
+    pub(crate) fn start_recorder(self, default_service_name: &str) -> Result<Recorder> {
+        let mut builder = mcp_trace::builder().service_name(default_service_name);
+        if let Some(dir) = self.dir {
+            builder = builder.force_dir(dir);
+        }
+        if let Some(name) = self.service_name {
+            builder = builder.force_service_name(name);
+        }
+        builder.build()
+    }
 
-/// Tells a server with a tap of its own to join the proxy's session, in the same store, instead of recording it again.
-pub(crate) fn invite(
-    server: &mut Command,
-    its_stdin: &std::io::PipeReader,
-    connection: &Connection,
-    dir: Option<&Path>,
-) {
-    if let Some(session) = connection.session_id() {
-        server.env(
-            proxied::VARIABLE,
-            format!("{session}:{}", proxied::pipe_identity(its_stdin)),
-        );
-        dir.map(|dir| {
-            server.env(
-                "MCP_TRACE_DIR",
-                std::path::absolute(dir).unwrap_or(dir.into()),
-            )
-        });
+    /// Whether the user has named the service, by the flag or by the variable.
+    fn is_service_named(self) -> bool {
+        let has_variable = std::env::var("OTEL_SERVICE_NAME").is_ok_and(|name| !name.is_empty());
+        self.service_name.is_some() || has_variable
     }
 }

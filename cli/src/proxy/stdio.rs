@@ -1,226 +1,95 @@
-//! The stdio proxy. A thread for each stream records what it reads and passes the very same bytes on.
+//! The stdio proxy. A thread for each of the server's three streams records what it reads, and
+//! passes the very same bytes on.
 
-use std::io::{self, Read, Write};
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::ffi::OsString;
+use std::io::{self, PipeWriter};
+use std::process::{ChildStderr, ChildStdout, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use mcp_trace::Recorder;
+use mcp_trace::Connection;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::framing::Lines;
 use mcp_trace_core::record::Direction;
 use mcp_trace_reconstruct::replay::describe_exit;
 
+use super::pump::{Piece, Pump};
+use super::{RecorderFlags, launch, platform, service_name};
 use crate::Exit;
 
-/// Something that the server started may keep its output open. Once the server has gone, this much silence ends the wait.
-const SILENCE: Duration = Duration::from_millis(200);
-
-struct Pump {
-    thread: std::thread::JoinHandle<()>,
-    /// Odd while bytes are being passed on, even while waiting for more.
-    phase: Arc<AtomicU64>,
-}
-
-impl Pump {
-    /// `record` gets no bytes at the end of the stream. If `to` is closed, so is `from`, which the writer then notices.
-    fn start(
-        mut from: impl Read + Send + 'static,
-        mut to: impl Write + Send + 'static,
-        mut record: impl FnMut(&[u8]) + Send + 'static,
-    ) -> Self {
-        let phase = Arc::<AtomicU64>::default();
-        let own_phase = phase.clone();
-        let thread = std::thread::spawn(move || {
-            let mut buffer = vec![0; 256 << 10];
-            loop {
-                let length = match from.read(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                    read => read.unwrap_or(0),
-                };
-                own_phase.fetch_add(1, SeqCst);
-                record(&buffer[..length]);
-                if length == 0
-                    || to
-                        .write_all(&buffer[..length])
-                        .and_then(|()| to.flush())
-                        .is_err()
-                {
-                    return;
-                }
-                own_phase.fetch_add(1, SeqCst);
-            }
-        });
-        Self { thread, phase }
-    }
-
-    fn drain(&self) {
-        let (mut seen, mut since) = (self.phase.load(SeqCst), Instant::now());
-        while !self.thread.is_finished() && since.elapsed() < SILENCE {
-            std::thread::sleep(Duration::from_micros(500));
-            let phase = self.phase.load(SeqCst);
-            if phase != seen || phase % 2 == 1 {
-                (seen, since) = (phase, Instant::now());
-            }
-        }
-    }
-}
-
-pub(super) fn run(
-    mut command: Command,
-    dir: Option<&Path>,
-    recorder: &Recorder,
-    takes_server_name: bool,
-) -> Result<Exit> {
+/// Runs the server to its end, and then ends in the same way as it did.
+pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>) -> Result<Exit> {
+    let recorder = flags.start_recorder(service_name::guess(words))?;
+    let takes_server_name = !flags.is_service_named();
     let connection = recorder.proxy_connection(takes_server_name);
-    let (its_stdin, stdin) = io::pipe().context("cannot make a pipe")?;
-    super::invite(&mut command, &its_stdin, &connection, dir);
+
+    let (server_stdin, to_server) = io::pipe().context("cannot make a pipe")?;
+    let mut command = launch::program(words);
+    launch::share_session(&mut command, &server_stdin, &connection, flags.dir);
     command
-        .stdin(its_stdin)
+        .stdin(server_stdin)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+
     let name = command.get_program().display().to_string();
-    let mut child = platform::spawn(command)
-        .context(format_args!("cannot start {name}"))
-        .inspect_err(|error| connection.end(&error.to_string(), true))?;
+    let mut server = match platform::spawn(command).context(format_args!("cannot start {name}")) {
+        Ok(server) => server,
+        Err(error) => {
+            connection.end(&error.to_string(), true);
+            return Err(error);
+        }
+    };
 
-    let client_left = Arc::<AtomicBool>::default();
-    let (inbound, outbound, logs, has_left) = (
-        connection.clone(),
-        connection.clone(),
-        connection.clone(),
-        client_left.clone(),
-    );
-    Pump::start(io::stdin(), stdin, move |bytes| {
-        has_left.store(bytes.is_empty(), SeqCst);
-        drop(if bytes.is_empty() {
-            inbound.break_off(Direction::Inbound)
-        } else {
-            inbound.feed(Direction::Inbound, bytes)
-        });
-    });
-    let stdout = child.stdout.take().map(|stdout| {
-        Pump::start(stdout, io::stdout(), move |bytes| {
-            if bytes.is_empty() {
-                platform::close_stdout()
-            } else {
-                drop(outbound.feed(Direction::Outbound, bytes))
-            }
-        })
-    });
-    let stderr = child.stderr.take().map(|stderr| {
-        let mut lines = Lines::default();
-        Pump::start(stderr, io::stderr(), move |bytes| match bytes {
-            [] => lines.finish(|line| logs.stderr_line(line.bytes)),
-            _ => lines.feed(bytes, |line| logs.stderr_line(line.bytes)),
-        })
-    });
+    let client_has_left = Arc::new(AtomicBool::new(false));
+    pump_stdin(to_server, connection.clone(), client_has_left.clone());
+    let mut output_pumps = Vec::new();
+    if let Some(stdout) = server.stdout.take() {
+        output_pumps.push(pump_stdout(stdout, connection.clone()));
+    }
+    if let Some(stderr) = server.stderr.take() {
+        output_pumps.push(pump_stderr(stderr, connection.clone()));
+    }
 
-    let status = child
+    let status = server
         .wait()
         .context(format_args!("cannot wait for {name}"))?;
-    platform::forget_child();
-    stdout.iter().chain(&stderr).for_each(Pump::drain);
-    connection.end(
-        &format!("the server {}", describe_exit(status)),
-        !(status.success() && client_left.load(SeqCst)),
-    );
+    platform::stop_forwarding_signals();
+    for pump in &output_pumps {
+        pump.drain();
+    }
+
+    // A server that leaves while its client is still there has failed, whatever its exit code.
+    let is_failure = !status.success() || !client_has_left.load(SeqCst);
+    connection.end(&format!("the server {}", describe_exit(status)), is_failure);
     Ok(platform::exit_like(status))
 }
 
-#[cfg(unix)]
-mod platform {
-    use std::os::unix::process::ExitStatusExt;
-
-    use rustix::process::{Pid, Signal, kill_process};
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-
-    use super::*;
-
-    static HAS_CHILD: AtomicBool = AtomicBool::new(true);
-
-    /// Starts the server, and from then on passes each signal on to it.
-    pub(super) fn spawn(mut command: Command) -> io::Result<Child> {
-        let mut signals = signal_hook::iterator::Signals::new([
-            SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-        ])?;
-        #[cfg(target_os = "linux")]
-        #[expect(
-            unsafe_code,
-            reason = "SIGKILL cannot be caught and passed on, so the kernel must do it"
-        )]
-        // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor takes a lock.
-        unsafe {
-            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    Signal::KILL,
-                ))?)
-            });
+/// Nobody waits for this pump, since the client may keep our stdin open for ever.
+fn pump_stdin(to_server: PipeWriter, connection: Connection, client_has_left: Arc<AtomicBool>) {
+    Pump::start(io::stdin(), to_server, move |piece| match piece {
+        Piece::Bytes(bytes) => {
+            connection.feed(Direction::Inbound, bytes);
         }
-        let child = command.spawn()?;
-        let pid = Pid::from_child(&child);
-        std::thread::spawn(move || {
-            for signal in signals
-                .forever()
-                .filter(|_| HAS_CHILD.load(SeqCst))
-                .filter_map(Signal::from_named_raw)
-            {
-                let _ = kill_process(pid, signal);
-            }
-        });
-        Ok(child)
-    }
-
-    /// Once it has been waited for, its pid may be anyone's.
-    pub(super) fn forget_child() {
-        HAS_CHILD.store(false, SeqCst);
-    }
-
-    /// Lets the client see the end of the server's output while we are still here.
-    pub(super) fn close_stdout() {
-        let _ = std::fs::OpenOptions::new()
-            .write(true)
-            .open("/dev/null")
-            .map(rustix::stdio::dup2_stdout);
-    }
-
-    pub(super) fn exit_like(status: ExitStatus) -> Exit {
-        if let Some(signal) = status.signal() {
-            // The server has dumped core already, if it was going to.
-            let _ = rustix::process::setrlimit(
-                rustix::process::Resource::Core,
-                rustix::process::Rlimit {
-                    current: Some(0),
-                    maximum: Some(0),
-                },
-            );
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        Piece::End => {
+            client_has_left.store(true, SeqCst);
+            connection.break_off(Direction::Inbound);
         }
-        Exit::Code(
-            status
-                .code()
-                .or(status.signal().map(|signal| 128 + signal))
-                .unwrap_or(1) as u8,
-        )
-    }
+    });
 }
 
-#[cfg(not(unix))]
-mod platform {
-    use super::*;
+fn pump_stdout(from_server: ChildStdout, connection: Connection) -> Pump {
+    Pump::start(from_server, io::stdout(), move |piece| match piece {
+        Piece::Bytes(bytes) => {
+            connection.feed(Direction::Outbound, bytes);
+        }
+        Piece::End => platform::close_stdout(),
+    })
+}
 
-    pub(super) fn spawn(mut command: Command) -> io::Result<Child> {
-        command.spawn()
-    }
-
-    pub(super) fn forget_child() {}
-
-    pub(super) fn close_stdout() {}
-
-    pub(super) fn exit_like(status: ExitStatus) -> Exit {
-        // An exit code here has 32 bits.
-        std::process::exit(status.code().unwrap_or(1))
-    }
+fn pump_stderr(from_server: ChildStderr, connection: Connection) -> Pump {
+    let mut lines = Lines::default();
+    Pump::start(from_server, io::stderr(), move |piece| match piece {
+        Piece::Bytes(bytes) => lines.feed(bytes, |line| connection.stderr_line(line.bytes)),
+        Piece::End => lines.finish(|line| connection.stderr_line(line.bytes)),
+    })
 }

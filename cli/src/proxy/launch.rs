@@ -1,0 +1,49 @@
+//! Prepares the command that starts a stdio server.
+
+use std::ffi::{OsStr, OsString};
+use std::io::PipeReader;
+use std::path::Path;
+use std::process::Command;
+
+use mcp_trace::{Connection, proxied};
+
+/// The command for a program's name followed by its arguments.
+pub(crate) fn program(words: &[impl AsRef<OsStr>]) -> Command {
+    let mut words = words.iter().map(AsRef::as_ref);
+    let name = words.next().unwrap_or_default();
+
+    let mut command = Command::new(executable(name));
+    command.args(words);
+    command
+}
+
+/// On Windows `npx` is `npx.cmd`, which only a search of the PATH finds.
+fn executable(name: &OsStr) -> OsString {
+    if cfg!(windows)
+        && let Ok(path) = which::which(name)
+    {
+        return path.into();
+    }
+    name.to_owned()
+}
+
+/// Tells a server that has a tap of its own to join our session, in the same store, instead of
+/// recording every message a second time.
+pub(crate) fn share_session(
+    server: &mut Command,
+    server_stdin: &PipeReader,
+    connection: &Connection,
+    dir: Option<&Path>,
+) {
+    let Some(session) = connection.session_id() else {
+        return;
+    };
+    let pipe = proxied::pipe_identity(server_stdin);
+    server.env(proxied::VARIABLE, format!("{session}:{pipe}"));
+
+    if let Some(dir) = dir {
+        // The server may run in another directory than we do.
+        let absolute = std::path::absolute(dir).unwrap_or_else(|_| dir.into());
+        server.env("MCP_TRACE_DIR", absolute);
+    }
+}
