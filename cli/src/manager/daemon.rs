@@ -87,7 +87,12 @@ fn start(slot: Slot, dir: Option<&Path>, port: u16) -> Result<Arc<Daemon>> {
             slot.name
         )
     };
-    let connection = crate::proxy::recorder(dir, None, &slot.name)?.proxy_connection(false);
+    let connection = crate::proxy::RecorderFlags {
+        dir,
+        service_name: None,
+    }
+    .start_recorder(&slot.name)?
+    .proxy_connection(false);
     let server = Managed::start(&launch, connection, dir)?;
     let entry = server.shake_hands(timeout).and_then(|()| {
         Ok(Entry {

@@ -41,8 +41,7 @@ impl Managed {
         connection: Connection,
         dir: Option<&Path>,
     ) -> Result<Arc<Self>> {
-        let mut command =
-            crate::commands::program(&launch.command.iter().map(Into::into).collect::<Vec<_>>());
+        let mut command = crate::proxy::program(&launch.command);
         command.envs(&launch.env);
         launch.cwd.as_ref().map(|cwd| command.current_dir(cwd));
         let (tell, heard) = mpsc::channel();
@@ -58,7 +57,7 @@ impl Managed {
         };
         let process = ServerProcess::start(
             command,
-            |command, stdin| crate::proxy::invite(command, stdin, &connection, dir),
+            |command, stdin| crate::proxy::share_session(command, stdin, &connection, dir),
             listener,
         )?;
         let (calls, introduction, next_id, ending, gone) = Default::default();

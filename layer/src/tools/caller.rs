@@ -1,0 +1,75 @@
+//! Who calls a tool: its session, and how much of the store it may read.
+
+use mcp_trace_core::bail;
+use mcp_trace_core::error::Result;
+use mcp_trace_exporter::store::Snapshot;
+
+use crate::call::Call;
+use crate::session::{Recording, Scope};
+use crate::wire::{Access, Request};
+
+/// A caller that is known to have a session of its own.
+pub(super) struct Caller<'a> {
+    call: &'a Call,
+    request: &'a Request,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) fn of(call: &'a Call) -> Result<Self> {
+        let Call(Some(request)) = call else {
+            bail!("this server is not recording: it has no tap, or MCP_TRACE_CAPTURE is off");
+        };
+        if request.access == Access::None {
+            bail!(
+                "this needs a session or credentials: without a session that this process issued, \
+                 or credentials alone, you cannot be told from other callers"
+            );
+        }
+        Ok(Self { call, request })
+    }
+
+    /// Whether it started this process, and so may read the service's earlier local sessions too.
+    pub(super) fn may_read_service(&self) -> bool {
+        self.request.access == Access::Service
+    }
+
+    pub(super) fn session_id(&self) -> String {
+        self.request.scope.session.id()
+    }
+
+    pub(super) fn service_name(&self) -> &str {
+        self.request.scope.session.sink.pipeline.service_name()
+    }
+
+    pub(super) fn snapshot(&self) -> Result<Snapshot> {
+        self.request.scope.session.sink.pipeline.store().snapshot()
+    }
+
+    /// The recording that is under way.
+    pub(super) fn recording(&self) -> Option<Recording> {
+        self.call.recording()
+    }
+
+    pub(super) fn start_recording(&self, goal: &str, name: Option<&str>) -> Option<Recording> {
+        self.outside_call(|scope| Some(scope.start_recording(goal, name)))
+    }
+
+    pub(super) fn stop_recording(&self) -> Option<Recording> {
+        self.outside_call(Scope::stop_recording)
+    }
+
+    pub(super) fn add_marker(&self, label: &str, note: Option<&str>) {
+        self.outside_call(|scope| scope.marker(label, note));
+    }
+
+    /// The rows that these tools write belong to the session, not to the call that asks for them.
+    fn outside_call<T: Default>(&self, write: impl FnOnce(&Scope) -> T) -> T {
+        self.call.with_scope(|scope| {
+            let without_parent = Scope {
+                parent: None,
+                ..scope.clone()
+            };
+            write(&without_parent)
+        })
+    }
+}

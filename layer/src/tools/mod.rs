@@ -1,0 +1,81 @@
+//! Tools with which an agent marks out its own work and reads its own history.
+
+mod arguments;
+mod caller;
+mod definitions;
+mod history;
+mod recording;
+mod routine;
+
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Error, Result};
+use rmcp::ServerHandler;
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
+
+use crate::call::Call;
+use crate::sdk::Traced;
+use arguments::Arguments;
+use caller::Caller;
+use definitions::RecordingTool;
+
+pub(crate) use definitions::{add_to_page, definition};
+
+/// Replies go into a model's context, so the text of each item is cut to this length.
+const MAX_ITEM_CHARS: usize = 160;
+
+/// The length to which a name is cut in a reply.
+const MAX_NAME_CHARS: usize = 64;
+
+/// Adds the recording tools to an rmcp server. On HTTP this takes the place of
+/// [`traced`](crate::traced).
+///
+/// They are `start_session_recording`, `stop_session_recording`, `is_session_recording`,
+/// `add_session_marker`, `get_session_events`, `get_command_history` and `session_to_routine`. The
+/// server must have the tools capability.
+///
+/// ```no_run
+/// # struct Server;
+/// # impl rmcp::ServerHandler for Server {}
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// mcp_trace::serve(mcp_trace::with_tools(Server), rmcp::transport::stdio()).await?;
+/// # Ok(()) }
+/// ```
+pub fn with_tools<H: ServerHandler>(handler: H) -> Traced<H> {
+    Traced {
+        handler,
+        has_tools: true,
+    }
+}
+
+/// Answers a call of a tool that has a [`definition`].
+pub(crate) async fn call(params: CallToolRequestParams) -> CallToolResult {
+    let call = crate::current();
+    let arguments = Arguments::new(params.arguments.unwrap_or_default());
+
+    // Reading the store blocks.
+    let task = tokio::task::spawn_blocking(move || answer(&call, &params.name, &arguments));
+    let reply = task.await.unwrap_or_else(|panic| Err(Error::new(panic)));
+    match reply {
+        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+    }
+}
+
+/// The text of the reply: YAML for a routine, and JSON for the rest.
+fn answer(call: &Call, name: &str, arguments: &Arguments) -> Result<String> {
+    let Some(tool) = RecordingTool::named(name) else {
+        bail!("{name} is no recording tool");
+    };
+    let caller = Caller::of(call)?;
+
+    let json = match tool {
+        RecordingTool::Start => recording::start(&caller, arguments)?,
+        RecordingTool::Stop => recording::stop(&caller)?,
+        RecordingTool::Status => recording::status(&caller),
+        RecordingTool::Marker => recording::add_marker(&caller, arguments)?,
+        RecordingTool::Events => history::session_events(&caller, arguments)?,
+        RecordingTool::History => history::tool_calls(&caller, arguments)?,
+        RecordingTool::Routine => return routine::write_page(&caller, arguments),
+    };
+    Ok(json.to_string())
+}
