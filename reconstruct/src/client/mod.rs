@@ -1,186 +1,255 @@
-//! A small MCP client that sends what it is given, and answers the server's own requests from the record.
+//! The one MCP client, which replays and managed servers share.
+//!
+//! It sends and keeps bytes. A message that is parsed and written out again is another message: its keys are sorted,
+//! `1.10` becomes `1.1`, and a long integer loses digits.
+//!
+//! A request blocks the thread that makes it. The transport's threads read what the server sends, and one more thread
+//! hands each response to the request that waits for it and answers the server's own requests.
 
+mod answers;
+mod error;
+mod exchange;
 #[cfg(feature = "http")]
-pub(crate) mod http;
-pub(crate) mod process;
+mod http;
+mod introduction;
+mod message;
+mod process;
+mod raw_json;
+mod traffic;
+mod transport;
 
-use std::collections::{HashMap, VecDeque};
-use std::process::Command;
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::io::PipeReader;
+use std::process::{Command, ExitStatus};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use mcp_trace_core::error::Result;
-use mcp_trace_core::record::Direction;
+use mcp_trace_core::json;
+use mcp_trace_core::mcp::methods;
 use serde_json::{Value, json};
 
-use crate::client::process::{Heard, ServerProcess, describe_exit};
-use crate::session::turn::{reply_of, tools_by_name};
+pub(crate) use answers::RecordedAnswers;
+pub use error::ClientError;
+pub(crate) use exchange::{Mode, StrayOutput};
+pub(crate) use introduction::{Introduction, LATEST_WITH_HANDSHAKE, is_stateless};
+pub(crate) use message::Answer;
+pub use message::Response;
+pub use process::{describe_exit, read_lines};
+pub(crate) use raw_json::{RawJson, on_one_line};
+pub use traffic::{Observer, Traffic};
 
-/// Sees each message of a replay, in order to record it.
-pub type Observer<'a> = &'a dyn Fn(Direction, &[u8]);
+use exchange::Exchange;
+use introduction::FIRST_STATELESS;
+use transport::Transport;
 
-/// What a replay is run against.
-pub enum Target {
-    /// A stdio server.
-    Command(Box<Command>),
-    /// A server on streamable HTTP.
-    #[cfg(feature = "http")]
-    Url {
-        /// Its MCP endpoint.
-        url: String,
-        /// What is sent with each request.
-        headers: Vec<(String, String)>,
-        /// The store that it may be recording to.
-        store: mcp_trace_exporter::store::StoreDir,
-    },
+/// A server whose cursors never end is asked for no more pages than this.
+const MAX_TOOL_PAGES: usize = 100;
+
+/// How long a server that has stopped answering gets to show that it has exited.
+const EXIT_WAIT: Duration = Duration::from_millis(300);
+
+/// How a client behaves, whatever its transport.
+pub(crate) struct ClientSettings {
+    pub(crate) mode: Mode,
+    pub(crate) answers: RecordedAnswers,
+    pub(crate) observer: Observer,
 }
 
-pub(crate) enum Link {
-    Process(ServerProcess),
-    #[cfg(feature = "http")]
-    Http(Box<http::HttpLink>),
+/// A connection to one server, which any number of threads may use. Dropping it ends a server that it started.
+pub struct Client {
+    exchange: Arc<Exchange>,
+    /// What each request carries in `_meta`. It is set only for a protocol version without a handshake.
+    stateless_introduction: OnceLock<Introduction>,
 }
 
-pub(crate) struct Client<'a> {
-    pub(crate) link: Link,
-    pub(crate) heard: mpsc::Receiver<Heard>,
-    pub(crate) observer: Observer<'a>,
-    pub(crate) timeout: Duration,
-    pub(crate) version: Option<String>,
-    /// The live server's tools, once it has listed them.
-    pub(crate) tools: HashMap<String, Value>,
-    pub(crate) answers: HashMap<String, VecDeque<Value>>,
-    /// Lines on stdout that are no messages: how many, and the first.
-    pub(crate) noise: Option<(u64, String)>,
-    pub(crate) next_id: u64,
-}
-
-/// The answer of a client that has nothing on record: yes to a ping, and no to the rest.
-pub fn default_answer(method: &str) -> Value {
-    match method {
-        "ping" => json!({"result": {}}),
-        _ => {
-            json!({"error": {"code": -32601, "message": format!("this client has no answer to {method}")}})
-        }
-    }
-}
-
-/// A reply in its envelope.
-pub fn envelope(id: &Value, mut reply: Value) -> Value {
-    (reply["jsonrpc"], reply["id"]) = ("2.0".into(), id.clone());
-    reply
-}
-
-impl Client<'_> {
-    pub(crate) fn send(&self, message: &Value) -> Result<(), String> {
-        let bytes = message.to_string().into_bytes();
-        (self.observer)(Direction::Inbound, &bytes);
-        match &self.link {
-            Link::Process(process) => process.send(&bytes),
-            #[cfg(feature = "http")]
-            Link::Http(http) => {
-                http.send(message, self.version.as_deref(), &self.tools)
-                    .map_err(|error| error.to_string())?;
-                (message["method"] == "notifications/initialized").then(|| http.listen());
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns the reply without its envelope, or what became of the server.
-    pub(crate) fn request(&mut self, method: &str, params: Value) -> Result<Value, String> {
-        self.next_id += 1;
-        let mut request = json!({"jsonrpc": "2.0", "id": self.next_id, "method": method});
-        if !params.is_null() {
-            request["params"] = params;
-        }
-        self.send(&request)?;
-        let deadline = Instant::now() + self.timeout;
-        loop {
-            let left = deadline.checked_duration_since(Instant::now());
-            match left.and_then(|left| self.heard.recv_timeout(left).ok()) {
-                Some(Heard::Message(bytes)) => {
-                    if let Some(reply) = self.receive(&bytes)? {
-                        self.learn(method, &reply)?;
-                        return Ok(reply);
-                    }
-                }
-                Some(Heard::Stderr(_)) => {}
-                Some(Heard::End(reason)) => return Err(self.obituary(reason)),
-                None => {
-                    let waited = crate::text::duration(self.timeout.as_secs_f64() * 1000.0);
-                    return Err(self.obituary(format!(
-                        "gave no answer within {waited}; --timeout allows more"
-                    )));
-                }
-            }
-        }
-    }
-
-    fn receive(&mut self, bytes: &[u8]) -> Result<Option<Value>, String> {
-        (self.observer)(Direction::Outbound, bytes);
-        let repaired = || serde_json::from_str(&mcp_trace_core::json::repair(bytes)?).ok();
-        let message = serde_json::from_slice(bytes)
-            .ok()
-            .or_else(repaired)
-            .filter(|message: &Value| message.get("jsonrpc").is_some());
-        let Some(message) = message else {
-            if !bytes.trim_ascii().is_empty() {
-                self.noise
-                    .get_or_insert_with(|| {
-                        (0, crate::text::clip(&String::from_utf8_lossy(bytes), 100))
-                    })
-                    .0 += 1;
-            }
-            return Ok(None);
+impl Client {
+    /// Starts a stdio server. `prepare` may add to the command once the server's stdin exists.
+    pub fn spawn(
+        command: Command,
+        prepare: impl FnOnce(&mut Command, &PipeReader),
+        observer: impl Fn(Traffic<'_>) + Send + 'static,
+    ) -> Result<Self> {
+        let settings = ClientSettings {
+            mode: Mode::Concurrent,
+            answers: RecordedAnswers::default(),
+            observer: Box::new(observer),
         };
-        match (message["method"].as_str(), message.get("id")) {
-            (Some(method), Some(id)) => {
-                // The last recorded answer serves again, as a client's list of roots would.
-                let recorded = self.answers.get_mut(method).and_then(|queue| {
-                    if queue.len() > 1 {
-                        queue.pop_front()
-                    } else {
-                        queue.front().cloned()
-                    }
-                });
-                self.send(&envelope(
-                    id,
-                    recorded.unwrap_or_else(|| default_answer(method)),
-                ))
-                .map(|()| None)
-            }
-            (Some(_), None) => Ok(None),
-            (None, id) => Ok(id
-                .is_none_or(|id| id.is_null() || *id == self.next_id)
-                .then(|| reply_of(message))),
+        Self::over_stdio(command, prepare, settings)
+    }
+
+    pub(crate) fn over_stdio(
+        command: Command,
+        prepare: impl FnOnce(&mut Command, &PipeReader),
+        settings: ClientSettings,
+    ) -> Result<Self> {
+        Self::open(settings, |inbox| Transport::stdio(command, prepare, inbox))
+    }
+
+    /// A client for a streamable HTTP endpoint. `timeout` bounds each HTTP request.
+    #[cfg(feature = "http")]
+    pub(crate) fn over_http(
+        url: &str,
+        headers: &[(String, String)],
+        timeout: Duration,
+        settings: ClientSettings,
+    ) -> Result<Self> {
+        Self::open(settings, |inbox| {
+            let transport = http::HttpTransport::new(url, headers, timeout, inbox)?;
+            Ok(Transport::Http(Box::new(transport)))
+        })
+    }
+
+    fn open(
+        settings: ClientSettings,
+        connect: impl FnOnce(traffic::Inbox) -> Result<Transport>,
+    ) -> Result<Self> {
+        let exchange =
+            Exchange::start(settings.mode, settings.answers, settings.observer, connect)?;
+        Ok(Self {
+            exchange,
+            stateless_introduction: OnceLock::new(),
+        })
+    }
+
+    /// Finds out which kind of protocol the server speaks, and introduces the client in that way.
+    ///
+    /// `initialize` comes first. A server without a handshake refuses it at once, while an older one may ignore a
+    /// `server/discover` for ever, or exit.
+    pub fn shake_hands(&self, timeout: Duration) -> Result<(), ClientError> {
+        let params = Introduction::new(LATEST_WITH_HANDSHAKE).initialize_params();
+        let initialize = self.send_request(methods::INITIALIZE, Some(params), timeout)?;
+        if initialize.error().is_none() {
+            return Ok(());
+        }
+
+        self.introduce_if_stateless(&Introduction::new(FIRST_STATELESS));
+        let discover = self.request(methods::DISCOVER, "{}", timeout)?;
+        if discover.error().is_none() {
+            return Ok(());
+        }
+        Err(ClientError::HandshakeRefused {
+            initialize: initialize.to_value()["error"].to_string(),
+            discover: discover.to_value()["error"].to_string(),
+        })
+    }
+
+    /// If the protocol version has no handshake, makes every later request carry the introduction.
+    pub(crate) fn introduce_if_stateless(&self, introduction: &Introduction) {
+        if is_stateless(&introduction.version) {
+            self.exchange.set_protocol_version(&introduction.version);
+            self.stateless_introduction
+                .get_or_init(|| introduction.clone());
         }
     }
 
-    fn learn(&mut self, method: &str, reply: &Value) -> Result<(), String> {
-        match (method, reply.get("result")) {
-            ("initialize", Some(result)) => {
-                self.version = result["protocolVersion"].as_str().map(String::from);
-                return self
-                    .send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-            }
-            ("tools/list", Some(result)) => self.tools.extend(tools_by_name(
-                result["tools"].as_array().cloned().unwrap_or_default(),
-            )),
-            _ => {}
-        }
-        Ok(())
+    /// Sends a request whose `params` are this JSON text, and waits for its response.
+    pub fn request(
+        &self,
+        method: &str,
+        params: &str,
+        timeout: Duration,
+    ) -> Result<Response, ClientError> {
+        self.send_request(method, Some(RawJson::new(params)), timeout)
     }
 
-    fn obituary(&mut self, reason: String) -> String {
-        let mut text = format!("the server {reason}");
-        #[cfg_attr(not(feature = "http"), expect(irrefutable_let_patterns))]
-        if let Link::Process(process) = &mut self.link {
-            if let Some(status) = process.wait(Duration::from_millis(300)) {
-                text = format!("the server {}", describe_exit(status));
+    /// Calls a tool with the arguments in this JSON text.
+    pub fn call_tool(
+        &self,
+        name: &str,
+        arguments: &str,
+        timeout: Duration,
+    ) -> Result<Response, ClientError> {
+        let params = json::Object::default()
+            .text("name", name)
+            .json("arguments", arguments.trim())
+            .finish();
+        self.request(methods::TOOLS_CALL, &params, timeout)
+    }
+
+    /// The JSON text of each tool's definition, from all pages. `timeout` holds for each page.
+    pub fn list_tools(&self, timeout: Duration) -> Result<Vec<String>, ClientError> {
+        let mut tools = Vec::new();
+        let mut params = json!({}).to_string();
+        for _ in 0..MAX_TOOL_PAGES {
+            let page = self.request(methods::TOOLS_LIST, &params, timeout)?;
+            if page.error().is_some() {
+                let error = page.to_value()["error"].to_string();
+                return Err(ClientError::ToolListRefused(error));
             }
-            text += &process.last_words();
+            tools.extend(page.listed_tools().into_iter().map(String::from));
+
+            let Some(cursor) = page.get(&["result", "nextCursor"]) else {
+                break;
+            };
+            params = json::Object::default().json("cursor", cursor).finish();
         }
-        text
+        Ok(tools)
+    }
+
+    /// Sends a request and waits for its response. A successful `initialize` is confirmed before this returns.
+    pub(crate) fn send_request(
+        &self,
+        method: &str,
+        mut params: Option<RawJson>,
+        timeout: Duration,
+    ) -> Result<Response, ClientError> {
+        if let Some(introduction) = self.stateless_introduction.get() {
+            introduction.add_to(params.get_or_insert_with(RawJson::empty_object));
+        }
+        self.exchange.request(method, params.as_ref(), timeout)
+    }
+
+    /// The id of the latest request. Ids count from 1.
+    pub(crate) fn last_request_id(&self) -> u64 {
+        self.exchange.last_request_id()
+    }
+
+    /// The tools that the server has listed so far, by name.
+    pub(crate) fn known_tools(&self) -> HashMap<String, Value> {
+        self.exchange.known_tools()
+    }
+
+    /// What the server has written that was no message.
+    pub(crate) fn stray_output(&self) -> Option<StrayOutput> {
+        self.exchange.stray_output()
+    }
+
+    /// The trace that all requests over HTTP are in. `None` for a stdio server.
+    pub(crate) fn http_trace(&self) -> Option<mcp_trace_core::ids::TraceId> {
+        self.exchange.transport().http_trace()
+    }
+
+    /// The process id of a stdio server.
+    pub fn pid(&self) -> Option<u32> {
+        self.exchange.transport().pid()
+    }
+
+    /// How a stdio server ended, if it has or is about to.
+    pub(crate) fn exit_status(&self) -> Option<ExitStatus> {
+        self.exchange.transport().process()?.wait(EXIT_WAIT)
+    }
+
+    /// The last lines on a stdio server's stderr, worded to go behind a sentence about its end. Empty if there are none.
+    pub fn stderr_ending(&self) -> String {
+        match self.exchange.transport().process() {
+            Some(process) => process.stderr_ending(),
+            None => String::new(),
+        }
+    }
+
+    /// Ends a stdio server and returns how it exited, or ends the session with an HTTP server.
+    pub fn stop(&self) -> Option<ExitStatus> {
+        self.exchange.transport().stop()
+    }
+}
+
+impl Drop for Client {
+    // Other threads may hold the exchange a little longer. The server, and what the observer owns, must be gone now.
+    fn drop(&mut self) {
+        if let Some(mut process) = self.exchange.transport().process() {
+            process.stop();
+        }
+        self.exchange.remove_observer();
     }
 }

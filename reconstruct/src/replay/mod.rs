@@ -1,6 +1,7 @@
 //! Sends a session's or a routine's requests to a live server, and compares the replies and the state.
 
 mod handles;
+mod old_client; // SHIM
 mod plan;
 pub(crate) mod report;
 mod run;
@@ -14,8 +15,8 @@ use std::time::Duration;
 
 use mcp_trace_core::error::Error;
 
-pub use crate::client::process::{Heard, ServerProcess, describe_exit, read_lines};
-pub use crate::client::{Observer, Target, default_answer, envelope};
+pub use crate::replay::old_client::process::{Heard, ServerProcess, describe_exit, read_lines};
+pub use crate::replay::old_client::{Observer, Target, default_answer, envelope};
 pub use report::Report;
 pub use run::{Consent, dry_run, run};
 pub use script::{FIRST_STATELESS, Introduction, LATEST_WITH_HANDSHAKE, Source, is_stateless};

@@ -16,9 +16,9 @@ use super::handles::Handles;
 use super::plan::{Role, plan};
 use super::report::{Report, StepReport, Verdict};
 use super::script::{Script, Source, is_stateless};
-use crate::client::process::{Heard, ServerProcess};
-use crate::client::{Client, Link, Observer, Target};
 use crate::compare::compare_outcomes;
+use crate::replay::old_client::process::{Heard, ServerProcess};
+use crate::replay::old_client::{Client, Link, Observer, Target};
 use crate::session::turn::{Turn, is_read_only, is_task_working, status_of};
 
 /// Asks whether the tools, which may change or destroy things, may be called.
@@ -112,7 +112,13 @@ pub fn run(
             store,
         } => (
             Link::Http(
-                crate::client::http::HttpLink::new(&url, &headers, options.timeout, tell)?.into(),
+                crate::replay::old_client::http::HttpLink::new(
+                    &url,
+                    &headers,
+                    options.timeout,
+                    tell,
+                )?
+                .into(),
             ),
             store,
         ),

@@ -7,8 +7,8 @@ use super::report::Verdict;
 use super::run::Run;
 use super::script::Source;
 use crate::Session;
-use crate::client::Link;
 use crate::compare::{differences, state_path};
+use crate::replay::old_client::Link;
 use crate::session::state::{StateWalk, outermost};
 
 impl Run<'_> {
