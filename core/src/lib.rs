@@ -29,3 +29,5 @@ pub mod redact;
 pub mod state;
 #[doc(hidden)]
 pub mod units;
+#[doc(hidden)]
+pub mod variables;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::ids::{Key, SpanId};
 use crate::json;
-use crate::mcp::methods;
+use crate::mcp::{methods, outcome};
 use crate::units::Micros;
 
 /// Shared, immutable text. Rows read together share the buffer that they came from.
@@ -262,18 +262,14 @@ impl Record {
         self.kind == Kind::Event && self.name == name
     }
 
-    /// Whether the server owed an answer to this and never gave one. A subscription is meant to stay open, and a server
-    /// may ignore a request that was not valid JSON.
+    /// Whether the server owed an answer to this and never gave one.
     pub fn is_unanswered(&self) -> bool {
-        (self.kind, self.direction, self.status)
-            == (Kind::Request, Some(Direction::Inbound), Status::Unfinished)
-            && !self.is_request_for(methods::SUBSCRIPTIONS_LISTEN)
-            && !self.flags.has(Part::Request, Change::Repaired)
+        outcome::is_unanswered(self)
     }
 
     /// Whether this counts as an error, wherever errors are counted.
     pub fn has_failed(&self) -> bool {
-        self.status == Status::Error || self.is_unanswered()
+        outcome::has_failed(self)
     }
 
     /// The JSON text of an attribute.

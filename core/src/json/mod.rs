@@ -1,5 +1,6 @@
 //! JSON as bytes. Messages are never parsed into a tree and written out again, which would change them.
 
+pub mod compare;
 mod fit;
 mod lanes;
 mod scan;

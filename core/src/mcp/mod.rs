@@ -1,4 +1,5 @@
-//! What MCP messages mean.
+//! What MCP messages mean: their methods, the parts that decide a span, and whether they failed.
 
 pub mod envelope;
 pub mod methods;
+pub mod outcome;

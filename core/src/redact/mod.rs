@@ -1,54 +1,48 @@
-//! Masks secrets before anything is written. It replaces byte ranges, so all else in a message stays as it was.
+//! Masks secrets before anything is written. It replaces byte ranges, so all else in a message
+//! stays as it was.
+//!
+//! [`Redactor::mask`] is the way in. `form` says how a text is to be read, `search` applies the
+//! rules for keys and patterns, `paths` those for paths and functions, and `edit` makes the changes.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod edit;
+mod form;
 mod keys;
 mod levels;
 mod paths;
 mod row;
+mod search;
+#[cfg(test)]
+mod tests;
 
-use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
+pub use form::Form;
+
+use crate::bail;
 use crate::error::{Context, Result};
-use crate::json;
+use crate::framing::Frame;
+use crate::mcp::envelope::Envelope;
+use crate::mcp::outcome;
 use crate::names::MASK;
-
+use crate::path::Path;
 use crate::pattern::{self, Regex};
+use crate::record::Record;
+use crate::units::parse_switch;
+use edit::Edits;
 use keys::Keys;
-use levels::{Level, OUTER_QUOTE};
+use search::Search;
 
-const QUOTED_MASK: &str = "\"[masked]\"";
-/// How many times JSON may be wrapped in a string and still be searched.
-const MAX_LEVELS: usize = 5;
-
+/// An application's own rule. Given a string's place and its text, it may return a replacement.
 pub type Callback = Arc<dyn Fn(&str, &str) -> Option<String> + Send + Sync>;
 
-/// What is being masked.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    /// Well-formed JSON, in which only quoted keys count.
-    Json,
-    /// Well-formed JSON whose strings are error text, where `password=x` counts too.
-    ErrorJson,
-    /// Tool definitions, whose keys describe credentials and hold none.
-    Schemas,
-    /// Anything else: a log line, or a message that is broken or cut.
-    Text,
-}
-
-struct Edit {
-    range: Range<usize>,
-    with: Cow<'static, str>,
-}
-
-/// The rules for what is secret.
+/// The rules for what is secret. The default masks the values of the usual keys for credentials.
 #[derive(Clone)]
 pub struct Redactor {
     keys: Keys,
     patterns: Vec<Regex>,
-    paths: Vec<Vec<String>>,
+    paths: Vec<Path>,
     callbacks: Vec<Callback>,
 }
 
@@ -72,61 +66,56 @@ impl Redactor {
         }
     }
 
+    /// Masks the values of this key too.
     pub fn add_key(&mut self, key: &str) {
         self.keys.add(key);
     }
 
+    /// Masks any value whose place ends with this path.
     pub fn add_path(&mut self, path: &str) {
-        self.paths.push(paths::parse(path));
+        self.paths.push(Path::parse(path));
     }
 
+    /// Masks whatever this regular expression matches.
     pub fn add_pattern(&mut self, pattern: &str) -> Result<()> {
-        self.patterns.push(
-            pattern::compile(pattern).context("a redaction pattern is no regular expression")?,
-        );
+        let compiled = pattern::compile(pattern);
+        let regex = compiled.context("a redaction pattern is no regular expression")?;
+        self.patterns.push(regex);
         Ok(())
     }
 
+    /// Lets a function replace any string.
     pub fn add_callback(&mut self, callback: Callback) {
         self.callbacks.push(callback);
     }
 
     /// Adds a list of `key`, `dotted.path` and `/pattern/`, separated by commas.
-    pub fn add_rules(&mut self, mut rules: &str) -> Result<()> {
-        while let rest @ [first, ..] = rules.trim_start_matches([',', ' ']).as_bytes() {
-            rules = &rules[rules.len() - rest.len()..];
-            if *first == b'/' {
-                let closes = |&(at, _): &(usize, _)| {
-                    at > 0
-                        && rules[at + 1..]
-                            .trim_start()
-                            .chars()
-                            .next()
-                            .is_none_or(|c| c == ',')
-                };
-                let (end, _) = rules
-                    .match_indices('/')
-                    .find(closes)
-                    .ok_or("a pattern has no closing /")
-                    .context("redaction")?;
-                self.add_pattern(&rules[1..end])?;
-                rules = &rules[end + 1..];
-            } else {
-                let (rule, rest) = rules.split_once(',').unwrap_or((rules, ""));
-                if rule.contains('.') {
-                    self.add_path(rule)
-                } else {
-                    self.add_key(rule)
-                }
-                rules = rest;
+    pub fn add_rules(&mut self, rules: &str) -> Result<()> {
+        let mut rest = rules;
+        loop {
+            rest = rest.trim_start_matches([',', ' ']);
+            if rest.is_empty() {
+                return Ok(());
             }
+            if let Some(after_slash) = rest.strip_prefix('/') {
+                let end = pattern_end(after_slash)?;
+                self.add_pattern(&after_slash[..end])?;
+                rest = &after_slash[end + 1..];
+                continue;
+            }
+            let (rule, after) = rest.split_once(',').unwrap_or((rest, ""));
+            if rule.contains('.') {
+                self.add_path(rule);
+            } else {
+                self.add_key(rule);
+            }
+            rest = after;
         }
-        Ok(())
     }
 
     /// Applies a value of `MCP_TRACE_REDACT`: on, off, or rules to add.
     pub fn apply_setting(&mut self, text: &str) -> Result<()> {
-        match crate::units::parse_switch(text.trim()) {
+        match parse_switch(text.trim()) {
             Ok(true) => {}
             Ok(false) => *self = Self::none(),
             Err(_) => self.add_rules(text)?,
@@ -141,325 +130,81 @@ impl Redactor {
 
     /// The masked bytes, or `None` if there is nothing to mask.
     pub fn mask(&self, bytes: &[u8], form: Form) -> Option<Vec<u8>> {
-        let by_key = match form {
+        // Most messages hold no secret, and this quick test is all that they pay for.
+        let may_have_key = match form {
             Form::Json => self.keys.may_match_json(bytes),
             Form::ErrorJson | Form::Text => self.keys.may_match_text(bytes),
             Form::Schemas => false,
         };
-        if !by_key && self.patterns.is_empty() && !self.needs_structure() {
+        if !may_have_key && self.patterns.is_empty() && !self.needs_structure() {
             return None;
         }
-        self.search(bytes, form, by_key)
+        self.search(bytes, form, may_have_key)
     }
 
-    #[inline(never)]
-    fn search(&self, bytes: &[u8], form: Form, by_key: bool) -> Option<Vec<u8>> {
-        let mut edits = Vec::new();
-        if by_key || !self.patterns.is_empty() {
-            self.search_levels(bytes, form, by_key, &mut edits);
-        }
-        if self.needs_structure() && form != Form::Text {
-            paths::search(self, bytes, &mut edits);
-        }
-        apply(bytes, edits)
+    /// The masked text, or `None` if there is nothing to mask.
+    pub fn mask_text(&self, text: &str, form: Form) -> Option<String> {
+        let masked = self.mask(text.as_bytes(), form)?;
+        Some(String::from_utf8_lossy(&masked).into_owned())
+    }
+
+    /// Masks the JSON text of a response to a request for this method, as the recorder would.
+    pub fn mask_response(&self, method: &str, response: &str) -> Option<String> {
+        let envelope = Envelope::scan(Frame::of(response.as_bytes()));
+        let form = Form::of_response(method, outcome::is_failure(&envelope));
+        self.mask_text(response, form)
     }
 
     /// Masks the value of a log's or a span's field.
     pub fn mask_field(&self, name: &str, value: &str) -> Option<String> {
-        if self.keys.matches(name.as_bytes())
-            || self.paths.iter().any(|path| path.join(".") == name)
-        {
+        let is_named_by_path = self.paths.iter().any(|path| path.dotted() == name);
+        if is_named_by_path || self.keys.matches(name.as_bytes()) {
             return Some(MASK.into());
         }
-        let replaced = self
-            .callbacks
-            .iter()
-            .find_map(|callback| callback(name, value));
-        let masked = self.mask(replaced.as_deref().unwrap_or(value).as_bytes(), Form::Text);
-        masked
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-            .or(replaced)
+        let replaced = self.ask_callbacks(name, value);
+        let masked = self.mask_text(replaced.as_deref().unwrap_or(value), Form::Text);
+        masked.or(replaced)
     }
 
-    fn search_levels(&self, bytes: &[u8], form: Form, by_key: bool, edits: &mut Vec<Edit>) {
-        let is_json = form != Form::Text;
-        let (mut level, mut values) = (Level::outermost(bytes), Vec::new());
-        for depth in 0..=MAX_LEVELS {
-            let mut found = |range, with: &'static str| {
-                edits.push(Edit {
-                    range: level.origin(range),
-                    with: with.into(),
-                })
+    /// Masks every column of a stored row that can hold content. A state row must hold a whole
+    /// value, because a patch hides its keys in paths.
+    pub fn mask_row(&self, row: &mut Record) {
+        row::mask(self, row);
+    }
+
+    // Kept out of line, so that the quick test in `mask` stays small.
+    #[inline(never)]
+    fn search(&self, bytes: &[u8], form: Form, may_have_key: bool) -> Option<Vec<u8>> {
+        let mut edits = Edits::default();
+        if may_have_key || !self.patterns.is_empty() {
+            let search = Search {
+                keys: may_have_key.then_some(&self.keys),
+                patterns: &self.patterns,
+                form,
             };
-            let is_structure = is_json && depth == 0;
-            if by_key {
-                let syntax = keys::Syntax {
-                    is_inner: depth > 0,
-                    single_quotes: !is_structure,
-                    bare_keys: !is_structure && form != Form::Json,
-                };
-                self.keys.search(level.text(), syntax, |range, is_member| {
-                    values.push((level.origin(range), is_member))
-                });
-            }
-            if !is_structure {
-                self.search_patterns(level.text(), is_json, &mut found);
-            }
-            if !is_structure && !level.text().contains(&b'\\') {
-                break;
-            }
-            level = level.unescaped();
+            search.run(bytes, &mut edits);
         }
-        // What reads as a key at another level may stand inside a secret. It is then no key, and has no value to mask.
-        values.sort_by_key(|(range, _)| range.start);
-        let mut member_end = 0;
-        for (range, is_member) in values {
-            if is_member {
-                member_end = member_end.max(range.end);
-            } else if range.start <= member_end && member_end > 0 {
-                continue;
-            }
-            edits.push(Edit {
-                range,
-                with: MASK.into(),
-            });
+        if self.needs_structure() && form != Form::Text {
+            paths::search(self, bytes, &mut edits);
         }
+        edits.apply(bytes)
     }
 
-    /// In JSON a match must stay within one string or take one whole number, so that the result is still JSON.
-    fn search_patterns(
-        &self,
-        text: &[u8],
-        is_json: bool,
-        found: &mut impl FnMut(Range<usize>, &'static str),
-    ) {
-        let is_numeric = |byte: &u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
-        for (number, part) in text
-            .split(|&byte| is_json && byte == OUTER_QUOTE)
-            .enumerate()
-        {
-            let in_string = !is_json || number % 2 == 1;
-            for pattern in &self.patterns {
-                if in_string {
-                    let start = json::offset_in(text, part);
-                    pattern
-                        .find_iter(part)
-                        .for_each(|hit| found(start + hit.start()..start + hit.end(), MASK));
-                    continue;
-                }
-                let numbers = part
-                    .split(|byte| !is_numeric(byte))
-                    .filter(|word| word.iter().any(u8::is_ascii_digit));
-                for word in
-                    numbers.filter(|word| pattern.find(word).is_some_and(|hit| !hit.is_empty()))
-                {
-                    let start = json::offset_in(text, word);
-                    found(start..start + word.len(), QUOTED_MASK);
-                }
-            }
-        }
+    /// The replacement from the first of the application's functions that has one.
+    fn ask_callbacks(&self, place: &str, text: &str) -> Option<String> {
+        let mut callbacks = self.callbacks.iter();
+        callbacks.find_map(|callback| callback(place, text))
     }
 }
 
-fn apply(bytes: &[u8], mut edits: Vec<Edit>) -> Option<Vec<u8>> {
-    edits.retain(|edit| {
-        !edit.range.is_empty() && bytes[edit.range.clone()] != *edit.with.as_bytes()
-    });
-    if edits.is_empty() {
-        return None;
-    }
-    edits.sort_by_key(|edit| (edit.range.start, std::cmp::Reverse(edit.range.end)));
-    let (mut masked, mut done) = (Vec::with_capacity(bytes.len()), 0);
-    for Edit { range, with } in edits {
-        if range.start >= done {
-            masked.extend_from_slice(&bytes[done..range.start]);
-            masked.extend_from_slice(with.as_bytes());
-        }
-        done = done.max(range.end);
-    }
-    masked.extend_from_slice(&bytes[done..]);
-    Some(masked)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn masked(rules: &str, form: Form, text: &str) -> String {
-        let mut redactor = Redactor::default();
-        redactor.add_rules(rules).unwrap();
-        redactor
-            .mask(text.as_bytes(), form)
-            .map_or(text.into(), |bytes| String::from_utf8(bytes).unwrap())
-    }
-
-    /// `§` stands for the secret, and must be all that changes.
-    fn assert_masks(rules: &str, form: Form, templates: &[&str]) {
-        for template in templates {
-            for padding in [0, 40, 57, 58, 59, 60, 61, 62, 63, 200] {
-                let template = format!("{}{template}{}", " ".repeat(padding), " ".repeat(padding));
-                assert_eq!(
-                    masked(rules, form, &template.replace('§', "sk-123")),
-                    template.replace('§', MASK)
-                );
-            }
+/// Where the slash is that closes a pattern: the first one that ends a rule. A pattern may contain
+/// other slashes, and commas.
+fn pattern_end(text: &str) -> Result<usize> {
+    for (at, _) in text.match_indices('/') {
+        let behind = text[at + 1..].trim_start();
+        if behind.is_empty() || behind.starts_with(',') {
+            return Ok(at);
         }
     }
-
-    #[test]
-    fn credential_keys_are_masked_in_any_spelling_and_at_any_level() {
-        assert_masks(
-            "",
-            Form::Json,
-            &[
-                r#"{"a": 1.50, "API-Key" : "§", "dbPassword":"§", "b":"\u00e9"}"#,
-                r#"{"user[password]":"§"}"#,
-                r#"{"Authorization":["§", "§"],"pass\u0077ord":"§"}"#,
-                r#"{"text":"{\"access_token\": \"§\", \"inner\":\"{\\\"secret\\\":\\\"§\\\"}\"}"}"#,
-                r#"{"text":"{\u0022password\u0022:\u0022§\u0022}"}"#,
-                r#"{"text":"{\"password\"\n:\n\"§\"} or {'token': '§'}"}"#,
-                r#"{"text":"cut short {\"password\":\"§","next":"kept"}"#,
-            ],
-        );
-    }
-
-    #[test]
-    fn what_only_looks_like_a_credential_stays() {
-        assert_masks(
-            "",
-            Form::Json,
-            &[
-                r#"{"progressToken":"p1","max_tokens":"9","nextPageToken":"n","password":{"type":"string"},"secret":7}"#,
-                r#"{"a":"\"password\":","b":"x","code":"let password = read(); token: String"}"#,
-            ],
-        );
-        assert_masks(
-            "",
-            Form::Schemas,
-            &[r#"{"examples":[{"password":"example"}]}"#],
-        );
-        assert_masks(
-            "",
-            Form::ErrorJson,
-            &[r#"{"a":"password=","b":"invalid token: expired"}"#],
-        );
-    }
-
-    #[test]
-    fn a_key_inside_a_secret_takes_no_more_text_with_it() {
-        for (form, secret) in [
-            (Form::Json, "secret':'"),
-            (Form::Json, "'token':'x"),
-            (Form::ErrorJson, "password="),
-        ] {
-            let message = |secret: &str| {
-                let inner =
-                    serde_json::json!({"password": secret, "rest": "it's kept"}).to_string();
-                serde_json::json!({"text": serde_json::json!({"text": inner}).to_string()})
-                    .to_string()
-            };
-            assert_eq!(masked("", form, &message(secret)), message(MASK));
-        }
-    }
-
-    #[test]
-    fn the_quick_tests_agree_wherever_a_key_stands() {
-        let (mut keys, mut random) = (Keys::credentials(), fastrand::Rng::with_seed(1));
-        ["q", "pin2", "clé"].iter().for_each(|key| keys.add(key));
-        let pieces = [
-            "Token",
-            "api_ke-y",
-            "pin2",
-            "clé",
-            "Q",
-            "state",
-            "\"",
-            "\":",
-            "\\\":",
-            ":",
-            " ",
-            "\\n",
-            "'",
-            "\\u0041",
-            "0123456789",
-        ];
-        let mut found = 0;
-        for _ in 0..20_000 {
-            let text: String = (0..random.usize(..24))
-                .map(|_| pieces[random.usize(..pieces.len())])
-                .collect();
-            let (text, is_key) = (
-                format!("{{   {text}"),
-                keys.may_match_json(format!("{{   {text}").as_bytes()),
-            );
-            assert_eq!(
-                is_key,
-                keys.may_match_json_portably(text.as_bytes()),
-                "{text}"
-            );
-            let mut has_value = false;
-            let syntax = keys::Syntax {
-                is_inner: false,
-                single_quotes: true,
-                bare_keys: false,
-            };
-            keys.search(text.as_bytes(), syntax, |_, _| has_value = true);
-            assert!(is_key || !has_value, "{text}");
-            found += usize::from(has_value);
-        }
-        assert!(found > 100);
-    }
-
-    #[test]
-    fn error_text_and_logs_need_no_quotes() {
-        assert_masks(
-            "",
-            Form::ErrorJson,
-            &[r#"{"message":"GET /x?api_key=§&y=1 failed, password: \"§\""}"#],
-        );
-        assert_masks(
-            "",
-            Form::Text,
-            &[
-                r#"Login { user: "a", password: Some("§") } Authorization: Bearer § or authorization=token §"#,
-            ],
-        );
-        assert_eq!(
-            masked("", Form::Text, r#"{"password":"cut sho"#),
-            r#"{"password":"[masked]"#
-        );
-    }
-
-    #[test]
-    fn added_keys_paths_and_patterns_keep_the_json_whole() {
-        assert_masks(
-            "pin, /sk-\\d{2,9}/",
-            Form::Json,
-            &[r#"{"PIN":"§","§":["a § b","{\"x\":\"§\"}"]}"#],
-        );
-        assert_eq!(
-            masked(r"/\d{4}/", Form::Json, r#"[12345.5,"\u00e9",true]"#),
-            r#"["[masked]","\u00e9",true]"#
-        );
-        assert_eq!(
-            masked("/a.*/", Form::Json, r#"["a\"b","c",false]"#),
-            r#"["[masked]","c",false]"#
-        );
-        let paths = masked(
-            "cards.*.number",
-            Form::Json,
-            r#"{"p":{"cards":[{"number":{"n":1}, "x":2}]},"number":3}"#,
-        );
-        assert_eq!(
-            paths,
-            r#"{"p":{"cards":[{"number":"[masked]", "x":2}]},"number":3}"#
-        );
-        assert!(
-            !Redactor::none()
-                .add_rules("/secret(/")
-                .unwrap_err()
-                .to_string()
-                .contains("secret")
-        );
-    }
+    bail!("redaction: a pattern has no closing /")
 }

@@ -1,117 +1,125 @@
-//! The rules that need to know where a value stands: paths, and the application's callbacks.
+//! The rules that need to know where a value stands: paths, and the application's functions.
 
 use std::borrow::Cow;
 
+use super::Redactor;
+use super::edit::{Edits, QUOTED_MASK};
+use super::form::Form;
+use super::search::Search;
 use crate::json::{self, MAX_DEPTH, Scanner};
+use crate::path::{Path, Segment};
 
-use super::{Edit, QUOTED_MASK, Redactor};
-
-/// Reads `a.b`, `a.*.b`, `a[0].b` or `$.a.b`.
-pub(super) fn parse(path: &str) -> Vec<String> {
-    path.trim()
-        .split(['.', '[', ']'])
-        .filter(|part| !part.is_empty() && *part != "$")
-        .map(String::from)
-        .collect()
+/// Visits every value of a JSON text, and adds the edits that these rules ask for.
+pub(super) fn search(redactor: &Redactor, bytes: &[u8], edits: &mut Edits) {
+    search_below(Path::default(), redactor, bytes, edits);
 }
 
-pub(super) fn search(redactor: &Redactor, bytes: &[u8], edits: &mut Vec<Edit>) {
-    Walk {
+fn search_below(path: Path, redactor: &Redactor, bytes: &[u8], edits: &mut Edits) {
+    let mut walk = Walk {
         redactor,
         bytes,
         edits,
-        place: Vec::new(),
-    }
-    .value(&mut Scanner::new(bytes));
+        path,
+    };
+    walk.value(&mut Scanner::new(bytes));
 }
 
 struct Walk<'a, 'b> {
     redactor: &'a Redactor,
     bytes: &'a [u8],
-    edits: &'b mut Vec<Edit>,
-    place: Vec<String>,
+    edits: &'b mut Edits,
+    /// Where the value stands that is being visited.
+    path: Path,
 }
 
 impl<'a> Walk<'a, '_> {
-    fn replace(&mut self, value: &[u8], with: Cow<'static, str>) {
-        let start = json::offset_in(self.bytes, value);
-        self.edits.push(Edit {
-            range: start..start + value.len(),
-            with,
-        });
-    }
-
-    /// A path matches the end of the place, so it need not spell out the envelope.
-    fn is_masked(&self) -> bool {
-        self.redactor.paths.iter().any(|path| {
-            let mut pairs = path.iter().rev().zip(self.place.iter().rev());
-            (1..=self.place.len()).contains(&path.len())
-                && pairs.all(|(wanted, key)| wanted == "*" || wanted == key)
-        })
-    }
-
-    fn below(&mut self, key: String, scanner: &mut Scanner<'a>) -> Option<()> {
-        self.place.push(key);
-        self.value(scanner)?;
-        self.place.pop().map(drop)
-    }
-
+    /// Visits the scanner's next value. `None` where the text stops being JSON.
     fn value(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
         // What is too deep to search may hold a secret too.
-        if self.is_masked() || self.place.len() > MAX_DEPTH {
-            self.replace(scanner.value()?, QUOTED_MASK.into());
+        if self.is_named_by_rule() || self.path.segments().len() > MAX_DEPTH {
+            self.replace(scanner.value()?, QUOTED_MASK);
             return Some(());
         }
         match scanner.peek()? {
-            b'{' => drop(scanner.object(|key, scanner| {
-                let key = json::text(&[b"\"", key, b"\""].concat())
-                    .unwrap_or_default()
-                    .into_owned();
-                self.below(key, scanner)
-            })?),
-            b'[' => {
-                let mut indices = 0usize..;
-                scanner.array(|scanner| self.below(indices.next()?.to_string(), scanner))?;
+            b'{' => self.members(scanner),
+            b'[' => self.items(scanner),
+            _ => {
+                self.scalar(scanner.value()?);
+                Some(())
             }
-            _ => self.scalar(scanner.value()?),
         }
+    }
+
+    fn is_named_by_rule(&self) -> bool {
+        let mut rules = self.redactor.paths.iter();
+        rules.any(|rule| rule.matches_end_of(&self.path))
+    }
+
+    fn members(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
+        scanner.object(|escaped_key, scanner| {
+            let quoted = [b"\"", escaped_key, b"\""].concat();
+            let key = json::text(&quoted).unwrap_or_default().into_owned();
+            self.child(Segment::Key(key), scanner)
+        })?;
         Some(())
+    }
+
+    fn items(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
+        let mut index = 0;
+        scanner.array(|scanner| {
+            self.child(Segment::Index(index), scanner)?;
+            index += 1;
+            Some(())
+        })?;
+        Some(())
+    }
+
+    fn child(&mut self, segment: Segment, scanner: &mut Scanner<'a>) -> Option<()> {
+        self.path.push(segment);
+        let visited = self.value(scanner);
+        self.path.pop();
+        visited
     }
 
     fn scalar(&mut self, value: &[u8]) {
         let Some(text) = json::text(value) else {
             return;
         };
-        let place = self.place.join(".");
-        let mut replaced = self
-            .redactor
-            .callbacks
-            .iter()
-            .find_map(|callback| callback(&place, &text));
-        if replaced.is_none() && text.trim_start().starts_with(['{', '[']) {
-            let (mut edits, bytes) = (Vec::new(), text.as_bytes());
-            Walk {
-                bytes,
-                edits: &mut edits,
-                place: self.place.clone(),
-                redactor: self.redactor,
-            }
-            .value(&mut Scanner::new(bytes));
-            replaced = super::apply(bytes, edits)
-                .map(|masked| String::from_utf8_lossy(&masked).into_owned());
+        let replaced = self.redactor.ask_callbacks(&self.path.dotted(), &text);
+        let Some(replaced) = replaced.or_else(|| self.mask_json_inside(&text)) else {
+            return;
+        };
+
+        // Replacing the whole string overrides what the other rules found in it, so they run again.
+        let quoted = json::quote(&replaced);
+        let search = Search {
+            keys: Some(&self.redactor.keys),
+            patterns: &self.redactor.patterns,
+            form: Form::ErrorJson,
+        };
+        let mut edits = Edits::default();
+        search.run(quoted.as_bytes(), &mut edits);
+        let masked = edits.apply_to_text(&quoted).unwrap_or(quoted);
+        self.replace(value, masked);
+    }
+
+    /// A string that holds JSON is searched as if that JSON stood in its place.
+    fn mask_json_inside(&self, text: &str) -> Option<String> {
+        if !text.trim_start().starts_with(['{', '[']) {
+            return None;
         }
-        if let Some(replaced) = replaced {
-            // The whole string is replaced, which overrides the other rules' edits inside it, so they run again.
-            let (quoted, mut edits) = (json::quote(&replaced), Vec::new());
-            self.redactor.search_levels(
-                quoted.as_bytes(),
-                super::Form::ErrorJson,
-                true,
-                &mut edits,
-            );
-            let masked = super::apply(quoted.as_bytes(), edits)
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-            self.replace(value, masked.unwrap_or(quoted).into());
-        }
+        let mut edits = Edits::default();
+        search_below(
+            self.path.clone(),
+            self.redactor,
+            text.as_bytes(),
+            &mut edits,
+        );
+        edits.apply_to_text(text)
+    }
+
+    fn replace(&mut self, value: &[u8], with: impl Into<Cow<'static, str>>) {
+        let start = json::offset_in(self.bytes, value);
+        self.edits.replace(start..start + value.len(), with);
     }
 }

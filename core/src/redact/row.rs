@@ -1,67 +1,93 @@
 //! Masks a row that is already stored, before it is shared.
 
-use crate::record::{Change, Kind, Part, Record, Status, Text};
+use super::Redactor;
+use super::form::Form;
+use crate::json;
+use crate::record::{Change, Flags, Kind, Part, Payload, Record, Status, Text};
 
-use super::{Form, Redactor};
+/// How the `data` of a state row with a whole value begins.
+const WHOLE_VALUE: &str = "{\"value\":";
 
-impl Redactor {
-    fn mask_column(&self, column: &mut Option<Text>, form: Form) -> bool {
-        let masked = column
-            .as_deref()
-            .and_then(|text| self.mask(text.as_bytes(), form));
-        masked
-            .map(|bytes| *column = Some(String::from_utf8_lossy(&bytes).into_owned().into()))
-            .is_some()
+pub(super) fn mask(redactor: &Redactor, row: &mut Record) {
+    let method = row.method.as_deref().unwrap_or_default();
+    let response_form = Form::of_response(method, row.status == Status::Error);
+
+    for change in mask_message(redactor, &mut row.request, Form::Json) {
+        row.flags.set(Part::Request, change);
+    }
+    for change in mask_message(redactor, &mut row.response, response_form) {
+        row.flags.set(Part::Response, change);
+    }
+    if let Some(masked) = masked_data(redactor, row) {
+        row.data = Some(masked.into());
+        row.flags.set(Part::Data, Change::Masked);
     }
 
-    /// Masks every column that can hold content. A state row must hold a whole value: a patch hides its keys in paths.
-    pub fn mask_row(&self, row: &mut Record) {
-        let response_form = match row.method.as_deref() {
-            _ if row.status == Status::Error => Form::ErrorJson,
-            Some("tools/list") => Form::Schemas,
-            _ => Form::Json,
-        };
-        for (part, payload, form) in [
-            (Part::Request, &mut row.request, Form::Json),
-            (Part::Response, &mut row.response, response_form),
-        ] {
-            let mut masked = self.mask_column(&mut payload.json, form);
-            if self.needs_structure() && payload.raw.take().is_some() && payload.json.is_none() {
-                row.flags.set(part, Change::Omitted);
-            }
-            masked |= payload
-                .raw
-                .as_ref()
-                .and_then(|raw| self.mask(raw, Form::Text))
-                .map(|raw| payload.raw = Some(raw.into()))
-                .is_some();
-            masked.then(|| row.flags.set(part, Change::Masked));
-        }
-        // As when it is recorded, a state's name stands first in the place of each of its values.
-        let name = crate::json::quote(row.name.strip_prefix("state ").unwrap_or_default());
-        let (stored, named) = ("{\"value\":", format!("{{{name}:"));
-        let value = row
-            .data
-            .as_deref()
-            .filter(|_| row.kind == Kind::State)
-            .and_then(|data| data.strip_prefix(stored));
-        let mut data = value
-            .map(|value| format!("{named}{value}").into())
-            .or(row.data.clone());
-        if self.mask_column(&mut data, Form::Json) {
-            row.data = data.map(|data| {
-                data.strip_prefix(&named)
-                    .filter(|_| value.is_some())
-                    .map_or(data.clone(), |rest| format!("{stored}{rest}").into())
-            });
-            row.flags.set(Part::Data, Change::Masked);
-        }
-        let mut masked_elsewhere = self.mask_column(&mut row.error_message, Form::Text)
-            | self.mask_column(&mut row.user_id, Form::Text);
-        for column in [&mut row.attributes, &mut row.events, &mut row.resource] {
-            masked_elsewhere |= self.mask_column(column, Form::ErrorJson);
-        }
-        (masked_elsewhere && row.flags == Default::default())
-            .then(|| row.flags.set(Part::Data, Change::Masked));
+    // The other columns have no flag of their own, but the row must show that it was changed.
+    if mask_other_columns(redactor, row) && row.flags == Flags::default() {
+        row.flags.set(Part::Data, Change::Masked);
     }
+}
+
+/// Returns what was done to the message.
+fn mask_message(redactor: &Redactor, message: &mut Payload, form: Form) -> Vec<Change> {
+    let mut changes = Vec::new();
+    if mask_column(redactor, &mut message.json, form) {
+        changes.push(Change::Masked);
+    }
+
+    let Some(raw) = &message.raw else {
+        return changes;
+    };
+    if redactor.needs_structure() {
+        // Paths cannot be followed through bytes that are not JSON, so those have to go.
+        message.raw = None;
+        if message.json.is_none() {
+            changes.push(Change::Omitted);
+        }
+    } else if let Some(masked) = redactor.mask(raw, Form::Text) {
+        message.raw = Some(masked.into());
+        changes.push(Change::Masked);
+    }
+    changes
+}
+
+fn masked_data(redactor: &Redactor, row: &Record) -> Option<String> {
+    let data = row.data.as_deref()?;
+    let value = match data.strip_prefix(WHOLE_VALUE) {
+        Some(value) if row.kind == Kind::State => value,
+        _ => return redactor.mask_text(data, Form::Json),
+    };
+
+    // A path into a state begins with the state's name, so the name stands in for `value`.
+    let name = row.name.strip_prefix("state ").unwrap_or_default();
+    let opening = format!("{{{}:", json::quote(name));
+    let masked = redactor.mask_text(&format!("{opening}{value}"), Form::Json)?;
+    match masked.strip_prefix(&opening) {
+        Some(value) => Some(format!("{WHOLE_VALUE}{value}")),
+        None => Some(masked),
+    }
+}
+
+/// Returns whether any of them was changed.
+fn mask_other_columns(redactor: &Redactor, row: &mut Record) -> bool {
+    let mut is_changed = false;
+    for column in [&mut row.error_message, &mut row.user_id] {
+        is_changed |= mask_column(redactor, column, Form::Text);
+    }
+    for column in [&mut row.attributes, &mut row.events, &mut row.resource] {
+        is_changed |= mask_column(redactor, column, Form::ErrorJson);
+    }
+    is_changed
+}
+
+/// Returns whether the column was changed.
+fn mask_column(redactor: &Redactor, column: &mut Option<Text>, form: Form) -> bool {
+    if let Some(text) = column
+        && let Some(masked) = redactor.mask_text(text, form)
+    {
+        *text = masked.into();
+        return true;
+    }
+    false
 }

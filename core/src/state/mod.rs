@@ -1,3 +1,8 @@
-//! A state as its changes.
+//! A state is stored whole once, and then as RFC 6902 patches. This makes a patch and applies one.
 
+#[cfg(feature = "apply")]
+mod apply;
 pub mod patch;
+
+#[cfg(feature = "apply")]
+pub use apply::{StateChange, apply};

@@ -1,100 +1,95 @@
-//! Short RFC 6902 patches. Lists are aligned first: compared by index, one removed item would change all behind it.
+//! Makes the short patch that turns one state into the next.
 
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use similar::{Algorithm, DiffOp};
 
-/// After this, alignment settles for a longer patch. This runs on the request path.
+use crate::json::compare::{Alignment, Position, changed_children};
+
+/// After this, aligning a list settles for a longer patch. A request is waiting meanwhile.
 const ALIGNMENT_TIME: Duration = Duration::from_millis(5);
+/// With more changed items than this, a list has probably shifted, and aligning it pays.
+const MAX_CHANGED_IN_PLACE: usize = 2;
 
-pub fn diff(old: &Value, new: &Value) -> Vec<Value> {
-    let mut patch = Vec::new();
-    compare(old, new, &mut String::new(), &mut patch);
-    patch
-}
-
-fn below(path: &mut String, key: &str, visit: impl FnOnce(&mut String)) {
-    let length = path.len();
-    path.push('/');
-    path.push_str(&key.replace('~', "~0").replace('/', "~1"));
-    visit(path);
-    path.truncate(length);
-}
-
-fn compare(old: &Value, new: &Value, path: &mut String, patch: &mut Vec<Value>) {
-    match (old, new) {
-        _ if old == new => {}
-        (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().filter(|key| !new.contains_key(*key)) {
-                below(path, key, |path| {
-                    patch.push(json!({"op": "remove", "path": path}))
-                });
-            }
-            for (key, value) in new
-                .iter()
-                .filter(|(key, value)| old.get(*key) != Some(value))
-            {
-                below(path, key, |path| match old.get(key) {
-                    Some(before) => compare(before, value, path, patch),
-                    None => patch.push(json!({"op": "add", "path": path, "value": value})),
-                });
-            }
-        }
-        (Value::Array(old), Value::Array(new)) => compare_lists(old, new, path, patch),
-        _ => patch.push(json!({"op": "replace", "path": path, "value": new})),
-    }
-}
-
-fn compare_lists(old: &[Value], new: &[Value], path: &mut String, patch: &mut Vec<Value>) {
-    let changed_in_place = || old.iter().zip(new).filter(|(old, new)| old != new).count();
-    let blocks = if old.len() == new.len() && changed_in_place() <= 2 {
-        vec![(0..old.len(), 0..new.len())]
-    } else {
-        let steps = similar::capture_diff_slices_deadline(
-            Algorithm::Myers,
-            old,
-            new,
-            Some(Instant::now() + ALIGNMENT_TIME),
-        );
-        let changes = steps
-            .iter()
-            .filter(|step| !matches!(step, DiffOp::Equal { .. }));
-        // An empty range's position is not to be relied on, so positions in the new list are counted here.
-        let (mut blocks, mut at) = (Vec::with_capacity(changes.count()), 0);
-        for step in &steps {
-            let length = step.new_range().len();
-            if !matches!(step, DiffOp::Equal { .. }) {
-                blocks.push((step.old_range(), at..at + length));
-            }
-            at += length;
-        }
-        blocks
+/// The operations that turn `old` into `new`. `now` is the clock that bounds the work.
+pub fn make(old: &Value, new: &Value, now: fn() -> Instant) -> Vec<Value> {
+    let mut maker = PatchMaker {
+        alignment: Alignment {
+            max_changed_in_place: MAX_CHANGED_IN_PLACE,
+            time_limit: ALIGNMENT_TIME,
+            now,
+        },
+        pointer: String::new(),
+        operations: Vec::new(),
     };
-    // Each block finds the list already changed up to its own start, so its indices are those of the new list.
-    for (was, is) in blocks {
-        for offset in 0..was.len().max(is.len()) {
-            let (before, after) = (old[was.clone()].get(offset), new[is.clone()].get(offset));
-            if before != after {
-                below(
-                    path,
-                    &(is.start + offset.min(is.len())).to_string(),
-                    |path| match (before, after) {
-                        (Some(before), Some(after)) => compare(before, after, path, patch),
-                        (None, Some(after)) => {
-                            patch.push(json!({"op": "add", "path": path, "value": after}))
-                        }
-                        _ => patch.push(json!({"op": "remove", "path": path})),
-                    },
-                );
-            }
+    if old != new {
+        maker.change(old, new);
+    }
+    maker.operations
+}
+
+// SHIM
+#[allow(missing_docs)]
+pub fn diff(old: &Value, new: &Value) -> Vec<Value> {
+    make(old, new, Instant::now)
+}
+
+struct PatchMaker {
+    alignment: Alignment,
+    /// The JSON Pointer of the place that is being compared.
+    pointer: String,
+    operations: Vec<Value>,
+}
+
+impl PatchMaker {
+    /// Adds the operations for two values that differ.
+    fn change(&mut self, old: &Value, new: &Value) {
+        let Some(mut children) = changed_children(old, new, self.alignment) else {
+            self.add_operation("replace", Some(new));
+            return;
+        };
+        if old.is_object() {
+            // A timeline shows changes in this order: removals, and then the others by key.
+            children.sort_by_key(|child| (child.new.is_some(), child.position));
         }
+
+        let parent_length = self.pointer.len();
+        for child in children {
+            self.descend(child.position);
+            match (child.old, child.new) {
+                (Some(old), Some(new)) => self.change(old, new),
+                (None, Some(new)) => self.add_operation("add", Some(new)),
+                (_, None) => self.add_operation("remove", None),
+            }
+            self.pointer.truncate(parent_length);
+        }
+    }
+
+    fn descend(&mut self, position: Position<'_>) {
+        let token = match position {
+            Position::Key(key) => key.replace('~', "~0").replace('/', "~1"),
+            Position::Item { new_index, .. } => new_index.to_string(),
+        };
+        self.pointer.push('/');
+        self.pointer.push_str(&token);
+    }
+
+    fn add_operation(&mut self, name: &str, value: Option<&Value>) {
+        let mut operation = json!({"op": name, "path": self.pointer});
+        if let Some(value) = value {
+            operation["value"] = value.clone();
+        }
+        self.operations.push(operation);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn diff(old: &Value, new: &Value) -> Vec<Value> {
+        make(old, new, Instant::now)
+    }
 
     #[test]
     fn one_item_more_or_less_in_a_long_list_is_one_operation() {
@@ -113,12 +108,15 @@ mod tests {
     #[test]
     fn patches_turn_any_list_into_any_other() {
         let mut random = fastrand::Rng::with_seed(1);
+        let mut random_list = || -> Value {
+            let length = random.usize(..12);
+            (0..length)
+                .map(|_| json!({"a/~": random.u8(..4)}))
+                .collect()
+        };
         for _ in 0..5000 {
-            let [mut old, new] = [(); 2].map(|()| {
-                (0..random.usize(..12))
-                    .map(|_| json!({"a/~": random.u8(..4)}))
-                    .collect::<Value>()
-            });
+            let mut old = random_list();
+            let new = random_list();
             let patch: json_patch::Patch = serde_json::from_value(diff(&old, &new).into()).unwrap();
             json_patch::patch(&mut old, &patch).unwrap();
             assert_eq!(old, new);
