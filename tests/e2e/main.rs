@@ -10,6 +10,7 @@ mod privacy;
 mod protocol;
 mod proxy;
 mod recording;
+mod released;
 mod replay;
 mod store;
 mod support;
