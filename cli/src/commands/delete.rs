@@ -60,7 +60,7 @@ impl Delete {
             return Ok(Exit::Success);
         }
         let removal = store.delete(&ids)?;
-        crate::manager::forget(store, &ids)?;
+        crate::manager::remove_exit_reports(store, &ids)?;
         output::print(format_args!(
             "Deleted {} from {}.\n",
             count(ids.len(), "session"),

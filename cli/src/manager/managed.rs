@@ -1,224 +1,183 @@
-//! A managed server: its process, the client that talks to it, and the recording of both.
+//! A managed server: the MCP client that talks to it, joined to the recording of all that they say.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use mcp_trace::Connection;
-use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
-use mcp_trace_core::json;
+use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::Direction;
-use mcp_trace_exporter::system::lock;
-use mcp_trace_reconstruct::replay::{
-    self, FIRST_STATELESS, Heard, Introduction, LATEST_WITH_HANDSHAKE, ServerProcess,
-};
-use mcp_trace_reconstruct::text;
-use serde_json::{Value, json};
+use mcp_trace_reconstruct::client::{Client, ClientError, Traffic, describe_exit};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::Notify;
 
-use super::config::Launch;
+use crate::proxy;
 
-pub(super) struct Managed {
-    pub(super) connection: Connection,
-    pub(super) pid: u32,
-    pub(super) started: Instant,
-    pub(super) calls: AtomicU64,
-    process: Mutex<ServerProcess>,
-    introduction: OnceLock<Introduction>,
-    next_id: AtomicU64,
-    /// Who waits for each answer. `None` once no more can come.
-    waiting: Mutex<Option<HashMap<u64, mpsc::Sender<Value>>>>,
-    ending: OnceLock<String>,
-    /// Notified when the server has closed its output.
-    pub(super) gone: tokio::sync::Notify,
+/// How to start a server.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct ServerLaunch {
+    /// The program, followed by its arguments.
+    pub(super) command: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) cwd: Option<PathBuf>,
 }
 
-impl Managed {
+/// Why a server is stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StopReason {
+    /// By `server stop`, or by a signal to the manager.
+    Requested,
+    /// It did not start, or it closed its output.
+    Failed,
+}
+
+pub(super) struct ManagedServer {
+    client: Client,
+    connection: Connection,
+    started: Instant,
+    tool_calls: AtomicU64,
+    /// How the server ended, once it has been stopped.
+    ending: OnceLock<String>,
+    gone: Arc<Notify>,
+}
+
+impl ManagedServer {
+    /// Starts the process. `dir` is the value of `--dir`.
     pub(super) fn start(
-        launch: &Launch,
+        launch: &ServerLaunch,
         connection: Connection,
         dir: Option<&Path>,
-    ) -> Result<Arc<Self>> {
-        let mut command = crate::proxy::program(&launch.command);
+    ) -> Result<Self> {
+        let mut command = proxy::program(&launch.command);
         command.envs(&launch.env);
-        launch.cwd.as_ref().map(|cwd| command.current_dir(cwd));
-        let (tell, heard) = mpsc::channel();
-        let recording = connection.clone();
-        let listener = move |heard| match heard {
-            Heard::Stderr(line) => recording.stderr_line(&line),
-            heard => {
-                if let Heard::Message(bytes) = &heard {
-                    recording.feed(Direction::Outbound, &[bytes, &b"\n"[..]].concat());
-                }
-                let _ = tell.send(heard);
-            }
-        };
-        let process = ServerProcess::start(
+        if let Some(cwd) = &launch.cwd {
+            command.current_dir(cwd);
+        }
+
+        let gone = Arc::new(Notify::new());
+        let client = Client::spawn(
             command,
-            |command, stdin| crate::proxy::share_session(command, stdin, &connection, dir),
-            listener,
+            |command, stdin| proxy::share_session(command, stdin, &connection, dir),
+            record_traffic(connection.clone(), gone.clone()),
         )?;
-        let (calls, introduction, next_id, ending, gone) = Default::default();
-        let (pid, started, waiting) = (
-            process.pid(),
-            Instant::now(),
-            Mutex::new(Some(HashMap::new())),
-        );
-        let managed = Arc::new(Self {
+        Ok(Self {
+            client,
             connection,
-            pid,
-            started,
-            calls,
-            process: process.into(),
-            introduction,
-            next_id,
-            waiting,
-            ending,
+            started: Instant::now(),
+            tool_calls: AtomicU64::new(0),
+            ending: OnceLock::new(),
             gone,
-        });
-        let listening = managed.clone();
-        std::thread::spawn(move || {
-            while let Ok(Heard::Message(bytes)) = heard.recv() {
-                listening.receive(&bytes);
-            }
-            *lock(&listening.waiting) = None;
-            listening.gone.notify_one();
-        });
-        Ok(managed)
-    }
-
-    fn receive(&self, bytes: &[u8]) {
-        let message: Value = json::repair(bytes)
-            .and_then(|text| serde_json::from_str(&text).ok())
-            .unwrap_or_default();
-        match (message["method"].as_str(), message.get("id")) {
-            (Some(method), Some(id)) => {
-                self.send(&replay::envelope(id, replay::default_answer(method)))
-            }
-            (None, Some(id)) => drop(
-                id.as_u64()
-                    .and_then(|id| lock(&self.waiting).as_mut()?.remove(&id))
-                    .map(|waiter| waiter.send(message)),
-            ),
-            _ => {}
-        }
-    }
-
-    fn send(&self, message: &impl ToString) {
-        // Under one lock, so that the record has the order of the wire.
-        let (process, text) = (lock(&self.process), message.to_string());
-        self.connection
-            .feed(Direction::Inbound, format!("{text}\n").as_bytes());
-        process.send(text.as_bytes());
-    }
-
-    /// The server's whole response.
-    pub(super) fn request(&self, method: &str, params: Value, timeout: Duration) -> Result<Value> {
-        self.request_with(method, params, None, timeout)
-    }
-
-    /// The arguments stay text, since parsing them would round large numbers.
-    pub(super) fn request_with(
-        &self,
-        method: &str,
-        mut params: Value,
-        arguments: Option<&str>,
-        timeout: Duration,
-    ) -> Result<Value> {
-        let (id, (waiter, answer)) = (self.next_id.fetch_add(1, Relaxed) + 1, mpsc::channel());
-        lock(&self.waiting)
-            .as_mut()
-            .map(|waiting| waiting.insert(id, waiter));
-        self.introduction
-            .get()
-            .inspect(|introduction| introduction.complete(&mut params));
-        let mut members = json::Object::default();
-        params
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| _ = members.json(key, value));
-        arguments.map(|arguments| {
-            members.json("arguments", arguments.replace(['\n', '\r'], " ").trim())
-        });
-        let mut request = json::Object::default();
-        self.send(
-            &request
-                .text("jsonrpc", "2.0")
-                .json("id", id)
-                .text("method", method)
-                .json("params", members.finish())
-                .finish(),
-        );
-        match answer.recv_timeout(timeout) {
-            Ok(response) => Ok(response),
-            Err(mpsc::RecvTimeoutError::Disconnected) => Err(Error::new(self.stop(false))),
-            Err(mpsc::RecvTimeoutError::Timeout) => {
-                lock(&self.waiting)
-                    .as_mut()
-                    .map(|waiting| waiting.remove(&id));
-                if method != "initialize" {
-                    self.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id, "reason": "timeout"}}));
-                }
-                bail!(
-                    "the server gave no answer to {method} within {}; --timeout allows more",
-                    text::duration(timeout.as_secs_f64() * 1000.0)
-                )
-            }
-        }
-    }
-
-    /// `initialize` comes first: a server without a handshake refuses it at once, while an older one may ignore a
-    /// `server/discover` for ever, or exit.
-    pub(super) fn shake_hands(&self, timeout: Duration) -> Result<()> {
-        let introduction = |version: &str| Introduction {
-            version: version.into(),
-            capabilities: json!({}),
-        };
-        let refusal = self.request(
-            "initialize",
-            introduction(LATEST_WITH_HANDSHAKE).handshake(),
-            timeout,
-        )?["error"]
-            .take();
-        if refusal.is_null() {
-            self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-            return Ok(());
-        }
-        let _ = self.introduction.set(introduction(FIRST_STATELESS));
-        match self
-            .request("server/discover", json!({}), timeout)?
-            .get("error")
-        {
-            Some(error) => bail!(
-                "the server refused both initialize ({refusal}) and server/discover ({error})"
-            ),
-            None => Ok(()),
-        }
-    }
-
-    /// Ends the server and its session, once. Returns how it ended.
-    pub(super) fn stop(&self, was_asked: bool) -> &str {
-        self.ending.get_or_init(|| {
-            let mut process = lock(&self.process);
-            let fate = format!(
-                "the server {}",
-                process
-                    .stop()
-                    .map_or("could not be waited for".into(), replay::describe_exit)
-            );
-            let last_words = process.last_words();
-            self.connection.end(
-                &if was_asked {
-                    format!("stopped; {fate}")
-                } else {
-                    fate.clone()
-                },
-                !was_asked,
-            );
-            fate + &last_words
         })
     }
+
+    pub(super) fn pid(&self) -> Option<u32> {
+        self.client.pid()
+    }
+
+    /// `None` if recording is off.
+    pub(super) fn session_id(&self) -> Option<String> {
+        self.connection.session_id()
+    }
+
+    pub(super) fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub(super) fn tool_calls(&self) -> u64 {
+        self.tool_calls.load(Relaxed)
+    }
+
+    pub(super) fn shake_hands(&self, timeout: Duration) -> Result<()> {
+        let handshake = self.client.shake_hands(timeout);
+        handshake.map_err(|error| self.explain(error))
+    }
+
+    /// Asks for the tools only to have them in the record. By their annotations a routine or a dry
+    /// run knows which calls only read. A server that gives no list can be used all the same.
+    pub(super) fn record_tool_list(&self, timeout: Duration) {
+        let page = self.client.request(methods::TOOLS_LIST, "{}", timeout);
+        if let Err(ClientError::OutputClosed) = page {
+            self.stop(StopReason::Failed);
+        }
+    }
+
+    /// The definitions of all tools. `timeout` holds for each page.
+    pub(super) fn list_tools(&self, timeout: Duration) -> Result<Vec<Value>> {
+        let tools = self.client.list_tools(timeout);
+        let tools = tools.map_err(|error| self.explain(error))?;
+        let parse = |tool: &String| serde_json::from_str(tool).unwrap_or_default();
+        Ok(tools.iter().map(parse).collect())
+    }
+
+    /// The server's whole response. `arguments` is JSON, and is sent as it is written.
+    pub(super) fn call_tool(
+        &self,
+        name: &str,
+        arguments: &str,
+        timeout: Duration,
+    ) -> Result<Value> {
+        self.tool_calls.fetch_add(1, Relaxed);
+        match self.client.call_tool(name, arguments, timeout) {
+            Ok(response) => Ok(response.to_value()),
+            Err(error) => Err(self.explain(error)),
+        }
+    }
+
+    /// Words an error for the user. A server that has closed its output is stopped first, since how
+    /// it exited is the best explanation.
+    fn explain(&self, error: ClientError) -> Error {
+        match error {
+            ClientError::OutputClosed => Error::new(self.stop(StopReason::Failed)),
+            ClientError::TimedOut { .. } => {
+                Error::new(format_args!("{error}; --timeout allows more"))
+            }
+            _ => Error::new(error),
+        }
+    }
+
+    /// Ends the server and its session, once. Returns how it exited, with the end of its stderr.
+    pub(super) fn stop(&self, reason: StopReason) -> &str {
+        self.ending.get_or_init(|| {
+            let exit = match self.client.stop() {
+                Some(status) => format!("the server {}", describe_exit(status)),
+                None => "the server could not be waited for".into(),
+            };
+            // This waits for the last lines on stderr, which belong in the session too.
+            let stderr_ending = self.client.stderr_ending();
+
+            match reason {
+                StopReason::Requested => self.connection.end(&format!("stopped; {exit}"), false),
+                StopReason::Failed => self.connection.end(&exit, true),
+            }
+            exit + &stderr_ending
+        })
+    }
+
+    /// Waits until the server closes its output, or until [`Self::announce_gone`].
+    pub(super) async fn wait_until_gone(&self) {
+        self.gone.notified().await;
+    }
+
+    /// For a server that has been stopped, whose output something that it started may keep open.
+    pub(super) fn announce_gone(&self) {
+        self.gone.notify_one();
+    }
+}
+
+/// An observer that feeds the recorder what a tap on the server's streams would have seen.
+fn record_traffic(connection: Connection, gone: Arc<Notify>) -> impl Fn(Traffic<'_>) + Send {
+    move |traffic| match traffic {
+        Traffic::Sent(message) => record_line(&connection, Direction::Inbound, message),
+        Traffic::Received(message) => record_line(&connection, Direction::Outbound, message),
+        Traffic::Stderr(line) => connection.stderr_line(line),
+        Traffic::Closed => gone.notify_one(),
+    }
+}
+
+fn record_line(connection: &Connection, direction: Direction, message: &[u8]) {
+    connection.feed(direction, &[message, b"\n"].concat());
 }

@@ -1,141 +1,206 @@
 //! The running servers, as files under `servers/` in the store.
 //!
-//! An entry counts for as long as its manager holds its lock, so a crash or a reboot leaves nothing that matters. No pid
-//! from here is ever signalled: a server is stopped by asking its manager.
+//! | File | Holds |
+//! |---|---|
+//! | `NAME.lock` | nothing; a living manager has it locked |
+//! | `NAME.json` | the port and token of the manager's API |
+//! | `NAME.header` | the token, as a header for `curl` |
+//! | `NAME.last` | the exit report: how the server ended, for whoever calls it next |
+//!
+//! An address counts only while its manager holds the lock, so a crash or a reboot leaves nothing
+//! that matters. No process is ever signalled from here: a server is stopped by asking its manager.
 
-use std::fs::File;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::path::PathBuf;
 
 use mcp_trace_core::bail;
-use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_exporter::files::{self, Contention, Durability};
 use mcp_trace_exporter::store::StoreDir;
 use serde::{Deserialize, Serialize};
 
+const MAX_NAME_LENGTH: usize = 64;
+
+const LOCK_ENDING: &str = ".lock";
+const ADDRESS_ENDING: &str = ".json";
+const HEADER_ENDING: &str = ".header";
+const EXIT_REPORT_ENDING: &str = ".last";
+
+/// How to reach a manager's API on loopback.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct ManagerAddress {
     pub(super) port: u16,
     pub(super) token: String,
 }
 
-/// One name's place in the registry.
-pub(super) struct Slot {
-    pub(super) name: String,
+/// The files of one server's name, whether or not a server is running under it.
+pub(super) struct Registration {
+    name: String,
     dir: PathBuf,
 }
 
-impl Slot {
+impl Registration {
     pub(super) fn new(store: &StoreDir, name: &str) -> Result<Self> {
-        let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
-        if !(1..=64).contains(&name.len())
-            || !name.chars().all(is_safe)
-            || name.starts_with(['.', '-'])
-        {
+        if !is_valid_name(name) {
             bail!(
-                "{name:?} cannot name a server; use up to 64 letters, digits, dashes, dots and underscores"
+                "{name:?} cannot name a server; \
+                 use up to {MAX_NAME_LENGTH} letters, digits, dashes, dots and underscores"
             );
         }
         Ok(Self {
             name: name.into(),
-            dir: store.dir().join("servers"),
+            dir: registry_dir(store),
         })
     }
 
+    /// Each name that has an address. Its manager may be dead.
     pub(super) fn all(store: &StoreDir) -> Result<Vec<Self>> {
-        let names = files::list(&store.dir().join("servers"))?;
-        Ok(names
-            .iter()
-            .filter_map(|(file, _)| Self::new(store, file.strip_suffix(".json")?).ok())
-            .collect())
+        let mut registrations = Vec::new();
+        for (file_name, _) in files::list(&registry_dir(store))? {
+            if let Some(name) = file_name.strip_suffix(ADDRESS_ENDING)
+                && let Ok(registration) = Self::new(store, name)
+            {
+                registrations.push(registration);
+            }
+        }
+        Ok(registrations)
     }
 
-    fn path(&self, ending: &str) -> PathBuf {
-        self.dir.join(format!("{}.{ending}", self.name))
+    pub(super) fn name(&self) -> &str {
+        &self.name
     }
 
     /// The file that `curl -H @FILE` takes, which keeps the token out of command lines.
     pub(super) fn header_path(&self) -> PathBuf {
-        self.path("header")
+        self.path(HEADER_ENDING)
     }
 
     /// Takes the name for as long as the file is held. `None` means that a manager has it.
     pub(super) fn claim(&self) -> Result<Option<File>> {
         files::create_dir(&self.dir)?;
-        // Claims take turns, so that one which only clears a stale entry is not mistaken for a manager.
-        let _turn = files::lock_file(&self.dir.join("registry.turn"), Contention::Wait)?;
-        let claim = files::lock_file(&self.path("lock"), Contention::Yield)?;
-        claim.as_ref().map(|_| self.clear()).transpose()?;
+        let _turn = self.wait_for_turn()?;
+        let claim = files::lock_file(&self.path(LOCK_ENDING), Contention::Yield)?;
+        if claim.is_some() {
+            self.remove_address()?;
+        }
         Ok(claim)
     }
 
-    pub(super) fn publish(&self, entry: &Entry) -> Result<()> {
-        files::remove(&self.path("last"))?;
-        files::replace(
-            &self.header_path(),
-            format!("Authorization: Bearer {}\n", entry.token).as_bytes(),
-            Durability::Process,
-        )?;
-        files::replace(
-            &self.path("json"),
-            &serde_json::to_vec(entry).context("cannot encode an entry")?,
-            Durability::Process,
-        )
+    pub(super) fn is_claimed(&self) -> bool {
+        files::is_locked(&self.path(LOCK_ENDING))
     }
 
-    pub(super) fn clear(&self) -> Result<()> {
-        files::remove(&self.path("json")).and(files::remove(&self.header_path()))
+    /// Makes the manager known. The address comes last, since it is what others look for.
+    pub(super) fn publish(&self, address: &ManagerAddress) -> Result<()> {
+        files::remove(&self.path(EXIT_REPORT_ENDING))?;
+
+        let header = format!("Authorization: Bearer {}\n", address.token);
+        files::replace(&self.header_path(), header.as_bytes(), Durability::Process)?;
+
+        let json = serde_json::to_vec(address).context("cannot encode an entry")?;
+        files::replace(&self.path(ADDRESS_ENDING), &json, Durability::Process)
     }
 
-    /// Leaves word of how the server ended, for whoever calls it next.
-    pub(super) fn leave_word(&self, text: &str) {
-        let _ = files::replace(&self.path("last"), text.as_bytes(), Durability::Process);
+    /// Tries to remove both files that hold the token, also if the first cannot be removed.
+    pub(super) fn remove_address(&self) -> Result<()> {
+        let address_removed = files::remove(&self.path(ADDRESS_ENDING));
+        let header_removed = files::remove(&self.header_path());
+        address_removed.and(header_removed)
     }
 
-    pub(super) fn is_held(&self) -> bool {
-        files::is_locked(&self.path("lock"))
+    pub(super) fn write_exit_report(&self, report: &str) {
+        let path = self.path(EXIT_REPORT_ENDING);
+        // Without the report, the next caller is still told that no server is running.
+        let _ = files::replace(&path, report.as_bytes(), Durability::Process);
     }
 
-    /// The entry of a living manager. A dead one's is cleared.
-    pub(super) fn entry(&self) -> Result<Entry> {
-        let Self { name, dir } = self;
-        if self.path("json").exists() {
-            let _turn = files::lock_file(&dir.join("registry.turn"), Contention::Wait)?;
-            if !self.is_held() {
-                self.clear()?;
-                self.leave_word("its manager was killed, or the machine was restarted");
-            }
+    /// The address of a living manager. If there is none, the error says why.
+    pub(super) fn address(&self) -> Result<ManagerAddress> {
+        let path = self.path(ADDRESS_ENDING);
+        if path.exists() {
+            self.clear_if_manager_died()?;
         }
-        match (
-            std::fs::read(self.path("json")),
-            std::fs::read_to_string(self.path("last")),
-        ) {
-            (Ok(bytes), _) => serde_json::from_slice(&bytes).cannot("read", &self.path("json")),
-            (_, Err(_)) if self.is_held() => bail!("{name} is still starting"),
-            (_, Ok(word)) => {
-                bail!(
-                    "{name} is no longer running: {word}\n`mcp-trace server start {name}`, with its command or configuration, starts it again"
-                )
-            }
-            _ => bail!(
-                "no server named {name} is running in {}; `mcp-trace server start {name} -- COMMAND` starts one",
-                dir.display()
+        match fs::read(&path) {
+            Ok(json) => serde_json::from_slice(&json).cannot("read", &path),
+            Err(_) => Err(self.explain_absence()),
+        }
+    }
+
+    fn clear_if_manager_died(&self) -> Result<()> {
+        let _turn = self.wait_for_turn()?;
+        if !self.is_claimed() {
+            self.remove_address()?;
+            self.write_exit_report("its manager was killed, or the machine was restarted");
+        }
+        Ok(())
+    }
+
+    fn explain_absence(&self) -> Error {
+        let name = &self.name;
+        let message = match fs::read_to_string(self.path(EXIT_REPORT_ENDING)) {
+            Ok(report) => format!(
+                "{name} is no longer running: {report}\n\
+                 `mcp-trace server start {name}`, with its command or configuration, \
+                 starts it again"
             ),
-        }
+            Err(_) if self.is_claimed() => format!("{name} is still starting"),
+            Err(_) => format!(
+                "no server named {name} is running in {}; \
+                 `mcp-trace server start {name} -- COMMAND` starts one",
+                self.dir.display()
+            ),
+        };
+        Error::new(message)
+    }
+
+    /// Testing a name's lock takes it for a moment. Tests and claims take turns, so that such a
+    /// moment is not mistaken for a living manager.
+    fn wait_for_turn(&self) -> Result<Option<File>> {
+        files::lock_file(&self.dir.join("registry.turn"), Contention::Wait)
+    }
+
+    fn path(&self, ending: &str) -> PathBuf {
+        self.dir.join(format!("{}{ending}", self.name))
     }
 }
 
-/// Removes the word left about deleted sessions, which quotes their servers' stderr.
-pub(crate) fn forget(
-    store: &StoreDir,
-    sessions: &std::collections::BTreeSet<String>,
-) -> Result<()> {
-    let is_about_one = |path: &PathBuf| {
-        std::fs::read_to_string(path).is_ok_and(|word| sessions.iter().any(|id| word.contains(id)))
-    };
-    let words = files::list(&store.dir().join("servers"))?
-        .into_iter()
-        .filter(|(name, path)| name.ends_with(".last") && is_about_one(path));
-    words
-        .into_iter()
-        .try_for_each(|(_, path)| files::remove(&path))
+/// Removes the exit reports of deleted sessions, which quote their servers' stderr.
+pub(crate) fn remove_exit_reports(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<()> {
+    for (file_name, path) in files::list(&registry_dir(store))? {
+        if file_name.ends_with(EXIT_REPORT_ENDING)
+            && let Ok(report) = fs::read_to_string(&path)
+            && sessions.iter().any(|id| report.contains(id))
+        {
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
+}
+
+fn registry_dir(store: &StoreDir) -> PathBuf {
+    store.dir().join("servers")
+}
+
+/// A name becomes a file's name and a command's argument, and must be harmless as both.
+fn is_valid_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
+    (1..=MAX_NAME_LENGTH).contains(&name.len())
+        && name.chars().all(is_allowed)
+        && !name.starts_with(['.', '-'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_neither_a_path_nor_a_flag() {
+        for name in ["db", "my-server_2.0", "@files"] {
+            assert!(is_valid_name(name), "{name}");
+        }
+        for name in ["", "a/b", "..", "-x", "two words", &"x".repeat(65)] {
+            assert!(!is_valid_name(name), "{name}");
+        }
+    }
 }

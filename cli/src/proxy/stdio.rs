@@ -11,7 +11,7 @@ use mcp_trace::Connection;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::framing::Lines;
 use mcp_trace_core::record::Direction;
-use mcp_trace_reconstruct::replay::describe_exit;
+use mcp_trace_reconstruct::client::describe_exit;
 
 use super::pump::{Piece, Pump};
 use super::{RecorderFlags, launch, platform, service_name};

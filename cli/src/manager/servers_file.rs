@@ -1,0 +1,172 @@
+//! Finds a server's command in an `mcpServers` file, as MCP clients write them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::errors::ParseError;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::variables::{self, Escape, Piece};
+use mcp_trace_reconstruct::sources::import::read_text;
+use serde_json::Value;
+
+use super::managed::ServerLaunch;
+
+/// Where different clients keep their servers, as JSON pointers.
+const SERVER_LISTS: [&str; 3] = ["/mcpServers", "/servers", "/mcp/servers"];
+
+/// JSON with the comments and trailing commas that editors allow, and no other liberties.
+const SYNTAX: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+pub(super) fn look_up(path: &Path, name: &str) -> Result<ServerLaunch> {
+    let file = path.display();
+    if !path.exists() {
+        bail!("there is no {file}; give the command after `--`, or another file with --config");
+    }
+    let document = parse(&read_text(path)?).cannot("read", path)?;
+
+    let servers = SERVER_LISTS
+        .into_iter()
+        .find_map(|pointer| document.pointer(pointer)?.as_object());
+    let Some(servers) = servers else {
+        bail!("{file} has no \"mcpServers\"");
+    };
+    let Some(server) = servers.get(name) else {
+        let names: Vec<_> = servers.keys().collect();
+        bail!("{file} has no server {name}; it has {names:?}");
+    };
+    read_launch(server).context(format_args!("cannot start {name} from {file}"))
+}
+
+fn parse(text: &str) -> Result<Value, ParseError> {
+    jsonc_parser::parse_to_serde_value(text, &SYNTAX)
+}
+
+fn read_launch(server: &Value) -> Result<ServerLaunch> {
+    check_shape(server)?;
+
+    let mut command = vec![expand(&server["command"])?];
+    if let Value::Array(arguments) = &server["args"] {
+        for argument in arguments {
+            command.push(expand(argument)?);
+        }
+    }
+
+    let mut env = BTreeMap::new();
+    if let Value::Object(variables) = &server["env"] {
+        for (name, value) in variables {
+            env.insert(name.clone(), expand(value)?);
+        }
+    }
+
+    let cwd = match &server["cwd"] {
+        Value::Null => None,
+        dir => Some(PathBuf::from(expand(dir)?)),
+    };
+    Ok(ServerLaunch { command, env, cwd })
+}
+
+fn check_shape(server: &Value) -> Result<()> {
+    if server["command"].is_null() && server.get("url").is_some() {
+        bail!("it is an HTTP server; record it with `mcp-trace run --url`");
+    }
+    let is_well_formed = server["command"].is_string()
+        && matches!(server["args"], Value::Array(_) | Value::Null)
+        && matches!(server["env"], Value::Object(_) | Value::Null);
+    if !is_well_formed {
+        bail!(
+            "it needs \"command\" as a string, \
+             and may have \"args\" as a list and \"env\" as an object"
+        );
+    }
+    Ok(())
+}
+
+/// A value as text, with its variables filled in.
+fn expand(value: &Value) -> Result<String> {
+    let text = match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+
+    let mut expanded = String::new();
+    for piece in variables::split(&text, Escape::None) {
+        match piece {
+            Piece::Text(text) => expanded += text,
+            Piece::Variable(variable) => expanded += &resolve(variable)?,
+        }
+    }
+    Ok(expanded)
+}
+
+/// The value of `NAME`, `env:NAME`, `NAME:-default` or `workspaceFolder`.
+fn resolve(variable: &str) -> Result<String> {
+    if let Some((name, default)) = variable.split_once(":-") {
+        // As in a shell, the default also takes the place of an empty value.
+        let value = value_of(name).filter(|value| !value.is_empty());
+        return Ok(value.unwrap_or_else(|| default.into()));
+    }
+    match value_of(variable) {
+        Some(value) => Ok(value),
+        None => bail!("it needs the environment variable {variable}, which is not set"),
+    }
+}
+
+fn value_of(name: &str) -> Option<String> {
+    match name.trim_start_matches("env:") {
+        "workspaceFolder" => Some(std::env::current_dir().ok()?.display().to_string()),
+        name => std::env::var(name).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn comments_and_trailing_commas_go_and_strings_stay() {
+        let text = "{ // one\n \"url\": \"http://x/*y*/,]\", /* two */ \"list\": [1, /* é */ ],\n}";
+        assert_eq!(
+            parse(text).unwrap(),
+            json!({"url": "http://x/*y*/,]", "list": [1]})
+        );
+        assert_eq!(expand(&"a${MCP_TRACE_UNSET:-b}c".into()).unwrap(), "abc");
+    }
+
+    #[test]
+    fn other_liberties_are_errors_that_name_their_line() {
+        for text in ["{\n a: 1}", "{\n 'a': 1}", "[\n 1 2]", "[\n 0x10]"] {
+            let error = parse(text).unwrap_err().to_string();
+            assert!(error.contains("line 2"), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_variable_that_is_not_set_is_named() {
+        let error = expand(&"${env:MCP_TRACE_UNSET}".into()).unwrap_err();
+        assert!(error.to_string().contains("MCP_TRACE_UNSET"), "{error}");
+    }
+
+    #[test]
+    fn values_that_are_no_strings_are_passed_as_json() {
+        let server = json!({"command": "db", "args": ["--port", 5], "env": {"DEBUG": true}});
+        let launch = read_launch(&server).unwrap();
+
+        assert_eq!(launch.command, ["db", "--port", "5"]);
+        assert_eq!(launch.env["DEBUG"], "true");
+    }
+}

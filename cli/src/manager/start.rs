@@ -1,0 +1,120 @@
+//! `server start`: starts a manager in the background, and waits until its server is ready.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_reconstruct::text;
+
+use super::daemon::{StartReply, StartRequest};
+use super::managed::ServerLaunch;
+use super::registry::Registration;
+use super::{api_client, servers_file};
+use crate::{flags, output};
+
+#[derive(clap::Args)]
+pub(crate) struct StartArgs {
+    name: String,
+    /// The mcpServers file to look NAME up in
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = ".mcp.json",
+        conflicts_with = "command"
+    )]
+    config: PathBuf,
+    /// Begin a recording with this goal
+    #[arg(long, value_name = "TEXT")]
+    goal: Option<String>,
+    /// How long the handshake may take
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = flags::timeout)]
+    timeout: Duration,
+    /// The stdio server to start
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+impl StartArgs {
+    pub(super) fn run(self, store: &StoreDir, dir: Option<&Path>) -> Result<()> {
+        let registration = Registration::new(store, &self.name)?;
+        let launch = if self.command.is_empty() {
+            servers_file::look_up(&self.config, &self.name)?
+        } else {
+            ServerLaunch {
+                command: self.command,
+                ..ServerLaunch::default()
+            }
+        };
+        let request = StartRequest {
+            launch,
+            goal: self.goal,
+            handshake_timeout: self.timeout,
+        };
+
+        let mut manager = spawn_manager(&self.name, dir)?;
+        if let Some(stdin) = manager.stdin.take() {
+            serde_json::to_writer(stdin, &request).context("cannot reach the manager")?;
+        }
+        if let Some(error) = read_reply(&mut manager)?.error {
+            let _ = manager.wait();
+            bail!("{error}");
+        }
+        announce(&registration)
+    }
+}
+
+/// Runs this same program as `server manage NAME`.
+fn spawn_manager(name: &str, dir: Option<&Path>) -> Result<Child> {
+    let this_program = std::env::current_exe().context("cannot find this program")?;
+    let mut command = Command::new(this_program);
+    command.args(["server", "manage", name]);
+    if let Some(dir) = dir {
+        command.arg("--dir").arg(dir);
+    }
+
+    #[cfg(windows)]
+    {
+        use std::os::windows::process::CommandExt;
+
+        const DETACHED_PROCESS: u32 = 0x8;
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        command.creation_flags(DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP);
+    }
+
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .context("cannot start a manager")
+}
+
+fn read_reply(manager: &mut Child) -> Result<StartReply> {
+    let mut line = String::new();
+    if let Some(stdout) = manager.stdout.take() {
+        // If this fails the line is no reply, which is the error below.
+        let _ = BufReader::new(stdout).read_line(&mut line);
+    }
+    serde_json::from_str(&line).context("the manager ended without a word")
+}
+
+/// Says that the server is ready, and shows the two ways to call it.
+fn announce(registration: &Registration) -> Result<()> {
+    let health = api_client::health(registration, api_client::TIMEOUT)?;
+    let name = registration.name();
+    let pid = &health["pid"];
+    let port = &health["port"];
+    let session = health["session"].as_str().unwrap_or("not recorded");
+    let header = text::shell_word(&format!("@{}", registration.header_path().display()));
+
+    let lines = [
+        format!("{name} is ready: pid {pid}, port {port}, session {session}\n"),
+        format!("  mcp-trace server call {name} TOOL '{{}}'\n"),
+        format!("  curl -H {header} http://127.0.0.1:{port}/health\n"),
+    ];
+    output::print(lines.concat())
+}
