@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mcp_trace_core::capture::Capture;
+use mcp_trace_core::capture::{Capture, ContentKind};
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::path::Path;
 use mcp_trace_core::{bail, pattern, units};
+use serde_json::Value;
 
 use super::request_info::RequestInfo;
 
@@ -28,8 +30,10 @@ pub(crate) struct Allowance {
 }
 
 impl Allowance {
+    /// Whether text is kept: that of logs, errors, events and labels.
     pub(crate) fn keeps_content(self) -> bool {
-        self.capture > Capture::Metadata
+        // For text it makes no difference whether a recording is under way.
+        self.capture.keeps(ContentKind::Text, || false)
     }
 }
 
@@ -42,8 +46,8 @@ pub(crate) struct Policy {
     pub(crate) tool_max_bytes: HashMap<String, usize>,
     /// The tools and resource URIs whose results are recorded as state.
     pub(crate) watched: Vec<String>,
-    /// Each a list of keys, where `*` is any.
-    pub(crate) ignored_state: Vec<Vec<String>>,
+    /// The places that are left out of every state.
+    ignored_state: Vec<Path>,
     pub(crate) failure_rules: Vec<FailureRule>,
     pub(crate) session_rule: Option<SessionRule>,
     /// The number of calls between two checkpoints of a recording. 0 is never.
@@ -92,6 +96,12 @@ impl Policy {
         Allowance {
             capture,
             max_bytes: NO_SIZE_LIMIT,
+        }
+    }
+
+    pub(crate) fn remove_ignored_state(&self, state: &mut Value) {
+        for path in &self.ignored_state {
+            path.remove_from(state);
         }
     }
 
@@ -147,11 +157,7 @@ impl Policy {
     }
 
     pub(super) fn ignore_state(&mut self, path: &str) {
-        let parts = path
-            .trim()
-            .split(['.', '/', '[', ']'])
-            .filter(|part| !part.is_empty() && *part != "$");
-        self.ignored_state.push(parts.map(String::from).collect());
+        self.ignored_state.push(Path::parse_with_slashes(path));
     }
 
     pub(super) fn add_failure_pattern(&mut self, pattern: &str) -> Result<()> {

@@ -30,30 +30,6 @@ pub(super) struct Tracked {
     patches: Option<u32>,
 }
 
-fn remove_path(value: &mut Value, path: &[String]) {
-    let Some((key, rest)) = path.split_first() else {
-        return;
-    };
-    match value {
-        Value::Object(members) if rest.is_empty() => {
-            members.retain(|name, _| key != "*" && name != key)
-        }
-        Value::Object(members) => members
-            .iter_mut()
-            .filter(|(name, _)| key == "*" || *name == key)
-            .for_each(|(_, v)| remove_path(v, rest)),
-        Value::Array(items) => {
-            let wanted = key.parse().ok();
-            items
-                .iter_mut()
-                .enumerate()
-                .filter(|(at, _)| key == "*" || wanted == Some(*at))
-                .for_each(|(_, item)| remove_path(item, rest));
-        }
-        _ => {}
-    }
-}
-
 /// Replaces what is nested too deeply for the store by `null`. Returns whether there was any.
 fn prune(value: &mut Value, levels: usize) -> bool {
     match value {
@@ -70,12 +46,7 @@ fn prune(value: &mut Value, levels: usize) -> bool {
 
 impl Scope {
     pub(crate) fn state(&self, name: &str, mut value: Value) {
-        self.session
-            .sink
-            .policy
-            .ignored_state
-            .iter()
-            .for_each(|path| remove_path(&mut value, path));
+        self.session.sink.policy.remove_ignored_state(&mut value);
         let repaired = prune(&mut value, MAX_DEPTH - WRAPPING);
         let (name, whole) = (self.label(name), value.to_string());
         // The name goes first in the place of each value, so that a path can begin with it and a key can be it.
