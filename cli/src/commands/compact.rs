@@ -1,27 +1,29 @@
-//! `compact`.
+//! `compact`: merges each day's small files.
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::files::Contention;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::text::count;
 
-use crate::Exit;
-use crate::output::{self};
+use crate::{Exit, output};
 
 pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {
     output::warn(store.recover(Contention::Wait));
-    let done = store
-        .compact(|day, files| output::progress(format_args!("merging {files} files of {day}")));
+
+    let compacted = store.compact(|day, files| {
+        output::progress(format_args!("merging {files} files of {day}"));
+    });
     output::progress("");
-    let done = done?;
-    output::warn(&done.problems);
-    output::print(match done.files_before {
-        0 => format!("Nothing to merge in {}.\n", store.dir().display()),
-        before => format!(
-            "Merged {} into {}.\n",
-            count(before, "file"),
-            done.files_after
-        ),
-    })?;
+    let compacted = compacted?;
+    output::warn(&compacted.problems);
+
+    if compacted.files_before == 0 {
+        let dir = store.dir().display();
+        output::print(format_args!("Nothing to merge in {dir}.\n"))?;
+    } else {
+        let before = count(compacted.files_before, "file");
+        let after = compacted.files_after;
+        output::print(format_args!("Merged {before} into {after}.\n"))?;
+    }
     Ok(Exit::Success)
 }

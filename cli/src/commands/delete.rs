@@ -1,18 +1,17 @@
-//! `delete`.
+//! `delete`: removes a session, or all of a user's, for good.
 
 use std::collections::BTreeSet;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
-use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::store::{Snapshot, StoreDir, Summary};
 use mcp_trace_reconstruct::query::listing;
 use mcp_trace_reconstruct::sources::reference;
 use mcp_trace_reconstruct::text::count;
 
-use super::prune::Care;
-use super::read;
-use crate::Exit;
+use super::prune::RemovalConfirmation;
 use crate::output::{self, Output};
+use crate::{Exit, manager};
 
 #[derive(clap::Args)]
 pub(crate) struct Delete {
@@ -26,50 +25,63 @@ pub(crate) struct Delete {
     #[arg(long, value_name = "ID")]
     user: Option<String>,
     #[command(flatten)]
-    care: Care,
+    confirmation: RemovalConfirmation,
 }
 
 impl Delete {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let sessions = read(store, |snapshot| match (&self.reference, &self.user) {
-            (Some(file), _) if reference::file_of(file).is_some() => {
-                bail!("{file} is a file; give the id of a session in the store")
-            }
-            (Some(name), _) => Ok(reference::resolve(snapshot, name)?
-                .sessions
-                .iter()
-                .map(|session| session.summary().clone())
-                .collect()),
-            (None, user) => Ok(Vec::from_iter(snapshot.summaries().into_iter().filter(
-                |session| user.as_ref().is_some_and(|user| session.has_user(user)),
-            ))),
-        })?;
+        let sessions = super::read(store, |snapshot| self.find_sessions(snapshot))?;
+        // A REF that names nothing is an error already.
         if sessions.is_empty() {
-            return output::print(format_args!(
-                "No session of that user in {}.\n",
-                store.dir().display()
-            ))
-            .map(|()| Exit::Success);
-        }
-        let ids: BTreeSet<_> = sessions.iter().map(|session| session.id.clone()).collect();
-        store.refuse_live(&ids)?;
-        if !self.care.agrees(&listing::session_table(
-            &sessions,
-            Output::default().style(),
-        ))? {
+            let dir = store.dir().display();
+            output::print(format_args!("No session of that user in {dir}.\n"))?;
             return Ok(Exit::Success);
         }
-        let removal = store.delete(&ids)?;
-        crate::manager::remove_exit_reports(store, &ids)?;
-        output::print(format_args!(
-            "Deleted {} from {}.\n",
-            count(ids.len(), "session"),
-            count(removal.files.len(), "file")
-        ))?;
-        output::warn(&removal.problems);
-        if !removal.problems.is_empty() {
-            bail!("what could not be read may still hold a part of it; remove those files by hand");
+
+        let ids: BTreeSet<String> = sessions.iter().map(|session| session.id.clone()).collect();
+        store.refuse_live(&ids)?;
+        let table = listing::session_table(&sessions, Output::default().style());
+        if self.confirmation.allows(&table)? {
+            delete_sessions(store, &ids)?;
         }
         Ok(Exit::Success)
     }
+
+    fn find_sessions(&self, snapshot: &Snapshot) -> Result<Vec<Summary>> {
+        match (&self.reference, &self.user) {
+            (Some(name), _) => sessions_named(snapshot, name),
+            (None, Some(user)) => Ok(sessions_of_user(snapshot, user)),
+            (None, None) => Ok(Vec::new()),
+        }
+    }
+}
+
+fn sessions_named(snapshot: &Snapshot, name: &str) -> Result<Vec<Summary>> {
+    if reference::file_of(name).is_some() {
+        bail!("{name} is a file; give the id of a session in the store");
+    }
+    let found = reference::resolve(snapshot, name)?;
+    let summaries = found.sessions.iter().map(|session| session.summary());
+    Ok(summaries.cloned().collect())
+}
+
+fn sessions_of_user(snapshot: &Snapshot, user: &str) -> Vec<Summary> {
+    let mut sessions = snapshot.summaries();
+    sessions.retain(|session| session.has_user(user));
+    sessions
+}
+
+fn delete_sessions(store: &StoreDir, ids: &BTreeSet<String>) -> Result<()> {
+    let removal = store.delete(ids)?;
+    manager::remove_exit_reports(store, ids)?;
+
+    let sessions = count(ids.len(), "session");
+    let files = count(removal.files.len(), "file");
+    output::print(format_args!("Deleted {sessions} from {files}.\n"))?;
+
+    output::warn(&removal.problems);
+    if !removal.problems.is_empty() {
+        bail!("what could not be read may still hold a part of it; remove those files by hand");
+    }
+    Ok(())
 }

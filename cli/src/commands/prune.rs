@@ -1,41 +1,16 @@
-//! `prune`.
+//! `prune`: removes old days, or shrinks the store to a size.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_core::units::size_text;
 use mcp_trace_exporter::files::Contention;
-use mcp_trace_exporter::store::{Retention, StoreDir};
+use mcp_trace_exporter::store::{Removal, Retention, StoreDir};
 use mcp_trace_reconstruct::text::count;
 
-use crate::Exit;
-use crate::flags::{self};
-use crate::output::{self};
-
-#[derive(clap::Args)]
-pub(super) struct Care {
-    /// Only say what would be removed
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-}
-
-impl Care {
-    /// Shows what is to go, and returns whether to go on.
-    pub(super) fn agrees(&self, listing: &str) -> Result<bool> {
-        output::print(format_args!(
-            "{} remove:\n{listing}",
-            if self.dry_run { "Would" } else { "About to" }
-        ))?;
-        if !self.dry_run && !self.yes {
-            output::confirm("This cannot be undone. Remove it?")?;
-        }
-        Ok(!self.dry_run)
-    }
-}
+use crate::{Exit, flags, output};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("limit").required(true).multiple(true))]
@@ -47,7 +22,7 @@ pub(crate) struct Prune {
     #[arg(long, value_name = "SIZE", value_parser = flags::size, group = "limit")]
     max_size: Option<u64>,
     #[command(flatten)]
-    care: Care,
+    confirmation: RemovalConfirmation,
 }
 
 impl Prune {
@@ -57,36 +32,85 @@ impl Prune {
             max_age: self.older_than,
             max_bytes: self.max_size,
         };
+
         let plan = store.prune(&retention, true)?;
         output::warn(&plan.problems);
-        let mut days = BTreeMap::<_, (u64, u64)>::new();
-        for (day, bytes) in &plan.files {
-            let (files, total) = days.entry(day).or_default();
-            (*files, *total) = (*files + 1, *total + bytes);
+        if plan.files.is_empty() {
+            let dir = store.dir().display();
+            output::print(format_args!("Nothing to remove in {dir}.\n"))?;
+            return Ok(Exit::Success);
         }
-        let listing: Vec<_> = days
-            .iter()
-            .map(|(day, (files, bytes))| {
-                format!(
-                    "  {day}  {}, {}\n",
-                    count(*files, "file"),
-                    size_text(*bytes)
-                )
-            })
-            .collect();
-        if listing.is_empty() {
-            output::print(format_args!(
-                "Nothing to remove in {}.\n",
-                store.dir().display()
-            ))?;
-        } else if self.care.agrees(&listing.concat())? {
-            let removed = store.prune(&retention, false)?.files;
-            output::print(format_args!(
-                "Removed {}, {}.\n",
-                count(removed.len(), "file"),
-                size_text(removed.iter().map(|(_, bytes)| bytes).sum())
-            ))?;
+        if !self.confirmation.allows(&list_days(&plan))? {
+            return Ok(Exit::Success);
         }
+
+        let removal = store.prune(&retention, false)?;
+        let mut removed = FileTotals::default();
+        for (_, bytes) in &removal.files {
+            removed.add(*bytes);
+        }
+        output::print(format_args!("Removed {removed}.\n"))?;
         Ok(Exit::Success)
+    }
+}
+
+/// A line for each day that loses files.
+fn list_days(plan: &Removal) -> String {
+    let mut days = BTreeMap::<&str, FileTotals>::new();
+    for (day, bytes) in &plan.files {
+        days.entry(day).or_default().add(*bytes);
+    }
+    days.iter()
+        .map(|(day, totals)| format!("  {day}  {totals}\n"))
+        .collect()
+}
+
+#[derive(Default)]
+struct FileTotals {
+    files: u64,
+    bytes: u64,
+}
+
+impl FileTotals {
+    fn add(&mut self, file_bytes: u64) {
+        self.files += 1;
+        self.bytes += file_bytes;
+    }
+}
+
+impl fmt::Display for FileTotals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}, {}",
+            count(self.files, "file"),
+            size_text(self.bytes)
+        )
+    }
+}
+
+/// The flags with which `prune` and `delete` guard against a removal by mistake.
+#[derive(clap::Args)]
+pub(super) struct RemovalConfirmation {
+    /// Only say what would be removed
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl RemovalConfirmation {
+    /// Shows what is to go, and returns whether to go on. An answer of no is an error.
+    pub(super) fn allows(&self, listing: &str) -> Result<bool> {
+        if self.dry_run {
+            output::print(format_args!("Would remove:\n{listing}"))?;
+            return Ok(false);
+        }
+        output::print(format_args!("About to remove:\n{listing}"))?;
+        if !self.yes {
+            output::confirm("This cannot be undone. Remove it?")?;
+        }
+        Ok(true)
     }
 }

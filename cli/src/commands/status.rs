@@ -1,17 +1,15 @@
-//! `status`.
+//! `status`: the store's size, and each writer's backlog and last error.
 
 use mcp_trace_core::error::Result;
-use mcp_trace_core::units::size_text;
-use mcp_trace_exporter::files::{self};
+use mcp_trace_exporter::files;
 use mcp_trace_exporter::journal::WriterStatus;
 use mcp_trace_exporter::store::StoreDir;
-use mcp_trace_reconstruct::text::{Style, Tone, clean, count};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::read;
 use crate::Exit;
 use crate::flags::Format;
 use crate::output::Output;
+use crate::render::writers::StoreStatus;
 
 #[derive(clap::Args)]
 pub(crate) struct Status {
@@ -21,102 +19,52 @@ pub(crate) struct Status {
     output: Output,
 }
 
-fn describe(writer: &WriterStatus, style: Style) -> String {
-    let WriterStatus {
-        service,
-        pid,
-        started,
-        counters,
-        backlog_spans,
-        ..
-    } = writer;
-    let life = if writer.live {
-        style.paint(Tone::Good, "live")
-    } else {
-        style.paint(Tone::Warning, "dead")
-    };
-    let mut lines = vec![format!(
-        "{life} writer  {}  pid {pid}, started {}",
-        style.paint(Tone::Strong, service),
-        clean(started)
-    )];
-    lines.push(format!("  journal     {}", size_text(writer.journal_bytes)));
-    lines.push(format!(
-        "  parquet     {}",
-        if writer.parquet {
-            count(counters.rows_stored, "row") + " stored"
-        } else {
-            "off".into()
-        }
-    ));
-    match &writer.endpoint {
-        None => {
-            lines.push("  endpoint    none: OTEL_EXPORTER_OTLP_ENDPOINT is not set in this server's environment".into())
-        }
-        Some(endpoint) => {
-            let next = if writer.live { "" } else { "; the next server with this endpoint sends them" };
-            lines.push(format!("  endpoint    {}", clean(endpoint)));
-            lines.push(format!("  backlog     {}{next}", count(*backlog_spans, "span")));
-            lines.push(format!(
-                "  spans       {} sent, {} refused, {} dropped",
-                counters.spans_exported, counters.spans_rejected, counters.backlog_dropped
-            ));
-        }
-    }
-    if counters.dropped + counters.content_dropped > 0 {
-        lines.push(format!(
-            "  lost        {} records, and the content of {} more",
-            counters.dropped, counters.content_dropped
-        ));
-    }
-    lines.extend(counters.last_error.as_ref().map(|error| {
-        format!(
-            "  last error  {} ({} in all)",
-            style.paint(Tone::Bad, error),
-            counters.errors
-        )
-    }));
-    format!("\n{}\n", lines.join("\n"))
-}
-
 impl Status {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        // Recovery removes the journals that have nothing left to do, whose last error may be the answer sought.
-        let (mut writers, _) = store.writers()?;
-        let file_count = read(store, |snapshot| Ok(snapshot.files().count()))?;
-        let (current, _) = store.writers()?;
-        writers.retain(|writer| !writer.live && !current.iter().any(|other| other.id == writer.id));
-        writers.extend(current);
-        let (dir, bytes) = (
-            store.dir().display().to_string(),
-            files::size_below(store.dir()),
-        );
-        if self.format == Format::Json {
-            return self
-                .output
-                .print_json(&json!({"format": 1, "dir": dir, "bytes": bytes, "files": file_count, "writers": writers}))
-                .map(|()| Exit::Success);
+        let status = inspect(store)?;
+        match self.format {
+            Format::Json => self.output.print_json(&to_json(&status))?,
+            Format::Text => self.output.print(status.render(self.output.style()))?,
         }
-        let holds = if store.dir().is_dir() {
-            format!(
-                "{} in {}",
-                size_text(bytes),
-                count(file_count, "Parquet file")
-            )
-        } else {
-            "it does not exist yet".into()
-        };
-        let mut report = format!("store  {}\n       {holds}\n", clean(&dir));
-        report.extend(
-            writers
-                .iter()
-                .map(|writer| describe(writer, self.output.style())),
-        );
-        report.extend(
-            writers
-                .is_empty()
-                .then_some("\nNo server is writing here, and nothing waits to be sent.\n"),
-        );
-        self.output.print(report).map(|()| Exit::Success)
+        Ok(Exit::Success)
     }
+}
+
+fn inspect(store: &StoreDir) -> Result<StoreStatus<'_>> {
+    // Reading a store removes the journals of dead writers that have nothing left to do. Their last
+    // error may be the very answer that is sought, so the writers are listed before and after.
+    let (writers_before, _) = store.writers()?;
+    let parquet_files = super::read(store, |snapshot| Ok(snapshot.files().count()))?;
+    let (writers_after, _) = store.writers()?;
+
+    Ok(StoreStatus {
+        dir: store.dir(),
+        exists: store.dir().is_dir(),
+        bytes: files::size_below(store.dir()),
+        parquet_files,
+        writers: merge_writers(writers_before, writers_after),
+    })
+}
+
+/// The dead writers that have just been removed, followed by those that remain.
+fn merge_writers(before: Vec<WriterStatus>, after: Vec<WriterStatus>) -> Vec<WriterStatus> {
+    let mut writers = Vec::new();
+    for writer in before {
+        let remains = after.iter().any(|other| other.id == writer.id);
+        if !writer.live && !remains {
+            writers.push(writer);
+        }
+    }
+    writers.extend(after);
+    writers
+}
+
+fn to_json(status: &StoreStatus<'_>) -> Value {
+    json!({
+        "format": 1,
+        "dir": status.dir.display().to_string(),
+        "bytes": status.bytes,
+        "files": status.parquet_files,
+        "writers": status.writers,
+    })
 }

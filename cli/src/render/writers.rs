@@ -1,1 +1,109 @@
-//! writers
+//! The text of `status`: the store, and each process that writes to it.
+
+use std::path::Path;
+
+use mcp_trace_core::units::size_text;
+use mcp_trace_exporter::journal::WriterStatus;
+use mcp_trace_reconstruct::text::{Style, Tone, clean, count};
+
+/// What `status` has found out.
+pub(crate) struct StoreStatus<'a> {
+    pub(crate) dir: &'a Path,
+    pub(crate) exists: bool,
+    /// The size of everything in the directory, journals included.
+    pub(crate) bytes: u64,
+    pub(crate) parquet_files: usize,
+    pub(crate) writers: Vec<WriterStatus>,
+}
+
+impl StoreStatus<'_> {
+    pub(crate) fn render(&self, style: Style) -> String {
+        let dir = self.dir.display().to_string();
+        let contents = if self.exists {
+            let files = count(self.parquet_files, "Parquet file");
+            format!("{} in {files}", size_text(self.bytes))
+        } else {
+            "it does not exist yet".into()
+        };
+        let mut text = format!("store  {}\n       {contents}\n", clean(&dir));
+
+        for writer in &self.writers {
+            text.push('\n');
+            text += &render_writer(writer, style);
+        }
+        if self.writers.is_empty() {
+            text += "\nNo server is writing here, and nothing waits to be sent.\n";
+        }
+        text
+    }
+}
+
+fn render_writer(writer: &WriterStatus, style: Style) -> String {
+    let counters = &writer.counters;
+    let mut text = heading(writer, style);
+    text += &field("journal", &size_text(writer.journal_bytes));
+
+    if writer.parquet {
+        let rows = count(counters.rows_stored, "row");
+        text += &field("parquet", &format!("{rows} stored"));
+    } else {
+        text += &field("parquet", "off");
+    }
+    text += &delivery_fields(writer);
+
+    if counters.dropped > 0 || counters.content_dropped > 0 {
+        let lost = format!(
+            "{} records, and the content of {} more",
+            counters.dropped, counters.content_dropped
+        );
+        text += &field("lost", &lost);
+    }
+    if let Some(error) = &counters.last_error {
+        let error = style.paint(Tone::Bad, error);
+        let total = counters.errors;
+        text += &field("last error", &format!("{error} ({total} in all)"));
+    }
+    text
+}
+
+fn heading(writer: &WriterStatus, style: Style) -> String {
+    let state = if writer.live {
+        style.paint(Tone::Good, "live")
+    } else {
+        style.paint(Tone::Warning, "dead")
+    };
+    let service = style.paint(Tone::Strong, &writer.service);
+    let pid = writer.pid;
+    let started = clean(&writer.started);
+    format!("{state} writer  {service}  pid {pid}, started {started}\n")
+}
+
+/// Where the writer sends its spans, and how that is going.
+fn delivery_fields(writer: &WriterStatus) -> String {
+    let Some(endpoint) = &writer.endpoint else {
+        let reason = "none: OTEL_EXPORTER_OTLP_ENDPOINT is not set in this server's environment";
+        return field("endpoint", reason);
+    };
+
+    let mut backlog = count(writer.backlog_spans, "span");
+    if !writer.live {
+        backlog += "; the next server with this endpoint sends them";
+    }
+    let counters = &writer.counters;
+    let spans = format!(
+        "{} sent, {} refused, {} dropped",
+        counters.spans_exported, counters.spans_rejected, counters.backlog_dropped
+    );
+
+    let fields = [
+        field("endpoint", &clean(endpoint)),
+        field("backlog", &backlog),
+        field("spans", &spans),
+    ];
+    fields.concat()
+}
+
+/// One indented line, with the values of all lines beneath each other.
+fn field(label: &str, value: &str) -> String {
+    format!("  {label:<12}{value}\n")
+}
