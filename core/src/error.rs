@@ -1,4 +1,4 @@
-//! The one error type of all mcp-trace libraries, and the way background work reports its failures.
+//! The one error type of all mcp-trace libraries.
 
 use std::fmt::{self, Display};
 use std::path::Path;

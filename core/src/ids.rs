@@ -3,7 +3,12 @@
 use std::fmt;
 
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+/// Defines an id that is a number, is written in hex, and is never zero.
 macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident($integer:ty), $digits:literal, $generate:ident) => {
         $(#[$doc])*
@@ -13,23 +18,36 @@ macro_rules! hex_id {
         impl $name {
             /// A new random id.
             pub fn random() -> Self {
-                Self(<$integer>::from_be_bytes(RandomIdGenerator::default().$generate().to_bytes()).max(1))
+                let bytes = RandomIdGenerator::default().$generate().to_bytes();
+                Self(<$integer>::from_be_bytes(bytes).max(1))
             }
 
             /// Reads the full number of hex digits. All zeros is no id.
             pub fn parse(hex: &str) -> Option<Self> {
-                let valid = hex.len() == $digits && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-                <$integer>::from_str_radix(hex, 16).ok().filter(|&id| valid && id != 0).map(Self)
+                if !is_hex(hex, $digits) {
+                    return None;
+                }
+                let number = <$integer>::from_str_radix(hex, 16).ok()?;
+                Self::unless_zero(number)
             }
 
             /// Reads the form that OTLP uses. All zeros is no id.
             pub fn from_slice(bytes: &[u8]) -> Option<Self> {
-                bytes.try_into().ok().map(<$integer>::from_be_bytes).filter(|&id| id != 0).map(Self)
+                let bytes = bytes.try_into().ok()?;
+                Self::unless_zero(<$integer>::from_be_bytes(bytes))
             }
 
             /// Lower-case hex digits, without the cost of `format!`.
             pub fn hex(self) -> [u8; $digits] {
-                std::array::from_fn(|at| b"0123456789abcdef"[(self.0 >> (4 * ($digits - 1 - at))) as usize & 15])
+                std::array::from_fn(|at| {
+                    let digits_behind = $digits - 1 - at;
+                    let digit = (self.0 >> (4 * digits_behind)) & 0x0F;
+                    HEX_DIGITS[digit as usize]
+                })
+            }
+
+            fn unless_zero(number: $integer) -> Option<Self> {
+                (number != 0).then_some(Self(number))
             }
         }
 
@@ -39,16 +57,17 @@ macro_rules! hex_id {
             }
         }
 
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
         }
 
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let hex = String::deserialize(deserializer)?;
-                Self::parse(&hex).ok_or_else(|| serde::de::Error::custom(concat!("an id needs ", $digits, " hex digits")))
+                let problem = concat!("an id needs ", $digits, " hex digits");
+                Self::parse(&hex).ok_or_else(|| D::Error::custom(problem))
             }
         }
     };
@@ -75,32 +94,41 @@ pub struct Key {
 impl Key {
     /// A new span: in the parent's trace, or else starting one.
     pub fn below(parent: Option<Key>) -> Self {
-        Self {
-            trace: parent.map_or_else(TraceId::random, |parent| parent.trace),
-            span: SpanId::random(),
-        }
+        let trace = match parent {
+            Some(parent) => parent.trace,
+            None => TraceId::random(),
+        };
+        let span = SpanId::random();
+        Self { trace, span }
     }
 
-    /// Reads a W3C `traceparent`.
+    /// Reads a W3C `traceparent`: version, trace id, span id and flags, separated by dashes.
     pub fn from_traceparent(text: &str) -> Option<Self> {
         let mut parts = text.trim().split('-');
-        let is_byte =
-            |part: &str| part.len() == 2 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let version = parts
-            .next()
-            .filter(|version| is_byte(version) && *version != "ff")?;
-        let key = Self {
-            trace: TraceId::parse(parts.next()?)?,
-            span: SpanId::parse(parts.next()?)?,
-        };
+        let version = parts.next()?;
+        let trace = TraceId::parse(parts.next()?)?;
+        let span = SpanId::parse(parts.next()?)?;
+        let flags = parts.next()?;
+
+        if !is_hex(version, 2) || version == "ff" || !is_hex(flags, 2) {
+            return None;
+        }
         // Only a later version may add fields.
-        (is_byte(parts.next()?) && (version != "00" || parts.next().is_none())).then_some(key)
+        if version == "00" && parts.next().is_some() {
+            return None;
+        }
+        Some(Self { trace, span })
     }
+}
+
+fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// A name for a writer or a file that no other process on any machine will choose.
 pub fn unique_name() -> String {
-    format!("{:024x}", TraceId::random().0 >> 32)
+    let ninety_six_bits = TraceId::random().0 >> 32;
+    format!("{ninety_six_bits:024x}")
 }
 
 /// A hash that is the same in every process and release.

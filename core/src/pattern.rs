@@ -3,15 +3,17 @@
 pub use regex_automata::meta::Regex;
 use regex_automata::util::syntax;
 
-/// Compiles a pattern for text that need not be UTF-8. The error does not repeat the pattern, which may be a secret.
+/// Compiles a pattern for text that need not be UTF-8. The error does not repeat the pattern, which
+/// may be a secret.
 pub fn compile(pattern: &str) -> Result<Regex, String> {
-    let built = Regex::builder()
-        .syntax(syntax::Config::new().utf8(false))
-        .build(pattern);
+    let any_bytes = syntax::Config::new().utf8(false);
+    let built = Regex::builder().syntax(any_bytes).build(pattern);
     built.map_err(|error| {
-        let report = error
-            .syntax_error()
-            .map_or(error.to_string(), ToString::to_string);
+        let report = match error.syntax_error() {
+            Some(syntax_error) => syntax_error.to_string(),
+            None => error.to_string(),
+        };
+        // The lines before the last one quote the pattern.
         report.lines().last().unwrap_or_default().into()
     })
 }

@@ -37,19 +37,32 @@ pub fn parse_rfc3339(text: &str) -> Option<Micros> {
         .map(|time| time.timestamp_micros())
 }
 
-fn split_unit(text: &str) -> Option<(f64, String)> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    );
-    Some((number.parse().ok()?, unit.trim().to_ascii_lowercase()))
+/// A number with its unit, as in `1.5 h`.
+struct Quantity {
+    number: f64,
+    /// In lower case.
+    unit: String,
+}
+
+impl Quantity {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let is_unit = |c: char| !c.is_ascii_digit() && c != '.';
+        let (number, unit) = text.split_at(text.find(is_unit).unwrap_or(text.len()));
+        Some(Self {
+            number: number.parse().ok()?,
+            unit: unit.trim().to_ascii_lowercase(),
+        })
+    }
 }
 
 /// Reads `500ms`, `30s`, `5m`, `12h`, `30d` or `2w`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    let (number, unit) = split_unit(text)?;
-    let seconds = match unit.as_str() {
+    /// A thousand years, which still fits `Micros` and `Instant` arithmetic.
+    const TOO_LONG: Duration = Duration::from_secs(1000 * 365 * 86_400);
+
+    let quantity = Quantity::parse(text)?;
+    let unit_seconds = match quantity.unit.as_str() {
         "ms" => 0.001,
         "s" | "sec" => 1.0,
         // A capital M is as likely to mean megabytes or months.
@@ -60,16 +73,14 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
         "w" => 604_800.0,
         _ => return None,
     };
-    // A thousand years still fits `Micros` and `Instant` arithmetic.
-    Duration::try_from_secs_f64(number * seconds)
-        .ok()
-        .filter(|duration| duration.as_secs() < 1000 * 365 * 86_400)
+    let duration = Duration::try_from_secs_f64(quantity.number * unit_seconds).ok()?;
+    (duration < TOO_LONG).then_some(duration)
 }
 
 /// Reads `200B`, `64KiB`, `10MB` or `5GiB`.
 pub fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) = split_unit(text)?;
-    let bytes: u64 = match unit.as_str() {
+    let quantity = Quantity::parse(text)?;
+    let unit_bytes: u64 = match quantity.unit.as_str() {
         "b" => 1,
         "kb" => 1_000,
         "mb" => 1_000_000,
@@ -81,9 +92,10 @@ pub fn parse_size(text: &str) -> Option<u64> {
         "tib" => 1 << 40,
         _ => return None,
     };
-    Some((number * bytes as f64) as u64)
+    Some((quantity.number * unit_bytes as f64) as u64)
 }
 
+/// Reads `on` or `off`, or one of their usual other spellings.
 pub fn parse_switch(text: &str) -> Result<bool> {
     match text.to_ascii_lowercase().as_str() {
         "on" | "true" | "1" | "yes" => Ok(true),
@@ -94,24 +106,27 @@ pub fn parse_switch(text: &str) -> Result<bool> {
 
 /// A size for people: `812 B`, `1.5 MiB`.
 pub fn size_text(bytes: u64) -> String {
-    let unit = [
+    let units = [
         (1 << 40, "TiB"),
         (1 << 30, "GiB"),
         (1 << 20, "MiB"),
         (1 << 10, "KiB"),
     ];
-    match unit.into_iter().find(|(size, _)| bytes >= *size) {
-        Some((size, name)) => format!("{:.1} {name}", bytes as f64 / size as f64),
-        None => format!("{bytes} B"),
+    for (unit_bytes, name) in units {
+        if bytes >= unit_bytes {
+            return format!("{:.1} {name}", bytes as f64 / unit_bytes as f64);
+        }
     }
+    format!("{bytes} B")
 }
 
 /// The longest beginning of a text that has at most this many bytes.
 pub fn prefix(text: &str, bytes: usize) -> &str {
-    (0..=bytes.min(text.len()))
-        .rev()
-        .find_map(|end| text.get(..end))
-        .unwrap_or_default()
+    let mut end = bytes.min(text.len());
+    while !text.is_char_boundary(end) {
+        end -= 1;
+    }
+    &text[..end]
 }
 
 #[cfg(test)]

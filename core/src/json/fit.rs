@@ -1,129 +1,143 @@
-//! What a JSON column can hold. One bad value fails a whole DuckDB scan, so everything else is repaired or kept out.
+//! What a JSON column can hold. One bad value fails a whole DuckDB scan, so everything else is
+//! repaired or kept out.
 
+use serde::de::IgnoredAny;
+
+use super::BOM;
+use super::escape::{self, UNICODE_ESCAPE_BYTES};
 use super::lanes::{BLOCK, block_mask};
 use super::scan::Scanner;
 
-/// The deepest nesting kept in a JSON column. `serde_json` reads 128 levels, and our output adds a few around a message.
+/// The deepest nesting kept in a JSON column. `serde_json` reads 128 levels, and our output adds a
+/// few around a message.
 pub const MAX_DEPTH: usize = 100;
-
-const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// Whether the bytes can go into a JSON column as they are.
 pub fn fits(bytes: &[u8]) -> bool {
     let mut scanner = Scanner::new(bytes);
-    let well_formed =
-        scanner.value().is_some() && scanner.peek().is_none() && scanner.deepest() <= MAX_DEPTH;
-    well_formed && std::str::from_utf8(bytes).is_ok() && strings_fit(bytes)
+    let is_one_value = scanner.value().is_some() && scanner.peek().is_none();
+    if !is_one_value || scanner.deepest() > MAX_DEPTH {
+        return false;
+    }
+    std::str::from_utf8(bytes).is_ok() && strings_fit(bytes)
 }
 
-/// For text that a [`Scanner`] has passed: whether its strings have only valid escapes and no control character.
+/// For text that a [`Scanner`] has passed: whether its strings have only valid escapes and no
+/// control character.
 pub fn strings_fit(bytes: &[u8]) -> bool {
-    // White space between tokens is also a control character, and only a real parser tells the two apart.
-    escapes_are_valid(bytes)
-        && (!has_control(bytes) || serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok())
+    if !escapes_are_valid(bytes) {
+        return false;
+    }
+    if !has_control_character(bytes) {
+        return true;
+    }
+    // A newline between tokens is fine and one in a string is not. A real parser tells them apart.
+    serde_json::from_slice::<IgnoredAny>(bytes).is_ok()
 }
 
-fn has_control(bytes: &[u8]) -> bool {
+fn has_control_character(bytes: &[u8]) -> bool {
     // With no early exit this compiles to vector instructions.
-    bytes.iter().fold(u8::MAX, |least, byte| least.min(*byte)) < 0x20
+    let smallest = bytes.iter().fold(u8::MAX, |least, byte| least.min(*byte));
+    smallest < b' '
 }
 
 fn escapes_are_valid(bytes: &[u8]) -> bool {
     let mut at = 0;
     while at < bytes.len() {
         if let Some(block) = bytes[at..].first_chunk() {
-            // Nearly all escapes are one of these three, and a block with no other needs no closer look.
-            let common =
-                block_mask(block, b'n') | block_mask(block, b'"') | block_mask(block, b't');
-            let others = block_mask(block, b'\\') & !(common >> 1);
-            at += others.trailing_zeros() as usize;
-            if others.trailing_zeros() as usize == BLOCK {
+            let harmless = bytes_before_unusual_escape(block);
+            at += harmless;
+            if harmless == BLOCK {
                 continue;
             }
         }
-        match bytes[at] {
-            b'\\' => match escape_length(&bytes[at..]) {
-                Some(length) => at += length,
-                None => return false,
-            },
-            _ => at += 1,
+        if bytes[at] != b'\\' {
+            at += 1;
+            continue;
         }
+        let Some(length) = escape::valid_length(&bytes[at..]) else {
+            return false;
+        };
+        at += length;
     }
     true
 }
 
-fn code_unit(escape: &[u8]) -> Option<u32> {
-    let digits = escape.strip_prefix(b"\\u")?.get(..4)?;
-    digits.iter().try_fold(0, |unit, &digit| {
-        Some(unit << 4 | char::from(digit).to_digit(16)?)
-    })
+/// Nearly all escapes are `\n`, `\"` or `\t`, and those need no closer look.
+#[inline(always)]
+fn bytes_before_unusual_escape(block: &[u8; BLOCK]) -> usize {
+    let usual_letters = block_mask(block, b'n') | block_mask(block, b'"') | block_mask(block, b't');
+    let other_backslashes = block_mask(block, b'\\') & !(usual_letters >> 1);
+    other_backslashes.trailing_zeros() as usize
 }
 
-/// The length of the valid escape that the text begins with. A surrogate pair is one escape.
-fn escape_length(text: &[u8]) -> Option<usize> {
-    match *text.get(1)? {
-        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(2),
-        _ => match code_unit(text)? {
-            0xD800..0xDC00 => matches!(code_unit(&text[6..])?, 0xDC00..0xE000).then_some(12),
-            0xDC00..0xE000 => None,
-            _ => Some(6),
-        },
-    }
-}
-
-/// The nearest text that [`fits`], if the bytes have the structure of JSON: no BOM, U+FFFD for what is not Unicode,
-/// stray backslashes and control characters escaped, and `null` for whatever is nested too deeply.
+/// The nearest text that [`fits`], if the bytes have the structure of JSON: no BOM, U+FFFD for what
+/// is not Unicode, stray backslashes and control characters escaped, and `null` for whatever is
+/// nested too deeply.
 pub fn repair(bytes: &[u8]) -> Option<String> {
-    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
-    let mut scanner = Scanner::new(bytes);
-    let bytes = scanner.value().filter(|_| scanner.peek().is_none())?;
-    let mut repaired = Vec::with_capacity(bytes.len());
-    let (mut at, mut depth) = (0, 0);
-    while let Some(&byte) = bytes.get(at) {
+    let mut scanner = Scanner::new(bytes.strip_prefix(BOM).unwrap_or(bytes));
+    let mut rest = scanner.value()?;
+    if scanner.peek().is_some() {
+        return None;
+    }
+
+    let mut repaired = Vec::with_capacity(rest.len());
+    let mut depth = 0;
+    while let Some(&byte) = rest.first() {
+        let mut length = 1;
         match byte {
             b'"' => {
-                let inside = Scanner::new(&bytes[at..]).string()?;
-                push_string(&mut repaired, inside);
-                at += inside.len() + 2;
+                let inside = Scanner::new(rest).string()?;
+                push_repaired_string(&mut repaired, inside);
+                length = inside.len() + 2;
             }
             b'{' | b'[' if depth == MAX_DEPTH => {
-                at += Scanner::new(&bytes[at..]).value()?.len();
                 repaired.extend(b"null");
+                length = Scanner::new(rest).value()?.len();
             }
-            _ => {
-                depth = depth + usize::from(matches!(byte, b'{' | b'['))
-                    - usize::from(matches!(byte, b'}' | b']'));
+            b'{' | b'[' => {
+                depth += 1;
                 repaired.push(byte);
-                at += 1;
             }
+            b'}' | b']' => {
+                depth -= 1;
+                repaired.push(byte);
+            }
+            _ => repaired.push(byte),
         }
+        rest = &rest[length..];
     }
-    Some(
-        String::from_utf8(repaired)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    )
+    Some(String::from_utf8_lossy(&repaired).into_owned())
 }
 
-fn push_string(out: &mut Vec<u8>, mut inside: &[u8]) {
+fn push_repaired_string(out: &mut Vec<u8>, inside: &[u8]) {
     out.push(b'"');
-    while let Some(&byte) = inside.first() {
-        let control;
-        let (length, replacement): (usize, &[u8]) = match byte {
-            b'\\' => match escape_length(inside) {
-                Some(length) => (length, &inside[..length]),
-                None if code_unit(inside).is_some() => (6, br"\ufffd"),
-                None => (1, br"\\"),
-            },
-            0..0x20 => {
-                control = format!("\\u{byte:04x}");
-                (1, control.as_bytes())
-            }
-            _ => (1, &inside[..1]),
-        };
-        out.extend(replacement);
-        inside = &inside[length..];
+    let mut rest = inside;
+    while let Some(&byte) = rest.first() {
+        let mut length = 1;
+        match byte {
+            b'\\' => length = push_repaired_escape(out, rest),
+            ..b' ' => out.extend(format!("\\u{byte:04x}").bytes()),
+            _ => out.push(byte),
+        }
+        rest = &rest[length..];
     }
     out.push(b'"');
+}
+
+/// Returns how many bytes of the text it took.
+fn push_repaired_escape(out: &mut Vec<u8>, text: &[u8]) -> usize {
+    if let Some(length) = escape::valid_length(text) {
+        out.extend(&text[..length]);
+        return length;
+    }
+    let is_half_of_pair = escape::code_unit(text).is_some();
+    if is_half_of_pair {
+        out.extend(br"\ufffd");
+        return UNICODE_ESCAPE_BYTES;
+    }
+    out.extend(br"\\");
+    1
 }
 
 #[cfg(test)]

@@ -1,6 +1,10 @@
-//! Compares 16 bytes at once. A SIMD crate would do it too, but is slow to compile, and every server would wait for it.
+//! Compares many bytes at once, giving a mask with one bit for each, the first byte lowest.
+//!
+//! A SIMD crate would do it too, but is slow to compile, and every server would wait for it.
 
+/// The bytes that one instruction compares.
 pub(super) const LANE: usize = 16;
+/// The bytes that one 64-bit mask describes.
 pub(super) const BLOCK: usize = 4 * LANE;
 
 /// A bit for each byte of the lane that equals `byte`.
@@ -11,10 +15,9 @@ pub(super) fn lane_mask(lane: &[u8; LANE], byte: u8) -> u32 {
     use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_set1_epi8};
     // SAFETY: the target has SSE2, and the load reads the lane's 16 bytes at any alignment.
     unsafe {
-        _mm_movemask_epi8(_mm_cmpeq_epi8(
-            _mm_loadu_si128(lane.as_ptr().cast()),
-            _mm_set1_epi8(byte as i8),
-        )) as u32
+        let bytes = _mm_loadu_si128(lane.as_ptr().cast());
+        let equal = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte as i8));
+        _mm_movemask_epi8(equal) as u32
     }
 }
 
@@ -28,34 +31,53 @@ pub(super) fn lane_mask_by_words(lane: &[u8; LANE], byte: u8) -> u32 {
     const LOW_BITS: u64 = u64::from_le_bytes([0x7F; 8]);
     /// Multiplying by this lines the highest bit of each byte up in the highest byte.
     const GATHER: u64 = 0x0002_0408_1020_4081;
-    lane.as_chunks().0.iter().rfold(0, |mask, word| {
+
+    let (words, _) = lane.as_chunks();
+    let mut mask = 0;
+    for word in words.iter().rev() {
         let difference = u64::from_le_bytes(*word) ^ u64::from_le_bytes([byte; 8]);
+        // This sets the highest bit of each byte that is zero, and no other bit.
         let is_zero = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
-        mask << 8 | (is_zero.wrapping_mul(GATHER) >> 56) as u32
-    })
+        let bits = is_zero.wrapping_mul(GATHER) >> 56;
+        mask = mask << 8 | bits as u32;
+    }
+    mask
 }
 
 /// A bit for each byte of the block that equals `byte`.
 #[inline(always)]
 pub(super) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
-    block.as_chunks().0.iter().rfold(0, |mask, lane| {
-        mask << LANE | u64::from(lane_mask(lane, byte))
-    })
+    let (lanes, _) = block.as_chunks();
+    let mut mask = 0;
+    for lane in lanes.iter().rev() {
+        mask = mask << LANE | u64::from(lane_mask(lane, byte));
+    }
+    mask
 }
 
-/// Whether `test` holds for any block of the text. It gets the block's place, and a bit for each `byte` from there on.
+/// Whether `test` holds for any block of the text. It gets the block's position, and a bit for each
+/// `byte` from there on.
 #[inline(always)]
-pub fn any_block(text: &[u8], byte: u8, test: impl Fn(usize, u64) -> bool) -> bool {
-    (0..text.len()).step_by(BLOCK).any(|start| {
-        let mask = match (text[start..].first_chunk(), text.last_chunk()) {
-            (Some(block), _) => block_mask(block, byte),
-            (None, Some(last)) => block_mask(last, byte) >> (start + BLOCK - text.len()),
-            (None, None) => text
-                .iter()
-                .rfold(0, |mask, other| mask << 1 | u64::from(*other == byte)),
-        };
-        test(start, mask)
-    })
+pub(crate) fn any_block(text: &[u8], byte: u8, test: impl Fn(usize, u64) -> bool) -> bool {
+    let mut starts = (0..text.len()).step_by(BLOCK);
+    starts.any(|start| test(start, mask_from(text, start, byte)))
+}
+
+#[inline(always)]
+fn mask_from(text: &[u8], start: usize, byte: u8) -> u64 {
+    if let Some(block) = text[start..].first_chunk() {
+        return block_mask(block, byte);
+    }
+    // Less than a block is left, so the last block is taken, less the bytes that were seen already.
+    if let Some(last) = text.last_chunk() {
+        let seen = start + BLOCK - text.len();
+        return block_mask(last, byte) >> seen;
+    }
+    let mut mask = 0;
+    for other in text.iter().rev() {
+        mask = mask << 1 | u64::from(*other == byte);
+    }
+    mask
 }
 
 #[cfg(test)]

@@ -1,13 +1,21 @@
-//! JSON as bytes. Messages are never parsed into a tree and written out again, which would change them.
+//! JSON as bytes. Messages are never parsed into a tree and written out again, which would change
+//! them.
 
 pub mod compare;
+mod escape;
 mod fit;
 mod lanes;
+mod read;
 mod scan;
+mod strings;
 mod write;
 
-pub use fit::strings_fit;
-pub use fit::{MAX_DEPTH, fits, repair};
-pub use lanes::any_block;
-pub use scan::{Scanner, elements, get, members, offset_in, text};
+pub(crate) use escape::{UNICODE_ESCAPE_BYTES, code_unit};
+pub use fit::{MAX_DEPTH, fits, repair, strings_fit};
+pub(crate) use lanes::any_block;
+pub use read::{elements, get, members, offset_in, text};
+pub use scan::Scanner;
 pub use write::{Object, quote};
+
+/// The byte order mark, which some Windows programs put before UTF-8.
+pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";

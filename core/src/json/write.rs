@@ -10,9 +10,10 @@ pub fn quote(text: &str) -> String {
 }
 
 fn push_quoted(out: &mut String, text: &str) {
-    if text.bytes().fold(true, |is_plain, byte| {
-        is_plain & (byte >= 0x20) & (byte != b'"') & (byte != b'\\')
-    }) {
+    // `&` has no early exit, which lets this compile to vector instructions.
+    let is_plain = |byte: u8| (byte >= b' ') & (byte != b'"') & (byte != b'\\');
+    let needs_no_escape = text.bytes().fold(true, |all, byte| all & is_plain(byte));
+    if needs_no_escape {
         out.push('"');
         out.push_str(text);
         out.push('"');
@@ -23,7 +24,10 @@ fn push_quoted(out: &mut String, text: &str) {
 
 /// A JSON object, built member by member.
 #[derive(Clone, Default)]
-pub struct Object(String);
+pub struct Object {
+    /// Empty until the first member, and without its closing brace until the end.
+    text: String,
+}
 
 impl Object {
     /// An object that begins with the members of this text, which lacks its closing brace.
@@ -31,14 +35,15 @@ impl Object {
         // Enough for a message's attributes, which are written on the request path.
         let mut object = String::with_capacity(256);
         object.push_str(text);
-        Self(object)
+        Self { text: object }
     }
 
     fn key(&mut self, key: &str) -> &mut String {
-        self.0.push(if self.0.is_empty() { '{' } else { ',' });
-        push_quoted(&mut self.0, key);
-        self.0.push(':');
-        &mut self.0
+        let separator = if self.is_empty() { '{' } else { ',' };
+        self.text.push(separator);
+        push_quoted(&mut self.text, key);
+        self.text.push(':');
+        &mut self.text
     }
 
     /// Adds a string.
@@ -51,10 +56,9 @@ impl Object {
     #[inline]
     pub fn maybe(&mut self, key: &str, value: Option<&str>) -> &mut Self {
         if let Some(value) = value {
-            self.text(key, value)
-        } else {
-            self
+            self.text(key, value);
         }
+        self
     }
 
     /// Adds a value whose `Display` form is JSON: a number, a boolean, a `Value` or JSON text.
@@ -65,12 +69,15 @@ impl Object {
 
     /// Whether nothing was added.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.text.is_empty()
     }
 
     /// Closes the object and takes its text.
     pub fn finish(&mut self) -> String {
-        self.0.push_str(if self.0.is_empty() { "{}" } else { "}" });
-        std::mem::take(&mut self.0)
+        if self.is_empty() {
+            self.text.push('{');
+        }
+        self.text.push('}');
+        std::mem::take(&mut self.text)
     }
 }

@@ -4,8 +4,6 @@
 //! [`Redactor::mask`] is the way in. `form` says how a text is to be read, `search` applies the
 //! rules for keys and patterns, `paths` those for paths and functions, and `edit` makes the changes.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
 mod edit;
 mod form;
 mod keys;

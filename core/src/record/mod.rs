@@ -1,8 +1,14 @@
-//! The one span record. `row` maps it to and from Parquet, and `otel` to and from OpenTelemetry.
+//! The one span record. The exporter maps it to and from Parquet, and to and from OpenTelemetry.
+
+mod flags;
+mod kinds;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+pub use flags::Flags;
+pub use kinds::{Change, Direction, Kind, Part, Status};
 
 use crate::ids::{Key, SpanId};
 use crate::json;
@@ -14,150 +20,6 @@ pub type Text = bytestring::ByteString;
 
 /// The version of the store's formats that this release writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
-
-macro_rules! named_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
-        pub enum $name { $($(#[$variant_doc])* #[doc = concat!("`", $text, "`")] #[serde(rename = $text)] $variant,)+ }
-
-        impl $name {
-            /// Every value, in the order of the numbers that journals store.
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            /// The stored name.
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $text),+ }
-            }
-
-            /// Reads the stored name.
-            pub fn parse(text: &str) -> Option<Self> {
-                match text { $($text => Some(Self::$variant),)+ _ => None }
-            }
-        }
-    };
-}
-
-named_enum!(
-    /// What a row is about: the `type` column.
-    Kind {
-        Request = "request",
-        Notification = "notification",
-        Response = "response",
-        Invalid = "invalid",
-        State = "state",
-        Marker = "marker",
-        Event = "event",
-        #[default]
-        Span = "span",
-    }
-);
-named_enum!(
-    /// How a row ended.
-    Status {
-        #[default]
-        Ok = "ok",
-        Error = "error",
-        Cancelled = "cancelled",
-        Unfinished = "unfinished",
-        Pending = "pending",
-    }
-);
-named_enum!(
-    /// Which way a message went, seen from the server.
-    Direction {
-        #[default]
-        Inbound = "inbound",
-        Outbound = "outbound",
-    }
-);
-named_enum!(
-    /// A column that holds content.
-    Part {
-        #[default]
-        Request = "request",
-        Response = "response",
-        Data = "data",
-    }
-);
-named_enum!(
-    /// How stored content differs from the original.
-    Change {
-        #[default]
-        Masked = "masked",
-        Cut = "cut",
-        Repaired = "repaired",
-        Omitted = "omitted",
-    }
-);
-
-impl Kind {
-    /// Whether the row holds something that was on the wire.
-    pub fn is_message(self) -> bool {
-        matches!(
-            self,
-            Self::Request | Self::Notification | Self::Response | Self::Invalid
-        )
-    }
-}
-
-impl Direction {
-    /// The way that an answer goes.
-    pub fn opposite(self) -> Self {
-        if self == Self::Inbound {
-            Self::Outbound
-        } else {
-            Self::Inbound
-        }
-    }
-}
-
-/// The set of changes made to a row's content.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
-pub struct Flags(pub u16);
-
-impl Flags {
-    /// The set of one flag.
-    pub fn of(part: Part, change: Change) -> Self {
-        Self(1 << (part as u16 * 4 + change as u16))
-    }
-
-    /// Adds a flag.
-    pub fn set(&mut self, part: Part, change: Change) {
-        self.0 |= Self::of(part, change).0;
-    }
-
-    /// Whether the flag is in the set.
-    pub fn has(self, part: Part, change: Change) -> bool {
-        self.0 & Self::of(part, change).0 != 0
-    }
-
-    /// The changes made to one part.
-    pub fn changes(self, part: Part) -> impl Iterator<Item = Change> {
-        Change::ALL
-            .iter()
-            .copied()
-            .filter(move |&change| self.has(part, change))
-    }
-
-    /// The stored names, such as `request.masked`.
-    pub fn names(self) -> Vec<String> {
-        let of_part = |&part: &Part| {
-            self.changes(part)
-                .map(move |c| format!("{}.{}", part.as_str(), c.as_str()))
-        };
-        Part::ALL.iter().flat_map(of_part).collect()
-    }
-
-    /// Adds a flag by its stored name. An unknown one is ignored.
-    pub fn set_named(&mut self, name: &str) {
-        if let Some((part, change)) = name.split_once('.')
-            && let (Some(part), Some(change)) = (Part::parse(part), Change::parse(change))
-        {
-            self.set(part, change);
-        }
-    }
-}
 
 /// One message.
 #[derive(Clone, Default, PartialEq, Debug)]
@@ -180,7 +42,9 @@ impl Payload {
 
     /// The JSON text at a path of keys.
     pub fn get(&self, path: &[&str]) -> Option<&str> {
-        std::str::from_utf8(json::get(self.json.as_deref()?.as_bytes(), path)?).ok()
+        let message = self.json.as_deref()?;
+        let value = json::get(message.as_bytes(), path)?;
+        std::str::from_utf8(value).ok()
     }
 }
 
@@ -306,17 +170,17 @@ impl Record {
             &self.events,
             &self.attributes,
         ];
-        let raw = [&self.request.raw, &self.response.raw]
+        let mut weight = size_of::<Self>();
+        for text in texts.into_iter().flatten() {
+            weight += text.len();
+        }
+        for raw in [&self.request.raw, &self.response.raw]
             .into_iter()
             .flatten()
-            .map(Bytes::len);
-        size_of::<Self>()
-            + texts
-                .into_iter()
-                .flatten()
-                .map(|text| text.len())
-                .chain(raw)
-                .sum::<usize>()
+        {
+            weight += raw.len();
+        }
+        weight
     }
 
     /// The order of rows in a file, which keeps a session's rows together.
@@ -324,55 +188,66 @@ impl Record {
         (self.session(), self.start_time, self.seq, self.key)
     }
 
-    /// Repairs or removes whatever a JSON column cannot hold. For rows from outside; the journal checks its own.
+    /// Repairs or removes whatever a JSON column cannot hold. This is for rows from outside: the
+    /// journal checks its own.
     pub fn make_storable(&mut self) {
         for payload in [&mut self.request, &mut self.response] {
-            if let Some(text) = payload.json.take_if(|text| !json::fits(text.as_ref())) {
+            if let Some(text) = take_unfit(&mut payload.json) {
                 payload.raw.get_or_insert(text.into_bytes());
             }
         }
         self.repair_content();
-        for column in [
+
+        let other_columns = [
             &mut self.attributes,
             &mut self.events,
             &mut self.links,
             &mut self.resource,
-        ] {
-            if let Some(text) = column.take_if(|text| !json::fits(text.as_ref())) {
-                *column = json::repair(text.as_ref()).map(Text::from);
+        ];
+        for column in other_columns {
+            if let Some(text) = take_unfit(column) {
+                *column = repaired(text.as_ref());
             }
         }
     }
 
-    /// Gives each message that has only raw bytes the nearest JSON, if there is any, and makes `data` fit.
+    /// Gives each message that has only raw bytes the nearest JSON, if there is any, and makes `data`
+    /// fit.
     pub fn repair_content(&mut self) {
-        for (part, payload) in [
-            (Part::Request, &mut self.request),
-            (Part::Response, &mut self.response),
-        ] {
-            if let (None, Some(raw), false) = (
-                &payload.json,
-                &payload.raw,
-                self.flags.has(part, Change::Cut),
-            ) {
-                payload.json = json::repair(raw).map(Text::from);
-                if payload.json.is_some() {
-                    self.flags.set(part, Change::Repaired);
-                }
-            }
-        }
-        if let Some(data) = self.data.take_if(|text| !json::fits(text.as_ref())) {
-            self.data = json::repair(data.as_ref()).map(Text::from);
-            self.flags.set(
-                Part::Data,
-                if self.data.is_some() {
-                    Change::Repaired
-                } else {
-                    Change::Omitted
-                },
-            );
+        repair_message(&mut self.request, Part::Request, &mut self.flags);
+        repair_message(&mut self.response, Part::Response, &mut self.flags);
+
+        if let Some(data) = take_unfit(&mut self.data) {
+            self.data = repaired(data.as_ref());
+            let change = match self.data {
+                Some(_) => Change::Repaired,
+                None => Change::Omitted,
+            };
+            self.flags.set(Part::Data, change);
         }
     }
+}
+
+fn repair_message(message: &mut Payload, part: Part, flags: &mut Flags) {
+    // The beginning of a message is not the message, even where it happens to be JSON.
+    if message.json.is_some() || flags.has(part, Change::Cut) {
+        return;
+    }
+    if let Some(raw) = &message.raw
+        && let Some(json) = repaired(raw)
+    {
+        message.json = Some(json);
+        flags.set(part, Change::Repaired);
+    }
+}
+
+/// Takes out of a column a text that a JSON column cannot hold.
+fn take_unfit(column: &mut Option<Text>) -> Option<Text> {
+    column.take_if(|text| !json::fits(text.as_ref()))
+}
+
+fn repaired(bytes: &[u8]) -> Option<Text> {
+    json::repair(bytes).map(Text::from)
 }
 
 /// Reads a JSON column, taking a missing or unreadable one as empty.
