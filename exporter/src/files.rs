@@ -25,6 +25,11 @@ pub fn private() -> OpenOptions {
     options
 }
 
+/// Creates a [`private`] file, or empties the one that is there.
+pub(crate) fn create_empty(path: &Path) -> io::Result<File> {
+    private().truncate(true).open(path)
+}
+
 /// Whether a write must outlast a power cut, or only the death of the process.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
@@ -37,27 +42,33 @@ pub enum Durability {
 /// Replaces a file so that readers see the old or the new content, never a part.
 pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
     let temporary = path.with_extension(format!("{}.tmp", unique_name()));
-    let write = || {
-        let mut file = private().open(&temporary)?;
-        file.write_all(content)?;
-        if durability == Durability::PowerCut {
-            file.sync_data()?;
-        }
-        drop(file);
-        fs::rename(&temporary, path)
-    };
-    write()
-        .inspect_err(|_| drop(fs::remove_file(&temporary)))
-        .cannot("write", path)?;
-    if let (Durability::PowerCut, Some(parent)) = (durability, path.parent()) {
+    let replaced =
+        write_new(&temporary, content, durability).and_then(|()| fs::rename(&temporary, path));
+    if let Err(error) = replaced {
+        let _ = fs::remove_file(&temporary);
+        return Err(error).cannot("write", path);
+    }
+
+    if durability == Durability::PowerCut
+        && let Some(parent) = path.parent()
+    {
         sync_dir(parent);
     }
     Ok(())
 }
 
+fn write_new(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
+    let mut file = private().open(path)?;
+    file.write_all(content)?;
+    if durability == Durability::PowerCut {
+        file.sync_data()?;
+    }
+    Ok(())
+}
+
 /// Writes two slices one after the other, in one system call if it can.
-pub(crate) fn write_both(file: &mut File, parts: [&[u8]; 2]) -> io::Result<()> {
-    let mut slices = parts.map(IoSlice::new);
+pub(crate) fn write_both(file: &mut File, first: &[u8], second: &[u8]) -> io::Result<()> {
+    let mut slices = [IoSlice::new(first), IoSlice::new(second)];
     let mut rest = &mut slices[..];
     while !rest.is_empty() {
         match file.write_vectored(rest) {
@@ -72,54 +83,68 @@ pub(crate) fn write_both(file: &mut File, parts: [&[u8]; 2]) -> io::Result<()> {
 
 /// Makes the renames in a directory durable, on the platforms that can open one.
 pub(crate) fn sync_dir(path: &Path) {
-    let _ = File::open(path).and_then(|dir| dir.sync_all());
+    if let Ok(dir) = File::open(path) {
+        let _ = dir.sync_all();
+    }
 }
 
 /// Removes a file that may already be gone.
 pub fn remove(path: &Path) -> Result<()> {
-    optional(fs::remove_file(path))
-        .map(drop)
-        .cannot("remove", path)
+    optional(fs::remove_file(path)).cannot("remove", path)?;
+    Ok(())
 }
 
 /// Turns "not found" into `None`.
 pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
+        Ok(value) => Ok(Some(value)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+        Err(error) => Err(error),
     }
 }
 
-/// The names and paths in a directory, sorted by name. A missing directory is empty.
+/// The name and the path of everything in a directory, sorted by name. A missing directory is empty.
 pub fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
-    let entries = optional(fs::read_dir(dir))
-        .cannot("read", dir)?
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut named: Vec<_> = entries
-        .filter_map(|e| Some((e.file_name().into_string().ok()?, e.path())))
-        .collect();
-    named.sort_by(|a, b| a.0.cmp(&b.0));
+    let Some(entries) = optional(fs::read_dir(dir)).cannot("read", dir)? else {
+        return Ok(Vec::new());
+    };
+
+    let mut named = Vec::new();
+    for entry in entries.flatten() {
+        // A name that is not Unicode is none of ours.
+        if let Ok(name) = entry.file_name().into_string() {
+            named.push((name, entry.path()));
+        }
+    }
+    named.sort();
     Ok(named)
 }
 
 /// The bytes of all files below a directory.
 pub fn size_below(dir: &Path) -> u64 {
-    let size = |(_, path): (String, PathBuf)| match fs::symlink_metadata(&path) {
-        Ok(metadata) if metadata.is_dir() => size_below(&path),
-        other => other.map_or(0, |metadata| metadata.len()),
-    };
-    list(dir).unwrap_or_default().into_iter().map(size).sum()
+    let mut bytes = 0;
+    for (_, path) in list(dir).unwrap_or_default() {
+        let Ok(metadata) = fs::symlink_metadata(&path) else {
+            continue;
+        };
+        if metadata.is_dir() {
+            bytes += size_below(&path);
+        } else {
+            bytes += metadata.len();
+        }
+    }
+    bytes
 }
 
 /// The time since a file last changed.
 pub(crate) fn age(path: &Path) -> Option<Duration> {
-    fs::metadata(path)
-        .and_then(|metadata| metadata.modified())
-        .ok()?
-        .elapsed()
-        .ok()
+    let modified = fs::metadata(path).ok()?.modified().ok()?;
+    modified.elapsed().ok()
+}
+
+/// Whether a file is known to have been unchanged for longer than this.
+pub(crate) fn is_older_than(path: &Path, limit: Duration) -> bool {
+    age(path).is_some_and(|age| age > limit)
 }
 
 /// What to do when another process holds a lock.
@@ -135,15 +160,21 @@ pub enum Contention {
 pub fn lock_file(path: &Path, contention: Contention) -> Result<Option<File>> {
     let file = private().open(path).cannot("open", path)?;
     match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) if contention == Contention::Yield => Ok(None),
-        Err(TryLockError::WouldBlock) => file.lock().cannot("lock", path).map(|()| Some(file)),
-        Err(TryLockError::Error(error)) => Err(error).cannot("lock", path),
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => match contention {
+            Contention::Wait => file.lock().cannot("lock", path)?,
+            Contention::Yield => return Ok(None),
+        },
+        Err(TryLockError::Error(error)) => return Err(error).cannot("lock", path),
     }
+    Ok(Some(file))
 }
 
-/// Whether a living process holds the lock. Probes are shared, so they do not mistake each other for the holder.
+/// Whether a living process holds the lock.
 pub fn is_locked(path: &Path) -> bool {
-    File::open(path)
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    let Ok(file) = File::open(path) else {
+        return false;
+    };
+    // A shared lock is tried, so that two processes that ask at once do not take each other for the holder.
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
 }

@@ -1,169 +1,347 @@
 //! Puts entries together into rows. Every output runs its own assembler and, since this is pure, gets the same rows.
+//!
+//! A session opens its `session.end` row when it starts, so that a death cannot leave it without an end. The assembler
+//! keeps track of each session's latest activity, which is where that row belongs if the writer dies.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::entry::{Entry, Field, Op, Stored};
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Kind, Record, Status, Text};
 use mcp_trace_core::units::Micros;
 
+use super::decoder::DecodedEntry;
+use super::fields::{encode_record, encode_resource};
+use super::format::Op;
+
+/// Whether the process that writes a journal is still running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Liveness {
+    Alive,
+    Dead,
+}
+
+/// The time and the step number of the latest entry of a session.
+#[derive(Clone, Copy)]
+struct LatestActivity {
+    time: Micros,
+    seq: i64,
+}
+
+/// The open sessions, by id.
 #[derive(Default)]
-pub(crate) struct Assembler {
+struct OpenSessions(HashMap<Text, LatestActivity>);
+
+impl OpenSessions {
+    fn open(&mut self, id: &str, latest: LatestActivity) {
+        self.0.insert(id.into(), latest);
+    }
+
+    fn close(&mut self, id: &str) -> Option<LatestActivity> {
+        self.0.remove(id)
+    }
+
+    fn latest(&self, id: &str) -> Option<LatestActivity> {
+        self.0.get(id).copied()
+    }
+
+    fn note_activity(&mut self, record: &Record, time: Micros) {
+        if let Some(latest) = self.0.get_mut(record.session()) {
+            let seq = record.seq.max(record.end_seq).unwrap_or(0);
+            latest.time = latest.time.max(time);
+            latest.seq = latest.seq.max(seq);
+        }
+    }
+}
+
+pub(super) struct Assembler {
     writer_id: Text,
     service_name: Option<Text>,
     resource: Option<Text>,
-    open: BTreeMap<Key, Box<Record>>,
-    /// Each session opens its `session.end` row when it starts, so that a death cannot leave it without an end. That row
-    /// follows the session's latest time and place from here.
-    latest: HashMap<Text, (Micros, i64)>,
+    open_rows: BTreeMap<Key, Box<Record>>,
+    sessions: OpenSessions,
 }
 
 impl Assembler {
-    pub(crate) fn new(writer_id: &str, service_name: &str, resource: &str) -> Self {
-        let (service_name, resource) = (Some(service_name.into()), Some(resource.into()));
+    pub(super) fn new(writer_id: &str, service_name: &str, resource: &str) -> Self {
         Self {
             writer_id: writer_id.into(),
-            service_name,
-            resource,
-            ..Self::default()
+            service_name: Some(service_name.into()),
+            resource: Some(resource.into()),
+            open_rows: BTreeMap::new(),
+            sessions: OpenSessions::default(),
         }
     }
 
     /// Returns the row that the entry finishes, if any.
-    pub(crate) fn apply(&mut self, entry: &Stored) -> Option<Record> {
-        let mut record = match entry.op {
-            Op::Resource => {
-                Record {
-                    service_name: self.service_name,
-                    resource: self.resource,
-                    ..
-                } = entry.record();
-                return None;
-            }
-            Op::Start => {
-                let record = entry.record();
-                if record.is_event(names::SESSION_END) {
-                    self.latest.insert(
-                        record.session().into(),
-                        (entry.time, record.end_seq.unwrap_or(0)),
-                    );
-                }
-                note_activity(&mut self.latest, &record, entry.time);
-                self.open.insert(entry.key, Box::new(record));
-                return None;
-            }
-            Op::Update => {
-                let record = self.open.get_mut(&entry.key)?;
-                let session = record.session_id.clone().unwrap_or_default();
-                entry.apply_to(record);
-                // An HTTP session learns its id only from the reply to `initialize`.
-                if let Some(latest) = record
-                    .is_event(names::SESSION_END)
-                    .then(|| self.latest.remove(&session))
-                    .flatten()
-                {
-                    self.latest.insert(record.session().into(), latest);
-                }
-                note_activity(&mut self.latest, record, entry.time);
-                return None;
-            }
-            Op::End => {
-                let mut record = *self.open.remove(&entry.key)?;
-                entry.apply_to(&mut record);
-                record
-            }
-            Op::Whole => entry.record(),
-        };
-        note_activity(&mut self.latest, &record, entry.time);
-        if record.is_event(names::SESSION_END) && entry.op == Op::End {
-            self.latest.remove(record.session());
-            (record.start_time, record.end_seq) = (entry.time, None);
+    pub(super) fn apply(&mut self, entry: &DecodedEntry) -> Option<Record> {
+        match entry.op {
+            Op::Resource => self.set_resource(entry),
+            Op::Start => self.start_row(entry),
+            Op::Update => self.update_row(entry),
+            Op::End => return self.end_row(entry),
+            Op::Whole => return Some(self.whole_row(entry)),
         }
-        if record.status != Status::Unfinished {
-            let time = if record.kind == Kind::Event {
-                record.start_time
-            } else {
-                entry.time.max(record.start_time)
+        None
+    }
+
+    fn set_resource(&mut self, entry: &DecodedEntry) {
+        let record = entry.to_record();
+        self.service_name = record.service_name;
+        self.resource = record.resource;
+    }
+
+    fn start_row(&mut self, entry: &DecodedEntry) {
+        let record = entry.to_record();
+        if is_session_end(&record) {
+            // `save` leaves the session's latest step number in `end_seq`.
+            let latest = LatestActivity {
+                time: entry.time,
+                seq: record.end_seq.unwrap_or(0),
             };
-            record.end_time.get_or_insert(time);
-            record.duration_ms.get_or_insert(0.0);
+            self.sessions.open(record.session(), latest);
         }
+        self.sessions.note_activity(&record, entry.time);
+        self.open_rows.insert(entry.key, Box::new(record));
+    }
+
+    fn update_row(&mut self, entry: &DecodedEntry) {
+        let Some(record) = self.open_rows.get_mut(&entry.key) else {
+            return;
+        };
+        let old_session = record.session_id.clone().unwrap_or_default();
+        entry.apply_to(record);
+
+        // An HTTP session learns its id only from the reply to `initialize`.
+        if is_session_end(record)
+            && let Some(latest) = self.sessions.close(&old_session)
+        {
+            self.sessions.open(record.session(), latest);
+        }
+        self.sessions.note_activity(record, entry.time);
+    }
+
+    fn end_row(&mut self, entry: &DecodedEntry) -> Option<Record> {
+        let mut record = *self.open_rows.remove(&entry.key)?;
+        entry.apply_to(&mut record);
+        self.sessions.note_activity(&record, entry.time);
+
+        if is_session_end(&record) {
+            self.sessions.close(record.session());
+            record.start_time = entry.time;
+            record.end_seq = None;
+        }
+        set_end_time(&mut record, entry.time);
         Some(self.complete(record))
     }
 
+    fn whole_row(&mut self, entry: &DecodedEntry) -> Record {
+        let mut record = entry.to_record();
+        self.sessions.note_activity(&record, entry.time);
+        set_end_time(&mut record, entry.time);
+        self.complete(record)
+    }
+
+    /// Adds the columns that entries leave out because they are the same for many rows.
     fn complete(&self, mut record: Record) -> Record {
-        record
-            .writer_id
-            .get_or_insert_with(|| self.writer_id.clone());
+        if record.writer_id.is_none() {
+            record.writer_id = Some(self.writer_id.clone());
+        }
         if record.resource.is_none() {
-            (record.service_name, record.resource) =
-                (self.service_name.clone(), self.resource.clone());
+            record.service_name = self.service_name.clone();
+            record.resource = self.resource.clone();
         }
         record.repair_content();
         record
     }
 
-    pub(crate) fn open_rows(&self) -> impl Iterator<Item = &Record> {
-        self.open.values().map(|record| &**record)
+    pub(super) fn open_rows(&self) -> impl Iterator<Item = &Record> {
+        self.open_rows.values().map(Box::as_ref)
     }
 
     /// Takes the open rows: as `pending` while the writer lives, and as its death left them otherwise.
-    pub(crate) fn take_open(&mut self, writer_lives: bool) -> Vec<Record> {
-        let open = std::mem::take(&mut self.open).into_values();
-        let settle = |mut record: Record| {
-            if record.is_event(names::SESSION_END) {
-                let (time, seq) = self
-                    .latest
-                    .get(record.session())
-                    .filter(|_| !writer_lives)?;
-                (record.start_time, record.seq, record.end_seq) = (*time, Some(seq + 1), None);
-            }
-            if record.kind == Kind::Event {
-                (record.end_time, record.duration_ms) = (Some(record.start_time), Some(0.0));
-            } else {
-                record.status = if writer_lives {
-                    Status::Pending
-                } else {
-                    Status::Unfinished
-                };
-            }
-            Some(self.complete(record))
-        };
-        open.filter_map(|record| settle(*record)).collect()
+    pub(super) fn take_open_rows(&mut self, writer: Liveness) -> Vec<Record> {
+        std::mem::take(&mut self.open_rows)
+            .into_values()
+            .filter_map(|record| self.row_without_end(*record, writer))
+            .collect()
     }
 
-    /// Writes the entries that bring a new assembler to this one's state.
-    pub(crate) fn save(&self, out: &mut Vec<u8>) {
-        let mut resource = Entry::new(Op::Resource, Key::default(), 0);
-        resource
-            .maybe(Field::Service, self.service_name.as_deref())
-            .maybe(Field::Resource, self.resource.as_deref());
-        resource.write_to(out);
-        for record in self.open.values() {
-            match self
-                .latest
-                .get(record.session())
-                .filter(|_| record.is_event(names::SESSION_END))
-            {
-                Some(&(start_time, seq)) => Entry::of(
-                    Op::Start,
-                    &Record {
-                        start_time,
-                        end_seq: Some(seq),
-                        ..Record::clone(record)
-                    },
-                ),
-                None => Entry::of(Op::Start, record),
+    fn row_without_end(&self, mut record: Record, writer: Liveness) -> Option<Record> {
+        if is_session_end(&record) {
+            if writer == Liveness::Alive {
+                return None;
             }
-            .write_to(out);
+            let latest = self.sessions.latest(record.session())?;
+            record.start_time = latest.time;
+            record.seq = Some(latest.seq + 1);
+            record.end_seq = None;
+        }
+
+        if record.kind == Kind::Event {
+            record.end_time = Some(record.start_time);
+            record.duration_ms = Some(0.0);
+        } else {
+            record.status = match writer {
+                Liveness::Alive => Status::Pending,
+                Liveness::Dead => Status::Unfinished,
+            };
+        }
+        Some(self.complete(record))
+    }
+
+    /// Appends the entries that bring a new assembler to this one's state.
+    pub(super) fn save(&self, buffer: &mut Vec<u8>) {
+        let service_name = self.service_name.as_deref();
+        encode_resource(0, service_name, self.resource.as_deref()).append_to(buffer);
+
+        for record in self.open_rows() {
+            if is_session_end(record)
+                && let Some(latest) = self.sessions.latest(record.session())
+            {
+                let with_latest = Record {
+                    start_time: latest.time,
+                    end_seq: Some(latest.seq),
+                    ..record.clone()
+                };
+                encode_record(Op::Start, &with_latest).append_to(buffer);
+            } else {
+                encode_record(Op::Start, record).append_to(buffer);
+            }
         }
     }
 }
 
-fn note_activity(latest: &mut HashMap<Text, (Micros, i64)>, record: &Record, time: Micros) {
-    if let Some((last_time, last_seq)) = latest.get_mut(record.session()) {
-        *last_time = time.max(*last_time);
-        *last_seq = record.seq.max(record.end_seq).unwrap_or(0).max(*last_seq);
+fn is_session_end(record: &Record) -> bool {
+    record.is_event(names::SESSION_END)
+}
+
+/// Gives a finished row an end and a duration, unless its entries gave them.
+fn set_end_time(record: &mut Record, entry_time: Micros) {
+    if record.status == Status::Unfinished {
+        return;
+    }
+    let end_time = if record.kind == Kind::Event {
+        record.start_time
+    } else {
+        entry_time.max(record.start_time)
+    };
+    record.end_time.get_or_insert(end_time);
+    record.duration_ms.get_or_insert(0.0);
+}
+
+#[cfg(test)]
+mod tests {
+    use mcp_trace_core::ids::{SpanId, TraceId};
+
+    use super::*;
+    use crate::journal::fields::encode_entry;
+    use crate::journal::reader::EntryReader;
+    use crate::journal::rows::{JournalEntry, RowEnd, RowStart, SessionStamp};
+
+    const SESSION_END: Key = Key {
+        trace: TraceId(1),
+        span: SpanId(1),
+    };
+    const CALL: Key = Key {
+        trace: TraceId(2),
+        span: SpanId(2),
+    };
+
+    fn new_assembler() -> Assembler {
+        Assembler::new("writer", "service", "{}")
+    }
+
+    fn apply_all(assembler: &mut Assembler, bytes: Vec<u8>) -> Vec<Record> {
+        let mut reader = EntryReader::of_bytes(bytes.into());
+        let mut rows = Vec::new();
+        while let Some(entry) = reader.next_entry().unwrap() {
+            rows.extend(assembler.apply(&entry));
+        }
+        rows
+    }
+
+    fn write(assembler: &mut Assembler, entry: JournalEntry<'_>, seq: Option<i64>) -> Vec<Record> {
+        let stamp = SessionStamp {
+            session_id: "session",
+            seq,
+            ..SessionStamp::default()
+        };
+        let mut bytes = Vec::new();
+        encode_entry(&entry, &stamp).append_to(&mut bytes);
+        apply_all(assembler, bytes)
+    }
+
+    fn start(key: Key, time: Micros, kind: Kind, name: &str) -> JournalEntry<'_> {
+        let mut start = RowStart {
+            key,
+            time,
+            ..RowStart::default()
+        };
+        start.heading.kind = kind;
+        start.heading.name = name;
+        JournalEntry::Start(start)
+    }
+
+    /// A session that started at time 10, with a call that started at time 20 as step 7.
+    fn session_with_open_call() -> Assembler {
+        let mut assembler = new_assembler();
+        let session_end = start(SESSION_END, 10, Kind::Event, names::SESSION_END);
+        write(&mut assembler, session_end, None);
+        write(
+            &mut assembler,
+            start(CALL, 20, Kind::Request, "call"),
+            Some(7),
+        );
+        assembler
+    }
+
+    #[test]
+    fn an_end_finishes_the_row_that_its_start_opened() {
+        let mut assembler = session_with_open_call();
+        let end = RowEnd {
+            key: CALL,
+            time: 30,
+            ..RowEnd::default()
+        };
+
+        let rows = write(&mut assembler, JournalEntry::End(end), None);
+        assert_eq!(rows.len(), 1);
+        assert_eq!(rows[0].name, "call");
+        assert_eq!(rows[0].start_time, 20);
+        assert_eq!(rows[0].end_time, Some(30));
+        assert_eq!(rows[0].service_name.as_deref(), Some("service"));
+    }
+
+    #[test]
+    fn a_living_writer_has_pending_calls_and_no_session_end() {
+        let rows = session_with_open_call().take_open_rows(Liveness::Alive);
+
+        assert_eq!(rows.len(), 1);
+        assert_eq!(rows[0].status, Status::Pending);
+    }
+
+    #[test]
+    fn a_death_ends_the_session_behind_its_latest_step() {
+        let rows = session_with_open_call().take_open_rows(Liveness::Dead);
+
+        assert_eq!(rows[0].name, names::SESSION_END);
+        assert_eq!(rows[0].start_time, 20);
+        assert_eq!(rows[0].seq, Some(8));
+        assert_eq!(rows[1].status, Status::Unfinished);
+    }
+
+    #[test]
+    fn a_restored_assembler_gives_the_same_rows() {
+        let mut original = session_with_open_call();
+        let mut saved = Vec::new();
+        original.save(&mut saved);
+        let mut restored = new_assembler();
+        apply_all(&mut restored, saved);
+
+        assert_eq!(
+            restored.take_open_rows(Liveness::Dead),
+            original.take_open_rows(Liveness::Dead)
+        );
     }
 }

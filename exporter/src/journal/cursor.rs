@@ -1,142 +1,183 @@
-//! How far an output has come through a journal. A cursor carries the rows that are open at its position, so a call
-//! that stays open for a week does not keep a week of segments.
+//! How far an output has come through a journal.
+//!
+//! A cursor carries the rows that are open at its position, so a call that stays open for a week does not keep a week
+//! of segments. Saved, it is `crc:u32 segment:u64 offset:u64 batch:u64 entry*`, where the entries open those rows again.
 
 use std::ops::ControlFlow;
 
-use bytes::{Buf, Bytes};
-
-use super::assembler::Assembler;
-use super::dir::Header;
-use super::segment::{Segment, SegmentReader};
+use bytes::{Buf, BufMut, Bytes};
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
+
+use super::assembler::{Assembler, Liveness};
+use super::header::Header;
+use super::reader::EntryReader;
+use super::segment::Segment;
+
+const CRC_BYTES: usize = 4;
 
 /// A place between two entries.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub(crate) struct Position {
-    pub(crate) segment: u64,
-    pub(crate) offset: u64,
+    pub(super) segment: u64,
+    pub(super) offset: u64,
 }
 
 impl Position {
-    /// Where a cursor stands once it has finished a dead writer's journal.
+    /// Before the first entry.
+    pub(crate) const START: Self = Self {
+        segment: 0,
+        offset: 0,
+    };
+
+    /// Behind every entry. A cursor stands here once it has finished a dead writer's journal.
     pub(crate) const FINISHED: Self = Self {
         segment: u64::MAX,
         offset: 0,
     };
 }
 
+/// Reads a journal's finished rows, in the order in which they finished.
 pub(crate) struct Cursor {
     pub(crate) position: Position,
     /// The number in the names of the next Parquet files.
     pub(crate) batch: u64,
+    /// The damage that was skipped since the cursor was loaded.
     pub(crate) damage: Vec<Error>,
     assembler: Assembler,
 }
 
 impl Cursor {
     pub(crate) fn at_start(header: &Header) -> Self {
-        let assembler = Assembler::new(
-            &header.writer_id,
-            &header.service_name,
-            &header.resource.to_string(),
-        );
+        let resource = header.resource.to_string();
         Self {
-            position: Position::default(),
+            position: Position::START,
             batch: 0,
             damage: Vec::new(),
-            assembler,
+            assembler: Assembler::new(&header.writer_id, &header.service_name, &resource),
         }
     }
 
-    /// `crc segment offset batch entry*`.
     pub(crate) fn encode(&self) -> Bytes {
-        let mut bytes = vec![0; 4];
-        for number in [self.position.segment, self.position.offset, self.batch] {
-            bytes.extend(number.to_le_bytes());
-        }
+        let mut bytes = vec![0; CRC_BYTES];
+        bytes.put_u64_le(self.position.segment);
+        bytes.put_u64_le(self.position.offset);
+        bytes.put_u64_le(self.batch);
         self.assembler.save(&mut bytes);
-        let crc = crc32fast::hash(&bytes[4..]);
-        bytes[..4].copy_from_slice(&crc.to_le_bytes());
+
+        let crc = crc32fast::hash(&bytes[CRC_BYTES..]);
+        bytes[..CRC_BYTES].copy_from_slice(&crc.to_le_bytes());
         bytes.into()
     }
 
+    /// Returns `None` if the bytes are damaged.
     pub(crate) fn decode(header: &Header, mut bytes: Bytes) -> Option<Self> {
-        bytes
-            .try_get_u32_le()
-            .ok()
-            .filter(|&crc| crc == crc32fast::hash(&bytes))?;
+        let crc = bytes.try_get_u32_le().ok()?;
+        if crc != crc32fast::hash(&bytes) {
+            return None;
+        }
+
         let mut cursor = Self::at_start(header);
-        cursor.position = Position {
-            segment: bytes.try_get_u64_le().ok()?,
-            offset: bytes.try_get_u64_le().ok()?,
-        };
+        cursor.position.segment = bytes.try_get_u64_le().ok()?;
+        cursor.position.offset = bytes.try_get_u64_le().ok()?;
         cursor.batch = bytes.try_get_u64_le().ok()?;
-        let mut entries = SegmentReader::of_bytes(bytes);
+
+        let mut entries = EntryReader::of_bytes(bytes);
         while let Some(entry) = entries.next_entry().ok()? {
             cursor.assembler.apply(&entry);
         }
         Some(cursor)
     }
 
-    /// Gives `visit` each row that finishes in the segments, until it breaks off. Returns whether it came to the end.
-    pub(crate) fn advance(
+    /// Gives `visit` each row that finishes in the segments, until it breaks off. Returns whether it came to their end.
+    pub(crate) fn read_while(
         &mut self,
         segments: &[Segment],
         mut visit: impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<bool> {
-        let start = self.position;
-        for segment in segments
-            .iter()
-            .filter(|segment| segment.number >= start.segment)
-        {
-            let mut reader = segment.read_from(if segment.number == start.segment {
-                start.offset
-            } else {
-                0
-            });
-            let mut flow = ControlFlow::Continue(());
-            while flow.is_continue()
-                && let Some(entry) = reader.next_entry()?
-            {
-                if let Some(record) = self.assembler.apply(&entry) {
-                    flow = visit(record)?;
-                }
+        for segment in segments {
+            if segment.number < self.position.segment {
+                continue;
             }
-            self.position = Position {
-                segment: segment.number,
-                offset: reader.offset,
-            };
-            self.damage.extend(reader.damage);
-            if flow.is_break() {
+            if self.read_segment(segment, &mut visit)?.is_break() {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    pub(crate) fn open_rows(&self) -> impl Iterator<Item = &Record> {
-        self.assembler.open_rows()
+    fn read_segment(
+        &mut self,
+        segment: &Segment,
+        visit: &mut impl FnMut(Record) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        let offset = if segment.number == self.position.segment {
+            self.position.offset
+        } else {
+            0
+        };
+        let mut reader = EntryReader::of_segment(segment.clone(), offset);
+
+        let mut flow = ControlFlow::Continue(());
+        while flow.is_continue()
+            && let Some(entry) = reader.next_entry()?
+        {
+            if let Some(record) = self.assembler.apply(&entry) {
+                flow = visit(record)?;
+            }
+        }
+
+        self.position = Position {
+            segment: segment.number,
+            offset: reader.offset(),
+        };
+        self.damage.extend(reader.take_damage());
+        Ok(flow)
     }
 
-    /// Takes the rows that are open here, which ends the cursor.
-    pub(crate) fn finish(&mut self, writer_lives: bool) -> Vec<Record> {
-        self.position = Position::FINISHED;
-        self.assembler.take_open(writer_lives)
+    /// Gives `visit` rows until they take `max_bytes` of memory. Returns whether it came to the end of the segments.
+    pub(crate) fn read_batch(
+        &mut self,
+        segments: &[Segment],
+        max_bytes: usize,
+        mut visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<bool> {
+        let mut bytes = 0;
+        self.read_while(segments, |record| {
+            bytes += record.weight();
+            visit(record)?;
+            if bytes < max_bytes {
+                Ok(ControlFlow::Continue(()))
+            } else {
+                Ok(ControlFlow::Break(()))
+            }
+        })
     }
 
     /// Gives `visit` every row from here on, the open ones last.
-    pub(crate) fn drain(
+    pub(crate) fn read_to_end(
         &mut self,
         segments: &[Segment],
-        lives: bool,
-        mut visit: impl FnMut(Record),
+        writer: Liveness,
+        mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        self.advance(segments, |record| {
-            visit(record);
+        self.read_while(segments, |record| {
+            visit(record)?;
             Ok(ControlFlow::Continue(()))
         })?;
-        self.finish(lives).into_iter().for_each(visit);
+        for record in self.finish(writer) {
+            visit(record)?;
+        }
         Ok(())
+    }
+
+    pub(super) fn open_rows(&self) -> impl Iterator<Item = &Record> {
+        self.assembler.open_rows()
+    }
+
+    /// Takes the rows that are open here, and moves the cursor to [`Position::FINISHED`].
+    pub(crate) fn finish(&mut self, writer: Liveness) -> Vec<Record> {
+        self.position = Position::FINISHED;
+        self.assembler.take_open_rows(writer)
     }
 }

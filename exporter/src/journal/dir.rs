@@ -1,74 +1,40 @@
-//! One writer's directory under `journal/`: its header, locks, cursors and segments.
+//! One writer's directory under `journal/`.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `header.json` | the [`Header`]; a directory without one is no journal |
+//! | `alive.lock` | a lock that the writer has for as long as it lives |
+//! | `0000000000.segment`, … | the entries |
+//! | `parquet.cursor`, `otlp.cursor` | how far each output has come |
+//! | `parquet.lock`, `otlp.lock` | the right to move that cursor once the writer is dead |
+//! | `counters.json` | the writer's counters, for `mcp-trace status` |
 
-use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::cursor::{Cursor, Position};
-use super::segment::Segment;
-use crate::files::{self, Contention, Durability};
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Error, Result};
-use mcp_trace_core::record::{FORMAT, Record};
-use mcp_trace_core::units::Micros;
 
-/// What a journal is for. Whoever finishes it obeys this, not their own settings.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Header {
-    pub(crate) format: u32,
-    pub(crate) writer_id: String,
-    pub(crate) pid: u32,
-    pub(crate) started: Micros,
-    pub(crate) service_name: String,
-    pub(crate) resource: serde_json::Value,
-    pub(crate) parquet: bool,
-    pub(crate) otlp: Option<crate::otlp::Route>,
-}
+use super::assembler::Liveness;
+use super::cursor::{Cursor, Position};
+use super::header::{HEADER_FILE, Header};
+use super::segment::Segment;
+use crate::files::{self, Contention, Durability};
+use crate::monitor::Counters;
 
-/// What a recorder has done so far.
-#[derive(Clone, Default, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Counters {
-    /// Rows written to Parquet.
-    pub rows_stored: u64,
-    /// Messages, states, markers, events and logs that could not be journaled at all.
-    pub dropped: u64,
-    /// Rows that were kept without their content, for lack of room.
-    pub content_dropped: u64,
-    /// Spans that the receiver or exporter accepted.
-    pub spans_exported: u64,
-    /// Spans that it refused for good.
-    pub spans_rejected: u64,
-    /// Spans given up because the backlog was too large or too old.
-    pub backlog_dropped: u64,
-    /// Failed writes, failed sends and bad settings.
-    pub errors: u64,
-    /// The latest of those errors.
-    pub last_error: Option<String>,
-}
+/// The directory in a store that holds its journals.
+const JOURNALS_DIR: &str = "journal";
+const ALIVE_LOCK: &str = "alive.lock";
+const COUNTERS_FILE: &str = "counters.json";
+const SEGMENT_SUFFIX: &str = ".segment";
 
-/// A writer, living or dead, as `mcp-trace status` shows it.
-#[derive(Serialize)]
-#[allow(missing_docs, reason = "docs/commands.md describes the keys")]
-pub struct WriterStatus {
-    pub id: String,
-    pub service: String,
-    pub pid: u32,
-    pub live: bool,
-    pub started: String,
-    pub parquet: bool,
-    pub endpoint: Option<String>,
-    pub journal_bytes: u64,
-    pub backlog_spans: u64,
-    pub counters: Counters,
-}
+/// A younger directory without a header may be one that a writer is just creating.
+const MIN_LEFTOVER_AGE: Duration = Duration::from_secs(60);
+/// How the names end of the files that can be left of a journal. A directory with any other file is not removed.
+const LEFTOVER_SUFFIXES: [&str; 4] = [".lock", ".cursor", ".tmp", COUNTERS_FILE];
 
-/// Something that follows a journal.
+/// Something that follows a journal with a cursor of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Output {
     Parquet,
@@ -76,15 +42,33 @@ pub(crate) enum Output {
 }
 
 impl Output {
-    fn name(self) -> &'static str {
-        if self == Self::Parquet {
-            "parquet"
-        } else {
-            "otlp"
+    fn cursor_file(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet.cursor",
+            Self::Otlp => "otlp.cursor",
+        }
+    }
+
+    fn lock_file(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet.lock",
+            Self::Otlp => "otlp.lock",
         }
     }
 }
 
+/// The journals that could be read, and the reasons why any others could not.
+pub(crate) struct Listing<T> {
+    pub(crate) found: Vec<T>,
+    pub(crate) problems: Vec<Error>,
+}
+
+struct SegmentFile {
+    number: u64,
+    path: PathBuf,
+}
+
+/// The journal of this process or of another, living or dead.
 #[derive(Clone)]
 pub(crate) struct JournalDir {
     pub(crate) path: PathBuf,
@@ -92,272 +76,196 @@ pub(crate) struct JournalDir {
 }
 
 impl JournalDir {
-    /// The journals of a store, and the reasons why any others cannot be read.
-    pub(crate) fn list(store: &Path) -> Result<(Vec<Self>, Vec<Error>)> {
-        let (mut journals, mut problems) = (Vec::new(), Vec::new());
-        for (_, path) in files::list(&store.join("journal"))?
-            .into_iter()
-            .filter(|(_, path)| path.is_dir())
-        {
-            match Self::open(path) {
-                Ok(journal) => journals.extend(journal),
+    /// A journal that is yet to be created.
+    pub(crate) fn new(store: &Path, name: &str, header: Header) -> Self {
+        Self {
+            path: store.join(JOURNALS_DIR).join(name),
+            header,
+        }
+    }
+
+    /// The journals of a store.
+    pub(crate) fn find_all(store: &Path) -> Result<Listing<Self>> {
+        let mut found = Vec::new();
+        let mut problems = Vec::new();
+        for (_, path) in files::list(&store.join(JOURNALS_DIR))? {
+            if !path.is_dir() {
+                continue;
+            }
+            match Header::read(&path) {
+                Ok(Some(header)) => found.push(Self { path, header }),
+                Ok(None) => {}
                 Err(problem) => problems.push(problem),
             }
         }
-        Ok((journals, problems))
-    }
-
-    fn open(path: PathBuf) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        let file = path.join("header.json");
-        let Some(bytes) = files::optional(fs::read(&file)).cannot("read", &file)? else {
-            return Ok(None);
-        };
-        let damaged = format!(
-            "skipped the journal with the damaged header {}",
-            file.display()
-        );
-        let Version { format } = serde_json::from_slice(&bytes).context(&damaged)?;
-        if format > FORMAT {
-            bail!(
-                "left {} untouched: it has format {format}, so upgrade mcp-trace to read it",
-                path.display()
-            );
-        }
-        Ok(Some(Self {
-            header: serde_json::from_slice(&bytes).context(&damaged)?,
-            path,
-        }))
+        Ok(Listing { found, problems })
     }
 
     /// Removes the directories that a kill left before their header was written or after it was removed.
-    pub(crate) fn sweep_headless(store: &Path) {
-        for (_, path) in files::list(&store.join("journal")).unwrap_or_default() {
-            let only_ours = |names: Vec<(String, PathBuf)>| {
-                names.iter().all(|(name, _)| {
-                    [".lock", ".cursor", ".tmp", "counters.json"]
-                        .iter()
-                        .any(|e| name.ends_with(e))
-                })
-            };
-            let abandoned = files::age(&path) > Some(Duration::from_secs(60))
-                && !files::is_locked(&path.join("alive.lock"));
-            if abandoned && files::list(&path).is_ok_and(only_ours) {
+    pub(crate) fn remove_leftovers(store: &Path) {
+        for (_, path) in files::list(&store.join(JOURNALS_DIR)).unwrap_or_default() {
+            if is_leftover(&path) {
                 let _ = fs::remove_dir_all(path);
             }
         }
     }
 
-    /// Creates the directory. The writer counts as alive for as long as it holds the returned file.
+    /// Creates the directory, and lets `fill` put files in it. The writer counts as alive for as long as it holds the
+    /// returned lock.
     pub(crate) fn create(&self, fill: impl FnOnce() -> Result<()>) -> Result<Option<File>> {
         files::create_dir(&self.path)?;
-        let alive = files::lock_file(&self.path.join("alive.lock"), Contention::Wait)?;
+        let alive_lock = files::lock_file(&self.path.join(ALIVE_LOCK), Contention::Wait)?;
         fill()?;
+
         // Nobody looks at a journal without a header, so it comes last.
-        let header =
-            serde_json::to_vec(&self.header).context("cannot encode the journal's header")?;
-        files::replace(&self.path.join("header.json"), &header, Durability::Process)?;
-        Ok(alive)
+        self.header.write(&self.path)?;
+        Ok(alive_lock)
+    }
+
+    /// Removes a dead writer's journal. Its cursors go last: without them its segments would be stored again.
+    pub(crate) fn remove(&self) -> Result<()> {
+        for file in self.segment_files()? {
+            files::remove(&file.path)?;
+        }
+        files::remove(&self.path.join(HEADER_FILE))?;
+
+        // Windows keeps a directory while one of its locks is open; `remove_leftovers` comes back for it.
+        let _ = fs::remove_dir_all(&self.path);
+        Ok(())
     }
 
     pub(crate) fn exists(&self) -> bool {
-        self.path.join("header.json").exists()
+        self.path.join(HEADER_FILE).exists()
     }
 
     pub(crate) fn writer_lives(&self) -> bool {
-        files::is_locked(&self.path.join("alive.lock"))
+        files::is_locked(&self.path.join(ALIVE_LOCK))
+    }
+
+    pub(crate) fn liveness(&self) -> Liveness {
+        if self.writer_lives() {
+            Liveness::Alive
+        } else {
+            Liveness::Dead
+        }
+    }
+
+    /// The time since the writer last wrote.
+    pub(crate) fn idle_for(&self) -> Option<Duration> {
+        match self.segment_files().ok()?.last() {
+            Some(newest) => files::age(&newest.path),
+            None => files::age(&self.path.join(HEADER_FILE)),
+        }
     }
 
     /// Takes the right to move a dead writer's cursor. `None` means that it is taken, or that the journal is gone.
     pub(crate) fn claim(&self, output: Output, contention: Contention) -> Result<Option<File>> {
-        let claim = files::lock_file(
-            &self.path.join(output.name()).with_extension("lock"),
-            contention,
-        );
-        if self.exists() { claim } else { Ok(None) }
+        let claim = files::lock_file(&self.path.join(output.lock_file()), contention);
+
+        // The last holder may have removed the journal.
+        if !self.exists() {
+            return Ok(None);
+        }
+        claim
     }
 
-    pub(crate) fn segment_path(&self, number: u64) -> PathBuf {
-        self.path.join(format!("{number:010}.segment"))
+    pub(super) fn segment_path(&self, number: u64) -> PathBuf {
+        self.path.join(format!("{number:010}{SEGMENT_SUFFIX}"))
     }
 
-    fn segment_files(&self) -> Result<impl Iterator<Item = (u64, PathBuf)>> {
-        let numbered =
-            |(name, path): (String, _)| Some((name.strip_suffix(".segment")?.parse().ok()?, path));
-        Ok(files::list(&self.path)?.into_iter().filter_map(numbered))
+    /// In the order of their numbers.
+    fn segment_files(&self) -> Result<Vec<SegmentFile>> {
+        let mut found = Vec::new();
+        for (name, path) in files::list(&self.path)? {
+            if let Some(digits) = name.strip_suffix(SEGMENT_SUFFIX)
+                && let Ok(number) = digits.parse()
+            {
+                found.push(SegmentFile { number, path });
+            }
+        }
+        Ok(found)
     }
 
     /// The segments between two positions.
     pub(crate) fn segments(&self, from: Position, to: Position) -> Result<Vec<Segment>> {
         let mut segments = Vec::new();
-        for (number, path) in self
-            .segment_files()?
-            .filter(|(n, _)| (from.segment..=to.segment).contains(n))
-        {
-            if let Some(mut segment) = Segment::at(number, &path)? {
-                if number == to.segment {
-                    segment.length = segment.length.min(to.offset);
-                }
-                segments.push(segment);
+        for file in self.segment_files()? {
+            if file.number < from.segment || file.number > to.segment {
+                continue;
             }
+            let Some(mut segment) = Segment::at(file.number, &file.path)? else {
+                continue;
+            };
+            if file.number == to.segment {
+                segment.length = segment.length.min(to.offset);
+            }
+            segments.push(segment);
         }
         Ok(segments)
     }
 
     pub(crate) fn cursor_path(&self, output: Output) -> PathBuf {
-        self.path.join(output.name()).with_extension("cursor")
+        self.path.join(output.cursor_file())
     }
 
+    /// Loads an output's cursor as it was last saved.
     pub(crate) fn cursor(&self, output: Output) -> Result<Cursor> {
         let path = self.cursor_path(output);
         let Some(bytes) = files::optional(fs::read(&path)).cannot("read", &path)? else {
             return Ok(Cursor::at_start(&self.header));
         };
-        match Cursor::decode(&self.header, bytes.into()) {
-            Some(cursor) => Ok(cursor),
-            // OTLP is at least once, so it can start again. Parquet could store a row twice.
-            None if output == Output::Otlp => Ok(Cursor::at_start(&self.header)),
-            None => bail!(
+        if let Some(cursor) = Cursor::decode(&self.header, bytes.into()) {
+            return Ok(cursor);
+        }
+
+        match output {
+            // Spans are sent at least once, so sending can start again.
+            Output::Otlp => Ok(Cursor::at_start(&self.header)),
+            // Rows are stored exactly once, and starting again could store one twice.
+            Output::Parquet => bail!(
                 "skipped the journal with the damaged cursor {}",
                 path.display()
             ),
         }
     }
 
-    /// Whether an output still has work here.
-    pub(crate) fn awaits(&self, output: Output) -> Result<bool> {
-        let wanted = if output == Output::Parquet {
-            self.header.parquet
-        } else {
-            self.header.otlp.is_some()
-        };
-        Ok(wanted && self.cursor(output)?.position != Position::FINISHED)
+    /// Saves what [`Cursor::encode`] gave.
+    pub(crate) fn save_cursor(&self, output: Output, encoded: &[u8]) -> Result<()> {
+        files::replace(&self.cursor_path(output), encoded, Durability::Process)
     }
 
-    /// The spans that the OTLP output has yet to send.
-    pub(crate) fn backlog(&self, mut visit: impl FnMut(Record)) -> Result<()> {
-        let Some(route) = &self.header.otlp else {
-            return Ok(());
-        };
-        let (lives, mut cursor) = (self.writer_lives(), self.cursor(Output::Otlp)?);
-        let segments = self.segments(cursor.position, Position::FINISHED)?;
-        cursor.drain(&segments, lives, |record| {
-            if route.carries(&record) {
-                visit(record);
-            }
-        })
-    }
-
-    /// Whether a dead writer left a span to send.
-    pub(crate) fn has_backlog(&self) -> Result<bool> {
-        let Some(route) = &self.header.otlp else {
+    /// Whether rows are still to be stored in Parquet.
+    pub(crate) fn awaits_parquet(&self) -> Result<bool> {
+        if !self.header.parquet {
             return Ok(false);
-        };
-        let mut cursor = self.cursor(Output::Otlp)?;
-        let segments = self.segments(cursor.position, Position::FINISHED)?;
-        let until_one = |record| {
-            Ok(if route.carries(&record) {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            })
-        };
-        Ok(!cursor.advance(&segments, until_one)?
-            || cursor
-                .finish(false)
-                .iter()
-                .any(|record| route.carries(record)))
-    }
-
-    /// Gives `visit` every row of which any part is in this directory, some more than once.
-    fn remains(&self, mut visit: impl FnMut(Record)) -> Result<()> {
-        let segments = self.segments(Position::default(), Position::FINISHED)?;
-        for output in [Output::Parquet, Output::Otlp] {
-            self.cursor(output)?
-                .open_rows()
-                .for_each(|record| visit(record.clone()));
         }
-        for segment in &segments {
-            let mut reader = segment.read_from(0);
-            while let Some(entry) = reader.next_entry()? {
-                visit(entry.record());
-            }
-        }
-        Ok(())
+        Ok(self.cursor(Output::Parquet)?.position != Position::FINISHED)
     }
 
-    /// The sessions of which any part is in this directory.
-    pub(crate) fn sessions_held(&self) -> Result<BTreeSet<String>> {
-        let mut sessions = BTreeSet::new();
-        self.remains(|record| sessions.extend(record.session_id.map(String::from)))?;
-        Ok(sessions)
-    }
-
-    /// Whether everything here is known to be part of a row to `keep`.
-    pub(crate) fn holds_only(&self, keep: impl Fn(&Record) -> bool) -> Result<bool> {
-        let (mut kept, mut unknown) = (HashSet::new(), HashSet::new());
-        self.remains(|record| {
-            let set = if record.session_id.is_some() && keep(&record) {
-                &mut kept
-            } else {
-                &mut unknown
-            };
-            set.insert(record.key);
-        })?;
-        Ok(unknown.is_subset(&kept))
-    }
-
-    /// Removes a dead writer's journal. Its cursors go last: without them its segments would be stored again.
-    pub(crate) fn remove(&self) -> Result<()> {
-        self.segment_files()?
-            .try_for_each(|(_, path)| files::remove(&path))?;
-        files::remove(&self.path.join("header.json"))?;
-        // Windows keeps a directory while one of its locks is open; `sweep_headless` comes back for it.
-        let _ = fs::remove_dir_all(&self.path);
-        Ok(())
-    }
-
+    /// The counters as they were last saved. Missing or damaged ones are zero.
     pub(crate) fn counters(&self) -> Counters {
-        let bytes = fs::read(self.path.join("counters.json")).unwrap_or_default();
+        let bytes = fs::read(self.path.join(COUNTERS_FILE)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
     pub(crate) fn save_counters(&self, counters: &Counters) {
         let bytes = serde_json::to_vec(counters).unwrap_or_default();
-        let _ = files::replace(
-            &self.path.join("counters.json"),
-            &bytes,
-            Durability::Process,
-        );
+        let _ = files::replace(&self.path.join(COUNTERS_FILE), &bytes, Durability::Process);
     }
+}
 
-    /// The time since the writer last wrote.
-    pub(crate) fn idle_for(&self) -> Option<Duration> {
-        let newest = self
-            .segment_files()
-            .ok()?
-            .last()
-            .map_or(self.path.join("header.json"), |(_, path)| path);
-        files::age(&newest)
+fn is_leftover(dir: &Path) -> bool {
+    if !files::is_older_than(dir, MIN_LEFTOVER_AGE) || files::is_locked(&dir.join(ALIVE_LOCK)) {
+        return false;
     }
+    let Ok(contents) = files::list(dir) else {
+        return false;
+    };
+    contents.iter().all(|(name, _)| is_leftover_file(name))
+}
 
-    pub(crate) fn status(&self) -> Result<WriterStatus> {
-        let mut backlog_spans = 0;
-        self.backlog(|_| backlog_spans += 1)?;
-        Ok(WriterStatus {
-            id: self.header.writer_id.clone(),
-            service: self.header.service_name.clone(),
-            pid: self.header.pid,
-            live: self.writer_lives(),
-            started: mcp_trace_core::units::rfc3339(self.header.started),
-            parquet: self.header.parquet,
-            endpoint: self.header.otlp.as_ref().map(|route| route.label.clone()),
-            journal_bytes: files::size_below(&self.path),
-            backlog_spans,
-            counters: self.counters(),
-        })
-    }
+fn is_leftover_file(name: &str) -> bool {
+    LEFTOVER_SUFFIXES
+        .iter()
+        .any(|suffix| name.ends_with(suffix))
 }

@@ -1,26 +1,58 @@
 //! The journal: what a process has recorded and not yet handed on. It survives the death of the process.
 //!
-//! A journal is a directory of numbered segments of [`Entry`]s. Each output follows it with a `Cursor`, and a segment
-//! goes once every output has passed it. `docs/architecture.md` gives the layout and the commit protocol.
+//! A journal is a directory of numbered files, called segments, which hold entries. An entry starts a row, adds to it
+//! or ends it. Each output follows the journal with a cursor, and a segment is removed once every output has passed it.
+//!
+//! | Job | Files |
+//! |---|---|
+//! | What can be written | `rows` |
+//! | The bytes of an entry, which no code outside this folder knows | `format`, `fields`, `encoder`, `decoder` |
+//! | Writing | `writer`, `room`, `tail`, `mapped`, `mapper` |
+//! | Reading | `segment`, `reader`, `assembler`, `cursor`, `unstored`, `contents` |
+//! | The directory | `dir`, `header` |
+//! | Finished rows in the same encoding | `row_file` |
 
 mod assembler;
+mod contents;
 mod cursor;
+mod decoder;
 mod dir;
-pub(crate) mod encode;
-mod entry;
+mod encoder;
+mod fields;
+mod format;
+mod header;
 mod mapped;
+mod mapper;
+mod reader;
+mod room;
+mod row_file;
 mod rows;
 mod segment;
+mod tail;
+mod unstored;
 mod writer;
 
-pub(crate) use cursor::{Cursor, Position};
-pub use dir::{Counters, WriterStatus};
-pub(crate) use dir::{Header, JournalDir, Output};
-pub use entry::{Entry, Field, Op}; // SHIM
+pub use room::Pressure;
 pub use rows::{
     DataContent, JournalEntry, MessageBody, MessageContent, Priority, RowContent, RowEnd,
     RowHeading, RowLog, RowOutcome, RowStart, SessionStamp, WholeRow,
 };
-pub(crate) use segment::{Segment, SegmentReader};
-pub use writer::Pressure;
-pub(crate) use writer::{Journal, MAX_JOURNAL_BYTES};
+
+pub(crate) use assembler::Liveness;
+pub(crate) use contents::{holds_only, sessions_held};
+pub(crate) use cursor::{Cursor, Position};
+pub(crate) use dir::{JournalDir, Output};
+pub(crate) use header::{Header, SavedRoute};
+pub(crate) use room::MAX_JOURNAL_BYTES;
+pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};
+#[allow(unused_imports)] // SHIM
+pub(crate) use unstored::{UnstoredReader, UnstoredRows};
+pub(crate) use writer::{Journal, JournalSettings};
+
+// SHIM: all below
+mod shim;
+pub use crate::monitor::Counters;
+pub use crate::pipeline::WriterStatus;
+pub use format::{Field, Op};
+pub(crate) use segment::Segment;
+pub use shim::Entry;

@@ -1,26 +1,33 @@
-//! Merges a day's small files into few large ones, sorted by session.
+//! Chooses which of a day's files are merged into one. `rewrite` does the merging.
 
 use std::time::Duration;
 
-use super::columns::Projection;
-use super::day::DataFile;
-use super::file::{Effort, FileWriter, ParquetFile};
-use super::sort::Sorter;
-use super::{StoreDir, Upkeep, index};
-use crate::files::{self, Contention};
-use mcp_trace_core::error::{Context, Error, Result};
-use mcp_trace_core::record::Record;
+use mcp_trace_core::error::{Error, Result};
 
-/// `compact` fills files up to this size.
+use super::day::DataFile;
+use super::remove;
+use super::rewrite::{Rewritten, rewrite};
+use super::swap::{MERGED_PREFIX, SwapOutcome};
+use super::upkeep::{SizedFile, Upkeep};
+use crate::files;
+
+/// `mcp-trace compact` fills files up to this size.
 const TARGET_BYTES: u64 = 128 << 20;
-/// A server merges only within these classes of size, so that each row is rewritten a few times at most and a server
+/// It leaves alone the files of this size and above. A server's merges stay below it.
+const LARGE_BYTES: u64 = TARGET_BYTES / 2;
+/// A single file that is larger than this is worth rewriting just to sort it.
+const WORTH_SORTING_BYTES: u64 = 1 << 20;
+
+/// A server merges only within these classes of size, so that each row is rewritten a few times at most, and a server
 /// that lives for a moment has work that it can finish.
 const SIZE_CLASSES: [u64; 3] = [32 << 10, 512 << 10, 8 << 20];
-/// An outside reader can trip over a merge, so a server leaves new files alone until there are this many.
-const CROWD: usize = 64;
-/// The number of files older than `SETTLED` that is worth a merge.
-const SETTLED_CROWD: usize = 8;
-const SETTLED: Duration = Duration::from_secs(3600);
+/// A server does not merge fewer files than this.
+const MIN_FILES_TO_MERGE: usize = 8;
+/// An outside reader such as DuckDB can trip over a merge, so a server leaves new files alone until there are this many.
+/// It is also the most that a server merges at once.
+const MANY_FILES: usize = 64;
+/// How long a file counts as new.
+const NEW_FILE_AGE: Duration = Duration::from_secs(3600);
 
 /// What a compaction did.
 #[derive(Default, Debug)]
@@ -33,146 +40,125 @@ pub struct Compacted {
     pub problems: Vec<Error>,
 }
 
-/// Splits files into batches that stay within a size and a count.
-fn batches(files: Vec<(DataFile, u64)>, max_bytes: u64, max_files: usize) -> Vec<Vec<DataFile>> {
-    let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
-    for (file, size) in files {
-        match batches
-            .last_mut()
-            .filter(|batch| bytes + size <= max_bytes && batch.len() < max_files)
+impl Compacted {
+    fn add(&mut self, rewritten: Rewritten) {
+        self.files_before += rewritten.files_before;
+        self.files_after += rewritten.files_after;
+        self.problems.extend(rewritten.problems);
+    }
+}
+
+/// The thorough merge of `mcp-trace compact`.
+pub(super) fn merge_all_files(
+    upkeep: &Upkeep<'_>,
+    mut progress: impl FnMut(&str, usize),
+) -> Result<Compacted> {
+    let mut compacted = Compacted::default();
+    for mut of_day in upkeep.files_by_day()? {
+        of_day.files.retain(|sized| sized.bytes < LARGE_BYTES);
+        for group in split_into_groups(of_day.files, TARGET_BYTES, usize::MAX) {
+            if is_worth_rewriting(&group) {
+                progress(&of_day.day, group.len());
+                compacted.add(rewrite(upkeep, group, |_| true)?);
+            }
+        }
+    }
+    remove::sweep(upkeep)?;
+    Ok(compacted)
+}
+
+fn is_worth_rewriting(group: &[DataFile]) -> bool {
+    match group {
+        [only] => !only.stem.starts_with(MERGED_PREFIX) && only.bytes() > WORTH_SORTING_BYTES,
+        _ => true,
+    }
+}
+
+/// The light merge that a server does in the background: the smallest files first, and the newest day first.
+pub(crate) fn merge_small_files(upkeep: &Upkeep<'_>) -> Result<()> {
+    let mut problems = Vec::new();
+    let mut days = upkeep.files_by_day()?;
+    for size_limit in SIZE_CLASSES {
+        for of_day in days.iter_mut().rev() {
+            let size_class = of_day
+                .files
+                .extract_if(.., |sized| sized.bytes < size_limit)
+                .collect();
+            for group in groups_due_for_merging(size_class) {
+                let rewritten = rewrite(upkeep, group, |_| true)?;
+                if rewritten.outcome == SwapOutcome::ReadersInTheWay {
+                    return Ok(());
+                }
+                problems.extend(rewritten.problems);
+            }
+        }
+    }
+
+    match problems.into_iter().next() {
+        Some(first_problem) => Err(first_problem),
+        None => Ok(()),
+    }
+}
+
+fn groups_due_for_merging(mut size_class: Vec<SizedFile>) -> Vec<Vec<DataFile>> {
+    if size_class.len() < MIN_FILES_TO_MERGE {
+        return Vec::new();
+    }
+    if size_class.len() < MANY_FILES {
+        size_class.retain(|sized| files::is_older_than(&sized.file.path, NEW_FILE_AGE));
+    }
+
+    let mut groups = split_into_groups(size_class, LARGE_BYTES, MANY_FILES);
+    groups.retain(|group| group.len() >= MIN_FILES_TO_MERGE);
+    groups
+}
+
+/// Splits files, in their order, into groups that stay within a size and a count. No group is empty.
+fn split_into_groups(
+    files: Vec<SizedFile>,
+    max_bytes: u64,
+    max_files: usize,
+) -> Vec<Vec<DataFile>> {
+    let mut groups: Vec<Vec<DataFile>> = Vec::new();
+    let mut last_group_bytes = 0;
+    for SizedFile { file, bytes } in files {
+        if let Some(group) = groups.last_mut()
+            && group.len() < max_files
+            && last_group_bytes + bytes <= max_bytes
         {
-            Some(batch) => batch.push(file),
-            None => {
-                batches.push(vec![file]);
-                bytes = 0;
-            }
+            group.push(file);
+            last_group_bytes += bytes;
+        } else {
+            groups.push(vec![file]);
+            last_group_bytes = bytes;
         }
-        bytes += size;
     }
-    batches
+    groups
 }
 
-impl StoreDir {
-    /// Merges every day's files, today's too. `progress` hears of each day before it is merged.
-    pub fn compact(&self, mut progress: impl FnMut(&str, usize)) -> Result<Compacted> {
-        let mut done = Compacted::default();
-        if !self.dir.join("spans").is_dir() {
-            return Ok(done);
-        }
-        let Some(upkeep) = self.begin_upkeep(Contention::Wait)? else {
-            return Ok(done);
-        };
-        for mut day in upkeep.files_by_day()? {
-            day.retain(|(_, size)| *size < TARGET_BYTES / 2);
-            // One large file that was never merged is still to be sorted.
-            let worth_it = |batch: &Vec<DataFile>| {
-                batch.len() > 1 || (!batch[0].stem.starts_with('m') && batch[0].bytes() > 1 << 20)
-            };
-            for batch in batches(day, TARGET_BYTES, usize::MAX)
-                .into_iter()
-                .filter(worth_it)
-            {
-                progress(&batch[0].day, batch.len());
-                upkeep.rewrite(batch, |_| true, &mut done)?;
-            }
-        }
-        upkeep.sweep()?;
-        Ok(done)
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::StoreDir;
 
-impl Upkeep<'_> {
-    pub(super) fn files_by_day(&self) -> Result<Vec<Vec<(DataFile, u64)>>> {
-        let files = self.store.snapshot()?.files;
-        let sized = |day: &[DataFile]| {
-            day.iter()
-                .map(|file| (file.clone(), file.bytes()))
-                .collect()
-        };
-        Ok(files.chunk_by(|a, b| a.day == b.day).map(sized).collect())
-    }
-
-    pub(super) fn merge_small_files(&self) -> Result<()> {
-        let mut done = Compacted::default();
-        let mut days = self.files_by_day()?;
-        for limit in SIZE_CLASSES {
-            for day in days.iter_mut().rev() {
-                let mut class: Vec<_> = day.extract_if(.., |(_, size)| *size < limit).collect();
-                if (SETTLED_CROWD..CROWD).contains(&class.len()) {
-                    class.retain(|(file, _)| files::age(&file.path) > Some(SETTLED));
-                }
-                for batch in batches(class, TARGET_BYTES / 2, CROWD)
-                    .into_iter()
-                    .filter(|b| b.len() >= SETTLED_CROWD)
-                {
-                    if !self.rewrite(batch, |_| true, &mut done)? {
-                        return Ok(());
-                    }
-                }
-            }
-        }
-        done.problems.into_iter().next().map_or(Ok(()), Err)
-    }
-
-    /// Replaces files of one day by one file with the rows to `keep`. `false` means that readers were in the way.
-    pub(super) fn rewrite(
-        &self,
-        mut old: Vec<DataFile>,
-        keep: impl Fn(&Record) -> bool,
-        done: &mut Compacted,
-    ) -> Result<bool> {
-        files::create_dir(&self.scratch)?;
-        // A command may take more memory and time than a thread in someone's server.
-        let (budget, effort) = match self.contention {
-            Contention::Wait => (48 << 20, Effort::Thorough),
-            Contention::Yield => (8 << 20, Effort::Usual),
-        };
-        old.retain(|file| {
-            ParquetFile::open(&file.path)
-                .map_err(|problem| done.problems.push(problem))
-                .is_ok()
+    fn group_lengths(sizes: &[u64], max_bytes: u64, max_files: usize) -> Vec<usize> {
+        let file = DataFile::new(&StoreDir::new("store"), "2026-01-01", "stem");
+        let files = sizes.iter().map(|&bytes| SizedFile {
+            file: file.clone(),
+            bytes,
         });
-        let mut sorter = Sorter::new(&self.scratch, budget);
-        for (at, file) in old.iter().enumerate() {
-            let parquet = ParquetFile::open(&file.path)?;
-            for group in 0..parquet.groups() {
-                match parquet.read_group(group, Projection::All) {
-                    Ok(rows) => rows
-                        .into_iter()
-                        .filter(&keep)
-                        .try_for_each(|row| sorter.push(row))?,
-                    Err(damage) => {
-                        // Some of its rows are in the sorter already, so start again without it.
-                        done.problems.push(damage);
-                        old.remove(at);
-                        drop(sorter);
-                        return self.rewrite(old, keep, done);
-                    }
-                }
-            }
-        }
+        let groups = split_into_groups(files.collect(), max_bytes, max_files);
+        groups.iter().map(Vec::len).collect()
+    }
 
-        let (mut writer, mut rows) = (
-            FileWriter::create(self.scratch.join("merged.tmp"), effort)?,
-            0,
-        );
-        sorter.finish(|record| {
-            rows += 1;
-            writer.push(record)
-        })?;
-        let new = writer.finish()?;
-        // Making the index also proves that the new file reads back, before the old ones go.
-        let index = index::build(&new, new.metadata().cannot("read", &new)?.len())?;
-        files::replace(
-            &new.with_extension("index"),
-            &index,
-            files::Durability::Process,
-        )?;
-        let swapped = self.swap(&old, (rows > 0).then_some(&new))?;
-        if swapped {
-            done.files_before += old.len();
-            done.files_after += usize::from(rows > 0);
-        }
-        Ok(swapped)
+    #[test]
+    fn groups_stay_within_the_size_and_the_count() {
+        assert_eq!(group_lengths(&[4, 6, 1, 9], 10, 9), [2, 2]);
+        assert_eq!(group_lengths(&[1, 1, 1, 1, 1], 10, 2), [2, 2, 1]);
+    }
+
+    #[test]
+    fn a_file_over_the_size_is_a_group_of_its_own() {
+        assert_eq!(group_lengths(&[1, 50, 1], 10, 9), [1, 1, 1]);
     }
 }

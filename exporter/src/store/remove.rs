@@ -1,241 +1,193 @@
-//! Retention and deletion: taking days, files or sessions out of the store for good.
+//! Takes old files, or the rows of some sessions, out of the Parquet files and their indexes for good.
+//!
+//! Journals can hold the same rows. `pipeline::removal` calls these functions, and sees to the journals.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::fmt;
+use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
-use super::compact::Compacted;
-use super::day::DataFile;
-use super::file::ParquetFile;
-use super::index::Index;
-use super::{StoreDir, Upkeep};
-use crate::files::{self, Contention, Durability};
-use crate::journal::{Entry, Header, JournalDir, Op, Output};
-use crate::system;
-use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
-use mcp_trace_core::ids::unique_name;
-use mcp_trace_core::record::Record;
 use mcp_trace_core::units::{self, Micros};
 
-/// How much a store keeps. With neither limit it keeps everything.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
-pub struct Retention {
-    /// A UTC day goes once all of it is older than this.
-    pub max_age: Option<Duration>,
-    /// The oldest files go while the Parquet files together are larger than this.
-    pub max_bytes: Option<u64>,
-}
+use super::day::{self, DataFile};
+use super::dir::StoreDir;
+use super::file::ParquetFile;
+use super::index::Index;
+use super::retention::Retention;
+use super::rewrite::rewrite;
+use super::swap::SwapOutcome;
+use super::upkeep::{SizedFile, Upkeep};
+use crate::{files, system};
 
-impl Retention {
-    /// What the default directory keeps.
-    pub const DEFAULT: Self = Self {
-        max_age: Some(Duration::from_secs(30 * 86_400)),
-        max_bytes: Some(5 << 30),
-    };
-
-    /// Reads `30d`, `5GiB`, both with a comma, or `off`.
-    pub fn parse(text: &str) -> Result<Self> {
-        let mut retention = Self::default();
-        for part in text
-            .split(',')
-            .filter(|_| !text.trim().eq_ignore_ascii_case("off"))
-        {
-            match (units::parse_duration(part), units::parse_size(part)) {
-                (Some(age), _) if !age.is_zero() => retention.max_age = Some(age),
-                (_, Some(bytes @ 1..)) => retention.max_bytes = Some(bytes),
-                _ => bail!(
-                    "{part:?} is neither an age nor a size; write it like 30d,5GiB, or off to keep everything"
-                ),
-            }
-        }
-        Ok(retention)
-    }
-}
-
-impl fmt::Display for Retention {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let age = self
-            .max_age
-            .map(|age| format!("{} days", (age.as_secs_f64() / 864.0).round() / 100.0));
-        match (age, self.max_bytes.map(units::size_text)) {
-            (Some(age), Some(size)) => write!(f, "{age}, at most {size}"),
-            (Some(age), None) => f.write_str(&age),
-            (None, Some(size)) => write!(f, "at most {size}"),
-            (None, None) => f.write_str("no limit"),
-        }
-    }
-}
+/// A temporary file that is still being written has changed within this time.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// What is, or would be, removed.
 #[derive(Default, Debug)]
 pub struct Removal {
-    /// The day and size of each file that goes or is rewritten.
-    pub files: Vec<(String, u64)>,
+    /// The files that go or are rewritten.
+    pub files: Vec<RemovedFile>,
     /// The files that were left alone, and why.
     pub problems: Vec<Error>,
 }
 
-impl StoreDir {
-    /// Removes what the retention does not keep. With `dry_run` it only says what that is.
-    pub fn prune(&self, retention: &Retention, dry_run: bool) -> Result<Removal> {
-        if !self.dir.join("spans").is_dir() {
-            return Ok(Removal::default());
-        }
-        self.begin_upkeep(Contention::Wait)?
-            .map_or(Ok(Removal::default()), |upkeep| {
-                upkeep.prune(retention, dry_run)
-            })
-    }
-
-    /// Fails if a living process still writes one of the sessions, or holds its spans for a collector.
-    pub fn refuse_live(&self, sessions: &BTreeSet<String>) -> Result<()> {
-        for journal in JournalDir::list(&self.dir)?
-            .0
-            .iter()
-            .filter(|journal| journal.writer_lives())
-        {
-            if let Some(session) = journal.sessions_held()?.intersection(sessions).next() {
-                let Header {
-                    service_name, pid, ..
-                } = &journal.header;
-                bail!(
-                    "session {session} is held by the running server {service_name} (pid {pid}); end it, then delete"
-                );
-            }
-        }
-        Ok(())
-    }
-
-    /// Removes every row of the sessions from the files, the index and the journals of dead processes.
-    pub fn delete(&self, sessions: &BTreeSet<String>) -> Result<Removal> {
-        self.refuse_live(sessions)?;
-        let Some(upkeep) = self.begin_upkeep(Contention::Wait)? else {
-            return Ok(Removal::default());
-        };
-        let keep = |record: &Record| !sessions.contains(record.session());
-        let mut removal = Removal {
-            files: Vec::new(),
-            problems: self.recover(Contention::Wait),
-        };
-        self.filter_backlogs(keep, Contention::Wait)?;
-
-        let snapshot = self.snapshot()?;
-        let holds_one = |file: &&DataFile| {
-            snapshot
-                .ask(file, Index::summaries)
-                .is_some_and(|found| found.iter().any(|s| sessions.contains(&s.id)))
-        };
-        let affected: Vec<_> = snapshot.files.iter().filter(holds_one).cloned().collect();
-        removal
-            .problems
-            .extend(snapshot.problems().iter().map(Error::new));
-        drop(snapshot);
-        let mut done = Compacted::default();
-        for file in affected {
-            removal.files.push((file.day.clone(), file.bytes()));
-            upkeep.rewrite(vec![file], keep, &mut done)?;
-        }
-        removal.problems.extend(done.problems);
-        upkeep.sweep()?;
-        Ok(removal)
-    }
-
-    /// Moves the spans to `keep` of each dead writer's backlog to a new journal, and removes the old one with all else
-    /// that it held. A kill in between sends some spans twice, which OTLP allows.
-    fn filter_backlogs(
-        &self,
-        keep: impl Fn(&Record) -> bool,
-        contention: Contention,
-    ) -> Result<()> {
-        for old in JournalDir::list(&self.dir)?
-            .0
-            .iter()
-            .filter(|journal| !journal.writer_lives())
-        {
-            let claims = (
-                old.claim(Output::Parquet, contention)?,
-                old.claim(Output::Otlp, contention)?,
-            );
-            if claims.0.is_none()
-                || claims.1.is_none()
-                || old.awaits(Output::Parquet)?
-                || old.holds_only(&keep)?
-            {
-                continue;
-            }
-            let name = unique_name();
-            let header = Header {
-                parquet: false,
-                ..old.header.clone()
-            };
-            let new = JournalDir {
-                path: self.dir.join("journal").join(name),
-                header,
-            };
-            new.create(|| {
-                let (mut buffer, mut number, mut written) = (Vec::new(), 0, Ok(()));
-                let mut spill = |buffer: &mut Vec<u8>| {
-                    number += 1;
-                    files::replace(
-                        &new.segment_path(number),
-                        &std::mem::take(buffer),
-                        Durability::PowerCut,
-                    )
-                };
-                old.backlog(|record| {
-                    if keep(&record) {
-                        Entry::of(Op::Whole, &record).write_to(&mut buffer);
-                    }
-                    if buffer.len() > 16 << 20 {
-                        written = written.clone().and(spill(&mut buffer));
-                    }
-                })?;
-                written.and(spill(&mut buffer))
-            })?;
-            old.remove()?;
-        }
-        Ok(())
-    }
+/// A Parquet file that goes or is rewritten.
+#[derive(Debug)]
+pub struct RemovedFile {
+    /// Its UTC day.
+    pub day: String,
+    /// Its size.
+    pub bytes: u64,
 }
 
-impl Upkeep<'_> {
-    pub(super) fn prune(&self, retention: &Retention, dry_run: bool) -> Result<Removal> {
-        let cutoff = retention
-            .max_age
-            .map_or(0, |age| (system::now() - age.as_micros() as Micros).max(0));
-        let (first_kept_day, days) = (units::day(cutoff), self.files_by_day()?);
-        let total: u64 = days.iter().flatten().map(|(_, size)| size).sum();
-        let mut excess = total.saturating_sub(retention.max_bytes.unwrap_or(u64::MAX));
-        let mut removal = Removal::default();
-        for mut day in days {
-            let expired = day[0].0.day < first_kept_day;
-            if !expired && excess == 0 {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PruneMode {
+    /// Only find out what would be removed.
+    DryRun,
+    Remove,
+}
+
+/// Removes the days that are too old at the time `now`, and then the oldest files while the store is too large.
+pub(crate) fn prune_files(
+    upkeep: &Upkeep<'_>,
+    retention: &Retention,
+    now: Micros,
+    mode: PruneMode,
+) -> Result<Removal> {
+    let oldest_day_kept = units::day(retention.oldest_day_kept(now));
+    let days = upkeep.files_by_day()?;
+    let all_files = days.iter().flat_map(|of_day| &of_day.files);
+    let total_bytes: u64 = all_files.map(|sized| sized.bytes).sum();
+    let mut excess_bytes = total_bytes.saturating_sub(retention.max_bytes.unwrap_or(u64::MAX));
+
+    let mut removal = Removal::default();
+    for of_day in days {
+        let is_too_old = of_day.day < oldest_day_kept;
+        if !is_too_old && excess_bytes == 0 {
+            break;
+        }
+
+        let mut to_remove = Vec::new();
+        for SizedFile { file, bytes } in oldest_first(of_day.files) {
+            if !is_too_old && excess_bytes == 0 {
                 break;
             }
-            day.sort_by_cached_key(|(file, _)| std::cmp::Reverse(files::age(&file.path)));
-            let mut doomed = Vec::new();
-            for (file, size) in day {
-                if (expired || excess > 0)
-                    && ParquetFile::open(&file.path)
-                        .map_err(|e| removal.problems.push(e))
-                        .is_ok()
-                {
-                    excess = excess.saturating_sub(size);
-                    removal.files.push((file.day.clone(), size));
-                    doomed.push(file);
-                }
+            // A file that does not open may be someone else's, or of a newer format.
+            if let Err(problem) = ParquetFile::open(&file.path) {
+                removal.problems.push(problem);
+                continue;
             }
-            if !dry_run && !self.swap(&doomed, None)? {
+            excess_bytes = excess_bytes.saturating_sub(bytes);
+            let day = file.day.clone();
+            removal.files.push(RemovedFile { day, bytes });
+            to_remove.push(file);
+        }
+
+        if mode == PruneMode::Remove {
+            let outcome = upkeep.swap(&to_remove, None)?;
+            if outcome == SwapOutcome::ReadersInTheWay {
                 break;
             }
         }
-        if !dry_run && !removal.files.is_empty() {
-            let day_start = cutoff - cutoff % units::DAY;
-            self.store
-                .filter_backlogs(|record| record.start_time >= day_start, self.contention)?;
-            self.sweep()?;
-        }
-        Ok(removal)
     }
+    Ok(removal)
+}
+
+fn oldest_first(mut files: Vec<SizedFile>) -> Vec<SizedFile> {
+    files.sort_by_cached_key(|sized| Reverse(files::age(&sized.file.path)));
+    files
+}
+
+/// Rewrites each file that holds a row of the sessions, without those rows.
+pub(crate) fn remove_sessions(upkeep: &Upkeep<'_>, sessions: &BTreeSet<String>) -> Result<Removal> {
+    let mut removal = Removal::default();
+    for file in files_with_sessions(upkeep.store(), sessions, &mut removal.problems)? {
+        removal.files.push(RemovedFile {
+            day: file.day.clone(),
+            bytes: file.bytes(),
+        });
+        let rewritten = rewrite(upkeep, vec![file], |row| !sessions.contains(row.session()))?;
+        removal.problems.extend(rewritten.problems);
+    }
+    Ok(removal)
+}
+
+/// The snapshot ends with this function, because a swap waits for all readers.
+fn files_with_sessions(
+    store: &StoreDir,
+    sessions: &BTreeSet<String>,
+    problems: &mut Vec<Error>,
+) -> Result<Vec<DataFile>> {
+    let snapshot = store.snapshot()?;
+    let mut found = Vec::new();
+    for file in &snapshot.files {
+        let summaries = snapshot.ask(file, Index::summaries).unwrap_or_default();
+        if summaries
+            .iter()
+            .any(|summary| sessions.contains(&summary.id))
+        {
+            found.push(file.clone());
+        }
+    }
+    problems.extend(snapshot.problems().iter().map(Error::new));
+    Ok(found)
+}
+
+/// Removes what merges, removals and kills leave behind.
+pub(crate) fn sweep(upkeep: &Upkeep<'_>) -> Result<()> {
+    let store = upkeep.store();
+    let Some(_readers_locked_out) = files::lock_file(&store.lock_path(), upkeep.contention())?
+    else {
+        return Ok(());
+    };
+    remove_stale_indexes(store)?;
+    remove_abandoned_imports(store)?;
+    remove_empty_days(store)
+}
+
+/// Removes the indexes of files that are gone, and those that were never finished.
+fn remove_stale_indexes(store: &StoreDir) -> Result<()> {
+    for (day, dir) in files::list(&store.index_dir())? {
+        if !dir.is_dir() {
+            continue;
+        }
+        for (name, path) in files::list(&dir)? {
+            let is_stale = match name.strip_suffix(".index") {
+                Some(stem) => !DataFile::new(store, &day, stem).path.exists(),
+                None => name.ends_with(".tmp"),
+            };
+            if is_stale {
+                files::remove(&path)?;
+            }
+        }
+        remove_if_empty(&dir);
+    }
+    Ok(())
+}
+
+/// Removes the files that a process was making in [`StoreDir::add`] when it was killed.
+fn remove_abandoned_imports(store: &StoreDir) -> Result<()> {
+    for (name, path) in files::list(&store.spans_dir())? {
+        if name.ends_with(".tmp") && files::is_older_than(&path, ABANDONED_AFTER) {
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Today's directory stays, since a writer may be about to move a file into it.
+fn remove_empty_days(store: &StoreDir) -> Result<()> {
+    let today = units::day(system::now());
+    for dir in day::list_days(store)? {
+        if dir.day < today {
+            remove_if_empty(&dir.path);
+        }
+    }
+    Ok(())
+}
+
+fn remove_if_empty(dir: &Path) {
+    let _ = fs::remove_dir(dir);
 }

@@ -1,102 +1,136 @@
-//! Sorts any number of rows by session in bounded memory, spilling sorted runs to files and merging them.
+//! Sorts any number of rows by session in bounded memory.
+//!
+//! Whenever the rows in memory reach the budget, they are sorted and written to a file, called a run. At the end the
+//! runs are merged.
 
-use std::io::{BufWriter, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 
-use crate::files;
-use crate::journal::{Entry, Op, Segment, SegmentReader};
-use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 
+use crate::files;
+use crate::journal::{RowFileReader, RowFileWriter};
+
 pub(super) struct Sorter<'a> {
+    /// The directory for the runs.
     scratch: &'a Path,
-    budget: usize,
+    budget_bytes: usize,
     rows: Vec<Record>,
-    bytes: usize,
+    rows_bytes: usize,
     runs: Vec<PathBuf>,
 }
 
 impl<'a> Sorter<'a> {
-    pub(super) fn new(scratch: &'a Path, budget: usize) -> Self {
+    pub(super) fn new(scratch: &'a Path, budget_bytes: usize) -> Self {
         Self {
             scratch,
-            budget,
+            budget_bytes,
             rows: Vec::new(),
-            bytes: 0,
+            rows_bytes: 0,
             runs: Vec::new(),
         }
     }
 
     pub(super) fn push(&mut self, record: Record) -> Result<()> {
-        self.bytes += record.weight();
+        self.rows_bytes += record.weight();
         self.rows.push(record);
-        if self.bytes >= self.budget {
-            self.spill()
-        } else {
-            Ok(())
+        if self.rows_bytes >= self.budget_bytes {
+            self.write_run()?;
         }
-    }
-
-    fn take_sorted(&mut self) -> impl Iterator<Item = Record> {
-        self.rows
-            .sort_unstable_by(|a, b| a.file_order().cmp(&b.file_order()));
-        self.bytes = 0;
-        self.rows.drain(..)
-    }
-
-    fn spill(&mut self) -> Result<()> {
-        let path = self.scratch.join(format!("{}.run", self.runs.len()));
-        let mut file = BufWriter::with_capacity(
-            256 << 10,
-            files::private()
-                .truncate(true)
-                .open(&path)
-                .cannot("create", &path)?,
-        );
-        let mut buffer = Vec::new();
-        for record in self.take_sorted() {
-            buffer.clear();
-            Entry::of(Op::Whole, &record).write_to(&mut buffer);
-            file.write_all(&buffer).cannot("write", &path)?;
-        }
-        file.flush().cannot("write", &path)?;
-        self.runs.push(path);
         Ok(())
     }
 
+    /// Gives `emit` all rows, in order.
     pub(super) fn finish(mut self, mut emit: impl FnMut(Record) -> Result<()>) -> Result<()> {
         if self.runs.is_empty() {
-            return self.take_sorted().try_for_each(emit);
+            for record in self.take_sorted_rows() {
+                emit(record)?;
+            }
+            return Ok(());
         }
-        self.spill()?;
+
+        self.write_run()?;
+        // The merge needs this memory for its own buffers.
         self.rows = Vec::new();
-        let open = |path: &PathBuf| {
-            Segment::at(0, path)?
-                .ok_or("it is gone")
-                .cannot("open", path)
-        };
-        let runs = self.runs.iter().map(open).collect::<Result<Vec<_>>>()?;
-        let mut heads = Vec::new();
-        for run in &runs {
-            let mut reader = run.read_from(0);
-            heads.extend(next_row(&mut reader)?.map(|row| (row, reader)));
+        merge_runs(&self.runs, emit)?;
+        for run in &self.runs {
+            files::remove(run)?;
         }
-        // Runs are few, so a search costs no more than a heap would.
-        while let Some(least) = (0..heads.len()).min_by_key(|&at| heads[at].0.file_order()) {
-            let (head, reader) = &mut heads[least];
-            emit(match next_row(reader)? {
-                Some(next) => std::mem::replace(head, next),
-                None => heads.swap_remove(least).0,
-            })?;
+        Ok(())
+    }
+
+    fn take_sorted_rows(&mut self) -> impl Iterator<Item = Record> {
+        self.rows
+            .sort_unstable_by(|a, b| a.file_order().cmp(&b.file_order()));
+        self.rows_bytes = 0;
+        self.rows.drain(..)
+    }
+
+    fn write_run(&mut self) -> Result<()> {
+        let path = self.scratch.join(format!("{}.run", self.runs.len()));
+        let mut writer = RowFileWriter::create(&path)?;
+        for record in self.take_sorted_rows() {
+            writer.push(&record)?;
         }
-        self.runs.iter().try_for_each(|run| files::remove(run))
+        writer.finish()?;
+        self.runs.push(path);
+        Ok(())
     }
 }
 
-fn next_row(reader: &mut SegmentReader<'_>) -> Result<Option<Record>, Error> {
-    let entry = reader.next_entry()?;
-    reader
-        .damage
-        .take()
-        .map_or(Ok(entry.map(|entry| entry.record())), Err)
+/// A run that has rows left.
+struct OpenRun {
+    first_row: Record,
+    rest: RowFileReader,
+}
+
+fn merge_runs(paths: &[PathBuf], mut emit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    let mut runs = Vec::new();
+    for path in paths {
+        let mut rest = RowFileReader::open(path)?;
+        if let Some(first_row) = rest.next_row()? {
+            runs.push(OpenRun { first_row, rest });
+        }
+    }
+
+    // Runs are few, so a search for the least row costs no more than a heap would.
+    while let Some(least) = (0..runs.len()).min_by_key(|&at| runs[at].first_row.file_order()) {
+        let run = &mut runs[least];
+        let row = match run.rest.next_row()? {
+            Some(next_row) => mem::replace(&mut run.first_row, next_row),
+            None => runs.swap_remove(least).first_row,
+        };
+        emit(row)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_beyond_the_budget_come_back_whole_and_in_order() {
+        let row = |start_time: i64| Record {
+            start_time,
+            name: format!("row {start_time}").into(),
+            ..Record::default()
+        };
+        let scratch = tempfile::tempdir().unwrap();
+        let mut sorter = Sorter::new(scratch.path(), 7 * row(0).weight());
+        for number in 0..100 {
+            sorter.push(row(number * 37 % 100)).unwrap();
+        }
+
+        let mut sorted = Vec::new();
+        let collect = |record| {
+            sorted.push(record);
+            Ok(())
+        };
+        sorter.finish(collect).unwrap();
+
+        assert_eq!(sorted, (0..100).map(row).collect::<Vec<_>>());
+        assert!(files::list(scratch.path()).unwrap().is_empty());
+    }
 }

@@ -1,0 +1,111 @@
+//! Files of finished rows in the journal's encoding, for code that must put many rows aside.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::Record;
+
+use super::dir::JournalDir;
+use super::fields::encode_record;
+use super::format::Op;
+use super::reader::EntryReader;
+use super::segment::Segment;
+use crate::files::{self, Durability};
+
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
+/// The size at which a [`SegmentFiller`] begins another segment.
+const FILLED_SEGMENT_BYTES: usize = 16 << 20;
+
+/// Writes rows to a scratch file, which is not synced.
+pub(crate) struct RowFileWriter {
+    path: PathBuf,
+    file: BufWriter<File>,
+}
+
+impl RowFileWriter {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
+        let file = files::create_empty(path).cannot("create", path)?;
+        Ok(Self {
+            path: path.into(),
+            file: BufWriter::with_capacity(WRITE_BUFFER_BYTES, file),
+        })
+    }
+
+    pub(crate) fn push(&mut self, record: &Record) -> Result<()> {
+        let mut encoder = encode_record(Op::Whole, record);
+        let bytes = encoder.finish();
+        self.file
+            .write_all(bytes.head)
+            .cannot("write", &self.path)?;
+        self.file
+            .write_all(bytes.content)
+            .cannot("write", &self.path)
+    }
+
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.file.flush().cannot("write", &self.path)
+    }
+}
+
+/// Reads back what a [`RowFileWriter`] wrote.
+pub(crate) struct RowFileReader {
+    entries: EntryReader,
+}
+
+impl RowFileReader {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let segment = Segment::at(0, path)?
+            .ok_or("it is gone")
+            .cannot("open", path)?;
+        Ok(Self {
+            entries: EntryReader::of_segment(segment, 0),
+        })
+    }
+
+    /// Damage is an error, since the caller must get back every row that it wrote.
+    pub(crate) fn next_row(&mut self) -> Result<Option<Record>> {
+        let entry = self.entries.next_entry()?;
+        if let Some(damage) = self.entries.take_damage() {
+            return Err(damage);
+        }
+        Ok(entry.map(|entry| entry.to_record()))
+    }
+}
+
+/// Writes rows as the segments of a journal that is being created. Each segment is synced.
+pub(crate) struct SegmentFiller<'a> {
+    journal: &'a JournalDir,
+    next_number: u64,
+    buffer: Vec<u8>,
+}
+
+impl<'a> SegmentFiller<'a> {
+    pub(crate) fn new(journal: &'a JournalDir) -> Self {
+        Self {
+            journal,
+            next_number: 1,
+            buffer: Vec::new(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, record: &Record) -> Result<()> {
+        encode_record(Op::Whole, record).append_to(&mut self.buffer);
+        if self.buffer.len() > FILLED_SEGMENT_BYTES {
+            self.write_segment()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.write_segment()
+    }
+
+    fn write_segment(&mut self) -> Result<()> {
+        let path = self.journal.segment_path(self.next_number);
+        self.next_number += 1;
+        let entries = std::mem::take(&mut self.buffer);
+        files::replace(&path, &entries, Durability::PowerCut)
+    }
+}

@@ -1,0 +1,148 @@
+//! The rows of a journal that are not yet in Parquet, for readers of the store.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::record::Record;
+
+use super::assembler::Liveness;
+use super::cursor::{Cursor, Position};
+use super::dir::{JournalDir, Listing, Output};
+use super::segment::Segment;
+
+/// The rows that one journal had behind its Parquet cursor at one moment. They stay readable whatever its writer does.
+pub(crate) struct UnstoredRows {
+    journal: JournalDir,
+    writer: Liveness,
+    /// Kept encoded, since each pass over the rows needs a fresh one.
+    cursor: Bytes,
+    /// Files from this batch on hold rows that the segments here hold too.
+    first_batch: u64,
+    segments: Vec<Segment>,
+}
+
+#[allow(dead_code)] // SHIM
+impl UnstoredRows {
+    /// Opens each journal of a store whose rows go to Parquet. List the store's files after this, not before: a journal
+    /// that is finished and removed meanwhile is left out, and has all its rows in those files.
+    pub(crate) fn of_store(store: &Path) -> Result<Listing<Self>> {
+        let journals = JournalDir::find_all(store)?;
+        let mut found = Vec::new();
+        let mut problems = journals.problems;
+        for journal in journals.found {
+            if !journal.header.parquet {
+                continue;
+            }
+            match Self::open(journal) {
+                Ok(rows) if rows.journal.exists() => found.push(rows),
+                Ok(_) => {}
+                Err(problem) => problems.push(problem),
+            }
+        }
+        Ok(Listing { found, problems })
+    }
+
+    fn open(journal: JournalDir) -> Result<Self> {
+        let writer = journal.liveness();
+        let mut cursor = journal.cursor(Output::Parquet)?;
+        loop {
+            let mut segments = journal.segments(cursor.position, Position::FINISHED)?;
+            for segment in &mut segments {
+                segment.pin()?;
+            }
+
+            // If the cursor has moved, segments that it passed may have been removed before they were pinned.
+            let current = journal.cursor(Output::Parquet)?;
+            if current.batch == cursor.batch {
+                return Ok(Self {
+                    journal,
+                    writer,
+                    cursor: cursor.encode(),
+                    first_batch: cursor.batch,
+                    segments,
+                });
+            }
+            cursor = current;
+        }
+    }
+
+    pub(crate) fn writer_lives(&self) -> bool {
+        self.writer == Liveness::Alive
+    }
+
+    /// Whether the Parquet file with this stem holds rows that are here too.
+    pub(crate) fn repeats_file(&self, stem: &str) -> bool {
+        match self.journal.header.batch_of_file(stem) {
+            Some(batch) => batch >= self.first_batch,
+            None => false,
+        }
+    }
+
+    /// Gives `visit` every row, the open ones last. Returns what could not be read.
+    pub(crate) fn visit(&self, mut visit: impl FnMut(Record)) -> Vec<Error> {
+        let Some(mut cursor) = self.fresh_cursor() else {
+            return Vec::new();
+        };
+        let outcome = cursor.read_to_end(&self.segments, self.writer, |record| {
+            visit(record);
+            Ok(())
+        });
+
+        let mut problems = cursor.damage;
+        if let Err(error) = outcome {
+            problems.push(error);
+        }
+        problems
+    }
+
+    /// For a caller that asks for the rows piece by piece.
+    pub(crate) fn into_reader(self) -> UnstoredReader {
+        UnstoredReader {
+            cursor: self.fresh_cursor(),
+            rows: self,
+            problems: Vec::new(),
+        }
+    }
+
+    fn fresh_cursor(&self) -> Option<Cursor> {
+        Cursor::decode(&self.journal.header, self.cursor.clone())
+    }
+}
+
+/// Gives [`UnstoredRows`] in pieces of a bounded size.
+pub(crate) struct UnstoredReader {
+    rows: UnstoredRows,
+    /// `None` once all is read, or reading has failed.
+    cursor: Option<Cursor>,
+    problems: Vec<Error>,
+}
+
+#[allow(dead_code)] // SHIM
+impl UnstoredReader {
+    /// The next rows, which take about `max_bytes` of memory. The open ones come last, and `None` is the end.
+    pub(crate) fn next_rows(&mut self, max_bytes: usize) -> Option<Vec<Record>> {
+        let mut cursor = self.cursor.take()?;
+        let mut rows = Vec::new();
+        let reached_end = cursor.read_batch(&self.rows.segments, max_bytes, |record| {
+            rows.push(record);
+            Ok(())
+        });
+        self.problems.append(&mut cursor.damage);
+
+        match reached_end {
+            Ok(false) => self.cursor = Some(cursor),
+            Ok(true) => rows.extend(cursor.finish(self.rows.writer)),
+            Err(error) => self.problems.push(error),
+        }
+        if rows.is_empty() {
+            return None;
+        }
+        Some(rows)
+    }
+
+    /// What could not be read so far.
+    pub(crate) fn take_problems(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.problems)
+    }
+}

@@ -1,0 +1,82 @@
+//! A journal's backlog: the spans in it that have yet to be sent over OTLP.
+
+use std::ops::ControlFlow;
+
+use mcp_trace_core::error::Result;
+use mcp_trace_core::record::Record;
+
+use crate::journal::{JournalDir, Liveness, Output, Position, SavedRoute};
+use crate::otlp::Route;
+
+/// What a journal's header keeps of a route, so that any process can tell which of its rows go where.
+pub(super) fn route_to_save(route: &Route) -> SavedRoute {
+    SavedRoute {
+        destination: route.destination.clone(),
+        label: route.label.clone(),
+        capture: route.capture,
+        ratio: serde_json::json!(route)["ratio"].as_f64().unwrap_or(1.0), // SHIM
+    }
+}
+
+/// The route that a journal's writer was given, if it had one.
+pub(super) fn route_of(journal: &JournalDir) -> Option<Route> {
+    let saved = journal.header.otlp.clone()?;
+    serde_json::from_value(serde_json::json!(saved)).ok() // SHIM
+}
+
+/// Where a journal's spans go, in words.
+pub(super) fn endpoint(journal: &JournalDir) -> Option<String> {
+    route_of(journal).map(|route| route.label)
+}
+
+/// Gives `visit` each row that has yet to be sent.
+pub(super) fn visit(
+    journal: &JournalDir,
+    mut visit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    let Some(route) = route_of(journal) else {
+        return Ok(());
+    };
+    let writer = journal.liveness();
+    let mut cursor = journal.cursor(Output::Otlp)?;
+    let segments = journal.segments(cursor.position, Position::FINISHED)?;
+
+    cursor.read_to_end(&segments, writer, |record| {
+        if route.carries(&record) {
+            visit(record)?;
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn count(journal: &JournalDir) -> Result<u64> {
+    let mut spans = 0;
+    visit(journal, |_| {
+        spans += 1;
+        Ok(())
+    })?;
+    Ok(spans)
+}
+
+/// Whether a dead writer left any span to send. Unlike [`count`], this stops at the first one.
+pub(super) fn is_left_by_dead_writer(journal: &JournalDir) -> Result<bool> {
+    let Some(route) = route_of(journal) else {
+        return Ok(false);
+    };
+    let mut cursor = journal.cursor(Output::Otlp)?;
+    let segments = journal.segments(cursor.position, Position::FINISHED)?;
+
+    let reached_end = cursor.read_while(&segments, |record| {
+        if route.carries(&record) {
+            Ok(ControlFlow::Break(()))
+        } else {
+            Ok(ControlFlow::Continue(()))
+        }
+    })?;
+    if !reached_end {
+        return Ok(true);
+    }
+
+    let open_rows = cursor.finish(Liveness::Dead);
+    Ok(open_rows.iter().any(|record| route.carries(record)))
+}

@@ -1,0 +1,292 @@
+//! What a recorder holds: a journal to write to, and the threads that empty it.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use mcp_trace_core::ids::unique_name;
+use mcp_trace_core::names;
+use mcp_trace_core::record::FORMAT;
+use serde_json::{Map, Value};
+
+use super::context::PipelineContext;
+use super::{backlog, delivery, recovery, storing, upkeep};
+use crate::files::Contention;
+use crate::journal::{
+    Header, Journal, JournalDir, JournalEntry, JournalSettings, MAX_JOURNAL_BYTES, Pressure,
+    Priority, SessionStamp,
+};
+use crate::monitor::{Counters, Monitor};
+use crate::otlp::Remote;
+use crate::signal::{Signal, WorkRound};
+use crate::store::{Retention, StoreDir};
+use crate::system::{self, lock, notice};
+
+/// The longest that a flush waits.
+const FLUSH_LIMIT: Duration = Duration::from_millis(1200);
+/// How long a flush waits for one request to a collector.
+const COLLECTOR_PATIENCE: Duration = Duration::from_millis(400);
+/// How long a flush lets a merge go on. Servers that run for a moment would otherwise never finish one.
+const MERGE_PATIENCE: Duration = Duration::from_millis(150);
+/// How long a shutdown waits, after its flush, for the threads to end.
+const SHUTDOWN_LIMIT: Duration = Duration::from_millis(200);
+
+/// What a [`Pipeline`] writes, and where.
+pub struct Settings {
+    /// The store's directory.
+    pub dir: PathBuf,
+    /// The OpenTelemetry resource, with `service.name`.
+    pub resource: Map<String, Value>,
+    /// Whether rows are kept in Parquet.
+    pub parquet: bool,
+    /// Where spans are sent.
+    pub remote: Option<Remote>,
+    /// What the store keeps.
+    pub retention: Retention,
+    /// A cap on the journal other than the usual one.
+    pub journal_cap: Option<u64>,
+}
+
+/// Takes entries on the request path and sees them to their outputs.
+pub struct Pipeline {
+    context: Arc<PipelineContext>,
+    /// The signals of the Parquet thread and of the OTLP thread, as far as those are in use.
+    outputs: Vec<Arc<Signal>>,
+    upkeep: Arc<Signal>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Pipeline {
+    /// Starts the threads. A store that cannot be written is reported, and tried again with each entry.
+    pub fn start(settings: Settings) -> Self {
+        let parquet_signal = Arc::new(Signal::default());
+        let otlp_signal = Arc::new(Signal::default());
+        let mut outputs = Vec::new();
+        if settings.parquet {
+            outputs.push(parquet_signal.clone());
+        }
+        if settings.remote.is_some() {
+            outputs.push(otlp_signal.clone());
+        }
+
+        let pipeline = Self {
+            context: Arc::new(create_context(&settings, outputs.clone())),
+            outputs,
+            upkeep: Arc::default(),
+            threads: Mutex::default(),
+        };
+        if settings.parquet {
+            pipeline.start_parquet_thread(parquet_signal);
+        }
+        if let Some(remote) = settings.remote {
+            pipeline.start_otlp_thread(otlp_signal, remote);
+        }
+        pipeline.start_upkeep_thread(settings.retention);
+        pipeline
+    }
+
+    fn start_parquet_thread(&self, signal: Arc<Signal>) {
+        let upkeep = self.upkeep.clone();
+        self.spawn("mcp-trace-parquet", move |context| {
+            storing::run(context, &signal, &upkeep);
+        });
+    }
+
+    fn start_otlp_thread(&self, signal: Arc<Signal>, remote: Remote) {
+        // Its first round sends what dead processes left.
+        signal.hurry();
+        self.spawn("mcp-trace-otlp", move |context| {
+            delivery::run(context, &signal, remote);
+        });
+    }
+
+    fn start_upkeep_thread(&self, retention: Retention) {
+        let signal = self.upkeep.clone();
+        // This is the round that a flush waits for.
+        signal.request();
+        self.spawn("mcp-trace-upkeep", move |context| {
+            upkeep::run(context, &signal, &retention);
+        });
+    }
+
+    fn spawn(&self, name: &str, work: impl FnOnce(&PipelineContext) + Send + 'static) {
+        let context = self.context.clone();
+        let spawned = thread::Builder::new()
+            .name(name.into())
+            .spawn(move || work(&context));
+        match spawned {
+            Ok(thread) => lock(&self.threads).push(thread),
+            Err(error) => self.report(format_args!(
+                "cannot start a thread: {error}; rows wait in the journal"
+            )),
+        }
+    }
+
+    // SHIM
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.context.journal
+    }
+
+    /// The store that is written.
+    pub fn store(&self) -> &StoreDir {
+        &self.context.store
+    }
+
+    /// The name that the process started with.
+    pub fn service_name(&self) -> &str {
+        &self.context.journal.dir().header.service_name
+    }
+
+    /// Makes an entry safe from the death of the process. Returns what had to be given up.
+    pub fn write(
+        &self,
+        entry: &JournalEntry<'_>,
+        stamp: &SessionStamp<'_>,
+        priority: Priority,
+    ) -> Pressure {
+        self.context.journal.write(entry, stamp, priority)
+    }
+
+    /// Writes a `gap` row if the journal works again, or if it is essential, and returns whether it did.
+    /// A failure is not counted as a further loss.
+    pub fn write_gap(
+        &self,
+        gap: &JournalEntry<'_>,
+        stamp: &SessionStamp<'_>,
+        priority: Priority,
+    ) -> bool {
+        self.context.journal.try_write(gap, stamp, priority)
+    }
+
+    /// Gives another service name to the rows that finish from now on.
+    pub fn rename_service(&self, name: &str) {
+        self.context.journal.rename_service(name);
+    }
+
+    /// Prints and counts a problem that does not stop recording.
+    pub fn report(&self, problem: impl Display) {
+        self.context.monitor.count_error(&problem);
+        notice(problem);
+    }
+
+    /// What has been done so far.
+    pub fn counters(&self) -> Counters {
+        self.context.monitor.counters()
+    }
+
+    /// Has the outputs catch up now, without waiting for them.
+    pub fn hurry(&self) {
+        for output in &self.outputs {
+            output.hurry();
+        }
+    }
+
+    /// Has the outputs catch up, and waits for a bounded time. What they do not get to stays in the journal.
+    pub fn flush(&self) {
+        let deadline = Instant::now() + FLUSH_LIMIT;
+
+        // All are asked before any is waited for, so that they work side by side.
+        let mut rounds = Vec::new();
+        for output in &self.outputs {
+            rounds.push(output.request());
+        }
+        for (output, round) in self.outputs.iter().zip(rounds) {
+            output.wait_for(round, deadline, COLLECTOR_PATIENCE);
+        }
+        self.upkeep
+            .wait_for(WorkRound::FIRST, deadline, MERGE_PATIENCE);
+    }
+
+    /// Flushes, ends the threads and hands what is left to whoever opens the store next.
+    pub fn shutdown(&self) {
+        let threads = std::mem::take(&mut *lock(&self.threads));
+        if threads.is_empty() {
+            return;
+        }
+        self.context.journal.close();
+        self.flush();
+        for output in &self.outputs {
+            output.stop();
+        }
+        self.upkeep.stop();
+
+        // A thread may be waiting for a collector, and a join has no time limit, so another thread does the joining.
+        let context = self.context.clone();
+        let (done, is_done) = mpsc::channel();
+        let _ = thread::Builder::new()
+            .name("mcp-trace-shutdown".into())
+            .spawn(move || {
+                give_up_journal(&context, threads);
+                let _ = done.send(());
+            });
+        let _ = is_done.recv_timeout(SHUTDOWN_LIMIT);
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
+
+/// Finishes this process's journal in the same way as that of a dead one.
+fn give_up_journal(context: &PipelineContext, threads: Vec<JoinHandle<()>>) {
+    // The journal must not change hands while a thread of ours may still move a cursor.
+    for thread in threads {
+        let _ = thread.join();
+    }
+    context.journal.abandon();
+    let _ = recovery::finish_journal(&context.store, context.journal.dir(), Contention::Yield);
+}
+
+/// Creates the journal, and the store if it is missing.
+fn create_context(settings: &Settings, outputs: Vec<Arc<Signal>>) -> PipelineContext {
+    let store = StoreDir::new(&settings.dir);
+    let monitor = Arc::new(Monitor::default());
+
+    let greeting = format!(
+        "recording MCP traffic to {} (retention: {}); MCP_TRACE_CAPTURE=off turns this off",
+        settings.dir.display(),
+        settings.retention
+    );
+    let store_to_create = store.clone();
+    let create_store = move || {
+        let is_new = store_to_create.create()?;
+        if is_new {
+            notice(&greeting);
+        }
+        Ok(())
+    };
+
+    let writer_id = unique_name();
+    let header = new_header(&writer_id, settings);
+    let journal = Journal::create(JournalSettings {
+        dir: JournalDir::new(&settings.dir, &writer_id, header),
+        disk: store.dir().into(),
+        cap: settings.journal_cap.unwrap_or(MAX_JOURNAL_BYTES),
+        before_create: Box::new(create_store),
+        outputs,
+        monitor: monitor.clone(),
+    });
+    PipelineContext::new(store, journal, monitor)
+}
+
+fn new_header(writer_id: &str, settings: &Settings) -> Header {
+    let service_name = settings
+        .resource
+        .get(names::SERVICE_NAME)
+        .and_then(Value::as_str);
+    let route = settings.remote.as_ref().map(|remote| &remote.route);
+    Header {
+        format: FORMAT,
+        writer_id: writer_id.into(),
+        pid: std::process::id(),
+        started: system::now(),
+        service_name: service_name.unwrap_or_default().into(),
+        resource: settings.resource.clone().into(),
+        parquet: settings.parquet,
+        otlp: route.map(backlog::route_to_save),
+    }
+}
