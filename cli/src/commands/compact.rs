@@ -1,14 +1,14 @@
 //! `compact`: merges each day's small files.
 
 use mcp_trace_core::error::Result;
-use mcp_trace_exporter::files::Contention;
+use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::text::count;
 
 use crate::{Exit, output};
 
 pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {
-    output::warn(store.recover(Contention::Wait));
+    output::warn(pipeline::recover(store));
 
     let compacted = store.compact(|day, files| {
         output::progress(format_args!("merging {files} files of {day}"));

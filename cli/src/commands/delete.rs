@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
+use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Snapshot, StoreDir, Summary};
 use mcp_trace_reconstruct::query::listing;
 use mcp_trace_reconstruct::sources::reference;
@@ -39,7 +40,7 @@ impl Delete {
         }
 
         let ids: BTreeSet<String> = sessions.iter().map(|session| session.id.clone()).collect();
-        store.refuse_live(&ids)?;
+        pipeline::refuse_live(store, &ids)?;
         let table = listing::session_table(&sessions, Output::default().style());
         if self.confirmation.allows(&table)? {
             delete_sessions(store, &ids)?;
@@ -72,7 +73,7 @@ fn sessions_of_user(snapshot: &Snapshot, user: &str) -> Vec<Summary> {
 }
 
 fn delete_sessions(store: &StoreDir, ids: &BTreeSet<String>) -> Result<()> {
-    let removal = store.delete(ids)?;
+    let removal = pipeline::delete(store, ids)?;
     manager::remove_exit_reports(store, ids)?;
 
     let sessions = count(ids.len(), "session");

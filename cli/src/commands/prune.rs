@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_core::units::size_text;
-use mcp_trace_exporter::files::Contention;
-use mcp_trace_exporter::store::{Removal, Retention, StoreDir};
+use mcp_trace_exporter::pipeline::{self, Removal};
+use mcp_trace_exporter::store::{Retention, StoreDir};
 use mcp_trace_reconstruct::text::count;
 
 use crate::{Exit, flags, output};
@@ -27,13 +27,13 @@ pub(crate) struct Prune {
 
 impl Prune {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        output::warn(store.recover(Contention::Wait));
+        output::warn(pipeline::recover(store));
         let retention = Retention {
             max_age: self.older_than,
             max_bytes: self.max_size,
         };
 
-        let plan = store.prune(&retention, true)?;
+        let plan = pipeline::plan_prune(store, &retention)?;
         output::warn(&plan.problems);
         if plan.files.is_empty() {
             let dir = store.dir().display();
@@ -44,10 +44,10 @@ impl Prune {
             return Ok(Exit::Success);
         }
 
-        let removal = store.prune(&retention, false)?;
+        let removal = pipeline::prune(store, &retention)?;
         let mut removed = FileTotals::default();
-        for (_, bytes) in &removal.files {
-            removed.add(*bytes);
+        for file in &removal.files {
+            removed.add(file.bytes);
         }
         output::print(format_args!("Removed {removed}.\n"))?;
         Ok(Exit::Success)
@@ -57,8 +57,8 @@ impl Prune {
 /// A line for each day that loses files.
 fn list_days(plan: &Removal) -> String {
     let mut days = BTreeMap::<&str, FileTotals>::new();
-    for (day, bytes) in &plan.files {
-        days.entry(day).or_default().add(*bytes);
+    for file in &plan.files {
+        days.entry(&file.day).or_default().add(file.bytes);
     }
     days.iter()
         .map(|(day, totals)| format!("  {day}  {totals}\n"))

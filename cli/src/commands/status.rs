@@ -2,7 +2,7 @@
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::files;
-use mcp_trace_exporter::journal::WriterStatus;
+use mcp_trace_exporter::pipeline::{self, WriterStatus};
 use mcp_trace_exporter::store::StoreDir;
 use serde_json::{Value, json};
 
@@ -33,9 +33,9 @@ impl Status {
 fn inspect(store: &StoreDir) -> Result<StoreStatus<'_>> {
     // Reading a store removes the journals of dead writers that have nothing left to do. Their last
     // error may be the very answer that is sought, so the writers are listed before and after.
-    let (writers_before, _) = store.writers()?;
+    let writers_before = pipeline::writers(store)?;
     let parquet_files = super::read(store, |snapshot| Ok(snapshot.files().count()))?;
-    let (writers_after, _) = store.writers()?;
+    let writers_after = pipeline::writers(store)?;
 
     Ok(StoreStatus {
         dir: store.dir(),

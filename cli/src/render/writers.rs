@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mcp_trace_core::units::size_text;
-use mcp_trace_exporter::journal::WriterStatus;
+use mcp_trace_exporter::pipeline::WriterStatus;
 use mcp_trace_reconstruct::text::{Style, Tone, clean, count};
 
 /// What `status` has found out.
