@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 
-use super::cursor::Position;
-use super::dir::{JournalDir, Output};
+use super::cursor::JournalPosition;
+use super::dir::{JournalDir, JournalOutput};
 use super::reader::EntryReader;
 
 /// The sessions of which any part is in the journal.
@@ -36,9 +36,9 @@ pub(crate) fn holds_only(journal: &JournalDir, keep: impl Fn(&Record) -> bool) -
 
 /// Gives `visit` each row that is open in a cursor, and each entry as a row of its own. A row may come several times.
 fn visit_row_parts(journal: &JournalDir, mut visit: impl FnMut(&Record)) -> Result<()> {
-    let segments = journal.segments(Position::START, Position::FINISHED)?;
+    let segments = journal.segments(JournalPosition::START, JournalPosition::FINISHED)?;
 
-    for output in [Output::Parquet, Output::Otlp] {
+    for output in [JournalOutput::Parquet, JournalOutput::Otlp] {
         for record in journal.cursor(output)?.open_rows() {
             visit(record);
         }

@@ -1,7 +1,8 @@
 //! How far an output has come through a journal.
 //!
 //! A cursor carries the rows that are open at its position, so a call that stays open for a week does not keep a week
-//! of segments. Saved, it is `crc:u32 segment:u64 offset:u64 batch:u64 entry*`, where the entries open those rows again.
+//! of segments. Saved, it is `crc:u32 segment:u64 offset:u64 batch:u64 entry*`, where the entries open those rows
+//! again.
 
 use std::ops::ControlFlow;
 
@@ -10,20 +11,20 @@ use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
 
 use super::assembler::{Assembler, Liveness};
-use super::header::Header;
+use super::header::JournalHeader;
 use super::reader::EntryReader;
-use super::segment::Segment;
+use super::segment::JournalSegment;
 
 const CRC_BYTES: usize = 4;
 
 /// A place between two entries.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
-pub(crate) struct Position {
+pub(crate) struct JournalPosition {
     pub(super) segment: u64,
     pub(super) offset: u64,
 }
 
-impl Position {
+impl JournalPosition {
     /// Before the first entry.
     pub(crate) const START: Self = Self {
         segment: 0,
@@ -39,7 +40,7 @@ impl Position {
 
 /// Reads a journal's finished rows, in the order in which they finished.
 pub(crate) struct Cursor {
-    pub(crate) position: Position,
+    pub(crate) position: JournalPosition,
     /// The number in the names of the next Parquet files.
     pub(crate) batch: u64,
     /// The damage that was skipped since the cursor was loaded.
@@ -48,10 +49,10 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    pub(crate) fn at_start(header: &Header) -> Self {
+    pub(crate) fn at_start(header: &JournalHeader) -> Self {
         let resource = header.resource.to_string();
         Self {
-            position: Position::START,
+            position: JournalPosition::START,
             batch: 0,
             damage: Vec::new(),
             assembler: Assembler::new(&header.writer_id, &header.service_name, &resource),
@@ -71,7 +72,7 @@ impl Cursor {
     }
 
     /// Returns `None` if the bytes are damaged.
-    pub(crate) fn decode(header: &Header, mut bytes: Bytes) -> Option<Self> {
+    pub(crate) fn decode(header: &JournalHeader, mut bytes: Bytes) -> Option<Self> {
         let crc = bytes.try_get_u32_le().ok()?;
         if crc != crc32fast::hash(&bytes) {
             return None;
@@ -92,7 +93,7 @@ impl Cursor {
     /// Gives `visit` each row that finishes in the segments, until it breaks off. Returns whether it came to their end.
     pub(crate) fn read_while(
         &mut self,
-        segments: &[Segment],
+        segments: &[JournalSegment],
         mut visit: impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<bool> {
         for segment in segments {
@@ -108,7 +109,7 @@ impl Cursor {
 
     fn read_segment(
         &mut self,
-        segment: &Segment,
+        segment: &JournalSegment,
         visit: &mut impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
         let offset = if segment.number == self.position.segment {
@@ -127,7 +128,7 @@ impl Cursor {
             }
         }
 
-        self.position = Position {
+        self.position = JournalPosition {
             segment: segment.number,
             offset: reader.offset(),
         };
@@ -138,7 +139,7 @@ impl Cursor {
     /// Gives `visit` rows until they take `max_bytes` of memory. Returns whether it came to the end of the segments.
     pub(crate) fn read_batch(
         &mut self,
-        segments: &[Segment],
+        segments: &[JournalSegment],
         max_bytes: usize,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<bool> {
@@ -157,7 +158,7 @@ impl Cursor {
     /// Gives `visit` every row from here on, the open ones last.
     pub(crate) fn read_to_end(
         &mut self,
-        segments: &[Segment],
+        segments: &[JournalSegment],
         writer: Liveness,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
@@ -175,9 +176,9 @@ impl Cursor {
         self.assembler.open_rows()
     }
 
-    /// Takes the rows that are open here, and moves the cursor to [`Position::FINISHED`].
+    /// Takes the rows that are open here, and moves the cursor to [`JournalPosition::FINISHED`].
     pub(crate) fn finish(&mut self, writer: Liveness) -> Vec<Record> {
-        self.position = Position::FINISHED;
+        self.position = JournalPosition::FINISHED;
         self.assembler.take_open_rows(writer)
     }
 }

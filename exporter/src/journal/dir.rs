@@ -2,7 +2,7 @@
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `header.json` | the [`Header`]; a directory without one is no journal |
+//! | `header.json` | the [`JournalHeader`]; a directory without one is no journal |
 //! | `alive.lock` | a lock that the writer has for as long as it lives |
 //! | `0000000000.segment`, … | the entries |
 //! | `parquet.cursor`, `otlp.cursor` | how far each output has come |
@@ -17,9 +17,9 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Error, Result};
 
 use super::assembler::Liveness;
-use super::cursor::{Cursor, Position};
-use super::header::{HEADER_FILE, Header};
-use super::segment::Segment;
+use super::cursor::{Cursor, JournalPosition};
+use super::header::{HEADER_FILE, JournalHeader};
+use super::segment::JournalSegment;
 use crate::files::{self, Contention, Durability};
 use crate::monitor::Counters;
 
@@ -36,12 +36,12 @@ const LEFTOVER_SUFFIXES: [&str; 4] = [".lock", ".cursor", ".tmp", COUNTERS_FILE]
 
 /// Something that follows a journal with a cursor of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Output {
+pub(crate) enum JournalOutput {
     Parquet,
     Otlp,
 }
 
-impl Output {
+impl JournalOutput {
     fn cursor_file(self) -> &'static str {
         match self {
             Self::Parquet => "parquet.cursor",
@@ -72,12 +72,12 @@ struct SegmentFile {
 #[derive(Clone)]
 pub(crate) struct JournalDir {
     pub(crate) path: PathBuf,
-    pub(crate) header: Header,
+    pub(crate) header: JournalHeader,
 }
 
 impl JournalDir {
     /// A journal that is yet to be created.
-    pub(crate) fn new(store: &Path, name: &str, header: Header) -> Self {
+    pub(crate) fn new(store: &Path, name: &str, header: JournalHeader) -> Self {
         Self {
             path: store.join(JOURNALS_DIR).join(name),
             header,
@@ -92,7 +92,7 @@ impl JournalDir {
             if !path.is_dir() {
                 continue;
             }
-            match Header::read(&path) {
+            match JournalHeader::read(&path) {
                 Ok(Some(header)) => found.push(Self { path, header }),
                 Ok(None) => {}
                 Err(problem) => problems.push(problem),
@@ -159,7 +159,11 @@ impl JournalDir {
     }
 
     /// Takes the right to move a dead writer's cursor. `None` means that it is taken, or that the journal is gone.
-    pub(crate) fn claim(&self, output: Output, contention: Contention) -> Result<Option<File>> {
+    pub(crate) fn claim(
+        &self,
+        output: JournalOutput,
+        contention: Contention,
+    ) -> Result<Option<File>> {
         let claim = files::lock_file(&self.path.join(output.lock_file()), contention);
 
         // The last holder may have removed the journal.
@@ -187,13 +191,17 @@ impl JournalDir {
     }
 
     /// The segments between two positions.
-    pub(crate) fn segments(&self, from: Position, to: Position) -> Result<Vec<Segment>> {
+    pub(crate) fn segments(
+        &self,
+        from: JournalPosition,
+        to: JournalPosition,
+    ) -> Result<Vec<JournalSegment>> {
         let mut segments = Vec::new();
         for file in self.segment_files()? {
             if file.number < from.segment || file.number > to.segment {
                 continue;
             }
-            let Some(mut segment) = Segment::at(file.number, &file.path)? else {
+            let Some(mut segment) = JournalSegment::at(file.number, &file.path)? else {
                 continue;
             };
             if file.number == to.segment {
@@ -204,12 +212,12 @@ impl JournalDir {
         Ok(segments)
     }
 
-    pub(crate) fn cursor_path(&self, output: Output) -> PathBuf {
+    pub(crate) fn cursor_path(&self, output: JournalOutput) -> PathBuf {
         self.path.join(output.cursor_file())
     }
 
     /// Loads an output's cursor as it was last saved.
-    pub(crate) fn cursor(&self, output: Output) -> Result<Cursor> {
+    pub(crate) fn cursor(&self, output: JournalOutput) -> Result<Cursor> {
         let path = self.cursor_path(output);
         let Some(bytes) = files::optional(fs::read(&path)).cannot("read", &path)? else {
             return Ok(Cursor::at_start(&self.header));
@@ -220,9 +228,9 @@ impl JournalDir {
 
         match output {
             // Spans are sent at least once, so sending can start again.
-            Output::Otlp => Ok(Cursor::at_start(&self.header)),
+            JournalOutput::Otlp => Ok(Cursor::at_start(&self.header)),
             // Rows are stored exactly once, and starting again could store one twice.
-            Output::Parquet => bail!(
+            JournalOutput::Parquet => bail!(
                 "skipped the journal with the damaged cursor {}",
                 path.display()
             ),
@@ -230,7 +238,7 @@ impl JournalDir {
     }
 
     /// Saves what [`Cursor::encode`] gave.
-    pub(crate) fn save_cursor(&self, output: Output, encoded: &[u8]) -> Result<()> {
+    pub(crate) fn save_cursor(&self, output: JournalOutput, encoded: &[u8]) -> Result<()> {
         files::replace(&self.cursor_path(output), encoded, Durability::Process)
     }
 
@@ -239,7 +247,7 @@ impl JournalDir {
         if !self.header.parquet {
             return Ok(false);
         }
-        Ok(self.cursor(Output::Parquet)?.position != Position::FINISHED)
+        Ok(self.cursor(JournalOutput::Parquet)?.position != JournalPosition::FINISHED)
     }
 
     /// The counters as they were last saved. Missing or damaged ones are zero.

@@ -16,7 +16,7 @@ pub(super) const HEADER_FILE: &str = "header.json";
 
 /// What a journal is for. Whoever finishes a dead writer's journal obeys this, not their own settings.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Header {
+pub(crate) struct JournalHeader {
     pub(crate) format: u32,
     pub(crate) writer_id: String,
     pub(crate) pid: u32,
@@ -49,7 +49,7 @@ struct HeaderFormat {
     format: u32,
 }
 
-impl Header {
+impl JournalHeader {
     /// Reads the header of the journal in a directory. Returns `None` if it has none.
     pub(super) fn read(journal: &Path) -> Result<Option<Self>> {
         let file = journal.join(HEADER_FILE);

@@ -71,7 +71,8 @@ impl MappedSegment {
         let mark_bytes = &mut self.memory[MAPPED_MAGIC.len()..MAPPED_HEADER_BYTES];
         let pointer = mark_bytes.as_mut_ptr().cast::<u64>();
 
-        // SAFETY: these are 8 writable bytes at offset 8 of a page-aligned mapping, and `&mut self` excludes other access.
+        // SAFETY: these are 8 writable bytes at offset 8 of a page-aligned mapping, and `&mut self` excludes other
+        // access.
         let mark = unsafe { AtomicU64::from_ptr(pointer) };
         mark.store(length_mark(self.length as u32).to_le(), Ordering::Release);
     }
@@ -97,8 +98,8 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     }
     fallocate(file, FallocateFlags::empty(), 0, bytes as u64)?;
 
-    // SAFETY: the file is new, private to this user, and in a directory that no other writer uses. Readers only read it,
-    // and `MappedSegment::close` shortens it only once it is unmapped.
+    // SAFETY: the file is new, private to this user, and in a directory that no other writer uses. Readers only
+    // read it, and `MappedSegment::close` shortens it only once it is unmapped.
     let memory = unsafe { MmapMut::map_mut(file) }?;
 
     for start in (0..bytes).step_by(STEP_BYTES) {
@@ -152,7 +153,7 @@ mod tests {
     use crate::journal::encoder::Encoder;
     use crate::journal::format::{Field, Op};
     use crate::journal::reader::EntryReader;
-    use crate::journal::segment::Segment;
+    use crate::journal::segment::JournalSegment;
 
     fn append(mapped: &mut MappedSegment, number: i64) {
         let mut entry = Encoder::new(Op::Whole, Key::default(), number);
@@ -161,7 +162,7 @@ mod tests {
     }
 
     /// The entries' numbers, and whether damage was reported.
-    fn read(segment: &Segment) -> (Vec<i64>, bool) {
+    fn read(segment: &JournalSegment) -> (Vec<i64>, bool) {
         let mut reader = EntryReader::of_segment(segment.clone(), 0);
         let mut numbers = Vec::new();
         while let Some(entry) = reader.next_entry().unwrap() {
@@ -175,7 +176,7 @@ mod tests {
         let dir = tempfile::tempdir_in("/dev/shm").unwrap();
         let path = dir.path().join("segment");
         let mut mapped = MappedSegment::create(&path, 4096).unwrap();
-        let open = || Segment::at(0, &path).unwrap().unwrap();
+        let open = || JournalSegment::at(0, &path).unwrap().unwrap();
         assert_eq!(read(&open()), (vec![], false));
 
         for number in 0..3 {
@@ -213,7 +214,7 @@ mod tests {
         for at in 0..MAPPED_HEADER_BYTES {
             mapped.memory[at] ^= 0x40;
             assert_eq!(
-                read(&Segment::at(0, &path).unwrap().unwrap()),
+                read(&JournalSegment::at(0, &path).unwrap().unwrap()),
                 (vec![0, 1, 2], true),
                 "byte {at}"
             );

@@ -40,9 +40,9 @@ pub use rows::{
 
 pub(crate) use assembler::Liveness;
 pub(crate) use contents::{holds_only, sessions_held};
-pub(crate) use cursor::{Cursor, Position};
-pub(crate) use dir::{JournalDir, Output};
-pub(crate) use header::{Header, SavedRoute};
+pub(crate) use cursor::{Cursor, JournalPosition};
+pub(crate) use dir::{JournalDir, JournalOutput};
+pub(crate) use header::{JournalHeader, SavedRoute};
 pub(crate) use room::MAX_JOURNAL_BYTES;
 pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};
 #[allow(unused_imports)] // SHIM
@@ -54,5 +54,7 @@ mod shim;
 pub use crate::monitor::Counters;
 pub use crate::pipeline::WriterStatus;
 pub use format::{Field, Op};
-pub(crate) use segment::Segment;
 pub use shim::Entry;
+pub(crate) use {
+    JournalOutput as Output, JournalPosition as Position, segment::JournalSegment as Segment,
+};

@@ -5,14 +5,14 @@ use mcp_trace_core::error::{Context, Error, Result};
 
 use super::decoder::DecodedEntry;
 use super::format::{CRC_OFFSET, FRAME_BYTES, Op};
-use super::segment::Segment;
+use super::segment::JournalSegment;
 
 /// The least that is read from a file at once.
 const CHUNK_BYTES: usize = 256 << 10;
 
 pub(super) struct EntryReader {
     /// Where more bytes come from. The entries of a saved cursor are all in the buffer.
-    segment: Option<Segment>,
+    segment: Option<JournalSegment>,
     /// Bytes from `offset` on.
     buffer: Bytes,
     offset: u64,
@@ -20,7 +20,7 @@ pub(super) struct EntryReader {
 }
 
 impl EntryReader {
-    pub(super) fn of_segment(segment: Segment, offset: u64) -> Self {
+    pub(super) fn of_segment(segment: JournalSegment, offset: u64) -> Self {
         Self {
             segment: Some(segment),
             buffer: Bytes::new(),
@@ -139,7 +139,8 @@ fn damaged_length(rest: &[u8], claimed: usize) -> Option<usize> {
     None
 }
 
-/// Whether the bytes start with two sound entries, or are one. A single one among other bytes could be part of a payload.
+/// Whether the bytes start with two sound entries, or are one. A single one among other bytes could be part of a
+/// payload.
 fn entries_resume(bytes: &[u8]) -> bool {
     let Some(length) = sound_length(bytes) else {
         return false;

@@ -11,7 +11,7 @@ use super::dir::JournalDir;
 use super::fields::encode_record;
 use super::format::Op;
 use super::reader::EntryReader;
-use super::segment::Segment;
+use super::segment::JournalSegment;
 use crate::files::{self, Durability};
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -56,7 +56,7 @@ pub(crate) struct RowFileReader {
 
 impl RowFileReader {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let segment = Segment::at(0, path)?
+        let segment = JournalSegment::at(0, path)?
             .ok_or("it is gone")
             .cannot("open", path)?;
         Ok(Self {

@@ -71,7 +71,7 @@ fn read_length_mark(mut file: &File) -> io::Result<Option<u64>> {
 ///
 /// The file is open only while it is read: a long backlog has more segments than a process may have open files.
 #[derive(Clone)]
-pub(crate) struct Segment {
+pub(crate) struct JournalSegment {
     pub(super) number: u64,
     pub(super) path: PathBuf,
     /// Where reading stops, so that every pass over the segment sees the same entries.
@@ -81,7 +81,7 @@ pub(crate) struct Segment {
     pinned: Option<Arc<File>>,
 }
 
-impl Segment {
+impl JournalSegment {
     /// Returns `None` if there is no such file.
     pub(super) fn at(number: u64, path: &Path) -> Result<Option<Self>> {
         let Some(file) = files::optional(File::open(path)).cannot("read", path)? else {

@@ -85,7 +85,7 @@ impl JournalDir {
 impl Cursor {
     pub(crate) fn drain(
         &mut self,
-        s: &[Segment],
+        s: &[JournalSegment],
         lives: bool,
         mut visit: impl FnMut(Record),
     ) -> Result<()> {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mcp_trace_core::error::{Context, Result};
 
-use super::cursor::Position;
-use super::dir::{JournalDir, Output};
+use super::cursor::JournalPosition;
+use super::dir::{JournalDir, JournalOutput};
 use super::encoder::EntryBytes;
 use super::mapped::MappedSegment;
 use super::mapper::Mapper;
@@ -68,15 +68,15 @@ pub(super) struct SealedSegment {
 }
 
 impl SealedSegment {
-    fn end(&self) -> Position {
-        Position {
+    fn end(&self) -> JournalPosition {
+        JournalPosition {
             segment: self.number,
             offset: self.length,
         }
     }
 }
 
-pub(super) struct Tail {
+pub(super) struct JournalTail {
     dir: JournalDir,
     room: Arc<Room>,
     outputs: Vec<Arc<Signal>>,
@@ -90,7 +90,7 @@ pub(super) struct Tail {
 
     open: Option<OpenSegment>,
     /// The position behind the last entry.
-    end: Position,
+    end: JournalPosition,
     /// What the open segment's entries cost, in small writes to a plain file.
     write_cost: u64,
     mapper: Option<Mapper>,
@@ -103,7 +103,7 @@ pub(super) struct Tail {
     held: Vec<u8>,
 }
 
-impl Tail {
+impl JournalTail {
     pub(super) fn new(
         dir: JournalDir,
         room: Arc<Room>,
@@ -119,7 +119,7 @@ impl Tail {
             parquet_cursor: None,
             is_closed: false,
             open: None,
-            end: Position::START,
+            end: JournalPosition::START,
             write_cost: 0,
             mapper: None,
             sealed: VecDeque::new(),
@@ -135,7 +135,7 @@ impl Tail {
 
         // A journal that someone removed goes on where it was, or its next file would take the name of its first.
         let restore_cursor = || match &self.parquet_cursor {
-            Some(cursor) => self.dir.save_cursor(Output::Parquet, cursor),
+            Some(cursor) => self.dir.save_cursor(JournalOutput::Parquet, cursor),
             None => Ok(()),
         };
         self.alive_lock = self.dir.create(restore_cursor)?;
@@ -257,7 +257,8 @@ impl Tail {
 
     /// Closes the open segment, so that the next entry begins another.
     fn seal(&mut self) {
-        // An empty one keeps its number. Its file is about to be written again, so the mapper must not shorten it later.
+        // An empty one keeps its number. Its file is about to be written again, so the mapper must not shorten it
+        // later.
         if self.end.offset == 0 {
             self.open = None;
             return;
@@ -273,7 +274,7 @@ impl Tail {
             length: self.end.offset,
         });
         self.sealed_since_round += self.end.offset;
-        self.end = Position {
+        self.end = JournalPosition {
             segment: self.end.segment + 1,
             offset: 0,
         };
@@ -288,13 +289,14 @@ impl Tail {
         }
     }
 
-    pub(super) fn end(&self) -> Position {
+    pub(super) fn end(&self) -> JournalPosition {
         self.end
     }
 
-    pub(super) fn sealed_end(&mut self) -> Position {
+    pub(super) fn sealed_end(&mut self) -> JournalPosition {
         let _ = self.write_held();
-        // While earlier segments wait for a collector this one could not be removed either, and small ones would pile up.
+        // While earlier segments wait for a collector this one could not be removed either, and small ones would
+        // pile up.
         if self.sealed.len() < MANY_SEALED_SEGMENTS {
             self.seal();
         }
@@ -302,7 +304,7 @@ impl Tail {
         self.end
     }
 
-    pub(super) fn bytes_behind(&self, position: Position) -> u64 {
+    pub(super) fn bytes_behind(&self, position: JournalPosition) -> u64 {
         let sealed_bytes: u64 = self
             .sealed
             .iter()
@@ -312,7 +314,7 @@ impl Tail {
         (sealed_bytes + self.end.offset).saturating_sub(position.offset)
     }
 
-    pub(super) fn take_sealed_before(&mut self, position: Position) -> Vec<SealedSegment> {
+    pub(super) fn take_sealed_before(&mut self, position: JournalPosition) -> Vec<SealedSegment> {
         let count = self
             .sealed
             .partition_point(|segment| segment.end() <= position);

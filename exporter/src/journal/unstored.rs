@@ -7,9 +7,9 @@ use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
 
 use super::assembler::Liveness;
-use super::cursor::{Cursor, Position};
-use super::dir::{JournalDir, Listing, Output};
-use super::segment::Segment;
+use super::cursor::{Cursor, JournalPosition};
+use super::dir::{JournalDir, JournalOutput, Listing};
+use super::segment::JournalSegment;
 
 /// The rows that one journal had behind its Parquet cursor at one moment. They stay readable whatever its writer does.
 pub(crate) struct UnstoredRows {
@@ -19,7 +19,7 @@ pub(crate) struct UnstoredRows {
     cursor: Bytes,
     /// Files from this batch on hold rows that the segments here hold too.
     first_batch: u64,
-    segments: Vec<Segment>,
+    segments: Vec<JournalSegment>,
 }
 
 #[allow(dead_code)] // SHIM
@@ -45,15 +45,15 @@ impl UnstoredRows {
 
     fn open(journal: JournalDir) -> Result<Self> {
         let writer = journal.liveness();
-        let mut cursor = journal.cursor(Output::Parquet)?;
+        let mut cursor = journal.cursor(JournalOutput::Parquet)?;
         loop {
-            let mut segments = journal.segments(cursor.position, Position::FINISHED)?;
+            let mut segments = journal.segments(cursor.position, JournalPosition::FINISHED)?;
             for segment in &mut segments {
                 segment.pin()?;
             }
 
             // If the cursor has moved, segments that it passed may have been removed before they were pinned.
-            let current = journal.cursor(Output::Parquet)?;
+            let current = journal.cursor(JournalOutput::Parquet)?;
             if current.batch == cursor.batch {
                 return Ok(Self {
                     journal,

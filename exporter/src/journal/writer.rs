@@ -7,13 +7,13 @@ use bytes::Bytes;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::names;
 
-use super::cursor::Position;
+use super::cursor::JournalPosition;
 use super::dir::JournalDir;
 use super::encoder::Encoder;
 use super::fields::{encode_entry, encode_resource};
 use super::room::{Pressure, Room};
 use super::rows::{JournalEntry, Priority, SessionStamp};
-use super::tail::Tail;
+use super::tail::JournalTail;
 use crate::files;
 use crate::monitor::{Monitor, Topic};
 use crate::signal::Signal;
@@ -39,14 +39,14 @@ pub(crate) struct Journal {
     outputs: Vec<Arc<Signal>>,
     monitor: Arc<Monitor>,
     /// The one lock that all sessions share. Entries are encoded and checksummed before it is taken.
-    tail: Mutex<Tail>,
+    tail: Mutex<JournalTail>,
 }
 
 impl Journal {
     /// Creates the directory. A failure is reported, and it is tried again with each entry.
     pub(crate) fn create(settings: JournalSettings) -> Self {
         let room = Arc::new(Room::new(settings.disk, settings.cap));
-        let mut tail = Tail::new(
+        let mut tail = JournalTail::new(
             settings.dir.clone(),
             room.clone(),
             settings.outputs.clone(),
@@ -167,22 +167,22 @@ impl Journal {
     }
 
     /// The position behind the last entry.
-    pub(crate) fn end(&self) -> Position {
+    pub(crate) fn end(&self) -> JournalPosition {
         lock(&self.tail).end()
     }
 
     /// Like [`Self::end`], but first seals the open segment, so that it can be removed as soon as it has been read.
-    pub(crate) fn sealed_end(&self) -> Position {
+    pub(crate) fn sealed_end(&self) -> JournalPosition {
         lock(&self.tail).sealed_end()
     }
 
     /// Roughly the bytes from a position to the end.
-    pub(crate) fn bytes_behind(&self, position: Position) -> u64 {
+    pub(crate) fn bytes_behind(&self, position: JournalPosition) -> u64 {
         lock(&self.tail).bytes_behind(position)
     }
 
     /// Removes the segments before a position that every output has passed.
-    pub(crate) fn remove_segments_before(&self, passed: Position) {
+    pub(crate) fn remove_segments_before(&self, passed: JournalPosition) {
         // Requests must not wait for files to be removed, so the lock is let go first.
         let segments = lock(&self.tail).take_sealed_before(passed);
         for segment in segments {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 
-use crate::journal::{JournalDir, Liveness, Output, Position, SavedRoute};
+use crate::journal::{JournalDir, JournalOutput, JournalPosition, Liveness, SavedRoute};
 use crate::otlp::Route;
 
 /// What a journal's header keeps of a route, so that any process can tell which of its rows go where.
@@ -38,8 +38,8 @@ pub(super) fn visit(
         return Ok(());
     };
     let writer = journal.liveness();
-    let mut cursor = journal.cursor(Output::Otlp)?;
-    let segments = journal.segments(cursor.position, Position::FINISHED)?;
+    let mut cursor = journal.cursor(JournalOutput::Otlp)?;
+    let segments = journal.segments(cursor.position, JournalPosition::FINISHED)?;
 
     cursor.read_to_end(&segments, writer, |record| {
         if route.carries(&record) {
@@ -63,8 +63,8 @@ pub(super) fn is_left_by_dead_writer(journal: &JournalDir) -> Result<bool> {
     let Some(route) = route_of(journal) else {
         return Ok(false);
     };
-    let mut cursor = journal.cursor(Output::Otlp)?;
-    let segments = journal.segments(cursor.position, Position::FINISHED)?;
+    let mut cursor = journal.cursor(JournalOutput::Otlp)?;
+    let segments = journal.segments(cursor.position, JournalPosition::FINISHED)?;
 
     let reached_end = cursor.read_while(&segments, |record| {
         if route.carries(&record) {

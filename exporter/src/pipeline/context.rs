@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::journal::{Journal, Output, Position};
+use crate::journal::{Journal, JournalOutput, JournalPosition};
 use crate::monitor::Monitor;
 use crate::store::StoreDir;
 use crate::system::lock;
@@ -16,22 +16,22 @@ pub(super) struct PipelineContext {
 
 /// How far each output has come. One that is not in use has finished, and so holds no segment back.
 struct OutputPositions {
-    parquet: Position,
-    otlp: Position,
+    parquet: JournalPosition,
+    otlp: JournalPosition,
 }
 
 impl PipelineContext {
     pub(super) fn new(store: StoreDir, journal: Journal, monitor: Arc<Monitor>) -> Self {
         let header = &journal.dir().header;
         let mut positions = OutputPositions {
-            parquet: Position::FINISHED,
-            otlp: Position::FINISHED,
+            parquet: JournalPosition::FINISHED,
+            otlp: JournalPosition::FINISHED,
         };
         if header.parquet {
-            positions.parquet = Position::START;
+            positions.parquet = JournalPosition::START;
         }
         if header.otlp.is_some() {
-            positions.otlp = Position::START;
+            positions.otlp = JournalPosition::START;
         }
 
         Self {
@@ -43,11 +43,11 @@ impl PipelineContext {
     }
 
     /// Notes how far an output has come, and removes the segments that no output needs any more.
-    pub(super) fn note_progress(&self, output: Output, position: Position) {
+    pub(super) fn note_progress(&self, output: JournalOutput, position: JournalPosition) {
         let mut positions = lock(&self.positions);
         match output {
-            Output::Parquet => positions.parquet = position,
-            Output::Otlp => positions.otlp = position,
+            JournalOutput::Parquet => positions.parquet = position,
+            JournalOutput::Otlp => positions.otlp = position,
         }
         let passed_by_all = positions.parquet.min(positions.otlp);
         drop(positions);

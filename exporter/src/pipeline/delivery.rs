@@ -16,7 +16,7 @@ use super::follower::Follower;
 use super::recovery;
 use super::retry::{BACKLOG_LIFETIME, Outage};
 use crate::files::Contention;
-use crate::journal::{Cursor, JournalDir, Output, Position};
+use crate::journal::{Cursor, JournalDir, JournalOutput, JournalPosition};
 use crate::monitor::Topic;
 use crate::otlp::Remote;
 use crate::signal::Signal;
@@ -97,7 +97,7 @@ impl<'a> SpanSender<'a> {
         }
 
         let context = self.context;
-        let note_progress = |position| context.note_progress(Output::Otlp, position);
+        let note_progress = |position| context.note_progress(JournalOutput::Otlp, position);
         let outcome = self.send_journal(own, context.journal.end(), note_progress)?;
         if outcome == SendOutcome::Interrupted || Instant::now() < self.next_adoption {
             return Ok(outcome);
@@ -114,8 +114,8 @@ impl<'a> SpanSender<'a> {
     fn send_journal(
         &mut self,
         follower: &mut Follower,
-        end: Position,
-        on_saved: impl Fn(Position),
+        end: JournalPosition,
+        on_saved: impl Fn(JournalPosition),
     ) -> Result<SendOutcome> {
         // What an earlier round could not send comes first.
         let mut reached_end = false;
@@ -187,13 +187,13 @@ impl<'a> SpanSender<'a> {
             }
 
             // Whoever holds the claim is looking at the journal for a moment, or sending it.
-            let wait_for_claim = || journal.claim(Output::Otlp, Contention::Wait);
+            let wait_for_claim = || journal.claim(JournalOutput::Otlp, Contention::Wait);
             let Some(claim) = self.signal.optional_step(wait_for_claim)? else {
                 continue;
             };
-            let cursor = journal.cursor(Output::Otlp)?;
+            let cursor = journal.cursor(JournalOutput::Otlp)?;
             let mut follower = Follower::new(journal.clone(), route, cursor);
-            let outcome = self.send_journal(&mut follower, Position::FINISHED, |_| {})?;
+            let outcome = self.send_journal(&mut follower, JournalPosition::FINISHED, |_| {})?;
             if outcome == SendOutcome::Interrupted {
                 return Ok(outcome);
             }
@@ -220,7 +220,7 @@ impl<'a> SpanSender<'a> {
             self.count_dropped(dropped, "there is no more room to keep spans");
             own.save()?;
             self.context
-                .note_progress(Output::Otlp, own.saved_position());
+                .note_progress(JournalOutput::Otlp, own.saved_position());
 
             let reached_end = own.read_batch(self.context.journal.end())?;
             if reached_end {

@@ -5,7 +5,7 @@ use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
 
 use super::retry::MAX_BATCH_BYTES;
-use crate::journal::{Cursor, JournalDir, Liveness, Output, Position};
+use crate::journal::{Cursor, JournalDir, JournalOutput, JournalPosition, Liveness};
 use crate::otlp::Route;
 
 /// The cursor is saved only when no row is unsent, so each span is sent at least once.
@@ -14,7 +14,7 @@ pub(super) struct Follower {
     /// The route of the journal's writer, which says which rows are sent, and how much of them.
     route: Route,
     cursor: Cursor,
-    saved_position: Position,
+    saved_position: JournalPosition,
     /// The rows between the saved position and the cursor that have yet to be sent.
     pub(super) unsent: Vec<Record>,
 }
@@ -30,13 +30,13 @@ impl Follower {
         }
     }
 
-    pub(super) fn saved_position(&self) -> Position {
+    pub(super) fn saved_position(&self) -> JournalPosition {
         self.saved_position
     }
 
     /// Reads about one batch of rows, and returns whether it reached `end`. For a dead writer that is
-    /// [`Position::FINISHED`], and the rows that it left open are read too.
-    pub(super) fn read_batch(&mut self, end: Position) -> Result<bool> {
+    /// [`JournalPosition::FINISHED`], and the rows that it left open are read too.
+    pub(super) fn read_batch(&mut self, end: JournalPosition) -> Result<bool> {
         let mut add_row = |mut record: Record| {
             if self.route.carries(&record) {
                 capture::reduce(&mut record, self.route.capture);
@@ -51,7 +51,7 @@ impl Follower {
                 add_row(record);
                 Ok(())
             })?;
-        if reached_end && end == Position::FINISHED {
+        if reached_end && end == JournalPosition::FINISHED {
             for record in self.cursor.finish(Liveness::Dead) {
                 add_row(record);
             }
@@ -65,7 +65,7 @@ impl Follower {
             return Ok(());
         }
         let encoded = self.cursor.encode();
-        self.journal.save_cursor(Output::Otlp, &encoded)?;
+        self.journal.save_cursor(JournalOutput::Otlp, &encoded)?;
         self.saved_position = self.cursor.position;
 
         // Open rows would otherwise each keep alive the whole chunk of the journal that they were read from.

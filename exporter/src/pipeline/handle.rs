@@ -15,7 +15,7 @@ use super::context::PipelineContext;
 use super::{backlog, delivery, recovery, storing, upkeep};
 use crate::files::Contention;
 use crate::journal::{
-    Header, Journal, JournalDir, JournalEntry, JournalSettings, MAX_JOURNAL_BYTES, Pressure,
+    Journal, JournalDir, JournalEntry, JournalHeader, JournalSettings, MAX_JOURNAL_BYTES, Pressure,
     Priority, SessionStamp,
 };
 use crate::monitor::{Counters, Monitor};
@@ -273,13 +273,13 @@ fn create_context(settings: &Settings, outputs: Vec<Arc<Signal>>) -> PipelineCon
     PipelineContext::new(store, journal, monitor)
 }
 
-fn new_header(writer_id: &str, settings: &Settings) -> Header {
+fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
     let service_name = settings
         .resource
         .get(names::SERVICE_NAME)
         .and_then(Value::as_str);
     let route = settings.remote.as_ref().map(|remote| &remote.route);
-    Header {
+    JournalHeader {
         format: FORMAT,
         writer_id: writer_id.into(),
         pid: std::process::id(),

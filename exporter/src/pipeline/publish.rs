@@ -12,7 +12,7 @@ use bytes::Bytes;
 use mcp_trace_core::error::{Context, Error, Result};
 
 use crate::files::{self, Durability};
-use crate::journal::{Cursor, JournalDir, Liveness, Output, Position};
+use crate::journal::{Cursor, JournalDir, JournalOutput, JournalPosition, Liveness};
 use crate::store::{DayFiles, Effort, StoreDir, move_in};
 
 const COMMIT_FILE: &str = "parquet.next";
@@ -29,7 +29,7 @@ pub(super) struct Published {
     /// Whether no row is left before the end that was asked for.
     pub(super) reached_end: bool,
     /// Where the Parquet cursor stands.
-    pub(super) position: Position,
+    pub(super) position: JournalPosition,
     pub(super) encoded_cursor: Bytes,
     /// The damage in the journal that was skipped.
     pub(super) damage: Vec<Error>,
@@ -40,16 +40,16 @@ struct StagedBatch {
     reached_end: bool,
 }
 
-/// Commits one batch of the rows before `end`. For a dead writer that is [`Position::FINISHED`], and the rows that it
-/// left open are stored too.
+/// Commits one batch of the rows before `end`. For a dead writer that is [`JournalPosition::FINISHED`], and the
+/// rows that it left open are stored too.
 pub(super) fn publish_batch(
     store: &StoreDir,
     journal: &JournalDir,
-    end: Position,
+    end: JournalPosition,
 ) -> Result<Published> {
     finish_or_discard_staged(store, journal)?;
 
-    let mut cursor = journal.cursor(Output::Parquet)?;
+    let mut cursor = journal.cursor(JournalOutput::Parquet)?;
     let staged = stage_batch(journal, &mut cursor, end)?;
     cursor.batch += 1;
 
@@ -73,7 +73,11 @@ pub(super) fn publish_batch(
 }
 
 /// Writes the next rows to a staged file for each of their days, and moves the cursor past them.
-fn stage_batch(journal: &JournalDir, cursor: &mut Cursor, end: Position) -> Result<StagedBatch> {
+fn stage_batch(
+    journal: &JournalDir,
+    cursor: &mut Cursor,
+    end: JournalPosition,
+) -> Result<StagedBatch> {
     let segments = journal.segments(cursor.position, end)?;
     let waiting_bytes: u64 = segments.iter().map(|segment| segment.length).sum();
     let effort = if waiting_bytes > FALLING_BEHIND_BYTES {
@@ -87,7 +91,7 @@ fn stage_batch(journal: &JournalDir, cursor: &mut Cursor, end: Position) -> Resu
     let mut staged = DayFiles::new(effort, staged_path);
 
     let reached_end = cursor.read_batch(&segments, BATCH_BYTES, |record| staged.push(record))?;
-    if reached_end && end == Position::FINISHED {
+    if reached_end && end == JournalPosition::FINISHED {
         for record in cursor.finish(Liveness::Dead) {
             staged.push(record)?;
         }
@@ -120,7 +124,8 @@ fn finish_or_discard_staged(store: &StoreDir, journal: &JournalDir) -> Result<()
     }
 
     if is_committed {
-        fs::rename(&commit, journal.cursor_path(Output::Parquet)).cannot("rename", &commit)?;
+        fs::rename(&commit, journal.cursor_path(JournalOutput::Parquet))
+            .cannot("rename", &commit)?;
     }
     Ok(())
 }

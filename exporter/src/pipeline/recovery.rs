@@ -6,7 +6,7 @@ use super::backlog;
 use super::publish::publish_batch;
 use super::retry::BACKLOG_LIFETIME;
 use crate::files::Contention;
-use crate::journal::{JournalDir, Output, Position};
+use crate::journal::{JournalDir, JournalOutput, JournalPosition};
 use crate::store::StoreDir;
 
 /// Finishes the journals of dead processes, and waits for any other process that is doing so.
@@ -49,16 +49,16 @@ pub(super) fn finish_journal(
 ) -> Result<Vec<Error>> {
     let mut losses = Vec::new();
 
-    let Some(_parquet_claim) = journal.claim(Output::Parquet, contention)? else {
+    let Some(_parquet_claim) = journal.claim(JournalOutput::Parquet, contention)? else {
         return Ok(losses);
     };
     while journal.awaits_parquet()? {
-        let published = publish_batch(store, journal, Position::FINISHED)?;
+        let published = publish_batch(store, journal, JournalPosition::FINISHED)?;
         losses.extend(published.damage);
     }
 
     // Whoever has this claim may be waiting for a collector, so nobody waits for it here.
-    let Some(_otlp_claim) = journal.claim(Output::Otlp, Contention::Yield)? else {
+    let Some(_otlp_claim) = journal.claim(JournalOutput::Otlp, Contention::Yield)? else {
         return Ok(losses);
     };
     if backlog::is_left_by_dead_writer(journal)? {

@@ -9,7 +9,7 @@ use mcp_trace_core::record::Record;
 
 use super::{backlog, recovery};
 use crate::files::Contention;
-use crate::journal::{self, Header, JournalDir, Output, SegmentFiller};
+use crate::journal::{self, JournalDir, JournalHeader, JournalOutput, SegmentFiller};
 use crate::store::remove::{self, PruneMode, Removal};
 use crate::store::{Retention, StoreDir, Upkeep};
 use crate::system;
@@ -97,8 +97,8 @@ fn filter_backlogs(upkeep: &Upkeep<'_>, keep: impl Fn(&Record) -> bool) -> Resul
         if journal.writer_lives() {
             continue;
         }
-        let parquet_claim = journal.claim(Output::Parquet, upkeep.contention())?;
-        let otlp_claim = journal.claim(Output::Otlp, upkeep.contention())?;
+        let parquet_claim = journal.claim(JournalOutput::Parquet, upkeep.contention())?;
+        let otlp_claim = journal.claim(JournalOutput::Otlp, upkeep.contention())?;
         if parquet_claim.is_none() || otlp_claim.is_none() {
             continue;
         }
@@ -115,7 +115,7 @@ fn filter_backlogs(upkeep: &Upkeep<'_>, keep: impl Fn(&Record) -> bool) -> Resul
 /// Makes a journal that has no living writer, and only the spans to `keep` of another's backlog.
 fn copy_backlog(store: &StoreDir, old: &JournalDir, keep: impl Fn(&Record) -> bool) -> Result<()> {
     // Parquet has these rows already.
-    let header = Header {
+    let header = JournalHeader {
         parquet: false,
         ..old.header.clone()
     };

@@ -71,7 +71,8 @@ impl BatchLimits {
     ///
     /// A batch is halved until one span is left, and only that span is cut, so that its neighbours arrive whole.
     fn shrink(mut self, refused: BatchSize) -> Option<Self> {
-        // A span can stay over its limit however much is cut. The limit must shrink all the same, or this would not end.
+        // A span can stay over its limit however much is cut. The limit must shrink all the same, or this would not
+        // end.
         let refused_bytes = refused.bytes.min(self.span_bytes);
         if refused.spans > 1 {
             self.batch_bytes = refused_bytes / 2;

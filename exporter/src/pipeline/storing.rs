@@ -6,7 +6,7 @@ use mcp_trace_core::error::Result;
 
 use super::context::PipelineContext;
 use super::publish::publish_batch;
-use crate::journal::{Output, Position};
+use crate::journal::{JournalOutput, JournalPosition};
 use crate::monitor::Topic;
 use crate::signal::Signal;
 
@@ -15,7 +15,7 @@ const GATHER_TIME: Duration = Duration::from_secs(5);
 
 /// Runs until the signal says stop. It wakes `upkeep` whenever there may be new files to merge.
 pub(super) fn run(context: &PipelineContext, signal: &Signal, upkeep: &Signal) {
-    let mut stored_up_to = Position::START;
+    let mut stored_up_to = JournalPosition::START;
     while let Some(round) = signal.next_round(GATHER_TIME) {
         let end = context.journal.sealed_end();
         if end != stored_up_to {
@@ -39,7 +39,7 @@ pub(super) fn run(context: &PipelineContext, signal: &Signal, upkeep: &Signal) {
 }
 
 /// Stores the rows before `end`, batch by batch.
-fn store_rows(context: &PipelineContext, signal: &Signal, end: Position) -> Result<()> {
+fn store_rows(context: &PipelineContext, signal: &Signal, end: JournalPosition) -> Result<()> {
     let journal = &context.journal;
     let monitor = &context.monitor;
 
@@ -52,7 +52,7 @@ fn store_rows(context: &PipelineContext, signal: &Signal, end: Position) -> Resu
         }
 
         journal.remember_parquet_cursor(published.encoded_cursor);
-        context.note_progress(Output::Parquet, published.position);
+        context.note_progress(JournalOutput::Parquet, published.position);
         if published.reached_end {
             break;
         }

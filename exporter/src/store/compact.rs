@@ -23,8 +23,8 @@ const WORTH_SORTING_BYTES: u64 = 1 << 20;
 const SIZE_CLASSES: [u64; 3] = [32 << 10, 512 << 10, 8 << 20];
 /// A server does not merge fewer files than this.
 const MIN_FILES_TO_MERGE: usize = 8;
-/// An outside reader such as DuckDB can trip over a merge, so a server leaves new files alone until there are this many.
-/// It is also the most that a server merges at once.
+/// An outside reader such as DuckDB can trip over a merge, so a server leaves new files alone until there are this
+/// many. It is also the most that a server merges at once.
 const MANY_FILES: usize = 64;
 /// How long a file counts as new.
 const NEW_FILE_AGE: Duration = Duration::from_secs(3600);
