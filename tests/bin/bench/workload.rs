@@ -1,0 +1,76 @@
+//! What a child process is told to do.
+
+use serde::{Deserialize, Serialize};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+/// How the server is instrumented.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Variant {
+    Bare,
+    #[default]
+    Ours,
+    /// A span with the payloads as fields, tracing-opentelemetry, and the SDK's batch exporter.
+    Usual,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Transport {
+    #[default]
+    Stdio,
+    Http,
+    /// No server at all, only its messages.
+    None,
+}
+
+impl Transport {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdio => "stdio",
+            Self::Http => "http",
+            Self::None => "none",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Workload {
+    pub variant: Variant,
+    pub transport: Transport,
+    /// Half of these are in a call's arguments, and come back as its result.
+    pub payload_bytes: usize,
+    pub max_calls: Option<u64>,
+    pub max_seconds: Option<u64>,
+    pub max_bytes_per_second: Option<f64>,
+    /// Makes the child wait for a line on stdin before each turn of this many calls.
+    pub calls_per_turn: Option<u64>,
+    pub log_lines_per_call: Option<u64>,
+    pub extra_result_bytes: Option<u64>,
+    /// How long the server sits idle after its calls.
+    pub idle_seconds: Option<u64>,
+    /// Whether our layer sends OTLP too. The usual set-up always does.
+    pub sends_otlp: bool,
+}
+
+impl Workload {
+    pub fn calls(count: u64, payload_bytes: usize) -> Self {
+        Self {
+            payload_bytes,
+            max_calls: Some(count),
+            ..Self::default()
+        }
+    }
+
+    pub fn seconds(seconds: u64, payload_bytes: usize) -> Self {
+        Self {
+            payload_bytes,
+            max_seconds: Some(seconds),
+            ..Self::default()
+        }
+    }
+
+    pub fn with_variant(self, variant: Variant) -> Self {
+        Self { variant, ..self }
+    }
+}
