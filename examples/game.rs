@@ -10,12 +10,33 @@ use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{Json, ServerHandler, schemars, tool, tool_handler, tool_router};
 use serde::{Deserialize, Serialize};
 
-/// From, the direction, and to.
-const PASSAGES: [(&str, &str, &str); 4] = [
-    ("hall", "down", "cellar"),
-    ("cellar", "up", "hall"),
-    ("hall", "north", "vault"),
-    ("vault", "south", "hall"),
+struct Passage {
+    from: &'static str,
+    direction: &'static str,
+    to: &'static str,
+}
+
+const PASSAGES: [Passage; 4] = [
+    Passage {
+        from: "hall",
+        direction: "down",
+        to: "cellar",
+    },
+    Passage {
+        from: "cellar",
+        direction: "up",
+        to: "hall",
+    },
+    Passage {
+        from: "hall",
+        direction: "north",
+        to: "vault",
+    },
+    Passage {
+        from: "vault",
+        direction: "south",
+        to: "hall",
+    },
 ];
 
 /// The numbers of the game. Change one, and a replay shows where it matters.
@@ -44,8 +65,27 @@ pub struct World {
 }
 
 impl World {
+    fn new() -> Self {
+        let items = BTreeMap::from([
+            ("hall".into(), vec!["lamp".into()]),
+            ("cellar".into(), vec!["key".into()]),
+            ("vault".into(), vec!["treasure".into()]),
+        ]);
+        Self {
+            room: "hall".into(),
+            energy: 20,
+            gold: 0,
+            inventory: Vec::new(),
+            items,
+        }
+    }
+
     fn carries(&self, item: &str) -> bool {
         self.inventory.iter().any(|carried| carried == item)
+    }
+
+    fn exits(&self) -> impl Iterator<Item = &'static Passage> {
+        PASSAGES.iter().filter(|passage| passage.from == self.room)
     }
 
     #[tracing::instrument(skip_all, fields(room = self.room))]
@@ -54,21 +94,49 @@ impl World {
             tracing::warn!("the player has no light");
             return "It is too dark to see.".into();
         }
-        let exits: Vec<_> = PASSAGES
-            .iter()
-            .filter(|(from, ..)| *from == self.room)
-            .map(|(_, way, _)| *way)
-            .collect();
-        let items = self
-            .items
-            .get(&self.room)
-            .filter(|items| !items.is_empty())
-            .map_or("nothing".into(), |items| items.join(", "));
+
+        let exits: Vec<&str> = self.exits().map(|exit| exit.direction).collect();
+        let items = match self.items.get(&self.room) {
+            Some(items) if !items.is_empty() => items.join(", "),
+            _ => "nothing".into(),
+        };
         format!(
             "The {}. You see {items}. Exits: {}.",
             self.room,
             exits.join(", ")
         )
+    }
+
+    fn go(&mut self, direction: &str, rules: Rules) -> Result<String, String> {
+        let Some(exit) = self.exits().find(|exit| exit.direction == direction) else {
+            return Err(format!("There is no exit {direction}."));
+        };
+        if exit.to == "vault" && !self.carries("key") {
+            tracing::info!(door = "vault", "the door stays shut");
+            return Err("The vault is locked.".into());
+        }
+        if self.energy < rules.energy_per_move {
+            return Err("You are too tired.".into());
+        }
+
+        self.energy -= rules.energy_per_move;
+        self.room = exit.to.into();
+        Ok(self.describe())
+    }
+
+    fn take(&mut self, item: &str, rules: Rules) -> Result<String, String> {
+        let items_here = self.items.entry(self.room.clone()).or_default();
+        let Some(position) = items_here.iter().position(|here| here == item) else {
+            return Err(format!("There is no {item} here."));
+        };
+        items_here.remove(position);
+
+        if item == "treasure" {
+            self.gold += rules.treasure;
+            return Ok(format!("You find {} gold.", rules.treasure));
+        }
+        self.inventory.push(item.into());
+        Ok(format!("You take the {item}."))
     }
 }
 
@@ -91,20 +159,13 @@ pub struct Game {
 #[tool_router]
 impl Game {
     pub fn new(rules: Rules) -> Self {
-        let items = [("hall", "lamp"), ("cellar", "key"), ("vault", "treasure")]
-            .map(|(room, item)| (room.into(), vec![item.into()]));
         Self {
             rules,
-            world: Arc::new(Mutex::new(World {
-                room: "hall".into(),
-                energy: 20,
-                gold: 0,
-                inventory: Vec::new(),
-                items: items.into(),
-            })),
+            world: Arc::new(Mutex::new(World::new())),
         }
     }
 
+    /// Acts on the world, and records the state that this leaves it in.
     fn play<T>(&self, action: impl FnOnce(&mut World) -> T) -> T {
         let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = action(&mut world);
@@ -130,40 +191,12 @@ impl Game {
         annotations(destructive_hint = false)
     )]
     fn go(&self, Parameters(Go { direction }): Parameters<Go>) -> Result<String, String> {
-        self.play(|world| {
-            let passage = PASSAGES
-                .iter()
-                .find(|(from, way, _)| *from == world.room && *way == direction);
-            let (.., room) = passage.ok_or(format!("There is no exit {direction}."))?;
-            if *room == "vault" && !world.carries("key") {
-                tracing::info!(door = "vault", "the door stays shut");
-                return Err("The vault is locked.".into());
-            }
-            world.energy = world
-                .energy
-                .checked_sub(self.rules.energy_per_move)
-                .ok_or("You are too tired.")?;
-            world.room = (*room).into();
-            Ok(world.describe())
-        })
+        self.play(|world| world.go(&direction, self.rules))
     }
 
     #[tool(description = "Pick an item up", annotations(destructive_hint = false))]
     fn take(&self, Parameters(Take { item }): Parameters<Take>) -> Result<String, String> {
-        let outcome = self.play(|world| {
-            let here = world.items.entry(world.room.clone()).or_default();
-            here.remove(
-                here.iter()
-                    .position(|lying| *lying == item)
-                    .ok_or(format!("There is no {item} here."))?,
-            );
-            if item == "treasure" {
-                world.gold += self.rules.treasure;
-                return Ok(format!("You find {} gold.", self.rules.treasure));
-            }
-            world.inventory.push(item.clone());
-            Ok(format!("You take the {item}."))
-        });
+        let outcome = self.play(|world| world.take(&item, self.rules));
         if item == "treasure" && outcome.is_ok() {
             mcp_trace::marker("quest complete");
         }

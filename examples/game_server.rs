@@ -16,9 +16,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .init();
 
     let server = mcp_trace::with_tools(Game::new(Rules::default()));
-    mcp_trace::serve(server, rmcp::transport::stdio())
-        .await?
-        .waiting()
-        .await?;
+    let running = mcp_trace::serve(server, rmcp::transport::stdio()).await?;
+    running.waiting().await?;
     Ok(())
 }
