@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use fastrand::Rng;
 use mcp_trace_core::record::Status;
 
 use crate::support::*;
@@ -22,7 +23,10 @@ fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
     for ending in ["term", "kill", "exit", "abort"] {
         let sandbox = Sandbox::new();
         let mut server = sandbox.server("stdio", &[]);
-        (0..100).for_each(|n| drop(server.call("echo", json!({"n": n}))));
+        for n in 0..100 {
+            server.call("echo", json!({"n": n}));
+        }
+
         let how = if ["term", "kill"].contains(&ending) {
             "hang"
         } else {
@@ -49,6 +53,7 @@ fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
             files_below(&sandbox.path("store/journal")),
             [] as [std::path::PathBuf; 0]
         );
+
         let calls = sandbox.calls();
         assert!(
             calls[..100]
@@ -72,6 +77,7 @@ fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
             ),
             (how, "last words")
         );
+
         let session = sandbox.session("last");
         assert_eq!(
             (&session["status"], &session["complete"]),
@@ -104,7 +110,8 @@ fn a_server_killed_between_calls_has_ended_and_the_next_one_stores_its_rows() {
 #[test]
 fn a_busy_server_writes_through_memory_and_a_kill_still_loses_nothing() {
     let sandbox = Sandbox::in_memory();
-    let (mut server, mut calls) = (sandbox.server("blocking", &[]), 0);
+    let mut server = sandbox.server("blocking", &[]);
+    let mut calls = 0;
     let maps = format!("/proc/{}/maps", server.child.id());
     let mut segments = BTreeSet::new();
     wait_until("a mapped segment has been filled", || {
@@ -120,6 +127,7 @@ fn a_busy_server_writes_through_memory_and_a_kill_still_loses_nothing() {
                 .count(),
             calls
         );
+
         let maps = std::fs::read_to_string(&maps).unwrap();
         segments.extend(
             maps.split_whitespace()
@@ -147,63 +155,92 @@ fn a_busy_server_writes_through_memory_and_a_kill_still_loses_nothing() {
     assert_no_doubles(&sandbox);
 }
 
+/// What a process is doing when it is killed.
+#[derive(Clone, Copy, PartialEq)]
+enum Victim {
+    Reader,
+    Compactor,
+    Server,
+    ExitingServer,
+}
+
+impl Victim {
+    fn choose(random: &mut Rng) -> Self {
+        match random.u8(..6) {
+            0 => Self::Reader,
+            1 => Self::Compactor,
+            2 | 3 => Self::Server,
+            _ => Self::ExitingServer,
+        }
+    }
+
+    fn is_server(self) -> bool {
+        matches!(self, Self::Server | Self::ExitingServer)
+    }
+
+    fn start(self, sandbox: &Sandbox, round: u32, random: &mut Rng) -> Peer {
+        let early_calls = random.u8(60..110);
+        let late_calls = random.u8(1..40);
+        let mut server = match self {
+            Self::Reader => return sandbox.spawn(CLI, &["list"], &[]),
+            Self::Compactor => return sandbox.spawn(CLI, &["compact"], &[]),
+            Self::Server | Self::ExitingServer => sandbox.server("blocking", &[]),
+        };
+
+        // Some have been busy, and so are writing through memory or about to.
+        if round.is_multiple_of(5) {
+            for number in 0..early_calls {
+                let id = format!("{round}-early-{number}");
+                server.send(&call_message(id, "step", json!({})));
+                server.line();
+            }
+        }
+        for number in 0..late_calls {
+            let id = format!("{round}-{number}");
+            let padding = "x".repeat(random.usize(..1000));
+            server.send(&call_message(id, "step", json!({"padding": padding})));
+        }
+
+        if self == Self::ExitingServer {
+            server.child.stdin = None;
+        }
+        server
+    }
+}
+
 /// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left in `KILLS_STORE`.
 #[test]
 fn kills_at_random_moments_lose_and_double_nothing() {
-    let setting = |name: &str, default| {
-        std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap())
-    };
-    let (sandbox, mut random) = (
-        Sandbox::new(),
-        fastrand::Rng::with_seed(setting("KILLS_SEED", 1)),
-    );
-    let (mut answered, mut landed) = (BTreeSet::new(), 0);
+    let sandbox = Sandbox::new();
+    let mut random = Rng::with_seed(setting("KILLS_SEED", 1));
+    let kills = setting("KILLS", 40);
+    let mut answered = BTreeSet::new();
+    let mut landed = 0;
+
     for round in 0.. {
-        if landed == setting("KILLS", 40) {
+        if landed == kills {
             break;
         }
         // The pause is the random moment. A server meets it in a request, in its flush, or recovering the one before.
-        let (pause, kind) = (
-            Duration::from_micros(random.u64(..1 << random.clone().u8(10..17))),
-            random.u8(..6),
-        );
-        let mut victim = match kind {
-            0 => sandbox.spawn(CLI, &["list"], &[]),
-            1 => sandbox.spawn(CLI, &["compact"], &[]),
-            _ => sandbox.server("blocking", &[]),
-        };
-        // Some have been busy, and so are writing through memory or about to.
-        for number in (0..random.u8(60..110)).filter(|_| kind > 1 && round % 5 == 0) {
-            victim.send(&call_message(
-                format!("{round}-early-{number}"),
-                "step",
-                json!({}),
-            ));
-            victim.line();
-        }
-        for number in (0..random.u8(1..40)).filter(|_| kind > 1) {
-            let padding = "x".repeat(random.usize(..1000));
-            victim.send(&call_message(
-                format!("{round}-{number}"),
-                "step",
-                json!({"padding": padding}),
-            ));
-        }
-        if kind > 3 {
-            victim.child.stdin = None;
-        }
+        let longest_pause = 1 << random.clone().u8(10..17);
+        let pause = Duration::from_micros(random.u64(..longest_pause));
+        let role = Victim::choose(&mut random);
+        let mut victim = role.start(&sandbox, round, &mut random);
+
         std::thread::sleep(pause);
-        landed += u64::from(victim.child.try_wait().unwrap().is_none());
+        let was_running = victim.child.try_wait().unwrap().is_none();
+        if was_running {
+            landed += 1;
+        }
         victim.kill();
+
         while victim.line().is_some() {}
-        answered.extend(
-            victim
-                .heard
-                .iter()
-                .filter(|line| kind > 1 && line.contains("content"))
-                .cloned(),
-        );
+        if role.is_server() {
+            let results = victim.heard.iter().filter(|line| line.contains("content"));
+            answered.extend(results.cloned());
+        }
     }
+
     for is_recovered in [false, true] {
         let stored: BTreeSet<_> = sandbox
             .calls()
@@ -215,6 +252,7 @@ fn kills_at_random_moments_lose_and_double_nothing() {
             "recovered: {is_recovered}"
         );
         assert_no_doubles(&sandbox);
+
         sandbox.text(&["compact"]);
     }
     if let Ok(kept) = std::env::var("KILLS_STORE") {
@@ -253,6 +291,7 @@ fn an_unwritable_store_costs_one_line_and_a_gap() {
     );
     assert_eq!(server.stderr().lines().count(), 1);
     assert_has(&server.stderr(), &["cannot create", "MCP_TRACE_DIR"]);
+
     std::fs::remove_file(sandbox.path("store")).unwrap();
     server.call("step", json!({}));
     server.close();
@@ -282,7 +321,8 @@ fn at_the_journals_cap_every_call_is_kept_or_counted() {
         (0..3000).map(|n| ("t".into(), json!({"n": n}), "x".repeat(2000))),
     );
     recorder.shutdown();
-    let (rows, counters) = (sandbox.rows(), recorder.counters());
+    let rows = sandbox.rows();
+    let counters = recorder.counters();
     let lost: u64 = rows
         .iter()
         .filter(|row| row.is_event("gap"))
@@ -307,26 +347,25 @@ fn damaged_and_newer_files_are_named_skipped_and_left_alone() {
     sandbox.play(&[]);
     let damaged = sandbox.parquet_files().remove(0);
     std::fs::write(&damaged, &std::fs::read(&damaged).unwrap()[..500]).unwrap();
-    let (sound, _) = (sandbox.play(&[]), sandbox.play(&[]));
+    let sound = sandbox.play(&[]);
+    sandbox.play(&[]);
+
     let newer = sandbox.path("store/journal/future");
     std::fs::create_dir_all(&newer).unwrap();
     std::fs::write(newer.join("header.json"), r#"{"format": 2}"#).unwrap();
     for file in files_below(&sandbox.path("store/index")) {
-        std::fs::write(
-            &file,
-            std::fs::read(&file)
-                .unwrap()
-                .into_iter()
-                .enumerate()
-                .map(|(at, byte)| if at > 60 { !byte } else { byte })
-                .collect::<Vec<_>>(),
-        )
-        .unwrap();
+        let mut bytes = std::fs::read(&file).unwrap();
+        for byte in bytes.iter_mut().skip(61) {
+            *byte = !*byte;
+        }
+        std::fs::write(&file, bytes).unwrap();
     }
+
     let name = damaged.file_name().unwrap().to_str().unwrap();
     assert_has(&sandbox.text(&["list"]), &[name, &sound, "format 2"]);
     assert_has(&sandbox.text(&["compact"]), &[name]);
     assert_eq!(sandbox.session(&sound)["complete"], true);
+
     sandbox.text(&["prune", "--max-size", "1B", "--yes"]);
     assert_eq!(
         (sandbox.parquet_files(), newer.join("header.json").exists()),

@@ -13,15 +13,8 @@ fn fixture(name: &str) -> String {
 }
 
 fn copy_of(store: &str) -> Sandbox {
-    let (sandbox, original) = (Sandbox::new(), fixture(store));
-    for file in files_below(Path::new(&original)) {
-        let copy = sandbox
-            .path("store")
-            .join(file.strip_prefix(&original).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap())
-            .and_then(|()| std::fs::copy(&file, &copy))
-            .unwrap();
-    }
+    let sandbox = Sandbox::new();
+    copy_files(Path::new(&fixture(store)), &sandbox.path("store"));
     sandbox
 }
 

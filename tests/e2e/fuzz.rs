@@ -3,16 +3,16 @@
 use fastrand::Rng;
 use mcp_trace_core::framing::{Events, Lines};
 use mcp_trace_core::json;
+use mcp_trace_core::record::Record;
 use mcp_trace_core::redact::{Form, Redactor};
 
 use crate::support::*;
 
+/// A generator for each round. A slow test takes only one in `share` of the rounds.
 fn rounds(share: u64) -> impl Iterator<Item = Rng> {
-    let setting = |name: &str, default| {
-        std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap())
-    };
-    let first = setting("FUZZ_SEED", 0) << 32;
-    (first..first + setting("FUZZ_ROUNDS", 5000) / share).map(Rng::with_seed)
+    let first_seed = setting("FUZZ_SEED", 0) << 32;
+    let count = setting("FUZZ_ROUNDS", 5000) / share;
+    (first_seed..first_seed + count).map(Rng::with_seed)
 }
 
 fn random_text(random: &mut Rng) -> String {
@@ -39,7 +39,9 @@ fn random_text(random: &mut Rng) -> String {
 }
 
 fn random_value(random: &mut Rng, depth: u8) -> Value {
-    match random.u8(..if depth == 0 { 5 } else { 8 }) {
+    // The kinds from 5 on are arrays and objects.
+    let kinds = if depth == 0 { 5 } else { 8 };
+    match random.u8(..kinds) {
         0 => Value::Null,
         1 => random.bool().into(),
         2 => random.i64(..).into(),
@@ -54,19 +56,27 @@ fn random_value(random: &mut Rng, depth: u8) -> Value {
     }
 }
 
+fn in_either_layout(random: &mut Rng, value: &Value) -> String {
+    if random.bool() {
+        format!("{value:#}")
+    } else {
+        value.to_string()
+    }
+}
+
 /// Changes a small part of a value, or now and then all of it.
 pub fn mutate_value(random: &mut Rng, value: &mut Value) {
     match (value, random.u8(..30)) {
         (Value::Array(items), 10..) if !items.is_empty() => {
             let at = random.usize(..items.len());
             if random.u8(..4) == 0 {
-                drop(items.remove(at))
+                items.remove(at);
             } else {
-                mutate_value(random, &mut items[at])
+                mutate_value(random, &mut items[at]);
             }
         }
         (Value::Array(items), 1..) => {
-            items.insert(random.usize(..=items.len()), random_value(random, 2))
+            items.insert(random.usize(..=items.len()), random_value(random, 2));
         }
         (Value::Object(members), 10..) if !members.is_empty() => {
             let key = members
@@ -75,13 +85,13 @@ pub fn mutate_value(random: &mut Rng, value: &mut Value) {
                 .unwrap()
                 .clone();
             if random.u8(..4) == 0 {
-                drop(members.remove(&key))
+                members.remove(&key);
             } else {
-                mutate_value(random, &mut members[&key])
+                mutate_value(random, &mut members[&key]);
             }
         }
         (Value::Object(members), 1..) => {
-            drop(members.insert(random_text(random), random_value(random, 2)))
+            members.insert(random_text(random), random_value(random, 2));
         }
         (value, _) => *value = random_value(random, 3),
     }
@@ -94,10 +104,9 @@ fn mutate_bytes(random: &mut Rng, bytes: &mut Vec<u8>) {
     ];
     for _ in 0..random.u8(..3) {
         let at = random.usize(..=bytes.len());
-        bytes.splice(
-            at..bytes.len().min(at + random.usize(..2)),
-            pieces[random.usize(..pieces.len())].iter().copied(),
-        );
+        let end = bytes.len().min(at + random.usize(..2));
+        let piece = pieces[random.usize(..pieces.len())];
+        bytes.splice(at..end, piece.iter().copied());
     }
 }
 
@@ -105,12 +114,7 @@ fn mutate_bytes(random: &mut Rng, bytes: &mut Vec<u8>) {
 fn the_scanner_agrees_with_serde_json_and_what_it_repairs_parses() {
     for mut random in rounds(1) {
         let value = random_value(&mut random, 4);
-        let mut bytes = if random.bool() {
-            format!("{value:#}")
-        } else {
-            value.to_string()
-        }
-        .into_bytes();
+        let mut bytes = in_either_layout(&mut random, &value).into_bytes();
         mutate_bytes(&mut random, &mut bytes);
         let parses = |bytes: &[u8]| {
             serde_json::from_slice::<Value>(bytes)
@@ -126,9 +130,9 @@ fn the_scanner_agrees_with_serde_json_and_what_it_repairs_parses() {
                 bytes.escape_ascii()
             );
         }
-        json::repair(&bytes).inspect(|repaired| {
-            assert!(json::fits(repaired.as_bytes()), "{}", bytes.escape_ascii())
-        });
+        if let Some(repaired) = json::repair(&bytes) {
+            assert!(json::fits(repaired.as_bytes()), "{}", bytes.escape_ascii());
+        }
     }
 }
 
@@ -142,19 +146,19 @@ fn framing_does_not_depend_on_how_a_stream_is_split() {
             .map(|_| pieces[random.usize(..pieces.len())])
             .collect();
         let frames = |size: usize| {
-            let (mut lines, mut events, mut seen) = (
-                Lines::default(),
-                Events::default(),
-                (Vec::new(), Vec::new()),
-            );
+            let mut lines = Lines::default();
+            let mut events = Events::default();
+            let mut seen_lines = Vec::new();
+            let mut seen_events = Vec::new();
             for piece in stream.as_bytes().chunks(size) {
-                lines.feed(piece, |line| seen.0.push(line.bytes.to_vec()));
+                lines.feed(piece, |line| seen_lines.push(line.bytes.to_vec()));
                 events.feed(piece, |event, id| {
-                    seen.1.push((event.bytes.to_vec(), id.map(String::from)))
+                    seen_events.push((event.bytes.to_vec(), id.map(String::from)));
                 });
             }
-            seen
+            (seen_lines, seen_events)
         };
+
         let whole = frames(1000);
         assert_eq!(frames(random.usize(1..6)), whole, "{stream:?}");
         assert!(
@@ -173,24 +177,20 @@ fn masking_removes_a_planted_secret_and_keeps_json_whole() {
     with_rules.add_rules("deep.*,/abc.{3}/,/^\\d7/").unwrap();
     for mut random in rounds(2) {
         let key = ["password", "API_KEY", "accessToken", "Token"][random.usize(..4)];
-        let (before, after) = (random_value(&mut random, 2), random_value(&mut random, 2));
+        let before = random_value(&mut random, 2);
+        let after = random_value(&mut random, 2);
+        // Puts the secret into JSON, and that up to three times into a string of other JSON.
         let wrap = |secret: String, mut random: Rng| {
-            let inner = json!([before, {key: secret, "deep": after}]);
-            (0..random.u8(..4))
-                .fold(
-                    inner,
-                    |inner, _| json!({"text": if random.bool() { format!("{inner:#}") } else { inner.to_string() }}),
-                )
-                .to_string()
+            let mut message = json!([before, {key: secret, "deep": after}]);
+            for _ in 0..random.u8(..4) {
+                message = json!({"text": in_either_layout(&mut random, &message)});
+            }
+            message.to_string()
         };
-        let message = wrap(
-            format!(
-                "{}SECRET{}",
-                random_text(&mut random.clone()),
-                random_text(&mut random.fork())
-            ),
-            random.clone(),
-        );
+        let prefix = random_text(&mut random.clone());
+        let suffix = random_text(&mut random.fork());
+        let message = wrap(format!("{prefix}SECRET{suffix}"), random.clone());
+
         assert_eq!(
             Redactor::default()
                 .mask(message.as_bytes(), Form::Json)
@@ -198,6 +198,7 @@ fn masking_removes_a_planted_secret_and_keeps_json_whole() {
             Some(Ok(wrap("[masked]".into(), random.clone()))),
             "{message}"
         );
+
         let masked = with_rules
             .mask(message.as_bytes(), Form::ErrorJson)
             .unwrap();
@@ -206,6 +207,7 @@ fn masking_removes_a_planted_secret_and_keeps_json_whole() {
             "{message}\n{}",
             masked.escape_ascii()
         );
+
         let mut broken = message.into_bytes();
         mutate_bytes(&mut random, &mut broken);
         assert!(
@@ -220,7 +222,9 @@ fn masking_removes_a_planted_secret_and_keeps_json_whole() {
 fn a_damaged_journal_gives_only_rows_that_were_written() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.server("blocking", &[]);
-    (0..5).for_each(|n| drop(server.call("step", json!({"n": n}))));
+    for n in 0..5 {
+        server.call("step", json!({"n": n}));
+    }
     server.kill();
     let written = sandbox.calls();
     let segment = files_below(&sandbox.path("store/journal"))
@@ -229,17 +233,20 @@ fn a_damaged_journal_gives_only_rows_that_were_written() {
         .unwrap();
     let sound = std::fs::read(&segment).unwrap();
     for mut random in rounds(20) {
-        let (mut bytes, at) = (sound.clone(), random.usize(..sound.len()));
+        let mut bytes = sound.clone();
+        let at = random.usize(..sound.len());
         let is_cut = random.bool();
         if is_cut {
-            bytes.truncate(at)
+            bytes.truncate(at);
         } else {
-            bytes[at] ^= random.u8(1..)
+            bytes[at] ^= random.u8(1..);
         }
         std::fs::write(&segment, bytes).unwrap();
         let mut rows = Vec::new();
         let snapshot = sandbox.store().snapshot().unwrap();
-        snapshot.journal_rows(|row, _| rows.extend(row.is_call().then_some(row)));
+        snapshot.journal_rows(|row, _| rows.push(row));
+        rows.retain(Record::is_call);
+
         // Damage to the last entry's length cannot be told from a torn end.
         assert!(
             if is_cut {
@@ -249,7 +256,8 @@ fn a_damaged_journal_gives_only_rows_that_were_written() {
             },
             "byte {at}"
         );
-        let is_original = |row: &mcp_trace_core::record::Record| {
+
+        let is_original = |row: &Record| {
             written.iter().any(|call| {
                 call.request == row.request
                     && (call.response == row.response || row.end_time.is_none())

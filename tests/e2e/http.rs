@@ -6,21 +6,18 @@ use mcp_trace_core::record::{Kind, Status};
 
 use crate::support::*;
 
+/// Starts the fixture server on HTTP, and returns it with its URL.
 pub fn start(sandbox: &Sandbox, env: Env<'_>) -> (Peer, String) {
     let mut server = sandbox.spawn(FIXTURE, &["http"], env);
     let url = server.line().unwrap();
     (server, url)
 }
 
+/// Shakes hands, and returns the id that the server gives the session.
 pub fn open_session(url: &str) -> String {
-    let session = http(
-        "POST",
-        url,
-        &[],
-        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": handshake()}),
-    )
-    .session
-    .unwrap();
+    let initialize =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": handshake()});
+    let session = http("POST", url, &[], initialize).session.unwrap();
     assert_eq!(
         http(
             "POST",
@@ -31,33 +28,58 @@ pub fn open_session(url: &str) -> String {
         .status,
         202
     );
+
     session
 }
 
-fn stateless<'a>(
-    tool: &'a str,
-    arguments: Value,
-    headers: Env<'a>,
-) -> (Vec<(&'a str, &'a str)>, Value) {
+/// The headers that a call needs where there is no session, and then `more`.
+fn stateless_headers<'a>(tool: &'a str, more: Env<'a>) -> Vec<(&'a str, &'a str)> {
+    let mut headers = vec![
+        ("mcp-protocol-version", "2026-07-28"),
+        ("mcp-method", "tools/call"),
+        ("mcp-name", tool),
+    ];
+    headers.extend(more);
+    headers
+}
+
+fn stateless_message(tool: &str, arguments: Value) -> Value {
     let mut message = call_message(1, tool, arguments);
-    message["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}, "progressToken": 1});
-    (
-        [
-            &[
-                ("mcp-protocol-version", "2026-07-28"),
-                ("mcp-method", "tools/call"),
-                ("mcp-name", tool),
-            ],
-            headers,
-        ]
-        .concat(),
-        message,
-    )
+    message["params"]["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "progressToken": 1,
+    });
+    message
 }
 
 pub fn call_stateless(url: &str, tool: &str, arguments: Value, headers: Env<'_>) -> String {
-    let (headers, message) = stateless(tool, arguments, headers);
+    let headers = stateless_headers(tool, headers);
+    let message = stateless_message(tool, arguments);
     http("POST", url, &headers, message).body
+}
+
+/// Plays client number `n`, and returns the secret that tells it from the others.
+fn call_three_times(url: &str, mode: &str, n: usize) -> String {
+    let has_session = mode == "sessions";
+    let secret = if has_session {
+        open_session(url)
+    } else {
+        format!("Bearer secret-{n}")
+    };
+
+    for _ in 0..3 {
+        let arguments = json!({"client": n});
+        let reply = if has_session {
+            let message = call_message(1, "spread", arguments);
+            http("POST", url, &[("mcp-session-id", &secret)], message).body
+        } else {
+            let credentials = [("authorization", &*secret), ("cookie", &*secret)];
+            call_stateless(url, "spread", arguments, &credentials)
+        };
+        assert_has(&reply, &[&format!(":{n}}}")]);
+    }
+    secret
 }
 
 #[test]
@@ -72,45 +94,21 @@ fn fifty_clients_that_all_use_id_1_get_fifty_sessions() {
                 ("RUST_LOG", "off"),
             ],
         );
-        let client = |n: usize| {
-            let secret = if mode == "sessions" {
-                open_session(&url)
-            } else {
-                format!("Bearer secret-{n}")
-            };
-            for _ in 0..3 {
-                let reply = match mode {
-                    "sessions" => {
-                        http(
-                            "POST",
-                            &url,
-                            &[("mcp-session-id", &secret)],
-                            call_message(1, "spread", json!({"client": n})),
-                        )
-                        .body
-                    }
-                    _ => call_stateless(
-                        &url,
-                        "spread",
-                        json!({"client": n}),
-                        &[("authorization", &secret), ("cookie", &secret)],
-                    ),
-                };
-                assert_has(&reply, &[&format!(":{n}}}")]);
-            }
-            secret
-        };
-        let secrets: Vec<_> = std::thread::scope(|scope| {
-            (0..50)
-                .map(|n| scope.spawn(move || client(n)))
-                .collect::<Vec<_>>()
+
+        let secrets: Vec<String> = std::thread::scope(|scope| {
+            let url = &url;
+            let clients: Vec<_> = (0..50)
+                .map(|n| scope.spawn(move || call_three_times(url, mode, n)))
+                .collect();
+            clients
                 .into_iter()
-                .map(|thread| thread.join().unwrap())
+                .map(|client| client.join().unwrap())
                 .collect()
         });
 
         let sessions = mcp_trace_reconstruct::Session::group(sandbox.rows());
         assert_eq!(sessions.len(), 50, "{mode}");
+
         for session in sessions {
             let state = session.state_at(u64::MAX).remove("given").unwrap();
             let calls: Vec<_> = session.rows().iter().filter(|row| row.is_call()).collect();
@@ -156,6 +154,7 @@ fn the_traceparent_header_is_the_parent_and_other_routes_are_not_recorded() {
         r#"{"pin":1234}"#
     );
     assert!(sandbox.rows().is_empty());
+
     for parent in [
         "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
         "00-4bf92f35-nonsense",
@@ -227,11 +226,10 @@ fn http_errors_end_their_calls_and_delete_ends_the_session() {
 fn events_stream_at_once_and_a_stateless_disconnect_cancels() {
     let sandbox = Sandbox::new();
     let (_server, url) = start(&sandbox, &[]);
-    let (headers, message) = stateless("wait", json!({"progress": true}), &[]);
-    let (mut reply, mut seen) = (
-        open_http("POST", &url, &headers, &message.to_string()),
-        Vec::new(),
-    );
+    let headers = stateless_headers("wait", &[]);
+    let message = stateless_message("wait", json!({"progress": true}));
+    let mut reply = open_http("POST", &url, &headers, &message.to_string());
+    let mut seen = Vec::new();
     while !holds(&seen, "notifications/progress") {
         seen.extend(Read::bytes(&mut reply).next().unwrap());
     }
@@ -240,6 +238,7 @@ fn events_stream_at_once_and_a_stateless_disconnect_cancels() {
         (call.status, sandbox.rows().last().unwrap().parent_span_id),
         (Status::Pending, Some(call.key.span))
     );
+
     drop(reply);
     wait_until("the call is cancelled", || {
         sandbox.calls()[0].status == Status::Cancelled
@@ -260,16 +259,11 @@ fn a_resumed_stream_finishes_its_call_and_repeats_nothing() {
         "/",
         axum::routing::post(async move || stream(progress.into())).get(resume),
     );
-    let url = serve(
-        app.layer(
-            sandbox
-                .builder()
-                .session_id(|request| request.header("x-job").map(String::from))
-                .build()
-                .unwrap()
-                .http_layer(),
-        ),
-    );
+    let builder = sandbox
+        .builder()
+        .session_id(|request| request.header("x-job").map(String::from));
+    let url = serve(app.layer(builder.build().unwrap().http_layer()));
+
     http(
         "POST",
         &url,
@@ -277,6 +271,7 @@ fn a_resumed_stream_finishes_its_call_and_repeats_nothing() {
         call_message(1, "slow", json!({})),
     );
     assert_eq!(sandbox.calls()[0].status, Status::Pending);
+
     http(
         "GET",
         &url,
@@ -284,9 +279,8 @@ fn a_resumed_stream_finishes_its_call_and_repeats_nothing() {
         "",
     );
     let rows: Vec<_> = sandbox
-        .rows()
+        .messages()
         .into_iter()
-        .filter(|row| row.kind.is_message())
         .map(|row| (row.session().to_owned(), row.kind, row.status))
         .collect();
     assert_eq!(

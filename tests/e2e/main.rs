@@ -1,10 +1,13 @@
 //! End-to-end tests: real child processes, real signals and sockets on loopback, each test with a store of its own.
 
+mod diff;
 mod exactness;
 mod faults;
 mod formats;
 mod fuzz;
 mod http;
+mod manager;
+mod mock;
 mod otlp;
 mod privacy;
 mod protocol;
@@ -12,6 +15,7 @@ mod proxy;
 mod recording;
 mod released;
 mod replay;
+mod routines;
 mod store;
 mod support;
 mod tools;

@@ -8,12 +8,14 @@ use crate::support::*;
 
 /// Sends the arguments through every place that content can get to. Returns all that we wrote anywhere.
 fn everything_written(arguments: &Value, env: Env<'_>) -> String {
-    let (sandbox, receiver) = (Sandbox::new(), Receiver::start());
+    let sandbox = Sandbox::new();
+    let receiver = Receiver::start();
     let mut server = sandbox.server(
         "stdio",
         &[env, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.url)]].concat(),
     );
-    let meta = json!({"mcp-trace/events": [{"kind": "user_message", "data": arguments}, {"kind": arguments["plain"]}]});
+    let events = json!([{"kind": "user_message", "data": arguments}, {"kind": arguments["plain"]}]);
+    let meta = json!({"mcp-trace/events": events});
     for tool in ["spread", "fail", "refuse"] {
         assert_has(
             &server
@@ -32,8 +34,10 @@ fn everything_written(arguments: &Value, env: Env<'_>) -> String {
         .flat_map(|file| std::fs::read(file).unwrap_or_default())
         .collect();
     server.close();
-    let (sent, rows) = (receiver.wait_for_end(), sandbox.rows());
+    let sent = receiver.wait_for_end();
+    let rows = sandbox.rows();
     assert!(sent.len() > 10 && rows.len() > 10 && holds(&journal, "tools/call refuse"));
+
     let bodies = receiver.state.lock().unwrap().bodies.concat();
     format!(
         "{} {} {rows:?} {sent:?} {}",
@@ -45,7 +49,14 @@ fn everything_written(arguments: &Value, env: Env<'_>) -> String {
 
 #[test]
 fn a_secret_reaches_no_journal_file_span_or_line_of_ours() {
-    let arguments = json!({"password": "MARKER1", "nested": {"X-Api-Key": "MARKER2"}, "text": r#"{"access_token":"MARKER3"}"#, "free": "key sk-MARKER4 here", "pin": "MARKER5", "plain": "visible"});
+    let arguments = json!({
+        "password": "MARKER1",
+        "nested": {"X-Api-Key": "MARKER2"},
+        "text": r#"{"access_token":"MARKER3"}"#,
+        "free": "key sk-MARKER4 here",
+        "pin": "MARKER5",
+        "plain": "visible",
+    });
     let written = everything_written(&arguments, &[("MCP_TRACE_REDACT", r"pin,/sk-\w+/")]);
     assert_eq!(
         written.find("MARKER").map(|at| &written[at - 200..at + 20]),
@@ -109,6 +120,7 @@ fn at_requests_results_and_state_are_kept_only_during_a_recording() {
             (true, "response.omitted".into())
         ]
     );
+
     let world = &sandbox.json(&["state", "descent"])["world"];
     assert_eq!(
         (&world["room"], &world["inventory"]),
@@ -124,8 +136,7 @@ fn rules_in_code_apply_per_tool_and_leave_all_else_byte_for_byte() {
         .builder()
         .capture_tool("hidden", Capture::Off)
         .limit_tool("long", 100)
-        .redact_path("card.number");
-    let builder = builder
+        .redact_path("card.number")
         .redact_with(|path, _| path.ends_with("email").then(|| "someone".into()))
         .error_pattern("^Error:")
         .error_if(|tool, text| tool == "pay" && text == "declined");
@@ -159,6 +170,7 @@ fn rules_in_code_apply_per_tool_and_leave_all_else_byte_for_byte() {
         ),
         ("response.cut".into(), 100)
     );
+
     let masked = sandbox
         .rows()
         .into_iter()
@@ -202,6 +214,7 @@ fn no_other_rule_undoes_a_tools_level_or_the_masking_of_errors() {
             .filter(|row| row.kind == Kind::Marker)
             .all(|row| row.data_value()["state"].get("given").is_none())
     );
+
     record_calls(
         &sandbox.builder().error_pattern("Error").build().unwrap(),
         [("t".into(), json!({}), "Error: password=MARKER".into())],
@@ -214,12 +227,13 @@ fn export_masks_more_before_a_session_is_shared() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.server("stdio", &[]);
     for pin in ["MARKER1", "MARKER2"] {
-        ["spread", "fail"].into_iter().for_each(|tool| {
-            drop(server.call(tool, json!({"pin": pin, "padding": "x".repeat(50)})))
-        });
+        for tool in ["spread", "fail"] {
+            server.call(tool, json!({"pin": pin, "padding": "x".repeat(50)}));
+        }
     }
     server.close();
     assert_has(&sandbox.text(&["export"]), &["MARKER2"]);
+
     for format in ["json", "jsonl", "otlp", "routine", "html"] {
         let export = sandbox.text(&["export", "last", "--redact", "pin", "--format", format]);
         assert!(

@@ -16,19 +16,16 @@ fn converse(script: &str) -> Vec<Record> {
             .replace("{\"id\"", "{\"jsonrpc\":\"2.0\",\"id\"")
             .replace("{\"method\"", "{\"jsonrpc\":\"2.0\",\"method\"");
         if side == ">" {
-            drop(connection.inbound(message.as_bytes()))
+            connection.inbound(message.as_bytes());
         } else {
-            connection.outbound(message.as_bytes())
+            connection.outbound(message.as_bytes());
         }
     }
     drop(connection);
-    sandbox
-        .rows()
-        .into_iter()
-        .filter(|row| row.kind.is_message())
-        .collect()
+    sandbox.messages()
 }
 
+/// Each row's result, or its status if it has none.
 fn results(rows: &[Record]) -> Vec<&str> {
     rows.iter()
         .map(|row| row.response.get(&["result"]).unwrap_or(row.status.as_str()))
@@ -77,18 +74,22 @@ fn each_protocol_version_is_recorded_as_the_server_settled_it() {
         let mut server = sandbox.spawn(FIXTURE, &["stdio"], &[]);
         let mut params = json!({"name": "echo"});
         if version < "2026" {
-            server.request(
-                "initialize",
-                json!({"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "old", "version": "1"}}),
-            );
+            let client = json!({"name": "old", "version": "1"});
+            let handshake =
+                json!({"protocolVersion": version, "capabilities": {}, "clientInfo": client});
+            server.request("initialize", handshake);
             server.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         } else {
-            params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {}});
+            params["_meta"] = json!({
+                "io.modelcontextprotocol/protocolVersion": version,
+                "io.modelcontextprotocol/clientCapabilities": {},
+            });
         }
         assert_eq!(
             server.request("tools/call", params)["result"]["content"][0]["text"],
             "{}"
         );
+
         server.close();
         assert_eq!(
             sandbox.calls()[0]
@@ -96,6 +97,7 @@ fn each_protocol_version_is_recorded_as_the_server_settled_it() {
                 .unwrap(),
             version
         );
+
         sandbox.text(&["replay", "last", "--yes", "--", FIXTURE, "stdio"]);
     }
 }
@@ -130,6 +132,7 @@ fn batches_progress_and_cancellation() {
             "ok"
         ]
     );
+
     let parents: Vec<_> = rows
         .iter()
         .map(|row| {
@@ -209,21 +212,17 @@ fn trace_context_and_baggage_choose_the_parent_and_the_session() {
     );
 }
 
+/// Lines that no parser should be trusted with, each without its newline.
 pub fn odd_lines() -> Vec<Vec<u8>> {
-    let call = |id: u8, text: &[u8]| {
-        [
-            format!(
-                r#"{{"jsonrpc":"2.0","id":"odd{id}","method":"tools/call","params":{{"name":"echo","arguments":{{"a":"#
-            )
-            .as_bytes(),
-            text,
-            b"}}}",
-        ]
-        .concat()
+    let call = |id: u8, argument: &[u8]| {
+        let head = format!(r#"{{"jsonrpc":"2.0","id":"odd{id}","method":"tools/call","#);
+        let params = br#""params":{"name":"echo","arguments":{"a":"#;
+        [head.as_bytes(), params, argument, b"}}}"].concat()
     };
+    let byte_order_mark = &b"\xEF\xBB\xBF"[..];
     let deep = "[".repeat(10_000) + &"]".repeat(10_000);
     vec![
-        [&b"\xEF\xBB\xBF"[..], &call(0, b"0")].concat(),
+        [byte_order_mark, &call(0, b"0")].concat(),
         Vec::new(),
         b"not json \x1b[2J".into(),
         call(3, b"\"\xFF\""),
@@ -245,6 +244,7 @@ fn odd_input_is_recorded_and_shown_and_harms_nothing() {
         server.call("big", json!({"bytes": 20_000_000})).len(),
         20_000_000
     );
+
     server.close();
 
     let rows = sandbox.rows();
@@ -275,6 +275,7 @@ fn odd_input_is_recorded_and_shown_and_harms_nothing() {
         sandbox.calls().last().unwrap().response.json.as_deref(),
         server.heard.last().map(String::as_str)
     );
+
     let text = sandbox.text(&["reconstruct"]);
     assert_has(
         &text,
@@ -295,7 +296,9 @@ fn a_message_past_the_limit_keeps_its_size_its_beginning_and_its_answer() {
     let connection = sandbox.builder().build().unwrap().connection();
     connection.inbound(br#"{"jsonrpc":"2.0","id":7,"method":"a"}"#);
     connection.outbound(br#"{"result":{"text":""#);
-    (0..65).for_each(|_| connection.outbound(&vec![b'x'; 1 << 20]));
+    for _ in 0..65 {
+        connection.outbound(&vec![b'x'; 1 << 20]);
+    }
     connection.outbound(b"\"},\"jsonrpc\":\"2.0\",\"id\":7}\n");
     drop(connection);
     let row = sandbox.rows().remove(1);
@@ -318,42 +321,33 @@ fn a_message_past_the_limit_keeps_its_size_its_beginning_and_its_answer() {
 
 #[test]
 fn messages_are_the_same_wherever_reads_and_writes_split_them() {
-    let (request, response) = (
-        "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"é\"}",
-        "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"é\"}",
-    );
-    let (sandbox, input, output) = (
-        Sandbox::new(),
-        format!("{request}\n{request}\n"),
-        format!("{response}\n{response}\n"),
-    );
+    let request = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"é\"}";
+    let response = "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"é\"}";
+    let sandbox = Sandbox::new();
+    let input = format!("{request}\n{request}\n");
+    let output = format!("{response}\n{response}\n");
     let recorder = sandbox.builder().build().unwrap();
     let _keeps_taps_from_flushing = recorder.connection();
     for split in 1..input.len() {
-        let (mut reader, mut writer) = recorder.tap((
-            Read::chain(&input.as_bytes()[..split], &input.as_bytes()[split..]),
-            Vec::new(),
-        ));
+        let (first_read, second_read) = input.as_bytes().split_at(split);
+        let source = Read::chain(first_read, second_read);
+        let (mut reader, mut writer) = recorder.tap((source, Vec::new()));
         assert_eq!(std::io::read_to_string(&mut reader).unwrap(), input);
-        output
-            .as_bytes()
-            .chunks(split)
-            .for_each(|piece| Write::write_all(&mut writer, piece).unwrap());
+
+        for piece in output.as_bytes().chunks(split) {
+            Write::write_all(&mut writer, piece).unwrap();
+        }
+
         let connection = recorder.connection();
-        input
-            .as_bytes()
-            .chunks(split)
-            .for_each(|piece| drop(connection.inbound(piece)));
-        output
-            .as_bytes()
-            .chunks(split)
-            .for_each(|piece| connection.outbound(piece));
+        for piece in input.as_bytes().chunks(split) {
+            connection.inbound(piece);
+        }
+        for piece in output.as_bytes().chunks(split) {
+            connection.outbound(piece);
+        }
     }
-    let rows: Vec<_> = sandbox
-        .rows()
-        .into_iter()
-        .filter(|row| row.kind.is_message())
-        .collect();
+
+    let rows = sandbox.messages();
     assert_eq!(rows.len(), 4 * (input.len() - 1));
     assert!(rows.iter().all(
         |row| (row.request.json.as_deref(), row.response.json.as_deref())
@@ -370,24 +364,34 @@ async fn cancelled_reads_and_writes_lose_and_double_nothing() {
         .build()
         .unwrap()
         .tap(tokio::io::split(server));
-    let (request, response) = (
-        b"{\"id\":1,\"method\":\"a\"}\n",
-        b"{\"id\":1,\"result\":\"done\"}\n",
-    );
-    let (mut buffer, mut rest) = ([0; 64], &response[..]);
+    let request = b"{\"id\":1,\"method\":\"a\"}\n";
+    let response = b"{\"id\":1,\"result\":\"done\"}\n";
+    let mut buffer = [0; 64];
+    let mut rest = &response[..];
     for piece in request.chunks(5) {
-        tokio::select! { biased; _ = reader.read(&mut buffer) => panic!("nothing was sent"), () = async {} => {} }
+        // The read is polled once and then dropped.
+        tokio::select! {
+            biased;
+            _ = reader.read(&mut buffer) => panic!("nothing was sent"),
+            () = async {} => {}
+        }
         client.write_all(piece).await.unwrap();
         assert_eq!(reader.read(&mut buffer).await.unwrap(), piece.len());
     }
     while !rest.is_empty() {
-        rest = &rest[writer.write(rest).await.unwrap()..];
+        let written = writer.write(rest).await.unwrap();
+        rest = &rest[written..];
         assert_eq!(
             sandbox.rows()[1].status,
             Status::Ok,
             "a response is safe before the client can read it"
         );
-        tokio::select! { biased; _ = writer.write(rest), if !rest.is_empty() => panic!("the pipe is full"), () = async {} => {} }
+
+        tokio::select! {
+            biased;
+            _ = writer.write(rest), if !rest.is_empty() => panic!("the pipe is full"),
+            () = async {} => {}
+        }
         assert!(client.read(&mut buffer).await.unwrap() > 0);
     }
     drop((reader, writer));

@@ -1,4 +1,4 @@
-//! `run` and `server`.
+//! `run`, the proxy for stdio and for HTTP.
 #![cfg(unix)]
 
 use std::os::unix::process::ExitStatusExt;
@@ -75,6 +75,7 @@ fn signals_pass_through_and_a_death_is_recorded_with_its_cause() {
             .iter()
             .all(|row| row.service_name.as_deref() == Some("lab"))
     );
+
     let mut proxy = start();
     proxy.call("die", json!({}));
     assert_eq!(proxy.close().signal(), Some(6));
@@ -95,7 +96,9 @@ fn a_server_with_its_own_tap_adds_its_state_and_is_not_recorded_twice() {
         .greeted();
     proxy.quest();
     assert!(proxy.close().success());
-    let (sessions, rows) = (sandbox.json(&["list", "--all"]), sandbox.rows());
+
+    let sessions = sandbox.json(&["list", "--all"]);
+    let rows = sandbox.rows();
     assert_eq!(
         (
             items(&sessions["sessions"]).len(),
@@ -115,6 +118,7 @@ fn a_server_with_its_own_tap_adds_its_state_and_is_not_recorded_twice() {
         &sandbox.text(&["replay", "last", "--", FIXTURE, "game"]),
         &["100% match"],
     );
+
     let line = |flags: &[&str]| {
         sandbox
             .text(&[&["reconstruct"], flags].concat())
@@ -164,6 +168,7 @@ fn the_http_proxy_records_an_untapped_server() {
     };
     assert_has(&call(&[]).body, &[r#"{\"a\":1}"#]);
     assert_eq!(call(&[("host", "evil.example")]).status, 403);
+
     server.kill();
     assert_eq!(call(&[]).status, 502);
     assert!(proxy.terminate().success());
@@ -181,23 +186,23 @@ fn the_http_proxy_records_an_untapped_server() {
 #[test]
 fn the_http_proxy_records_a_call_that_is_refused_before_its_body_has_come() {
     use std::io::{BufRead, BufReader, Write};
-    let (sandbox, upstream) = (
-        Sandbox::new(),
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let sandbox = Sandbox::new();
+    let upstream = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp", upstream.local_addr().unwrap());
     std::thread::spawn(move || {
         let (stream, _) = upstream.accept().unwrap();
         let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
-        lines.find(String::is_empty);
+        let _end_of_head = lines.find(String::is_empty);
         (&stream)
             .write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n")
             .unwrap();
+        // Reading on keeps the connection open until the proxy closes it.
         lines.count()
     });
     let proxy = sandbox.spawn(CLI, &["run", "--url", &url, "--listen", "0"], &[]);
-    let mut client =
-        std::net::TcpStream::connect(proxy.announced_url().split('/').nth(2).unwrap()).unwrap();
+    let proxy_url = proxy.announced_url();
+    let address = proxy_url.split('/').nth(2).unwrap();
+    let mut client = std::net::TcpStream::connect(address).unwrap();
     let body = call_message(1, "echo", json!({})).to_string();
     let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\naccept: text/event-stream\r\ncontent-type: application/json";
     write!(client, "{head}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
@@ -218,235 +223,15 @@ fn the_http_proxy_records_a_call_that_is_refused_before_its_body_has_come() {
     );
 }
 
-/// Stops whatever a failing test leaves running.
-struct Managed(Sandbox);
-
-impl Drop for Managed {
-    fn drop(&mut self) {
-        for server in items(&self.0.json(&["server", "list"])["servers"]) {
-            self.0.run_with(
-                &["server", "stop", server["serverName"].as_str().unwrap()],
-                &[],
-            );
-        }
-    }
-}
-
-#[test]
-fn a_managed_server_keeps_its_state_between_commands_and_replays() {
-    let Managed(sandbox) = &Managed(Sandbox::new());
-    let config = format!(
-        "\u{feff}{{\"mcpServers\": {{ // mine\r\n\"game\": {{\"command\": {FIXTURE:?}, \"args\": [\"${{MODE:-game}}\"], \"env\": {{\"FIXTURE_ENERGY\": 1}},}}}}}}"
-    );
-    std::fs::write(sandbox.path(".mcp.json"), config).unwrap();
-    assert_has(
-        &sandbox.expect(2, &["server", "start", "other"], &[]),
-        &["has no server other", "game"],
-    );
-    assert_has(
-        &sandbox.text(&["server", "start", "game", "--goal", "Get light"]),
-        &["game is ready", "curl -H @"],
-    );
-    assert_has(
-        &sandbox.text(&["server", "call", "game"]),
-        &["take", "Pick an item up"],
-    );
-    std::fs::write(sandbox.path("lamp.json"), r#"{"item": "lamp"}"#).unwrap();
-    assert_eq!(
-        sandbox.text(&["server", "call", "game", "take", "@lamp.json"]),
-        "You take the lamp.\n"
-    );
-    assert_eq!(
-        sandbox.expect(
-            1,
-            &["server", "call", "game", "take", r#"{"item": "lamp"}"#],
-            &[]
-        ),
-        "There is no lamp here.\n"
-    );
-    assert_has(
-        &sandbox.expect(2, &["server", "call", "game", "take", "lamp"], &[]),
-        &["must be a JSON object"],
-    );
-    sandbox.text(&["server", "mark", "game", "lit"]);
-
-    let listed = &sandbox.json(&["server", "list"])["servers"][0];
-    let (url, header) = (
-        format!("http://127.0.0.1:{}/tool/look", listed["port"]),
-        std::fs::read_to_string(sandbox.path("store/servers/game.header")).unwrap(),
-    );
-    let token = header.trim().split_once(": ").unwrap();
-    let attempts: [Env<'_>; 4] = [
-        &[],
-        &[token, ("origin", "http://evil.example")],
-        &[token, ("host", "evil.example")],
-        &[token],
-    ];
-    assert_eq!(
-        (
-            attempts.map(|headers| http("POST", &url, headers, "{}").status),
-            &listed["calls"],
-            &listed["status"]
-        ),
-        ([401, 403, 403, 200], &json!(2), &json!("ok"))
-    );
-
-    assert_has(
-        &sandbox.text(&["server", "stop", "game"]),
-        &[
-            listed["session"].as_str().unwrap(),
-            "3 calls, 1 error",
-            "Get light",
-            "ended: stopped",
-        ],
-    );
-    assert!(!is_running(&listed["pid"]));
-    assert_eq!(
-        sandbox.json(&["state", "last", "--at", "lit"])["world"]["inventory"],
-        json!(["lamp"])
-    );
-    assert_has(
-        &sandbox.text(&["replay", "last", "--", FIXTURE, "game"]),
-        &["100% match"],
-    );
-}
-
-#[test]
-fn twenty_servers_start_at_once_and_a_name_is_taken_once() {
-    let Managed(sandbox) = &Managed(Sandbox::new());
-    let start = |n: usize| {
-        sandbox.spawn(
-            CLI,
-            &[
-                "server",
-                "start",
-                &format!("s{}", n % 20),
-                "--",
-                FIXTURE,
-                "blocking",
-            ],
-            &[("FIXTURE_ERA", ["", "stateless"][n % 2])],
-        )
-    };
-    let mut starts: Vec<_> = (0..22).map(start).collect();
-    let refused: Vec<_> = starts
-        .iter_mut()
-        .filter_map(|start| (!start.close().success()).then(|| start.stderr()))
-        .collect();
-    assert!(
-        refused.len() == 2
-            && refused
-                .iter()
-                .all(|refusal| refusal.contains("running already")),
-        "{refused:?}"
-    );
-    assert_eq!(
-        items(&sandbox.json(&["server", "list"])["servers"]).len(),
-        20
-    );
-    assert!((0..20).all(|n| sandbox.text(&["server", "call", &format!("s{n}"), "step"]) == "1\n"));
-}
-
-#[test]
-fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() {
-    let Managed(sandbox) = &Managed(Sandbox::new());
-    let pids_are_gone = || {
-        !std::fs::read_to_string(sandbox.path("pids"))
-            .unwrap()
-            .split_whitespace()
-            .any(is_running)
-    };
-    assert_has(
-        &sandbox.expect(
-            2,
-            &[
-                "server",
-                "start",
-                "a",
-                "--",
-                "sh",
-                "-c",
-                "echo no such module >&2; exit 4",
-            ],
-            &[],
-        ),
-        &["exited with code 4", "no such module"],
-    );
-    assert_has(
-        &sandbox.expect(
-            2,
-            &[
-                "server",
-                "start",
-                "a",
-                "--timeout",
-                "200ms",
-                "--",
-                "sh",
-                "-c",
-                "echo $$ >pids; exec sleep 600",
-            ],
-            &[],
-        ),
-        &["no answer to initialize"],
-    );
-    assert!(pids_are_gone());
-
-    sandbox.text(&["server", "start", "a", "--", FIXTURE, "blocking"]);
-    assert_has(
-        &sandbox.expect(2, &["server", "call", "a", "die"], &[]),
-        &["SIGABRT", "dying"],
-    );
-    wait_until("the manager has gone", || {
-        sandbox
-            .run_with(&["server", "call", "a", "step"], &[])
-            .err
-            .contains("no longer running: the server was killed")
-    });
-    wait_until("the name is free", || {
-        !mcp_trace_exporter::files::is_locked(&sandbox.path("store/servers/a.lock"))
-    });
-    assert_eq!(sandbox.session("last")["status"], "killed");
-
-    sandbox.text(&[
-        "server",
-        "start",
-        "a",
-        "--",
-        "sh",
-        "-c",
-        &format!("echo $PPID >manager; sleep 600 & echo $! $$ >pids; exec '{FIXTURE}' blocking"),
-    ]);
-    let manager = std::fs::read_to_string(sandbox.path("manager"))
-        .unwrap()
-        .trim()
-        .parse()
-        .unwrap();
-    rustix::process::kill_process(
-        rustix::process::Pid::from_raw(manager).unwrap(),
-        rustix::process::Signal::KILL,
-    )
-    .unwrap();
-    wait_until("its processes are gone", pids_are_gone);
-    assert_has(
-        &sandbox.expect(2, &["server", "stop", "a"], &[]),
-        &["its manager was killed"],
-    );
-    assert_has(
-        &sandbox.text(&["server", "list"]),
-        &["No server is running"],
-    );
-}
-
 #[test]
 fn stats_and_a_part_of_the_timeline_agree_with_the_whole_where_two_processes_wrote_it() {
     let sandbox = Sandbox::new();
     let mut proxy = sandbox
         .spawn(CLI, &["run", "--", FIXTURE, "stdio"], &[])
         .greeted();
-    [0, 1, 2, 2, 2, 2, 2]
-        .into_iter()
-        .for_each(|n| drop(proxy.call("step", json!({"n": n}))));
+    for n in [0, 1, 2, 2, 2, 2, 2] {
+        proxy.call("step", json!({"n": n}));
+    }
     proxy.call("die", json!({"how": "abort"}));
     proxy.close();
     let session = sandbox.session("last");

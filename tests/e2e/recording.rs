@@ -1,6 +1,6 @@
 //! The main job: a server is recorded, and its session rebuilt.
 
-use mcp_trace_core::record::Kind;
+use mcp_trace_core::record::{Kind, Record};
 
 use crate::support::*;
 
@@ -17,6 +17,7 @@ fn a_session_is_rebuilt_from_any_of_its_trace_ids() {
         ),
         (&json!("ended"), &json!(true), &json!(8))
     );
+
     let timeline = items(&session["timeline"]);
     assert!(
         timeline
@@ -24,6 +25,7 @@ fn a_session_is_rebuilt_from_any_of_its_trace_ids() {
             .zip(1..)
             .all(|(entry, step)| entry["step"] == step)
     );
+
     let failure = timeline
         .iter()
         .find(|entry| entry["status"] == "error")
@@ -84,6 +86,7 @@ fn a_session_is_rebuilt_from_any_of_its_trace_ids() {
 fn list_filters_and_only_counts_idle_sessions() {
     let sandbox = Sandbox::new();
     assert_has(&sandbox.text(&["list"]), &["No session", "store"]);
+
     let game = sandbox.play(&[("OTEL_SERVICE_NAME", "game")]);
     sandbox.server("stdio", &[]).close();
     let mut lab = sandbox.server("stdio", &[]);
@@ -118,41 +121,47 @@ fn list_filters_and_only_counts_idle_sessions() {
     );
 }
 
-/// What must not depend on how the application logs.
+/// What must not depend on how the application logs: the rows, then the stdout and the stderr of the server.
 fn essentials(mode: &str, env: Env<'_>) -> (Vec<String>, Vec<String>, String) {
     let sandbox = Sandbox::new();
     std::fs::create_dir_all(sandbox.path("store/spans")).unwrap();
     let mut server = sandbox.server(mode, env);
-    (0..2).for_each(|n| drop(server.call("step", json!({"n": n}))));
+    for n in 0..2 {
+        server.call("step", json!({"n": n}));
+    }
     assert!(server.close().success());
+
     let rows = sandbox.rows();
-    let describe = |row: &mcp_trace_core::record::Record| {
+    let describe = |row: &Record| {
         let parent = rows
             .iter()
             .find(|parent| Some(parent.key.span) == row.parent_span_id)
             .and_then(|parent| parent.seq);
+        // The data of the session's own events has the process id.
+        let data = if row.kind == Kind::Event {
+            None
+        } else {
+            row.data.as_ref()
+        };
         format!(
-            "{:?} {} {parent:?} {:?} {:?}",
-            row.seq,
-            row.name,
-            row.request.json,
-            row.data.as_ref().filter(|_| row.kind != Kind::Event)
+            "{:?} {} {parent:?} {:?} {data:?}",
+            row.seq, row.name, row.request.json
         )
     };
-    (
-        rows.iter()
-            .filter(|row| row.kind != Kind::Span)
-            .map(describe)
-            .collect(),
-        server.heard.clone(),
-        server.stderr(),
-    )
+
+    let steps = rows
+        .iter()
+        .filter(|row| row.kind != Kind::Span)
+        .map(describe)
+        .collect();
+    (steps, server.heard.clone(), server.stderr())
 }
 
 #[test]
 fn the_record_does_not_depend_on_the_subscriber_the_filter_or_the_runtime() {
     let (expected, ..) = essentials("stdio", &[]);
     assert_eq!(expected.len(), 10, "{expected:#?}");
+
     for subscriber in ["fmt", "filtered"] {
         for filter in ["info", "warn", "off"] {
             let (rows, output, logs) = essentials(
@@ -280,6 +289,7 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
     let stderr = |env| {
         let mut server = sandbox.server("stdio", env);
         assert_eq!(server.call("echo", json!({})), "{}");
+
         server.close();
         server.stderr()
     };
@@ -296,9 +306,11 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
         &["store", "retention: no limit", "MCP_TRACE_CAPTURE=off"],
     );
     assert_eq!(stderr(&[]), "");
+
     let complaint = stderr(&[("MCP_TRACE_RETENTION", "soon")]);
     assert_has(&complaint, &["MCP_TRACE_RETENTION", "30d,5GiB"]);
     assert_eq!((complaint.lines().count(), sandbox.calls().len()), (1, 3));
+
     #[cfg(unix)]
     for file in files_below(&sandbox.path("store")) {
         let mode = |path: &std::path::Path| {
@@ -316,18 +328,20 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
 #[test]
 fn stored_deltas_rebuild_any_sequence_of_values() {
     let sandbox = Sandbox::new();
-    let (recorder, mut random) = (
-        sandbox.builder().build().unwrap(),
-        fastrand::Rng::with_seed(7),
-    );
-    let (connection, mut value, mut values) = (recorder.connection(), Value::Null, Vec::new());
+    let recorder = sandbox.builder().build().unwrap();
+    let mut random = fastrand::Rng::with_seed(7);
+    let connection = recorder.connection();
+    let mut value = Value::Null;
+    let mut values = Vec::new();
     let call = connection
         .inbound(call_message(1, "t", json!({})).to_string().as_bytes())
         .remove(0);
     for _ in 0..700 {
         crate::fuzz::mutate_value(&mut random, &mut value);
         call.state("s", &value);
-        values.extend((values.last() != Some(&value)).then(|| value.clone()));
+        if values.last() != Some(&value) {
+            values.push(value.clone());
+        }
     }
     drop(connection);
     let session = mcp_trace_reconstruct::Store::open(sandbox.path("store"))
@@ -350,6 +364,7 @@ fn stored_deltas_rebuild_any_sequence_of_values() {
             .count()
             > 300
     );
+
     for (row, value) in rows.iter().zip(&values) {
         assert_eq!(&session.state_at(row.seq.unwrap() as u64)["s"], value);
     }
@@ -366,14 +381,13 @@ fn stored_deltas_rebuild_any_sequence_of_values() {
             .filter(|row| row.key != rows[lost].key)
             .collect(),
     );
-    let known: Vec<_> = (lost + 1..rows.len())
-        .filter_map(|at| {
-            Some((
-                damaged.state_at(rows[at].seq? as u64).remove("s")?,
-                &values[at],
-            ))
-        })
-        .collect();
+    let mut known = Vec::new();
+    for (row, value) in rows.iter().zip(&values).skip(lost + 1) {
+        let step = row.seq.unwrap() as u64;
+        if let Some(rebuilt) = damaged.state_at(step).remove("s") {
+            known.push((rebuilt, value));
+        }
+    }
     assert!(
         known.len() + lost + 202 > rows.len()
             && known.iter().all(|(rebuilt, value)| rebuilt == *value)

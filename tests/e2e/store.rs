@@ -9,19 +9,14 @@ use crate::support::*;
 
 /// Stores a copy of rows as another session, some days ago.
 fn add_copy(sandbox: &Sandbox, rows: &[Record], session: &str, days_ago: i64) {
-    let copy = |row: &Record| {
-        let (start_time, end_time) = (
-            row.start_time - days_ago * DAY,
-            row.end_time.map(|time| time - days_ago * DAY),
-        );
-        Record {
-            key: Key::below(None),
-            parent_span_id: None,
-            session_id: Some(session.into()),
-            start_time,
-            end_time,
-            ..row.clone()
-        }
+    let shift = days_ago * DAY;
+    let copy = |row: &Record| Record {
+        key: Key::below(None),
+        parent_span_id: None,
+        session_id: Some(session.into()),
+        start_time: row.start_time - shift,
+        end_time: row.end_time.map(|time| time - shift),
+        ..row.clone()
     };
     sandbox.store().add(rows.iter().map(copy)).unwrap();
 }
@@ -54,6 +49,7 @@ fn calls_filters_across_sessions_and_follows() {
 
     let mut follower = sandbox.spawn(CLI, &["calls", "--follow", "--limit", "1"], &[]);
     assert_has(&follower.line().unwrap(), &["treasure"]);
+
     let mut lab = sandbox.server("stdio", &[]);
     for n in 0..3 {
         lab.call("echo", json!({"n": n}));
@@ -68,16 +64,16 @@ fn stats_gives_percentiles_and_points_out_what_is_unusual() {
         &sandbox.builder().build().unwrap(),
         (0..100).map(|n| ("search".into(), json!({"n": n.min(93)}), String::new())),
     );
-    let shape = |(call, n): (Record, u32)| Record {
-        duration_ms: Some(if n == 50 { 9000.0 } else { n.into() }),
-        status: if n > 90 { Status::Error } else { Status::Ok },
-        ..call
-    };
+
+    // Call number n takes n ms, but for one slow call, and the last ten fail.
+    let mut calls = sandbox.calls();
+    for (call, n) in calls.iter_mut().zip(1..) {
+        call.duration_ms = Some(if n == 50 { 9000.0 } else { f64::from(n) });
+        call.status = if n > 90 { Status::Error } else { Status::Ok };
+    }
     let other = Sandbox::new();
-    other
-        .store()
-        .add(sandbox.calls().into_iter().zip(1..).map(shape))
-        .unwrap();
+    other.store().add(calls).unwrap();
+
     let stats = other.json(&["stats"]);
     let figures = ["calls", "error_rate", "p50_ms", "p95_ms", "max_ms"]
         .map(|key| stats["tools"][0][key].as_f64().unwrap());
@@ -91,6 +87,7 @@ fn stats_gives_percentiles_and_points_out_what_is_unusual() {
             "100 calls in 1 session",
         ],
     );
+
     let none = sandbox.json(&["stats", "--skip", "search"]);
     assert_eq!(
         [&none["tools"], &none["calls"], &none["sessions"]],
@@ -102,12 +99,12 @@ fn stats_gives_percentiles_and_points_out_what_is_unusual() {
 fn export_import_and_export_again_gives_the_same_bytes() {
     let sandbox = Sandbox::new();
     let mut lab = sandbox.server("stdio", &[]);
-    crate::protocol::odd_lines()
-        .iter()
-        .for_each(|line| lab.write(&[&b" "[..], line, b"\n"].concat()));
-    ["step", "spread", "fail", "step", "step", "die"]
-        .into_iter()
-        .for_each(|tool| drop(lab.call(tool, json!({"password": "p", "n": 0.1}))));
+    for line in crate::protocol::odd_lines() {
+        lab.write(&[&b" "[..], &line, b"\n"].concat());
+    }
+    for tool in ["step", "spread", "fail", "step", "step", "die"] {
+        lab.call(tool, json!({"password": "p", "n": 0.1}));
+    }
     lab.close();
     for (format, trim) in [
         ("json", &[][..]),
@@ -115,7 +112,8 @@ fn export_import_and_export_again_gives_the_same_bytes() {
         ("otlp", &[]),
         ("json", &["--from", "step 2", "--only", "step"]),
     ] {
-        let (copy, file) = (Sandbox::new(), sandbox.path("export").display().to_string());
+        let copy = Sandbox::new();
+        let file = sandbox.path("export").display().to_string();
         sandbox.text(&[&["export", "--format", format, "-o", &file], trim].concat());
         assert_has(&copy.text(&["import", &file]), &["imported"]);
         assert_has(&copy.text(&["import", &file]), &["was there already"]);
@@ -125,6 +123,7 @@ fn export_import_and_export_again_gives_the_same_bytes() {
             "{format} {trim:?}"
         );
         assert_eq!(copy.session("last"), sandbox.session(&file));
+
         if trim.is_empty() && format != "otlp" {
             assert_eq!(copy.rows(), sandbox.rows());
         } else if !trim.is_empty() {
@@ -138,6 +137,7 @@ fn export_import_and_export_again_gives_the_same_bytes() {
                 names,
                 ["initialize", "notifications/initialized", "tools/call step"]
             );
+
             let start = copy.calls()[0].seq.unwrap().to_string();
             assert_eq!(
                 (
@@ -160,7 +160,9 @@ fn short_runs_are_merged_without_anyone_asking() {
     let sandbox = Sandbox::new();
     sandbox.play(&[]);
     let rows = sandbox.rows();
-    (0..70).for_each(|n| add_copy(&sandbox, &rows, &format!("s{n}"), 0));
+    for n in 0..70 {
+        add_copy(&sandbox, &rows, &format!("s{n}"), 0);
+    }
     let before = sandbox.rows();
     let _server = sandbox.server("stdio", &[]);
     wait_until("the server has merged them", || {
@@ -180,14 +182,16 @@ fn short_runs_are_merged_without_anyone_asking() {
 
 #[test]
 fn compaction_and_deletion_killed_at_random_points_lose_and_double_no_row() {
-    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(9));
+    let sandbox = Sandbox::new();
+    let mut random = fastrand::Rng::with_seed(9);
     sandbox.play(&[]);
-    let (rows, mut expected) = (sandbox.rows(), std::collections::BTreeMap::new());
+    let rows = sandbox.rows();
+    let mut expected = std::collections::BTreeMap::new();
     for round in 0..25 {
-        let [kept, doomed] = ["kept", "doomed"].map(|name| format!("{name}{round}"));
-        [&kept, &doomed]
-            .into_iter()
-            .for_each(|id| add_copy(&sandbox, &rows, id, round % 2));
+        let kept = format!("kept{round}");
+        let doomed = format!("doomed{round}");
+        add_copy(&sandbox, &rows, &kept, round % 2);
+        add_copy(&sandbox, &rows, &doomed, round % 2);
         expected.insert(kept, rows.len() as u64);
         for arguments in [&["compact"][..], &["delete", &doomed, "--yes"]] {
             let mut victim = sandbox.spawn(CLI, arguments, &[]);
@@ -220,10 +224,8 @@ fn compaction_and_deletion_killed_at_random_points_lose_and_double_no_row() {
 
 #[test]
 fn a_deleted_user_is_gone_from_files_index_and_dead_journals() {
-    let (sandbox, silent) = (
-        Sandbox::new(),
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let sandbox = Sandbox::new();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", silent.local_addr().unwrap());
     let (mut server, url) =
         crate::http::start(&sandbox, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)]);
@@ -239,6 +241,7 @@ fn a_deleted_user_is_gone_from_files_index_and_dead_journals() {
         &sandbox.expect(2, &["delete", "--user", "forget-me", "--yes"], &[]),
         &["held by the running server fixture"],
     );
+
     server.kill();
     let holders = |text| {
         files_below(&sandbox.path("store"))
@@ -274,18 +277,18 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
     let sandbox = Sandbox::new();
     sandbox.play(&[]);
     let rows = sandbox.rows();
-    [50, 40, 20, 5]
-        .into_iter()
-        .for_each(|age| add_copy(&sandbox, &rows, &format!("age{age}"), age));
+    for age in [50, 40, 20, 5] {
+        add_copy(&sandbox, &rows, &format!("age{age}"), age);
+    }
     let oldest = sandbox.parquet_files().into_iter().min().unwrap();
     let foreign = [
         oldest.with_file_name("notes.txt"),
         oldest.with_file_name("theirs.parquet"),
         sandbox.path("store/mine.txt"),
     ];
-    foreign
-        .iter()
-        .for_each(|file| std::fs::write(file, "not ours").unwrap());
+    for file in &foreign {
+        std::fs::write(file, "not ours").unwrap();
+    }
     let sessions = || {
         sandbox
             .store()
@@ -301,8 +304,9 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
         &["Would remove", &units::day(system::now() - 40 * DAY)],
     );
     assert_eq!(sessions(), 5);
-    let [abandoned, in_use] =
-        ["a", "b"].map(|name| sandbox.path(&format!("store/spans/.2026-01-01_{name}.tmp")));
+
+    let abandoned = sandbox.path("store/spans/.2026-01-01_a.tmp");
+    let in_use = sandbox.path("store/spans/.2026-01-01_b.tmp");
     std::fs::File::create(&abandoned)
         .unwrap()
         .set_modified(std::time::UNIX_EPOCH)
@@ -313,6 +317,7 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
         (sessions(), abandoned.exists(), in_use.exists()),
         (3, false, true)
     );
+
     let mut server = sandbox.server("stdio", &[("MCP_TRACE_RETENTION", "10d")]);
     // A server gives way to readers, so this one looks only at the files' names.
     let old_day = units::day(system::now() - 20 * DAY);
@@ -324,6 +329,7 @@ fn pruning_removes_old_days_and_touches_nothing_else() {
     });
     server.kill();
     assert_eq!(sessions(), 2);
+
     sandbox.text(&["list"]);
     let total: u64 = sandbox
         .parquet_files()
@@ -344,6 +350,7 @@ fn the_viewer_only_reads_and_needs_its_token_and_its_own_host() {
     let api = |query: &str| link.replace("/?", &format!("/api/session?{query}&"));
     assert!(link.starts_with("http://127.0.0.1:"));
     assert_has(&http("GET", &api("ref=last"), &[], "").body, &[&id]);
+
     let attempts: [(&str, &str, Env<'_>); 5] = [
         ("GET", &link, &[]),
         ("GET", &link[..link.len() - 1], &[]),
@@ -360,13 +367,13 @@ fn the_viewer_only_reads_and_needs_its_token_and_its_own_host() {
 #[test]
 fn the_library_finds_what_the_command_does_and_errors_alone_leave_the_summary_whole() {
     let sandbox = Sandbox::new();
-    let (first, second) = (sandbox.play(&[]), sandbox.play(&[]));
+    let first = sandbox.play(&[]);
+    let second = sandbox.play(&[]);
     let store = mcp_trace_reconstruct::Store::open(sandbox.path("store"));
     assert_eq!(store.session_ids().unwrap(), [second.clone(), first]);
-    let (session, whole) = (
-        store.sessions("last").unwrap().remove(0),
-        sandbox.session(&second),
-    );
+
+    let session = store.sessions("last").unwrap().remove(0);
+    let whole = sandbox.session(&second);
     assert_eq!(
         serde_json::from_str::<Value>(&session.to_json()).unwrap(),
         whole

@@ -17,6 +17,7 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
         items(&game.request("tools/list", json!({}))["result"]["tools"]).len(),
         4 + 7
     );
+
     game.call("get_game_state", json!({}));
     assert_eq!(
         game.call("is_session_recording", json!({})),
@@ -26,6 +27,7 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
         &game.call("start_session_recording", json!({})),
         &["`goal` is required"],
     );
+
     game.call(
         "start_session_recording",
         json!({"goal": "Open the vault", "name": "heist"}),
@@ -40,6 +42,7 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
         (&stopped["calls"], &stopped["errors"]),
         (&json!(9), &json!(1))
     );
+
     game.call("go", json!({"direction": "south"}));
     let routine = game.call(
         "session_to_routine",
@@ -76,6 +79,7 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
             .starts_with(&routine)
     );
     assert_has(&sandbox.text(&["list"]), &["heist: Open the vault"]);
+
     let timeline = sandbox.text(&["reconstruct", "heist"]);
     assert_has(
         &timeline,
@@ -89,11 +93,13 @@ fn an_agent_records_its_quest_and_turns_it_into_a_routine() {
         !timeline.contains("\"south\"") && !timeline.contains("lacking"),
         "{timeline}"
     );
+
     std::fs::write(sandbox.path("heist.yaml"), routine).unwrap();
     assert_has(
         &sandbox.text(&["replay", "heist.yaml", "--", FIXTURE, "game"]),
         &["6 matched, 0 mismatched"],
     );
+
     sandbox.text(&["replay", "heist", "--", FIXTURE, "game"]);
 }
 
@@ -122,6 +128,7 @@ fn history_is_paged_covers_earlier_runs_and_does_not_quote_itself() {
         parsed(&game.call("get_command_history", json!({"date": "2001-01-01"})))["calls"],
         json!([])
     );
+
     let events = [(); 3].map(|()| game.call("get_session_events", json!({})));
     assert!(
         events[0] == events[2] && events[0].len() + first.to_string().len() < 3000,
@@ -134,7 +141,8 @@ fn history_is_paged_covers_earlier_runs_and_does_not_quote_itself() {
 fn http_callers_see_and_stop_only_their_own() {
     let sandbox = Sandbox::new();
     let (_server, url) = start(&sandbox, &[]);
-    let [alice, bob] = [(); 2].map(|()| open_session(&url));
+    let alice = open_session(&url);
+    let bob = open_session(&url);
     let baggage = ("baggage", "session.id=guessed");
     let in_session = |session: &str, tool: &str, arguments| {
         http(
@@ -197,37 +205,51 @@ fn http_callers_see_and_stop_only_their_own() {
     );
 }
 
+const SLOTS: usize = 28;
+const SKILLS: u8 = 23;
+
+/// The state of a role-playing game, of which little changes from one tick to the next.
+fn first_game_state() -> Value {
+    let slot = |slot: usize| {
+        let name = format!("Item number {slot}");
+        json!({"slot": slot, "id": 1500 + slot, "name": name, "count": 1})
+    };
+    let inventory: Value = (0..SLOTS).map(slot).collect();
+
+    let mut skills = json!({});
+    for n in 0..SKILLS {
+        skills[format!("skill{n}")] = json!({"level": 10, "base_level": 10, "experience": 1154});
+    }
+    json!({"player": {"x": 3200, "y": 3200, "hp": 10}, "inventory": inventory, "skills": skills})
+}
+
+fn advance_game(state: &mut Value, tick: u32, random: &mut fastrand::Rng) {
+    state["player"]["x"] = (3200 + tick).into();
+    match random.u8(..3) {
+        0 => state["inventory"][random.usize(..SLOTS)]["count"] = tick.into(),
+        1 => state["skills"][format!("skill{}", random.u8(..SKILLS))]["experience"] = tick.into(),
+        _ => {}
+    }
+    state["clock"] = tick.into();
+}
+
 #[test]
 fn a_watched_game_state_takes_under_a_twentieth_of_its_snapshots() {
     let sandbox = Sandbox::new();
-    let (recorder, mut random) = (
-        sandbox
-            .builder()
-            .watch("get_game_state")
-            .watch_ignore("clock")
-            .build()
-            .unwrap(),
-        fastrand::Rng::with_seed(3),
-    );
-    let slot = |slot: usize| json!({"slot": slot, "id": 1500 + slot, "name": format!("Item number {slot}"), "count": 1});
-    let skill = |n: usize| {
-        (
-            format!("skill{n}"),
-            json!({"level": 10, "base_level": 10, "experience": 1154}),
-        )
-    };
-    let mut state = json!({"player": {"x": 3200, "y": 3200, "hp": 10}, "inventory": (0..28).map(slot).collect::<Value>(), "skills": (0..23).map(skill).collect::<Value>()});
+    let recorder = sandbox
+        .builder()
+        .watch("get_game_state")
+        .watch_ignore("clock")
+        .build()
+        .unwrap();
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut state = first_game_state();
     let mut snapshots = Vec::new();
     for tick in 0..1000 {
-        state["player"]["x"] = (3200 + tick).into();
-        match random.u8(..3) {
-            0 => state["inventory"][random.usize(..28)]["count"] = tick.into(),
-            1 => state["skills"][format!("skill{}", random.u8(..23))]["experience"] = tick.into(),
-            _ => {}
-        }
-        state["clock"] = tick.into();
+        advance_game(&mut state, tick, &mut random);
         snapshots.push(state.to_string());
     }
+
     let id = record_calls(
         &recorder,
         snapshots
@@ -245,6 +267,7 @@ fn a_watched_game_state_takes_under_a_twentieth_of_its_snapshots() {
         100.0 * deltas as f64 / snapshots.concat().len() as f64
     );
     assert!(deltas * 20 < snapshots.concat().len());
+
     state.as_object_mut().unwrap().remove("clock");
     assert_eq!(sandbox.json(&["state", &id])["get_game_state"], state);
 }
@@ -253,13 +276,15 @@ fn a_watched_game_state_takes_under_a_twentieth_of_its_snapshots() {
 fn a_clients_events_read_as_a_conversation_and_cannot_pose_as_lifecycle() {
     let sandbox = Sandbox::new();
     let mut game = sandbox.server("game", &[("MCP_TRACE_WATCH", "get_game_state")]);
-    let events = [
-        ("user_message", json!("Find the gold")),
-        ("location", json!({"x": 1})),
-        ("location", json!({"x": 2})),
-        ("session.end", json!({})),
-    ];
-    game.request("tools/call", json!({"name": "get_game_state", "_meta": {"mcp-trace/events": events.map(|(kind, data)| json!({"kind": kind, "data": data}))}}));
+    let events = json!([
+        {"kind": "user_message", "data": "Find the gold"},
+        {"kind": "location", "data": {"x": 1}},
+        {"kind": "location", "data": {"x": 2}},
+        {"kind": "session.end", "data": {}},
+    ]);
+    let params = json!({"name": "get_game_state", "_meta": {"mcp-trace/events": events}});
+    game.request("tools/call", params);
+
     assert_has(
         &sandbox.text(&["reconstruct"]),
         &[
@@ -268,6 +293,7 @@ fn a_clients_events_read_as_a_conversation_and_cannot_pose_as_lifecycle() {
             "Δ get_game_state = ",
         ],
     );
+
     let session = sandbox.session("last");
     assert_eq!(
         (

@@ -20,15 +20,7 @@ fn run(sandbox: &Sandbox, line: &str, env: Env<'_>) -> Ran {
 }
 
 fn run_arguments(sandbox: &Sandbox, arguments: &[&str], env: Env<'_>) -> Ran {
-    let output = sandbox
-        .command(&program(), arguments, env)
-        .output()
-        .unwrap();
-    Ran {
-        code: output.status.code().unwrap(),
-        out: String::from_utf8(output.stdout).unwrap(),
-        err: String::from_utf8(output.stderr).unwrap(),
-    }
+    Ran::of(sandbox.command(&program(), arguments, env))
 }
 
 #[track_caller]

@@ -17,7 +17,7 @@ mod traits;
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Sandbox, files_below};
+use crate::support::{Sandbox, copy_files};
 
 fn format_1_fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1")
@@ -26,12 +26,6 @@ fn format_1_fixtures() -> PathBuf {
 /// A sandbox with its own copy of the format-1 fixtures, since reading a store recovers its journals.
 fn sandbox_with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
-    let fixtures = format_1_fixtures();
-
-    for file in files_below(&fixtures) {
-        let copy = sandbox.path("").join(file.strip_prefix(&fixtures).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        std::fs::copy(&file, &copy).unwrap();
-    }
+    copy_files(&format_1_fixtures(), &sandbox.path(""));
     sandbox
 }

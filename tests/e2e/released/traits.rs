@@ -137,7 +137,7 @@ mod wrappers {
         layer
     }
 
-    type BoxedFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+    type BoxedFuture<T, E> = Pin<Box<dyn Future<Output = Result<T, E>> + Send>>;
 
     fn service<S, In, Out>(
         service: HttpService<S>,
@@ -145,7 +145,7 @@ mod wrappers {
         Request<In>,
         Response = Response<TapBody<Out>>,
         Error = S::Error,
-        Future = BoxedFuture<Result<Response<TapBody<Out>>, S::Error>>,
+        Future = BoxedFuture<Response<TapBody<Out>>, S::Error>,
     >
     where
         S: tower_service::Service<Request<TapBody<In>>, Response = Response<Out>>,

@@ -1,0 +1,18 @@
+//! OTLP against a scripted receiver, and Tempo's documented replies. `tests/interop` has the Collector and Jaeger.
+
+mod delivery;
+mod receiver;
+mod settings;
+mod spans;
+mod tempo;
+
+use mcp_trace_core::record::Record;
+use mcp_trace_reconstruct::Session;
+use serde_json::Value;
+
+pub use receiver::Receiver;
+
+/// The session that the rows make, as `reconstruct` gives it in JSON.
+fn rebuilt(rows: Vec<Record>) -> Value {
+    serde_json::from_str(&Session::new(rows).to_json()).unwrap()
+}
