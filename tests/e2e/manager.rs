@@ -33,9 +33,9 @@ fn a_managed_server_keeps_its_state_between_commands_and_replays() {
     let managed = Managed::new();
     let sandbox = &managed.sandbox;
     // As people write it: with a byte order mark, a comment, a variable and a trailing comma.
-    let config = format!(
-        "\u{feff}{{\"mcpServers\": {{ // mine\r\n\"game\": {{\"command\": {FIXTURE:?}, \"args\": [\"${{MODE:-game}}\"], \"env\": {{\"FIXTURE_ENERGY\": 1}},}}}}}}"
-    );
+    let launch = format!(r#""command": {FIXTURE:?}, "args": ["${{MODE:-game}}"]"#);
+    let game = format!(r#"{{{launch}, "env": {{"FIXTURE_ENERGY": 1}},}}"#);
+    let config = format!("\u{feff}{{\"mcpServers\": {{ // mine\r\n\"game\": {game}}}}}");
     std::fs::write(sandbox.path(".mcp.json"), config).unwrap();
     assert_has(
         &sandbox.expect(2, &["server", "start", "other"], &[]),

@@ -152,7 +152,10 @@ fn rules_in_code_apply_per_tool_and_leave_all_else_byte_for_byte() {
         ]
         .map(|(tool, text)| (tool.into(), json!({}), text.into())),
     );
-    let message = r#"{ "jsonrpc":"2.0", "method":"n", "params": {"card": {"number": 4111, "cvc": 1.50}, "email": "a@b", "z": "\u00e9", "password" : "p"} }"#;
+    let message = concat!(
+        r#"{ "jsonrpc":"2.0", "method":"n", "params": {"card": {"number": 4111, "cvc": 1.50}, "#,
+        r#""email": "a@b", "z": "\u00e9", "password" : "p"} }"#,
+    );
     recorder.connection().inbound(message.as_bytes());
 
     let calls = sandbox.calls();

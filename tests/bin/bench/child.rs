@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use mcp_trace_core::record::{Change, Part, Record};
-use mcp_trace_exporter::files::Contention;
+use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Projection, StoreDir};
 
 use crate::meters::median;
@@ -129,7 +129,7 @@ const COLUMNS_FOR_COUNTING: [&str; 9] = [
 /// or only in the count of a gap, as `marked`.
 pub fn count_calls(dir: &Path) -> Figures {
     let store = StoreDir::new(dir);
-    store.recover(Contention::Wait);
+    pipeline::recover(&store);
     let snapshot = store.snapshot().unwrap();
 
     let mut whole_calls = 0;
