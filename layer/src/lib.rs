@@ -1,15 +1,17 @@
 //! A flight recorder for MCP servers.
 //!
-//! Every request, tool call and state change becomes an OpenTelemetry span with its whole payload, kept in daily Parquet
-//! files and sent over OTLP. Each is journaled before its handler runs, so the call that kills a server is kept too. The
-//! `mcp-trace` command rebuilds, diffs and replays a session from one trace id.
+//! Every request, tool call and state change becomes an OpenTelemetry span with its whole payload,
+//! kept in daily Parquet files and sent over OTLP. Each is journaled before its handler runs, so
+//! the call that kills a server is kept too. The `mcp-trace` command rebuilds, diffs and replays a
+//! session from one trace id.
 //!
 //! ```no_run
 //! use mcp_trace::prelude::*;
 //! # struct Server;
 //! # impl rmcp::ServerHandler for Server {}
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! tracing_subscriber::fmt().with_writer(std::io::stderr).finish().with(mcp_trace::layer()).init();
+//! let subscriber = tracing_subscriber::fmt().with_writer(std::io::stderr).finish();
+//! subscriber.with(mcp_trace::layer()).init();
 //! mcp_trace::serve(Server, rmcp::transport::stdio()).await?.waiting().await?;
 //! # Ok(()) }
 //! ```
@@ -23,23 +25,37 @@
 //! | Streamable HTTP on tower, axum or hyper | `http_layer`, with `traced` for rmcp |
 //! | Any other transport | [`Connection`] |
 //!
-//! Inside a handler, [`state`], [`marker`] and [`event`] add to the call, and [`current`] carries it across a `spawn`.
-//! [`builder`] sets defaults, which the `MCP_TRACE_*` and `OTEL_*` variables overrule.
+//! Inside a handler, [`state`], [`marker`] and [`event`] add to the call, and [`current`] carries
+//! it across a `spawn`. [`builder`] sets defaults, which the `MCP_TRACE_*` and `OTEL_*` variables
+//! overrule.
 
-mod call;
+// Each group imports only from itself and from the groups above it.
+
+// Settings, and rules that need no recorder.
+mod clock;
 mod config;
-mod connection;
-#[cfg(feature = "http")]
-mod http;
+mod pairing;
+mod shield;
+
+// From messages and logs to the journal.
+mod calls;
+mod context;
 mod logs;
-mod recorder;
-#[cfg(feature = "rmcp")]
-mod sdk;
+mod running;
 mod session;
-mod tap;
+
+// Starting a recorder, finding it, and running the application's code inside a call.
+mod lookup;
+mod panics;
+mod scoped;
+mod start;
+
+// What an application uses.
+mod call;
+mod recorder;
+mod taps;
 #[cfg(feature = "tools")]
 mod tools;
-mod wire;
 
 // Shared with the `mcp-trace` command, which pins this crate's version. Not public API.
 #[doc(hidden)]
@@ -50,41 +66,43 @@ use tracing::Subscriber;
 use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
+use lookup::InstalledRecorder;
+
 pub use call::Call;
 pub use config::{Builder, RequestInfo};
-pub use connection::Connection;
 #[doc(inline)]
 pub use mcp_trace_core::capture::Capture;
 pub use mcp_trace_core::error::Error;
-pub use mcp_trace_exporter::journal::Counters;
 pub use mcp_trace_exporter::otlp::Protocol;
+pub use mcp_trace_exporter::pipeline::Counters;
 pub use recorder::Recorder;
-#[cfg(feature = "rmcp")]
-pub use sdk::{Served, Traced, serve, traced};
 pub use session::Recording;
-pub use tap::{TapReader, TapWriter};
-#[cfg(feature = "tools")]
-pub use tools::with_tools;
-
+pub use taps::connection::Connection;
 #[cfg(feature = "http")]
-pub use self::http::{HttpLayer, HttpService, TapBody, http_layer};
+pub use taps::http::{HttpLayer, HttpService, TapBody, http_layer};
+#[cfg(feature = "tools")]
+pub use taps::rmcp::with_tools;
+#[cfg(feature = "rmcp")]
+pub use taps::rmcp::{Served, Traced, serve, traced};
+pub use taps::stream::{TapReader, TapWriter};
 
-/// The traits that adding mcp-trace to a server takes, in one import: `with` and `init` on a subscriber, and
-/// `serve_traced` on an rmcp server.
+/// The traits that adding mcp-trace to a server takes, in one import: `with` and `init` on a
+/// subscriber, and `serve_traced` on an rmcp server.
 pub mod prelude {
     pub use tracing_subscriber::layer::SubscriberExt as _;
     pub use tracing_subscriber::util::SubscriberInitExt as _;
 
     #[cfg(feature = "rmcp")]
-    pub use crate::sdk::ServeTraced;
+    pub use crate::taps::rmcp::ServeTraced;
 }
 
-/// The layer of a recorder that the environment sets up. It cannot fail, and there is no guard to keep.
+/// The layer of a recorder that the environment sets up. It cannot fail, and there is no guard to
+/// keep.
 pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    Recorder::from_env().layer()
+    logs::filtered_layer(start::from_env())
 }
 
 /// Sets up a recorder in code.
@@ -94,8 +112,8 @@ pub fn builder() -> Builder {
 
 /// Records what passes through a server's reader and writer, which may be tokio's or blocking ones.
 ///
-/// The session ends, and is flushed, when both halves are dropped. With no layer installed, this starts a recorder from
-/// the environment.
+/// The session ends, and is flushed, when both halves are dropped. With no layer installed, this
+/// starts a recorder from the environment.
 ///
 /// ```no_run
 /// use std::io::{BufRead, Write};
@@ -110,17 +128,19 @@ pub fn builder() -> Builder {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn tap<R, W>(io: (R, W)) -> (TapReader<R>, TapWriter<W>) {
-    Recorder::find_or_start().tap(io)
+    taps::stream::tap(start::installed_or_from_env(), io)
 }
 
 /// [`Recorder::flush`] for the installed recorder.
 pub fn flush() {
-    Recorder::find().inspect(Recorder::flush);
+    if let InstalledRecorder::Running(recorder) = lookup::installed() {
+        recorder.context.pipeline.flush();
+    }
 }
 
 /// The call that this code is running in.
 pub fn current() -> Call {
-    Call(call::current_request())
+    Call::current()
 }
 
 /// [`Call::state`] for the current call.

@@ -1,41 +1,33 @@
 //! A server with a tap of its own, behind `mcp-trace run`.
 //!
-//! The proxy records the messages. The server joins its session and adds only state, logs and inner spans. Both count
-//! the requests on the same stream, and so agree on each call's ids without a word on the wire.
+//! The proxy records the messages. The server joins its session and adds only state, logs and inner
+//! spans. Both count the requests on the same stream, and so agree on each call's ids without
+//! adding anything to the messages.
 
 use std::hash::{Hash, Hasher};
 
 use mcp_trace_core::ids::{Key, SpanId, TraceId};
+use siphasher::sip::SipHasher13;
 
-/// `SESSION:PIPE`, where `PIPE` identifies the server's stdin.
+/// The environment variable that invites a server to join. Its value is `SESSION:PIPE`, where
+/// `PIPE` is the [`pipe_identity`] of the server's stdin.
 pub const VARIABLE: &str = "MCP_TRACE_PROXY";
 
-/// What the HTTP proxy adds to a request that it has recorded.
+/// The header that the HTTP proxy adds to a request that it has recorded.
 pub const HEADER: &str = "mcp-trace-proxy";
 
-impl crate::recorder::Sink {
-    /// The value of [`HEADER`]. Only a holder of the store's key can make it, so no client can turn recording off.
-    pub(crate) fn proxy_pass(&self) -> String {
-        self.derive_id(HEADER)
-    }
-}
-
-impl crate::Recorder {
-    #[doc(hidden)]
-    pub fn proxy_pass(&self) -> Option<String> {
-        self.core.as_ref().map(|core| core.sink.proxy_pass())
-    }
-}
-
-/// What tells one pipe from another, so that a server started by the proxied server does not join as well.
+/// Tells one pipe from another, so that a server started by the proxied server does not join too.
 #[cfg(unix)]
 pub fn pipe_identity(pipe: &impl std::os::fd::AsFd) -> u64 {
     use std::os::unix::fs::MetadataExt;
-    let metadata = pipe
-        .as_fd()
-        .try_clone_to_owned()
-        .and_then(|fd| std::fs::File::from(fd).metadata());
-    metadata.map_or(0, |metadata| metadata.ino())
+
+    let Ok(descriptor) = pipe.as_fd().try_clone_to_owned() else {
+        return 0;
+    };
+    match std::fs::File::from(descriptor).metadata() {
+        Ok(metadata) => metadata.ino(),
+        Err(_) => 0,
+    }
 }
 
 /// Other platforms cannot tell pipes apart.
@@ -46,23 +38,29 @@ pub fn pipe_identity<T>(_pipe: &T) -> u64 {
 
 /// The session of the proxy that feeds this process's stdin, if there is one.
 pub(crate) fn session_id() -> Option<String> {
-    let value = std::env::var(VARIABLE).ok()?;
-    let (session, pipe) = value.rsplit_once(':')?;
-    (pipe.parse() == Ok(pipe_identity(&std::io::stdin()))).then(|| session.into())
+    let invitation = std::env::var(VARIABLE).ok()?;
+    let (session_id, pipe) = invitation.rsplit_once(':')?;
+    if pipe.parse() != Ok(pipe_identity(&std::io::stdin())) {
+        return None;
+    }
+    Some(session_id.to_owned())
 }
 
-/// The ids of a session's `number`th request from the client.
-pub(crate) fn request_key(session: &str, number: u64, parent: Option<Key>) -> Key {
-    let [high, low, span] = [0u8, 1, 2].map(|part| {
-        let mut hasher = siphasher::sip::SipHasher13::new();
-        (session, number, part).hash(&mut hasher);
+/// The ids of the client's request with this number, counted from 0, in a session.
+pub(crate) fn request_key(session_id: &str, number: u64, parent: Option<Key>) -> Key {
+    let hash = |part: u8| {
+        let mut hasher = SipHasher13::new();
+        (session_id, number, part).hash(&mut hasher);
+        // Zero is not a valid id.
         hasher.finish().max(1)
-    });
+    };
+
+    let trace = match parent {
+        Some(parent) => parent.trace,
+        None => TraceId(u128::from(hash(0)) << 64 | u128::from(hash(1))),
+    };
     Key {
-        trace: parent.map_or(
-            TraceId(u128::from(high) << 64 | u128::from(low)),
-            |parent| parent.trace,
-        ),
-        span: SpanId(span),
+        trace,
+        span: SpanId(hash(2)),
     }
 }

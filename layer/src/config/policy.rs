@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mcp_trace_core::capture::{Capture, ContentKind};
+use mcp_trace_core::capture::Capture;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::path::Path;
 use mcp_trace_core::{bail, pattern, units};
@@ -27,14 +27,6 @@ pub(crate) struct Allowance {
     pub(crate) capture: Capture,
     /// A larger request or result is cut to this size.
     pub(crate) max_bytes: usize,
-}
-
-impl Allowance {
-    /// Whether text is kept: that of logs, errors, events and labels.
-    pub(crate) fn keeps_content(self) -> bool {
-        // For text it makes no difference whether a recording is under way.
-        self.capture.keeps(ContentKind::Text, || false)
-    }
 }
 
 /// The settings that are consulted for each call.

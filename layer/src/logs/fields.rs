@@ -1,125 +1,140 @@
-//! The fields of a span or a log line as attributes: masked, bounded, and marked where they were changed.
+//! The fields of a span or a log line as attributes: masked, bounded, and marked where they were
+//! changed.
 
 use std::fmt::{self, Write};
 
+use mcp_trace_core::capture::ContentKind;
+use mcp_trace_core::redact::Form;
 use mcp_trace_core::{names, units};
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 
-use crate::session::Scope;
+use crate::session::SessionScope;
 
 /// The most that is kept of one field.
 const MAX_FIELD_BYTES: usize = 16 << 10;
 /// More is formatted than kept, so that masking sees a secret that the cut would split.
 const MAX_FORMATTED_BYTES: usize = 2 * MAX_FIELD_BYTES;
 
-pub(super) struct Fields<'a> {
-    pub(super) scope: &'a Scope,
-    pub(super) values: &'a mut Map<String, Value>,
+/// The field in which the bridge from the `log` crate passes a line's real target.
+pub(super) const BRIDGED_TARGET: &str = "log.target";
+
+pub(super) type FieldValues = Map<String, Value>;
+
+/// Adds the fields that it is shown to a map, as far as the scope allows.
+pub(super) struct FieldCollector<'a> {
+    scope: &'a SessionScope,
+    values: &'a mut FieldValues,
 }
 
-impl Fields<'_> {
-    fn is_kept(&mut self, name: &str) -> bool {
-        let kept = self.scope.allowance.keeps_content();
-        if !kept {
-            self.values.insert(names::LOG_OMITTED.into(), true.into());
-        }
-        // The bridge from the `log` crate passes its source location as fields.
-        kept && (!name.starts_with("log.") || name == "log.target")
+impl<'a> FieldCollector<'a> {
+    pub(super) fn new(scope: &'a SessionScope, values: &'a mut FieldValues) -> Self {
+        Self { scope, values }
     }
 
-    pub(super) fn text(&mut self, name: &str, text: &str) {
-        if !self.is_kept(name) {
+    pub(super) fn add_text(&mut self, name: &str, text: &str) {
+        if !self.admit(name) {
             return;
         }
-        let masked = self
-            .scope
-            .session
-            .sink
-            .redactor
-            .mask_field(name, units::prefix(text, MAX_FORMATTED_BYTES));
+        let redactor = &self.scope.context().redactor;
+        let masked = redactor.mask_field(name, units::prefix(text, MAX_FORMATTED_BYTES));
+        if masked.is_some() {
+            self.mark(names::LOG_MASKED);
+        }
+        if text.len() > MAX_FIELD_BYTES {
+            self.mark(names::LOG_CUT);
+        }
+
         let kept = units::prefix(masked.as_deref().unwrap_or(text), MAX_FIELD_BYTES);
-        let changes = [
-            (names::LOG_MASKED, masked.is_some()),
-            (names::LOG_CUT, text.len() > MAX_FIELD_BYTES),
-        ];
-        self.values.extend(
-            changes
-                .into_iter()
-                .filter(|(_, made)| *made)
-                .map(|(change, _)| (change.into(), true.into())),
-        );
-        self.values.insert(name.into(), kept.into());
+        self.values.insert(name.to_owned(), kept.into());
     }
 
     /// A number stays a number, unless a rule masks it.
-    fn number(&mut self, name: &str, number: Value) {
+    fn add_number(&mut self, name: &str, number: Value) {
         let text = number.to_string();
-        if number.is_number()
-            && self
-                .scope
-                .session
-                .sink
-                .redactor
-                .mask(text.as_bytes(), mcp_trace_core::redact::Form::Text)
-                .is_some()
-        {
-            self.text(name, &text);
-        } else if self.is_kept(name) {
-            self.values.insert(name.into(), number);
-        }
-    }
-}
-
-/// Stops a `Debug` implementation once it has written enough.
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        let kept = units::prefix(text, MAX_FORMATTED_BYTES - self.0.len());
-        self.0.push_str(kept);
-        if kept.len() == text.len() {
-            Ok(())
+        let redactor = &self.scope.context().redactor;
+        if redactor.mask(text.as_bytes(), Form::Text).is_some() {
+            self.add_text(name, &text);
         } else {
-            Err(fmt::Error)
+            self.add_as_it_is(name, number);
         }
+    }
+
+    fn add_as_it_is(&mut self, name: &str, value: Value) {
+        if self.admit(name) {
+            self.values.insert(name.to_owned(), value);
+        }
+    }
+
+    /// Returns whether a field is to be kept, and marks it as omitted if the level forbids that.
+    fn admit(&mut self, name: &str) -> bool {
+        if !self.scope.keeps(ContentKind::Text) {
+            self.mark(names::LOG_OMITTED);
+            return false;
+        }
+        // The bridge from the `log` crate also passes each line's source location as fields.
+        !name.starts_with("log.") || name == BRIDGED_TARGET
+    }
+
+    fn mark(&mut self, change: &str) {
+        self.values.insert(change.to_owned(), Value::Bool(true));
     }
 }
 
-impl Visit for Fields<'_> {
+impl Visit for FieldCollector<'_> {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        if self.is_kept(field.name()) {
-            let mut text = Bounded(String::new());
-            let _ = write!(text, "{value:?}");
-            self.text(field.name(), &text.0);
+        // Asking first spares the formatting of what is not kept.
+        if !self.admit(field.name()) {
+            return;
         }
+        let mut formatted = BoundedText::default();
+        let _ = write!(formatted, "{value:?}");
+        self.add_text(field.name(), &formatted.text);
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.text(field.name(), value);
+        self.add_text(field.name(), value);
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.number(field.name(), value.into());
+        self.add_number(field.name(), value.into());
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
         // OpenTelemetry's integers are signed.
         match i64::try_from(value) {
-            Ok(value) => self.record_i64(field, value),
+            Ok(signed) => self.record_i64(field, signed),
             Err(_) => self.record_debug(field, &value),
         }
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
+        // JSON has no infinity and no NaN.
         if value.is_finite() {
-            self.number(field.name(), value.into())
+            self.add_number(field.name(), value.into());
         } else {
-            self.record_debug(field, &value)
+            self.record_debug(field, &value);
         }
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.number(field.name(), value.into());
+        self.add_as_it_is(field.name(), value.into());
+    }
+}
+
+/// Stops a `Debug` implementation, with an error, once it has written enough.
+#[derive(Default)]
+struct BoundedText {
+    text: String,
+}
+
+impl Write for BoundedText {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        let kept = units::prefix(piece, MAX_FORMATTED_BYTES - self.text.len());
+        self.text.push_str(kept);
+        if kept.len() < piece.len() {
+            return Err(fmt::Error);
+        }
+        Ok(())
     }
 }

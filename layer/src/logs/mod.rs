@@ -1,8 +1,11 @@
-//! The application's own spans, logs and panics, kept beneath the calls that they happen in.
+//! The application's own spans and logs, kept beneath the calls that they happen in.
 
 mod fields;
+mod filter;
 mod layer;
 mod line;
+mod missing_tap;
+mod span;
 
-pub(crate) use layer::RecordingLayer;
-pub(crate) use line::{LogRoom, record_stderr, record_unseen_panic, watch_panics};
+pub(crate) use layer::{RecordingLayer, filtered_layer};
+pub(crate) use line::{record_panic, record_stderr};

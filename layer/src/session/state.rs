@@ -1,145 +1,236 @@
 //! Named state: the first value whole, then patches, and now and then a whole value again.
 
-use mcp_trace_core::capture::Capture;
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use mcp_trace_core::capture::{Capture, ContentKind};
 use mcp_trace_core::json::{MAX_DEPTH, Object};
 use mcp_trace_core::record::Kind;
-use mcp_trace_core::{names, units};
-use mcp_trace_exporter::journal::Pressure;
-use mcp_trace_exporter::system::lock;
-use serde_json::Value;
-
-use super::notes::{Note, Scope};
+use mcp_trace_core::redact::{Form, Redactor};
 use mcp_trace_core::state::patch;
+use mcp_trace_core::{names, units};
+use mcp_trace_exporter::journal::DataContent;
+use mcp_trace_exporter::system::lock;
+use serde_json::{Map, Value};
+
+use super::scope::{DataRow, SessionScope};
 
 /// The most patches in a row, which bounds what one lost patch costs a reader.
 const MAX_PATCHES: u32 = 200;
 /// The most names whose last value a session remembers. Others are stored whole each time.
 const MAX_NAMES: usize = 256;
+/// The most of a state's name that goes into the name of its row.
+const MAX_NAME_BYTES_IN_ROW: usize = 256;
 /// A patch or a checkpoint wraps a value in up to this many more levels.
-const WRAPPING: usize = 4;
+const WRAPPING_LEVELS: usize = 4;
+/// A patch below this size is stored even if the whole value is shorter: it shows what changed.
+const SMALL_PATCH_BYTES: usize = 1024;
 
+/// Records a value of the state with this name, unless it is the value that was recorded last.
+pub(crate) fn record(scope: &SessionScope, name: &str, value: Value) {
+    let name = scope.mask_label(name);
+    let new = StorableValue::new(scope, &name, value);
+
+    let mut states = lock(&scope.session.states);
+    match states.find_or_add(&name) {
+        Some(tracked) => tracked.update(scope, &name, new),
+        None => TrackedState::default().update(scope, &name, new),
+    }
+}
+
+/// A value without its ignored parts, its secrets, and what is nested too deeply.
+struct StorableValue {
+    value: Value,
+    json: String,
+    is_masked: bool,
+    is_repaired: bool,
+}
+
+impl StorableValue {
+    fn new(scope: &SessionScope, name: &str, mut value: Value) -> Self {
+        let context = scope.context();
+        context.policy.remove_ignored_state(&mut value);
+        let is_repaired = cut_below(&mut value, MAX_DEPTH - WRAPPING_LEVELS);
+
+        let mut json = value.to_string();
+        let mut is_masked = false;
+        if let Some(masked) = mask(&context.redactor, name, &json) {
+            json = masked.to_string();
+            value = masked;
+            is_masked = true;
+        }
+
+        Self {
+            value,
+            json,
+            is_masked,
+            is_repaired,
+        }
+    }
+}
+
+/// `None` if there is nothing to mask.
+fn mask(redactor: &Redactor, name: &str, json: &str) -> Option<Value> {
+    // The value is masked as a member under its name, so that a rule's path can begin with the
+    // name, and a state that is itself called `password` is masked.
+    let named = Object::default().json(name, json).finish();
+    let masked = redactor.mask_text(&named, Form::Json)?;
+    let members: Map<String, Value> = serde_json::from_str(&masked).ok()?;
+    members.into_values().next()
+}
+
+/// Replaces the objects and arrays that are nested more deeply than this by `null`. Returns whether
+/// there were any.
+fn cut_below(value: &mut Value, levels: usize) -> bool {
+    let mut is_cut = false;
+    match value {
+        Value::Object(_) | Value::Array(_) if levels == 0 => {
+            *value = Value::Null;
+            is_cut = true;
+        }
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                is_cut |= cut_below(member, levels - 1);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                is_cut |= cut_below(item, levels - 1);
+            }
+        }
+        _ => {}
+    }
+    is_cut
+}
+
+/// What a session remembers of one name.
 #[derive(Default)]
-pub(super) struct Tracked {
+struct TrackedState {
     value: Option<Value>,
-    masked: bool,
+    is_masked: bool,
     /// The level of the call that set the value, which a later checkpoint must respect.
     capture: Capture,
     /// Counts the rows for this name, so that a reader can tell when one is missing.
     version: u64,
-    /// The number of patches since the last whole value. `None` if a reader cannot know the current value.
-    patches: Option<u32>,
+    /// The number of patches since the last whole value. `None` if the current value is not in the
+    /// store, so that a reader could not apply a patch to it.
+    patches_since_whole: Option<u32>,
 }
 
-/// Replaces what is nested too deeply for the store by `null`. Returns whether there was any.
-fn prune(value: &mut Value, levels: usize) -> bool {
-    match value {
-        Value::Object(_) | Value::Array(_) if levels == 0 => value.take() != Value::Null,
-        Value::Object(members) => members
-            .values_mut()
-            .fold(false, |pruned, member| prune(member, levels - 1) | pruned),
-        Value::Array(items) => items
-            .iter_mut()
-            .fold(false, |pruned, item| prune(item, levels - 1) | pruned),
-        _ => false,
-    }
-}
-
-impl Scope {
-    pub(crate) fn state(&self, name: &str, mut value: Value) {
-        self.session.sink.policy.remove_ignored_state(&mut value);
-        let repaired = prune(&mut value, MAX_DEPTH - WRAPPING);
-        let (name, whole) = (self.label(name), value.to_string());
-        // The name goes first in the place of each value, so that a path can begin with it and a key can be it.
-        let named = Object::default().json(&name, &whole).finish();
-        let masked = self.mask(&named).and_then(|text| {
-            serde_json::from_str::<serde_json::Map<_, _>>(&text)
-                .ok()?
-                .into_values()
-                .next()
-        });
-        let (is_masked, whole) = masked
-            .as_ref()
-            .map_or((false, whole), |masked| (true, masked.to_string()));
-        let value = masked.unwrap_or(value);
-
-        let mut states = lock(&self.session.states);
-        let mut unremembered = Tracked::default();
-        let has_room = states.len() < MAX_NAMES || states.contains_key(&*name);
-        let tracked = if has_room {
-            states.entry(name.to_string()).or_default()
-        } else {
-            &mut unremembered
-        };
-        let kept = self.keeps_results();
-        if tracked.value.as_ref() == Some(&value) && (tracked.patches.is_some() || !kept) {
+impl TrackedState {
+    /// Writes the row for a new value, and remembers the value.
+    fn update(&mut self, scope: &SessionScope, name: &str, new: StorableValue) {
+        let is_kept = scope.keeps(ContentKind::State);
+        let is_unchanged = self.value.as_ref() == Some(&new.value);
+        // An unchanged value is news if it was left out last time and can be stored now.
+        let is_missing_from_store = is_kept && self.patches_since_whole.is_none();
+        if is_unchanged && !is_missing_from_store {
             return;
         }
-        let base = tracked
-            .value
-            .as_ref()
-            .filter(|_| kept && tracked.patches.is_some_and(|count| count < MAX_PATCHES));
-        let delta = base.map(|base| Value::from(patch::diff(base, &value)).to_string());
-        // Where a patch is not shorter the whole value is better, unless both are small: a patch shows what changed.
-        let delta = delta.filter(|delta| delta.len() < whole.len().max(1024));
-        let data = match &delta {
-            Some(delta) => Object::default().json("patch", delta).finish(),
-            None => Object::default().json("value", whole).finish(),
+
+        let patch = if is_kept { self.patch_to(&new) } else { None };
+        let data = match &patch {
+            Some(patch) => Object::default().json("patch", patch).finish(),
+            None => Object::default().json("value", &new.json).finish(),
         };
-        tracked.version += 1;
-        let given_up = self.note(Note {
+
+        self.version += 1;
+        let attributes = Object::default()
+            .json(names::STATE_VERSION, self.version)
+            .finish();
+        let is_written = scope.write_data_row(DataRow {
             kind: Kind::State,
-            name: &format!("state {}", units::prefix(&name, 256)),
-            data: kept.then_some(&data),
-            masked: is_masked,
-            repaired,
-            attributes: Some(
-                &Object::default()
-                    .json(names::STATE_VERSION, tracked.version)
-                    .finish(),
-            ),
+            name: &format!("state {}", units::prefix(name, MAX_NAME_BYTES_IN_ROW)),
+            attributes: Some(&attributes),
+            data: DataContent {
+                json: is_kept.then_some(&data),
+                masked: new.is_masked,
+                repaired: new.is_repaired,
+            },
         });
-        let stored = kept && given_up == Pressure::None;
-        tracked.patches = stored.then(|| delta.and(tracked.patches).map_or(0, |count| count + 1));
-        (tracked.value, tracked.masked, tracked.capture) =
-            (Some(value), is_masked, self.allowance.capture);
+
+        self.patches_since_whole = if !is_kept || !is_written {
+            None
+        } else if patch.is_some() {
+            self.patches_since_whole.map(|count| count + 1)
+        } else {
+            Some(0)
+        };
+        self.value = Some(new.value);
+        self.is_masked = new.is_masked;
+        self.capture = scope.allowance.capture;
     }
 
-    /// Writes a row that also holds the whole state.
-    pub(super) fn checkpoint(&self, kind: Kind, name: &str, mut data: Object, mut masked: bool) {
-        let mut states = lock(&self.session.states);
-        let (kept, is_recording) = (self.keeps_results(), self.session.is_recording());
-        let is_shown = |tracked: &Tracked| tracked.capture.keeps_results(is_recording);
-        if kept {
-            let (mut values, mut versions) = (Object::default(), Object::default());
-            for (name, tracked, value) in states.iter().filter_map(|(name, tracked)| {
-                Some((
-                    name,
-                    tracked,
-                    tracked.value.as_ref().filter(|_| is_shown(tracked))?,
-                ))
-            }) {
+    /// The patch from the last value, as JSON. `None` where the whole value should be stored.
+    fn patch_to(&self, new: &StorableValue) -> Option<String> {
+        let old = self.value.as_ref()?;
+        if self.patches_since_whole? >= MAX_PATCHES {
+            return None;
+        }
+        let operations = patch::make(old, &new.value, Instant::now);
+        let patch = Value::from(operations).to_string();
+
+        let is_worthwhile = patch.len() < new.json.len() || patch.len() < SMALL_PATCH_BYTES;
+        is_worthwhile.then_some(patch)
+    }
+
+    fn may_be_in_checkpoint(&self, is_recording: bool) -> bool {
+        self.capture.keeps(ContentKind::State, || is_recording)
+    }
+}
+
+/// The latest value of each of a session's states.
+#[derive(Default)]
+pub(super) struct TrackedStates {
+    by_name: BTreeMap<String, TrackedState>,
+}
+
+/// All states at once, for a checkpoint.
+pub(super) struct WholeState {
+    /// A JSON object with the value of each name.
+    pub(super) values: String,
+    /// A JSON object with the version of each name.
+    pub(super) versions: String,
+    pub(super) is_masked: bool,
+}
+
+impl TrackedStates {
+    /// `None` for a new name that there is no room for.
+    fn find_or_add(&mut self, name: &str) -> Option<&mut TrackedState> {
+        if self.by_name.len() >= MAX_NAMES {
+            return self.by_name.get_mut(name);
+        }
+        Some(self.by_name.entry(name.to_owned()).or_default())
+    }
+
+    pub(super) fn whole(&self, is_recording: bool) -> WholeState {
+        let mut values = Object::default();
+        let mut versions = Object::default();
+        let mut is_masked = false;
+
+        for (name, tracked) in &self.by_name {
+            if tracked.may_be_in_checkpoint(is_recording)
+                && let Some(value) = &tracked.value
+            {
                 values.json(name, value);
                 versions.json(name, tracked.version);
-                masked |= tracked.masked;
+                is_masked |= tracked.is_masked;
             }
-            data.json("state", values.finish())
-                .json("versions", versions.finish());
         }
-        let data = data.finish();
-        let data = self.allowance.keeps_content().then_some(data.as_str());
-        if self.note(Note {
-            kind,
-            name,
-            data,
-            masked,
-            ..Note::default()
-        }) == Pressure::None
-            && kept
-        {
-            states
-                .values_mut()
-                .filter(|tracked| is_shown(tracked))
-                .for_each(|tracked| tracked.patches = Some(0));
+
+        WholeState {
+            values: values.finish(),
+            versions: versions.finish(),
+            is_masked,
+        }
+    }
+
+    /// Notes that what [`Self::whole`] gave is in the store, so that patches can build on it.
+    pub(super) fn note_stored_whole(&mut self, is_recording: bool) {
+        for tracked in self.by_name.values_mut() {
+            if tracked.may_be_in_checkpoint(is_recording) {
+                tracked.patches_since_whole = Some(0);
+            }
         }
     }
 }

@@ -5,21 +5,21 @@ use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::Snapshot;
 
 use crate::call::Call;
-use crate::session::{Recording, Scope};
-use crate::wire::{Access, Request};
+use crate::calls::{HistoryAccess, LiveCall};
+use crate::session::{Recording, SessionScope, recording};
 
 /// A caller that is known to have a session of its own.
 pub(super) struct Caller<'a> {
     call: &'a Call,
-    request: &'a Request,
+    request: &'a LiveCall,
 }
 
 impl<'a> Caller<'a> {
     pub(super) fn of(call: &'a Call) -> Result<Self> {
-        let Call(Some(request)) = call else {
+        let Some(request) = call.live() else {
             bail!("this server is not recording: it has no tap, or MCP_TRACE_CAPTURE is off");
         };
-        if request.access == Access::None {
+        if request.access == HistoryAccess::None {
             bail!(
                 "this needs a session or credentials: without a session that this process issued, \
                  or credentials alone, you cannot be told from other callers"
@@ -30,7 +30,7 @@ impl<'a> Caller<'a> {
 
     /// Whether it started this process, and so may read the service's earlier local sessions too.
     pub(super) fn may_read_service(&self) -> bool {
-        self.request.access == Access::Service
+        self.request.access == HistoryAccess::Service
     }
 
     pub(super) fn session_id(&self) -> String {
@@ -38,11 +38,11 @@ impl<'a> Caller<'a> {
     }
 
     pub(super) fn service_name(&self) -> &str {
-        self.request.scope.session.sink.pipeline.service_name()
+        self.request.scope.context().pipeline.service_name()
     }
 
     pub(super) fn snapshot(&self) -> Result<Snapshot> {
-        self.request.scope.session.sink.pipeline.store().snapshot()
+        self.request.scope.context().pipeline.store().snapshot()
     }
 
     /// The recording that is under way.
@@ -51,25 +51,20 @@ impl<'a> Caller<'a> {
     }
 
     pub(super) fn start_recording(&self, goal: &str, name: Option<&str>) -> Option<Recording> {
-        self.outside_call(|scope| Some(scope.start_recording(goal, name)))
+        self.outside_call(|scope| Some(recording::start(scope, goal, name)))
     }
 
     pub(super) fn stop_recording(&self) -> Option<Recording> {
-        self.outside_call(Scope::stop_recording)
+        self.outside_call(recording::stop)
     }
 
     pub(super) fn add_marker(&self, label: &str, note: Option<&str>) {
-        self.outside_call(|scope| scope.marker(label, note));
+        self.outside_call(|scope| recording::add_marker(scope, label, note));
     }
 
     /// The rows that these tools write belong to the session, not to the call that asks for them.
-    fn outside_call<T: Default>(&self, write: impl FnOnce(&Scope) -> T) -> T {
-        self.call.with_scope(|scope| {
-            let without_parent = Scope {
-                parent: None,
-                ..scope.clone()
-            };
-            write(&without_parent)
-        })
+    fn outside_call<T: Default>(&self, write: impl FnOnce(&SessionScope) -> T) -> T {
+        self.call
+            .with_scope(|scope| write(&scope.with_parent(None)))
     }
 }

@@ -9,11 +9,9 @@ mod routine;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
-use rmcp::ServerHandler;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
 
 use crate::call::Call;
-use crate::sdk::Traced;
 use arguments::Arguments;
 use caller::Caller;
 use definitions::RecordingTool;
@@ -26,30 +24,9 @@ const MAX_ITEM_CHARS: usize = 160;
 /// The length to which a name is cut in a reply.
 const MAX_NAME_CHARS: usize = 64;
 
-/// Adds the recording tools to an rmcp server. On HTTP this takes the place of
-/// [`traced`](crate::traced).
-///
-/// They are `start_session_recording`, `stop_session_recording`, `is_session_recording`,
-/// `add_session_marker`, `get_session_events`, `get_command_history` and `session_to_routine`. The
-/// server must have the tools capability.
-///
-/// ```no_run
-/// # struct Server;
-/// # impl rmcp::ServerHandler for Server {}
-/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-/// mcp_trace::serve(mcp_trace::with_tools(Server), rmcp::transport::stdio()).await?;
-/// # Ok(()) }
-/// ```
-pub fn with_tools<H: ServerHandler>(handler: H) -> Traced<H> {
-    Traced {
-        handler,
-        has_tools: true,
-    }
-}
-
 /// Answers a call of a tool that has a [`definition`].
 pub(crate) async fn call(params: CallToolRequestParams) -> CallToolResult {
-    let call = crate::current();
+    let call = Call::current();
     let arguments = Arguments::new(params.arguments.unwrap_or_default());
 
     // Reading the store blocks.

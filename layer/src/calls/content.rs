@@ -1,0 +1,71 @@
+//! A message's bytes as they are to be stored: masked, and then cut or left out if need be.
+//!
+//! Every message that a tap sees is masked here, before any part of it is written.
+
+use mcp_trace_core::framing::Frame;
+use mcp_trace_core::mcp::envelope::Envelope;
+use mcp_trace_core::redact::{Form, Redactor};
+use mcp_trace_exporter::journal::{MessageBody, MessageContent};
+
+use super::message::TappedMessage;
+
+/// The first byte of a byte order mark. No JSON text begins with it.
+const BOM_FIRST_BYTE: u8 = 0xEF;
+
+pub(super) struct MaskedMessage<'a> {
+    original: Frame<'a>,
+    /// `None` if there was nothing to mask.
+    masked: Option<Vec<u8>>,
+    fits_json_column: bool,
+    /// Whether some rule could not be applied, because it needs well-formed JSON.
+    may_hold_secret: bool,
+}
+
+impl<'a> MaskedMessage<'a> {
+    /// `json_form` is the form of masking that the message gets if it is JSON.
+    pub(super) fn new(redactor: &Redactor, message: &TappedMessage<'a>, json_form: Form) -> Self {
+        let bytes = message.frame.bytes;
+        let is_json = message.envelope.is_json;
+        let form = if is_json { json_form } else { Form::Text };
+        let is_well_formed = is_json && bytes.first() != Some(&BOM_FIRST_BYTE);
+
+        Self {
+            original: message.frame,
+            masked: redactor.mask(bytes, form),
+            fits_json_column: message.envelope.is_storable,
+            may_hold_secret: !is_well_formed && redactor.needs_structure(),
+        }
+    }
+
+    /// The envelope of the masked message, if masking changed anything. Names and error text that
+    /// get stored must be taken from this one.
+    ///
+    /// It is boxed because an envelope is large and this is nearly always `None`.
+    pub(super) fn masked_envelope(&self) -> Option<Box<Envelope<'_>>> {
+        let frame = Frame {
+            bytes: self.masked.as_ref()?,
+            ..self.original
+        };
+        Some(Box::new(Envelope::scan(frame)))
+    }
+
+    /// What the journal gets: up to `max_bytes` of the message if it is kept, else only its size.
+    pub(super) fn to_content(&self, is_kept: bool, max_bytes: usize) -> MessageContent<'_> {
+        let bytes = self.masked.as_deref().unwrap_or(self.original.bytes);
+        let body = if !is_kept || self.may_hold_secret {
+            MessageBody::Omitted
+        } else if self.original.is_cut() || bytes.len() > max_bytes {
+            MessageBody::Cut(&bytes[..bytes.len().min(max_bytes)])
+        } else if self.fits_json_column {
+            MessageBody::Json(bytes)
+        } else {
+            MessageBody::Raw(bytes)
+        };
+
+        MessageContent {
+            wire_bytes: self.original.length as usize,
+            body,
+            masked: self.masked.is_some(),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Writes the end of a call's row, whether or not the call was answered.
+
+use std::time::Instant;
+
+use mcp_trace_core::capture::ContentKind;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::{Kind, Status};
+use mcp_trace_exporter::journal::{JournalEntry, Priority, RowContent, RowEnd, WholeRow};
+
+use super::LiveCall;
+use super::attributes::row_heading;
+use super::content::MaskedMessage;
+use super::outcome::CallOutcome;
+use crate::pairing::{EndedCall, Timing};
+use crate::session::{Numbering, recording};
+
+pub(super) fn finish(
+    ended: &EndedCall<LiveCall>,
+    outcome: CallOutcome,
+    response: Option<&MaskedMessage<'_>>,
+) {
+    let call = &ended.call;
+    let status = outcome.status;
+    call.note_over();
+
+    if call.scope.records_messages() {
+        let timing = ended.started.until(Instant::now());
+        write_end(call, timing, outcome, response);
+        if status == Status::Ok && call.method() == methods::PING {
+            call.scope.session.count_successful_ping();
+        }
+    }
+    if call.began_in_recording && call.heading.tool().is_some() {
+        recording::count_call(&call.scope, status == Status::Error);
+    }
+}
+
+fn write_end(
+    call: &LiveCall,
+    timing: Timing,
+    mut outcome: CallOutcome,
+    response: Option<&MaskedMessage<'_>>,
+) {
+    let attributes = outcome.take_attributes();
+    let mut outcome = outcome.to_row(attributes.as_deref(), call.scope.keeps(ContentKind::Text));
+    // How long an unfinished call would have taken is not known.
+    if outcome.status != Status::Unfinished {
+        outcome.duration_ms = Some(timing.duration_ms());
+    }
+
+    let content = response.map(|response| response_content(call, response));
+    let numbering = match response {
+        Some(_) => Numbering::ResponseStep,
+        None => Numbering::None,
+    };
+
+    let session = &call.scope.session;
+    if call.is_start_stored {
+        let end = RowEnd {
+            key: call.key,
+            time: timing.end_time,
+            outcome,
+            content,
+            ..RowEnd::default()
+        };
+        session.write(&JournalEntry::End(end), numbering, Priority::Essential);
+    } else {
+        // The journal had no room for the start, so a whole row stands in for both.
+        let row = WholeRow {
+            key: call.key,
+            time: timing.start_time,
+            end_time: Some(timing.end_time),
+            heading: row_heading(&call.heading, Kind::Request, call.parent),
+            outcome,
+            events: None,
+            content,
+            request_lost: true,
+        };
+        session.write(&JournalEntry::Whole(row), numbering, Priority::Normal);
+    }
+}
+
+fn response_content<'a>(call: &LiveCall, response: &'a MaskedMessage<'_>) -> RowContent<'a> {
+    let allowance = call.scope.allowance;
+    let kind = ContentKind::of_message(call.heading.direction().opposite());
+    // A call belongs to the recording that it began in, even if that has stopped since.
+    let is_kept = allowance.capture.keeps(kind, || call.began_in_recording);
+    RowContent::Response(response.to_content(is_kept, allowance.max_bytes))
+}

@@ -1,0 +1,213 @@
+//! Which session a message goes to, if it belongs to no call.
+//!
+//! A channel has a *default* session. A client's message may go to a *named* one instead, by the
+//! application's rule or by a conversation id in its baggage.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+use mcp_trace_core::units;
+use mcp_trace_exporter::otlp::parse_pairs;
+use mcp_trace_exporter::system::lock;
+
+use super::headers::KnownHeader;
+use super::message::TappedMessage;
+use crate::config::RequestInfo;
+use crate::pairing::MAX_NAME_BYTES;
+use crate::session::{LiveSession, SessionEnding, SessionOrigin, SharedSessions};
+
+/// The most named sessions that one channel holds open.
+const MAX_NAMED_SESSIONS: usize = 256;
+
+/// The keys in baggage that name a conversation. The earlier one wins.
+const CONVERSATION_KEYS: [&str; 2] = ["session.id", "gen_ai.conversation.id"];
+
+/// Who is at the other end of a channel.
+pub(crate) struct Peer {
+    /// The id of the channel's default session.
+    pub(crate) session_id: String,
+    pub(crate) session_origin: SessionOrigin,
+    /// Mixed into the id of a conversation's session, so that a caller cannot get into another's
+    /// session by naming the same conversation.
+    pub(crate) conversation_namespace: String,
+    pub(crate) access: HistoryAccess,
+}
+
+/// Whose history a caller may read with the recording tools.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HistoryAccess {
+    /// All of the service's earlier runs, since it started this process.
+    Service,
+    /// Its own session, since it has a session or credentials.
+    Session,
+    /// Nobody's, since it cannot be told from other callers.
+    #[cfg_attr(
+        not(feature = "http"),
+        allow(dead_code, reason = "only HTTP has anonymous callers")
+    )]
+    None,
+}
+
+pub(super) struct ChannelSessions {
+    shared: Arc<SharedSessions>,
+    first_peer: Peer,
+    /// Takes the place of `first_peer` once the server has answered a handshake with a session id.
+    issued_peer: OnceLock<Peer>,
+    /// Opened when it is first needed, since all of a channel's messages may name other sessions.
+    default_session: OnceLock<Arc<LiveSession>>,
+    held: Mutex<HeldSessions>,
+}
+
+#[derive(Default)]
+struct HeldSessions {
+    named: HashMap<String, NamedSession>,
+    /// A channel may be closed twice, and must leave its default session only once.
+    has_left_default: bool,
+}
+
+struct NamedSession {
+    session: Arc<LiveSession>,
+    last_used: Instant,
+}
+
+impl ChannelSessions {
+    pub(super) fn new(
+        shared: Arc<SharedSessions>,
+        peer: Peer,
+        default_session: Option<Arc<LiveSession>>,
+    ) -> Self {
+        let default_session = match default_session {
+            Some(session) => OnceLock::from(session),
+            None => OnceLock::new(),
+        };
+        Self {
+            shared,
+            first_peer: peer,
+            issued_peer: OnceLock::new(),
+            default_session,
+            held: Mutex::default(),
+        }
+    }
+
+    pub(super) fn peer(&self) -> &Peer {
+        self.issued_peer.get().unwrap_or(&self.first_peer)
+    }
+
+    pub(super) fn default_session(&self) -> &Arc<LiveSession> {
+        self.default_session.get_or_init(|| {
+            let peer = self.peer();
+            self.shared
+                .join_or_open(&peer.session_id, peer.session_origin)
+        })
+    }
+
+    pub(super) fn is_behind_proxy(&self) -> bool {
+        let session = self.default_session.get();
+        session.is_some_and(|session| session.is_behind_proxy())
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn adopt_issued_session(&self, id: String) {
+        self.default_session().rename(id.clone());
+        let _ = self.issued_peer.set(Peer {
+            session_id: id.clone(),
+            session_origin: SessionOrigin::Header,
+            conversation_namespace: id,
+            access: HistoryAccess::Session,
+        });
+    }
+
+    pub(super) fn session_for(&self, message: &TappedMessage<'_>) -> Arc<LiveSession> {
+        if message.is_from_client() && !self.is_behind_proxy() {
+            if let Some(id) = self.id_by_application(message) {
+                return self.named_session(id, SessionOrigin::Application);
+            }
+            if let Some(id) = self.id_by_baggage(message) {
+                return self.named_session(id, SessionOrigin::Baggage);
+            }
+        }
+        self.default_session().clone()
+    }
+
+    fn id_by_application(&self, message: &TappedMessage<'_>) -> Option<String> {
+        let rule = self.shared.context.policy.session_rule.as_ref()?;
+        let headers = match message.context.headers {
+            Some(headers) => headers.for_application(),
+            None => &[],
+        };
+        let id = rule(&RequestInfo {
+            meta: message.envelope.meta,
+            headers,
+        })?;
+
+        if id.is_empty() {
+            return None;
+        }
+        Some(units::prefix(&id, MAX_NAME_BYTES).to_owned())
+    }
+
+    fn id_by_baggage(&self, message: &TappedMessage<'_>) -> Option<String> {
+        let baggage = message.member_or_header(message.envelope.baggage, KnownHeader::Baggage)?;
+        let pairs: Vec<_> = parse_pairs(&baggage).flatten().collect();
+        let (_, value) = CONVERSATION_KEYS
+            .iter()
+            .find_map(|wanted| pairs.iter().find(|(key, _)| key == wanted))?;
+
+        // Properties may follow the value, each behind a semicolon.
+        let conversation = value.split(';').next()?;
+        if conversation.is_empty() {
+            return None;
+        }
+        let namespace = &self.peer().conversation_namespace;
+        let context = &self.shared.context;
+        Some(context.derive_id(("baggage", namespace, conversation)))
+    }
+
+    fn named_session(&self, id: String, origin: SessionOrigin) -> Arc<LiveSession> {
+        let mut held = lock(&self.held);
+        if let Some(named) = held.named.get_mut(&id) {
+            named.last_used = Instant::now();
+            return named.session.clone();
+        }
+
+        if held.named.len() >= MAX_NAMED_SESSIONS
+            && let Some(idlest) = held.take_idlest()
+        {
+            idlest.leave(SessionEnding::orderly("too many sessions were open"));
+        }
+
+        let session = self.shared.join_or_open(&id, origin);
+        let named = NamedSession {
+            session: session.clone(),
+            last_used: Instant::now(),
+        };
+        held.named.insert(id, named);
+        session
+    }
+
+    pub(super) fn leave_all(&self, ending: SessionEnding<'_>) {
+        let nothing = HeldSessions {
+            named: HashMap::new(),
+            has_left_default: true,
+        };
+        let held = std::mem::replace(&mut *lock(&self.held), nothing);
+
+        for named in held.named.values() {
+            named.session.leave(ending);
+        }
+        if !held.has_left_default
+            && let Some(session) = self.default_session.get()
+        {
+            session.leave(ending);
+        }
+    }
+}
+
+impl HeldSessions {
+    fn take_idlest(&mut self) -> Option<Arc<LiveSession>> {
+        let (id, _) = self.named.iter().min_by_key(|(_, named)| named.last_used)?;
+        let id = id.clone();
+        Some(self.named.remove(&id)?.session)
+    }
+}

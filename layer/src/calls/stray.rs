@@ -1,0 +1,102 @@
+//! Messages that get a row of their own because they fit nowhere: late or unmatched responses, and
+//! whatever is not JSON-RPC.
+
+use mcp_trace_core::capture::ContentKind;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::Kind;
+use mcp_trace_core::redact::Form;
+use mcp_trace_exporter::journal::{JournalEntry, Priority, RowContent, RowHeading, WholeRow};
+use mcp_trace_exporter::system;
+
+use super::Channel;
+use super::attributes::row_heading;
+use super::content::MaskedMessage;
+use super::message::TappedMessage;
+use super::outcome::CallOutcome;
+use crate::pairing::Heading;
+use crate::session::{Numbering, SessionScope};
+
+const INVALID_MESSAGE: &str = "invalid_message";
+
+/// `cancelled_call` is the scope of the call that the response came too late for.
+pub(super) fn record_response(
+    channel: &Channel,
+    response: &TappedMessage<'_>,
+    cancelled_call: Option<SessionScope>,
+) {
+    let scope = cancelled_call.unwrap_or_else(|| scope_outside_calls(channel, response));
+    write_row(channel, response, Kind::Response, &scope);
+}
+
+pub(super) fn record_invalid(channel: &Channel, message: &TappedMessage<'_>) {
+    let scope = scope_outside_calls(channel, message);
+    write_row(channel, message, Kind::Invalid, &scope);
+}
+
+fn scope_outside_calls(channel: &Channel, message: &TappedMessage<'_>) -> SessionScope {
+    SessionScope {
+        session: channel.sessions.session_for(message),
+        parent: None,
+        // The message may be about any tool.
+        allowance: channel.context.policy.strictest_allowance(),
+    }
+}
+
+fn write_row(channel: &Channel, message: &TappedMessage<'_>, kind: Kind, scope: &SessionScope) {
+    if !scope.records_messages() {
+        return;
+    }
+    // Nothing says what the message is about, so it gets the strictest form of masking.
+    let content = MaskedMessage::new(&channel.context.redactor, message, Form::ErrorJson);
+    let masked_envelope = content.masked_envelope();
+    let masked = masked_envelope.as_deref().unwrap_or(message.envelope);
+
+    let is_kept = scope.keeps(ContentKind::of_message(message.direction));
+    let content = content.to_content(is_kept, scope.allowance.max_bytes);
+    let content = match kind {
+        Kind::Response => RowContent::Response(content),
+        _ => RowContent::Request(content),
+    };
+    let mut outcome = match kind {
+        Kind::Response => CallOutcome::of_response(masked),
+        _ => outcome_of_invalid(message),
+    };
+    let outcome_attributes = outcome.take_attributes();
+
+    let heading = Heading::unnamed(masked, message.direction);
+    let peer = channel.sessions.peer();
+    let attributes = channel
+        .attributes
+        .of_message(message, masked, peer, &scope.session)
+        .finish();
+    let entry = JournalEntry::Whole(WholeRow {
+        key: Key::below(scope.parent),
+        time: system::now(),
+        heading: RowHeading {
+            attributes: Some(&attributes),
+            ..row_heading(&heading, kind, scope.parent)
+        },
+        outcome: outcome.to_row(
+            outcome_attributes.as_deref(),
+            scope.keeps(ContentKind::Text),
+        ),
+        content: Some(content),
+        ..WholeRow::default()
+    });
+    scope
+        .session
+        .write(&entry, Numbering::Step, Priority::Normal);
+}
+
+fn outcome_of_invalid(message: &TappedMessage<'_>) -> CallOutcome {
+    // A blank line is kept, since the server saw it, but it is no error.
+    if message.frame.bytes.trim_ascii().is_empty() {
+        return CallOutcome::default();
+    }
+    let problem = if message.envelope.is_json {
+        "no JSON-RPC message"
+    } else {
+        "not JSON"
+    };
+    CallOutcome::failure(INVALID_MESSAGE, Some(problem.to_owned()))
+}

@@ -1,0 +1,123 @@
+//! Runs code inside a call: a closure once, or a future each time that it is polled.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use crate::calls::current::{self, EnteredBy};
+use crate::calls::{LiveCall, otel};
+use crate::panics;
+
+/// A call, with the OpenTelemetry context in which it is the current span.
+struct CallWithContext {
+    call: Arc<LiveCall>,
+    otel_context: opentelemetry::Context,
+}
+
+impl CallWithContext {
+    fn new(call: Arc<LiveCall>) -> Self {
+        Self {
+            otel_context: otel::context_of(&call),
+            call,
+        }
+    }
+
+    fn enter(&self) -> CallGuard {
+        CallGuard::enter(self.call.clone(), self.otel_context.clone())
+    }
+}
+
+/// Keeps a call current on this thread, for us and for OpenTelemetry, until it is dropped.
+struct CallGuard {
+    _otel_guard: opentelemetry::ContextGuard,
+}
+
+impl CallGuard {
+    fn enter(call: Arc<LiveCall>, otel_context: opentelemetry::Context) -> Self {
+        current::enter(EnteredBy::Scope, call);
+        Self {
+            _otel_guard: otel_context.attach(),
+        }
+    }
+}
+
+impl Drop for CallGuard {
+    fn drop(&mut self) {
+        current::exit(EnteredBy::Scope);
+    }
+}
+
+pub(crate) fn run_inside<T>(call: &Arc<LiveCall>, work: impl FnOnce() -> T) -> T {
+    let _guard = CallGuard::enter(call.clone(), otel::context_of(call));
+    work()
+}
+
+pin_project_lite::pin_project! {
+    /// A future that is inside a call wherever it is polled.
+    pub(crate) struct ScopedFuture<F> {
+        inside: Option<CallWithContext>,
+        // Whether this is the call's own handler, and not other work on its behalf.
+        is_handler: bool,
+        #[pin]
+        future: F,
+        span: Option<tracing::Span>,
+    }
+}
+
+impl<F> ScopedFuture<F> {
+    pub(crate) fn new(call: Option<Arc<LiveCall>>, future: F) -> Self {
+        Self {
+            inside: call.map(CallWithContext::new),
+            is_handler: false,
+            future,
+            span: None,
+        }
+    }
+
+    /// Starts a call's own handler inside that call, and inside the span that `make_span` may give.
+    #[cfg(feature = "rmcp")]
+    #[inline(always)]
+    pub(crate) fn start_handler(
+        call: Option<Arc<LiveCall>>,
+        make_span: fn(&LiveCall) -> Option<tracing::Span>,
+        handler: impl FnOnce() -> F,
+    ) -> Self {
+        let inside = call.map(CallWithContext::new);
+        let _call_guard = inside.as_ref().map(CallWithContext::enter);
+        let span = inside.as_ref().and_then(|inside| make_span(&inside.call));
+        let _span_guard = span.clone().map(tracing::Span::entered);
+
+        Self {
+            inside,
+            is_handler: true,
+            future: handler(),
+            span,
+        }
+    }
+}
+
+impl<F: Future> Future for ScopedFuture<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let Some(inside) = this.inside else {
+            return this.future.poll(task);
+        };
+        let _call_guard = inside.enter();
+        let _span_guard = this.span.as_ref().map(tracing::Span::enter);
+
+        let poll = match catch_unwind(AssertUnwindSafe(|| this.future.poll(task))) {
+            Ok(poll) => poll,
+            Err(payload) => {
+                panics::record_if_unseen(&inside.call, &*payload);
+                resume_unwind(payload)
+            }
+        };
+        if *this.is_handler && poll.is_ready() {
+            inside.call.note_handler_returned();
+        }
+        poll
+    }
+}

@@ -1,0 +1,91 @@
+//! What the `session.start`, `session.end` and `gap` rows say.
+
+use mcp_trace_core::json::Object;
+use mcp_trace_core::units::{self, Micros};
+
+/// The rule by which rows came to be one session.
+#[derive(Clone, Copy)]
+#[cfg_attr(
+    not(feature = "http"),
+    allow(dead_code, reason = "only HTTP has headers and callers")
+)]
+pub(crate) enum SessionOrigin {
+    /// They happened outside any call or connection.
+    Process,
+    /// They share a connection, such as stdio.
+    Connection,
+    /// They share an `Mcp-Session-Id` header.
+    Header,
+    /// They come from one HTTP caller that has no session header.
+    Caller,
+    /// They name the same conversation in W3C baggage.
+    Baggage,
+    /// The application's own rule gave them one id.
+    Application,
+}
+
+impl SessionOrigin {
+    /// The data of the `session.start` row.
+    pub(super) fn to_json(self) -> String {
+        let rule = match self {
+            Self::Process => "process",
+            Self::Connection => "connection",
+            Self::Header => "header",
+            Self::Caller => "caller",
+            Self::Baggage => "baggage",
+            Self::Application => "application",
+        };
+        Object::default()
+            .text("rule", rule)
+            .json("pid", std::process::id())
+            .finish()
+    }
+}
+
+/// How a session came to an end.
+#[derive(Clone, Copy)]
+pub(crate) struct SessionEnding<'a> {
+    pub(crate) reason: &'a str,
+    /// Whether the server went away, by itself or by force, before its client let it go.
+    pub(crate) died: bool,
+}
+
+impl<'a> SessionEnding<'a> {
+    pub(crate) fn orderly(reason: &'a str) -> Self {
+        Self {
+            reason,
+            died: false,
+        }
+    }
+
+    pub(crate) fn death(reason: &'a str) -> Self {
+        Self { reason, died: true }
+    }
+
+    /// The data of the `session.end` row.
+    pub(super) fn to_json(self) -> String {
+        Object::default()
+            .text("reason", self.reason)
+            .json("died", self.died)
+            .finish()
+    }
+}
+
+/// Entries that the journal could not take, and that no `gap` row has reported yet.
+#[derive(Clone, Copy)]
+pub(super) struct LostEntries {
+    pub(super) count: u64,
+    /// When the first was lost.
+    pub(super) since: Micros,
+}
+
+impl LostEntries {
+    /// The data of the `gap` row.
+    pub(super) fn to_json(self) -> String {
+        Object::default()
+            .json("lost", self.count)
+            .text("since", &units::rfc3339(self.since))
+            .text("reason", "the journal could not be written")
+            .finish()
+    }
+}

@@ -1,0 +1,125 @@
+//! The session for what happens outside any call.
+//!
+//! A stdio server has one client, so its start-up and its background logs belong to that client's
+//! session. A server with many clients gets a session of its own for them.
+
+use std::sync::{Arc, Mutex};
+
+use mcp_trace_exporter::system::lock;
+
+use super::{LiveSession, SessionEnding, SessionOrigin, random_id};
+use crate::context::RecorderContext;
+use crate::proxied;
+
+pub(crate) struct ProcessSession {
+    context: Arc<RecorderContext>,
+    state: Mutex<ProcessState>,
+}
+
+#[derive(Default)]
+struct ProcessState {
+    /// The process's own session. A first connection takes it over, with whatever was logged
+    /// during start-up.
+    own_session: Option<Arc<LiveSession>>,
+    /// It stays after its connection has closed, for what is logged on the way out.
+    only_client_session: Option<Arc<LiveSession>>,
+    open_connections: usize,
+    has_had_tap: bool,
+    /// Whether there have been two clients at once, or HTTP. From then on no client's session
+    /// stands for the process.
+    serves_many: bool,
+}
+
+impl ProcessSession {
+    pub(crate) fn new(context: Arc<RecorderContext>) -> Self {
+        Self {
+            context,
+            state: Mutex::default(),
+        }
+    }
+
+    /// The session that stands for the process. One is opened if there is none.
+    pub(crate) fn get(&self) -> Arc<LiveSession> {
+        let mut state = lock(&self.state);
+        if let Some(session) = &state.only_client_session {
+            return session.clone();
+        }
+        if let Some(session) = &state.own_session {
+            return session.clone();
+        }
+
+        let session = self.new_session(&state, SessionOrigin::Process);
+        // Otherwise a connection may yet take it over, and change its origin.
+        if state.serves_many {
+            session.announce(None);
+        }
+        state.own_session = Some(session.clone());
+        session
+    }
+
+    /// The session for a new connection, which is its one holder.
+    pub(crate) fn connect(&self) -> Arc<LiveSession> {
+        let mut state = lock(&self.state);
+        if state.open_connections > 0 {
+            state.serves_many = true;
+        }
+
+        let session = if !state.serves_many
+            && let Some(own_session) = state.own_session.take()
+        {
+            own_session
+        } else {
+            self.new_session(&state, SessionOrigin::Connection)
+        };
+
+        state.only_client_session = if state.serves_many {
+            None
+        } else {
+            Some(session.clone())
+        };
+        state.open_connections += 1;
+        state.has_had_tap = true;
+        session
+    }
+
+    /// Returns whether that was the only client, so that no other can be waiting for this process.
+    pub(crate) fn disconnect(&self) -> bool {
+        let mut state = lock(&self.state);
+        state.open_connections -= 1;
+        state.open_connections == 0 && !state.serves_many
+    }
+
+    /// Notes that there is an HTTP tap, whose clients come and go.
+    #[cfg(feature = "http")]
+    pub(crate) fn serve_many(&self) {
+        let mut state = lock(&self.state);
+        state.serves_many = true;
+        state.has_had_tap = true;
+        state.only_client_session = None;
+        if let Some(session) = &state.own_session {
+            session.announce(None);
+        }
+    }
+
+    pub(crate) fn has_had_tap(&self) -> bool {
+        lock(&self.state).has_had_tap
+    }
+
+    /// Ends the process's own session, if it has one.
+    pub(crate) fn end(&self, reason: &str) {
+        let mut state = lock(&self.state);
+        if let Some(session) = state.own_session.take() {
+            session.leave(SessionEnding::orderly(reason));
+        }
+    }
+
+    fn new_session(&self, state: &ProcessState, origin: SessionOrigin) -> Arc<LiveSession> {
+        // A proxy sees one stream, so only the first tap can be behind it.
+        if !state.has_had_tap
+            && let Some(id) = proxied::session_id()
+        {
+            return LiveSession::behind_proxy(self.context.clone(), id);
+        }
+        LiveSession::open(self.context.clone(), random_id(), origin)
+    }
+}

@@ -1,0 +1,319 @@
+//! One HTTP request and its reply, and what their bodies and status mean for the calls in them.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use http::{Method, StatusCode};
+use mcp_trace_core::framing::Frame;
+use mcp_trace_core::ids::{Key, stable_hash};
+use mcp_trace_core::json::{self, Object};
+use mcp_trace_core::mcp::envelope::Envelope;
+use mcp_trace_core::record::{Direction, Status};
+
+use super::caller::{self, SessionlessCaller};
+use super::clients::{ClientKey, HttpClient, HttpClients};
+use super::head::{AddressRule, RequestHead};
+use crate::calls::{
+    CallOutcome, Channel, KnownHeader, LiveCall, MessageContext, is_initialize, otel,
+};
+use crate::session::{SessionOrigin, SessionScope};
+use crate::shield::shielded;
+
+/// The most of a refusal's body that goes into an error message.
+const MAX_REFUSAL_BYTES: usize = 8192;
+
+/// Zero is left for messages that belong to no exchange.
+static NEXT_EXCHANGE_NUMBER: AtomicU64 = AtomicU64::new(1);
+
+/// The calls that a request's body opened, once that has been read.
+///
+/// They travel in the HTTP request's extensions, which rmcp passes on to the handler.
+#[derive(Clone, Default)]
+pub(crate) struct OpenedCalls {
+    calls: Arc<OnceLock<Vec<Arc<LiveCall>>>>,
+}
+
+impl OpenedCalls {
+    fn get(&self) -> Option<&[Arc<LiveCall>]> {
+        self.calls.get().map(Vec::as_slice)
+    }
+
+    /// The call for a request in the body. Its id, as JSON, is asked for only in a batch.
+    #[cfg(feature = "rmcp")]
+    pub(crate) fn find(&self, id: impl FnOnce() -> String) -> Option<Arc<LiveCall>> {
+        let calls = self.get()?;
+        if let [only] = calls {
+            return Some(only.clone());
+        }
+        let id = id();
+        let call = calls.iter().find(|call| call.has_id(id.as_bytes()))?;
+        Some(call.clone())
+    }
+}
+
+pub(super) struct HttpExchange {
+    clients: Arc<HttpClients>,
+    number: u64,
+    pub(super) head: RequestHead,
+    /// The OpenTelemetry span that was current when the request came in.
+    ambient_span: Option<Key>,
+    /// Set once the exchange has turned out to be MCP.
+    client: OnceLock<Arc<HttpClient>>,
+    /// For a handshake: the key to list the client under if the server gives it no session.
+    handshake_key: OnceLock<ClientKey>,
+    pub(super) opened_calls: OpenedCalls,
+    has_ended: AtomicBool,
+}
+
+impl HttpExchange {
+    /// `None` if the request cannot be MCP.
+    pub(super) fn begin(
+        clients: &Arc<HttpClients>,
+        parts: &http::request::Parts,
+        address_rule: &AddressRule,
+    ) -> Option<Arc<Self>> {
+        let head = RequestHead::read(parts, address_rule, &clients.recorder.context)?;
+        Some(Arc::new(Self {
+            clients: clients.clone(),
+            number: NEXT_EXCHANGE_NUMBER.fetch_add(1, Relaxed),
+            head,
+            ambient_span: otel::current_span(),
+            client: OnceLock::new(),
+            handshake_key: OnceLock::new(),
+            opened_calls: OpenedCalls::default(),
+            has_ended: AtomicBool::new(false),
+        }))
+    }
+
+    /// Records the request's body, if that is MCP.
+    pub(super) fn record_request(&self, body: Frame<'_>) {
+        let envelope = Envelope::scan(body);
+        if !self.is_mcp(body, &envelope) {
+            return;
+        }
+        let client = self.client.get_or_init(|| self.find_client(&envelope));
+
+        let context = MessageContext {
+            exchange: self.number,
+            ambient_span: self.ambient_span,
+            ..self.common_context()
+        };
+        let mut calls = Vec::new();
+        let mut on_request = |call| calls.push(call);
+        let channel = &client.channel;
+        channel.record_scanned(
+            Direction::Inbound,
+            body,
+            &envelope,
+            &context,
+            &mut on_request,
+        );
+        let _ = self.opened_calls.calls.set(calls);
+    }
+
+    fn is_mcp(&self, body: Frame<'_>, envelope: &Envelope<'_>) -> bool {
+        if envelope.is_json_rpc {
+            return true;
+        }
+        let is_json_rpc = |item: &&[u8]| json::get(item, &["jsonrpc"]).is_some();
+        if envelope.is_batch && json::elements(body.bytes).iter().any(is_json_rpc) {
+            return true;
+        }
+        // A broken body is kept only if the headers leave no doubt. Another route's body may hold
+        // anything.
+        let head = &self.head;
+        head.accepts_events && head.is_json && (head.has_mcp_prefixed_header || !envelope.is_json)
+    }
+
+    fn find_client(&self, message: &Envelope<'_>) -> Arc<HttpClient> {
+        if let Some(key) = self.session_key() {
+            return caller::client_with_session(&self.clients, key);
+        }
+        let caller = SessionlessCaller::identify(&self.clients, &self.head, message);
+        if is_initialize(message) {
+            let _ = self.handshake_key.set(caller.key);
+            caller.new_client()
+        } else {
+            caller.known_client()
+        }
+    }
+
+    fn session_key(&self) -> Option<ClientKey> {
+        let header = self.head.headers.bytes(KnownHeader::Session)?;
+        caller::session_key(&self.clients, header)
+    }
+
+    /// Acts on the reply's status and headers. Returns whether its body is to be recorded.
+    pub(super) fn begin_reply(&self, reply: &http::response::Parts, is_stream: bool) -> bool {
+        if self.head.method == Method::DELETE
+            && reply.status.is_success()
+            && let Some(key) = self.session_key()
+        {
+            self.clients.end(key, "the client ended it");
+        }
+
+        // A GET has no body that could show it to be MCP, but the stream in reply does.
+        if self.head.method == Method::GET
+            && is_stream
+            && let Some(key) = self.session_key()
+        {
+            let client = caller::client_with_session(&self.clients, key);
+            let _ = self.client.set(client);
+        }
+
+        let Some(client) = self.client.get() else {
+            return false;
+        };
+        if let Some(handshake_key) = self.handshake_key.get() {
+            self.finish_handshake(client, *handshake_key, reply);
+        }
+        true
+    }
+
+    /// Lists a new client under the session that the server gave it, or else as a plain caller.
+    fn finish_handshake(
+        &self,
+        client: &Arc<HttpClient>,
+        caller_key: ClientKey,
+        reply: &http::response::Parts,
+    ) {
+        let header = reply.headers.get("mcp-session-id");
+        let session_key = header.and_then(|id| caller::session_key(&self.clients, id.as_bytes()));
+        let session = client.channel.default_session();
+
+        if let Some(key) = session_key {
+            client.channel.adopt_issued_session(key.to_id());
+            session.announce(Some(SessionOrigin::Header));
+            self.clients.replace(key, client.clone());
+        } else {
+            session.announce(None);
+            self.clients.replace(caller_key, client.clone());
+        }
+    }
+
+    /// Records an event of the reply's stream, unless it is an earlier one that is sent again.
+    pub(super) fn record_event(&self, data: Frame<'_>, event_id: Option<&str>) {
+        if let Some(client) = self.client.get()
+            && let Some(event_id) = event_id
+        {
+            // Ids are meant to be unique in a session, but not every server's are. So the length
+            // counts too, and only a resumed stream is taken to repeat an event.
+            let hash = stable_hash(event_id.as_bytes()) ^ data.length;
+            let is_resumed = self.head.headers.bytes(KnownHeader::LastEventId).is_some();
+            if is_resumed && client.was_sent(hash) {
+                return;
+            }
+            client.note_sent(hash);
+        }
+        self.record_reply(data);
+    }
+
+    /// Records a message of the server's.
+    pub(super) fn record_reply(&self, frame: Frame<'_>) {
+        let Some(client) = self.client.get() else {
+            return;
+        };
+
+        let mut context = self.common_context();
+        // The stream of a GET may carry the answer to any request of the session.
+        if self.head.method == Method::POST {
+            context.exchange = self.number;
+            context.is_reply_to_exchange = true;
+            if let Some([only_call]) = self.opened_calls.get() {
+                context.origin = Some(only_call);
+            }
+        }
+        let channel = &client.channel;
+        channel.record(Direction::Outbound, frame, &context, &mut |_| {});
+    }
+
+    fn common_context(&self) -> MessageContext<'_> {
+        MessageContext {
+            network_attributes: Some(self.head.network_attributes),
+            client_address: self.head.client_address,
+            headers: Some(&self.head.headers),
+            ..MessageContext::default()
+        }
+    }
+
+    /// Settles the calls that the whole reply left without a JSON-RPC answer. `other_text` is the
+    /// reply's body if that was no message.
+    pub(super) fn end_reply(&self, status: StatusCode, other_text: &[u8]) {
+        let Some(channel) = self.channel_to_settle() else {
+            return;
+        };
+        if status.is_success() {
+            let reason = "the reply ended, or is compressed";
+            self.abandon_calls(channel, Status::Unfinished, reason);
+        } else {
+            self.record_refusal(channel, status, other_text);
+        }
+    }
+
+    /// The client's channel, the first time that this is called for an MCP exchange.
+    fn channel_to_settle(&self) -> Option<&Channel> {
+        let client = self.client.get()?;
+        let had_ended = self.has_ended.swap(true, Relaxed);
+        if had_ended {
+            return None;
+        }
+        Some(&client.channel)
+    }
+
+    fn abandon_calls(&self, channel: &Channel, status: Status, reason: &str) {
+        // Within a session a stream may break off and be resumed. Without one, closing the stream
+        // is how a client cancels.
+        if self.session_key().is_some() {
+            return;
+        }
+        // The usual case, which needs no search of the channel's requests.
+        if let Some(calls) = self.opened_calls.get()
+            && calls.iter().all(|call| call.is_over())
+        {
+            return;
+        }
+        channel.end_exchange(self.number, || CallOutcome::without_answer(status, reason));
+    }
+
+    /// Records an HTTP error as the failure of the request's calls, or as an event if it had none.
+    fn record_refusal(&self, channel: &Channel, status: StatusCode, body: &[u8]) {
+        let text = String::from_utf8_lossy(&body[..body.len().min(MAX_REFUSAL_BYTES)]);
+        let masked_text = self.clients.recorder.context.mask_error_text(text.trim());
+        let message = format!("HTTP {status} {masked_text}");
+        let message = message.trim();
+
+        let ended_calls = channel.end_exchange(self.number, || {
+            let mut outcome = CallOutcome::failure(status.as_str(), Some(message.to_owned()));
+            let attributes = &mut outcome.attributes;
+            attributes.json("http.response.status_code", status.as_u16());
+            outcome
+        });
+        let opened_calls = self.opened_calls.get().unwrap_or_default();
+        if ended_calls == 0 && opened_calls.is_empty() {
+            let mut data = Object::default();
+            data.json("status", status.as_u16());
+            data.text("text", message);
+            let scope = SessionScope::top(channel.default_session().clone());
+            scope.event("http.error", &data.finish());
+        }
+
+        // A 404 that carries a JSON-RPC error, and so no other text, may be about the method.
+        if status == StatusCode::NOT_FOUND
+            && !text.is_empty()
+            && let Some(key) = self.session_key()
+        {
+            let reason = "the server does not know the session";
+            self.clients.end(key, reason);
+        }
+    }
+}
+
+impl Drop for HttpExchange {
+    fn drop(&mut self) {
+        shielded(|| {
+            if let Some(channel) = self.channel_to_settle() {
+                self.abandon_calls(channel, Status::Cancelled, "the client disconnected");
+            }
+        });
+    }
+}
