@@ -13,14 +13,18 @@ use crate::store::{Retention, StoreDir};
 
 /// A [`SpanExporter`] that writes an mcp-trace store, for an OpenTelemetry pipeline of your own.
 ///
-/// Each batch is in a finished, synced Parquet file when `export` returns, and small files are merged as they gather.
-/// Use it behind a batch processor. Spans that follow the conventions for MCP become requests and notifications.
+/// Each batch is in a finished, synced Parquet file when `export` returns, and small files are
+/// merged as they gather. Use it behind a batch processor. Spans that follow the conventions for
+/// MCP become requests and notifications.
 ///
 /// ```
 /// use opentelemetry::trace::{Tracer, TracerProvider};
 /// # let dir = tempfile::tempdir()?;
 /// let exporter = mcp_trace_exporter::ParquetExporter::new(dir.path());
-/// let provider = opentelemetry_sdk::trace::SdkTracerProvider::builder().with_batch_exporter(exporter).build();
+/// let provider = opentelemetry_sdk::trace::SdkTracerProvider::builder()
+///     .with_batch_exporter(exporter)
+///     .build();
+///
 /// provider.tracer("app").in_span("work", |_| ());
 /// provider.shutdown()?;
 /// # assert_eq!(std::fs::read_dir(dir.path().join("spans"))?.count(), 1);
@@ -44,10 +48,11 @@ impl ParquetExporter {
 
 impl SpanExporter for ParquetExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let records = from_resource_spans(group_spans_by_resource_and_scope(batch, &self.resource));
-        self.store
-            .add(records)
-            .map_err(|error| OTelSdkError::InternalFailure(error.to_string()))?;
+        let spans = group_spans_by_resource_and_scope(batch, &self.resource);
+        if let Err(error) = self.store.add(from_resource_spans(spans)) {
+            return Err(OTelSdkError::InternalFailure(error.to_string()));
+        }
+
         // The batch is stored, so a failed merge must not make the caller send it again.
         let _ = self.store.tidy(&Retention::default());
         Ok(())

@@ -1,13 +1,42 @@
 //! A [`Record`](mcp_trace_core::record::Record) as an OpenTelemetry span, and back.
+//!
+//! Names and status follow the OpenTelemetry conventions for MCP. Attributes named `mcp_trace.*`
+//! carry whatever else it takes to restore the row. `to_span` and `from_span` are each other's
+//! reverse, so a change to one needs a change to the other.
 
-mod json;
-mod sdk;
-mod span;
+mod attributes;
+mod content;
+mod from_span;
+mod groups;
+mod json_reader;
+mod json_writer;
+mod links;
+pub(super) mod sdk;
+mod to_span;
 mod values;
 
-pub use json::{read_otlp_json, write_otlp_json};
-pub(crate) use sdk::{to_resource, to_span_data};
-pub use span::{from_resource_spans, to_resource_spans};
-pub(crate) use span::{group_spans, to_span};
+pub use groups::from_resource_spans;
+pub(crate) use groups::group_spans;
+pub use json_reader::rows_from_json;
+pub(super) use json_writer::batch_to_json;
+pub use json_writer::write_rows_as_json;
+pub(crate) use to_span::to_span;
 
-pub(crate) use opentelemetry_proto::tonic as proto;
+/// The instrumentation scope of the spans that mcp-trace records.
+const OWN_SCOPE: &str = "mcp-trace";
+
+// SHIM
+#[doc(hidden)]
+pub fn to_resource_spans(
+    rows: &[mcp_trace_core::record::Record],
+) -> Vec<mcp_trace_core::record::Record> {
+    rows.to_vec()
+}
+
+// SHIM
+#[doc(hidden)]
+pub fn write_otlp_json(rows: &[mcp_trace_core::record::Record]) -> serde_json::Value {
+    let mut json = Vec::new();
+    let _ = write_rows_as_json(&mut json, rows);
+    serde_json::from_slice(&json).unwrap_or_default()
+}

@@ -1,0 +1,147 @@
+//! OTLP over gRPC, through tonic and the client that `opentelemetry-proto` generates.
+//!
+//! tonic frames, compresses and decodes. Its own `Channel` is not used, for two reasons. Its TLS
+//! would turn on a rustls provider for the whole application. And it reports a broken connection
+//! or a proxy's HTTP error as a gRPC status, often as one that must not be tried again.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Full};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
+use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
+use percent_encoding::percent_decode;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::codec::CompressionEncoding;
+use tonic::codegen::Service;
+
+use super::connection::ReceiverConnection;
+use super::replies;
+use crate::otlp::transport::{Receipt, Refusal, Transport};
+
+const MESSAGE_HEADER: &str = "grpc-message";
+const DETAILS_HEADER: &str = "grpc-status-details-bin";
+
+/// Sends each batch as one call of `TraceService/Export`.
+pub(super) struct GrpcTransport {
+    pub(super) connection: ReceiverConnection,
+    pub(super) gzip: bool,
+}
+
+impl Transport for GrpcTransport {
+    fn send(&mut self, resource_spans: Vec<ResourceSpans>) -> Result<Receipt, Refusal> {
+        let call = ExportCall {
+            connection: &self.connection,
+            refusal: Cell::new(None),
+        };
+        let mut client = TraceServiceClient::new(&call);
+        if self.gzip {
+            client = client.send_compressed(CompressionEncoding::Gzip);
+        }
+
+        let request = ExportTraceServiceRequest { resource_spans };
+        let response = futures_executor::block_on(client.export(request));
+        if let Some(refusal) = call.refusal.take() {
+            return Err(refusal);
+        }
+        match response {
+            Ok(response) => Ok(replies::receipt(response.into_inner())),
+            // The status was `OK`, so the batch was taken, though the reply cannot be decoded.
+            Err(_) => Ok(Receipt::default()),
+        }
+    }
+}
+
+/// Carries one call of tonic's over our connection.
+struct ExportCall<'a> {
+    connection: &'a ReceiverConnection,
+    /// Why the batch was not taken. tonic would pass on only a `Status`.
+    refusal: Cell<Option<Refusal>>,
+}
+
+impl ExportCall<'_> {
+    /// Returns the framed message of the reply, if the status is `OK`. It blocks the thread, which
+    /// runs no other future.
+    async fn exchange(&self, request: Request<Body>) -> Result<Bytes, Refusal> {
+        let (head, body) = request.into_parts();
+        let body = match body.collect().await {
+            Ok(body) => body.to_bytes(),
+            Err(status) => return Err(Refusal::Final(status.message().into())),
+        };
+
+        let reply = self.connection.post(head.headers, body)?;
+        replies::check_http_status(&reply)?;
+
+        let (head, message) = reply.into_parts();
+        let Some(status) = read_status(head.headers) else {
+            // Something on the way has cut the reply short.
+            return Err(Refusal::Later("gRPC status missing ".into(), None));
+        };
+        replies::check_grpc_status(&status)?;
+        Ok(message)
+    }
+}
+
+impl<'a> Service<Request<Body>> for &'a ExportCall<'a> {
+    type Response = Response<Body>;
+    type Error = Status;
+    type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, Status>> + 'a>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Status>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let call = *self;
+        Box::pin(async move {
+            match call.exchange(request).await {
+                Ok(message) => successful_response(message),
+                Err(refusal) => {
+                    call.refusal.set(Some(refusal));
+                    Err(Status::aborted("the batch was not taken"))
+                }
+            }
+        })
+    }
+}
+
+/// A reply for tonic to decode: the message, and then the status `OK` as trailers.
+fn successful_response(message: Bytes) -> Result<Response<Body>, Status> {
+    let mut trailers = HeaderMap::new();
+    Status::ok("").add_header(&mut trailers)?;
+    let body = Full::new(message).with_trailers(async { Some(Ok(trailers)) });
+    Ok(Response::new(Body::new(body)))
+}
+
+/// The status in a reply's headers and trailers. A malformed part is left out: tonic panics on
+/// details that are not base64, and forgets the code if the message is not UTF-8.
+fn read_status(mut headers: HeaderMap) -> Option<Status> {
+    let details = headers.remove(DETAILS_HEADER);
+    let details = details.as_ref().and_then(decode_details);
+
+    if let Some(message) = headers.get(MESSAGE_HEADER)
+        && percent_decode(message.as_bytes()).decode_utf8().is_err()
+    {
+        headers.remove(MESSAGE_HEADER);
+    }
+
+    let status = Status::from_header_map(&headers)?;
+    Some(Status::with_details(
+        status.code(),
+        status.message(),
+        details.unwrap_or_default(),
+    ))
+}
+
+/// gRPC allows base64 with or without padding.
+fn decode_details(header: &HeaderValue) -> Option<Bytes> {
+    let text = header.to_str().ok()?.trim_end_matches('=');
+    let details = BASE64_STANDARD_NO_PAD.decode(text).ok()?;
+    Some(details.into())
+}

@@ -1,0 +1,74 @@
+//! OTLP to a receiver, over HTTP or gRPC.
+//!
+//! `connection` posts bytes. `http`, `grpc` and `standard_exporter` are the transports, which make
+//! those bytes from a batch. `replies` holds the specification's rules on what to try again.
+
+mod connection;
+#[cfg(feature = "grpc")]
+mod grpc;
+mod http;
+mod replies;
+#[cfg(feature = "opentelemetry-otlp")]
+mod standard_exporter;
+#[cfg(test)]
+mod tests;
+
+use mcp_trace_core::error::Result;
+
+use self::connection::ReceiverConnection;
+use self::http::{Encoding, HttpTransport};
+use super::endpoint::{Endpoint, Protocol};
+use super::remote::Remote;
+
+/// Checks the settings, and chooses the transport for their protocol.
+pub(super) fn connect(endpoint: &Endpoint) -> Result<Remote> {
+    match endpoint.protocol {
+        Protocol::HttpProtobuf => connect_over_http(endpoint, Encoding::Protobuf),
+        Protocol::HttpJson => connect_over_http(endpoint, Encoding::Json),
+        Protocol::Grpc => connect_over_grpc(endpoint),
+    }
+}
+
+/// Like [`connect`], but `http/protobuf` goes through `opentelemetry-otlp`.
+#[cfg(feature = "opentelemetry-otlp")]
+pub(super) fn connect_with_standard_exporter(endpoint: &Endpoint) -> Result<Remote> {
+    if endpoint.protocol != Protocol::HttpProtobuf {
+        return connect(endpoint);
+    }
+    let connection = ReceiverConnection::new(endpoint)?;
+    let destination = connection.destination();
+    let label = connection.label().to_owned();
+    let transport = standard_exporter::StandardExporter::new(connection, endpoint.gzip)?;
+    Ok(Remote::new(&destination, label, transport))
+}
+
+fn connect_over_http(endpoint: &Endpoint, encoding: Encoding) -> Result<Remote> {
+    let connection = ReceiverConnection::new(endpoint)?;
+    let destination = connection.destination();
+    let label = connection.label().to_owned();
+    let transport = HttpTransport {
+        connection,
+        encoding,
+        gzip: endpoint.gzip,
+    };
+    Ok(Remote::new(&destination, label, transport))
+}
+
+#[cfg(feature = "grpc")]
+fn connect_over_grpc(endpoint: &Endpoint) -> Result<Remote> {
+    let connection = ReceiverConnection::new(endpoint)?;
+    let destination = connection.destination();
+    let label = connection.label().to_owned();
+    let transport = grpc::GrpcTransport {
+        connection,
+        gzip: endpoint.gzip,
+    };
+    Ok(Remote::new(&destination, label, transport))
+}
+
+#[cfg(not(feature = "grpc"))]
+fn connect_over_grpc(_: &Endpoint) -> Result<Remote> {
+    mcp_trace_core::bail!(
+        "OTLP over gRPC needs the `grpc` feature of mcp-trace; or use http/protobuf, usually on port 4318"
+    );
+}

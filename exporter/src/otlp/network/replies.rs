@@ -1,0 +1,194 @@
+//! What a receiver's reply means: whether a batch was taken, and whether to try it again.
+//!
+//! The rules are those of the OTLP specification's sections on failures and throttling.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+use http::{Response, StatusCode};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use prost::Message;
+use serde_json::Value;
+
+use crate::otlp::transport::{Receipt, Refusal};
+use crate::system;
+
+/// How much of a receiver's explanation goes into a message of ours.
+const MAX_EXPLANATION_CHARS: usize = 200;
+
+/// Refuses any status but success.
+pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> {
+    let status = reply.status();
+    if status.is_success() {
+        return Ok(());
+    }
+
+    let explanation = explanation(reply.body());
+    let reason = format!("HTTP {status} {}", explanation.trim());
+    Err(match status {
+        StatusCode::TOO_MANY_REQUESTS
+        | StatusCode::BAD_GATEWAY
+        | StatusCode::SERVICE_UNAVAILABLE
+        | StatusCode::GATEWAY_TIMEOUT => Refusal::Later(reason, requested_pause(reply)),
+        StatusCode::PAYLOAD_TOO_LARGE => Refusal::TooLarge(reason),
+        // The Collector answers an oversized body with 400, and only its words tell the two apart.
+        StatusCode::BAD_REQUEST if explanation.contains("too large") => Refusal::TooLarge(reason),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Refusal::Final(format!(
+            "{reason}; set credentials in OTEL_EXPORTER_OTLP_HEADERS"
+        )),
+        _ => Refusal::Final(reason),
+    })
+}
+
+/// The message of a `google.rpc.Status`, which is the body of a failure over HTTP too.
+/// `tonic-types` has the whole type, but would bring tonic into servers that use no gRPC.
+#[derive(Message)]
+struct FailureBody {
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
+/// The beginning of what a failure's body says. A proxy on the way answers in plain text.
+fn explanation(body: &[u8]) -> String {
+    let text = match FailureBody::decode(body) {
+        Ok(failure) => failure.message,
+        Err(_) => String::from_utf8_lossy(body).into_owned(),
+    };
+    text.chars().take(MAX_EXPLANATION_CHARS).collect()
+}
+
+fn requested_pause(reply: &Response<Bytes>) -> Option<Duration> {
+    let header = reply.headers().get(RETRY_AFTER)?;
+    retry_after(header.to_str().ok()?)
+}
+
+/// Reads a `Retry-After` header, which is a number of seconds or a date.
+fn retry_after(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.trim().parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let date = chrono::DateTime::parse_from_rfc2822(text).ok()?;
+    let micros_left = date.timestamp_micros() - system::now();
+    Some(Duration::from_micros(micros_left.max(0) as u64))
+}
+
+/// Refuses any gRPC status but `OK`.
+#[cfg(feature = "grpc")]
+pub(super) fn check_grpc_status(status: &tonic::Status) -> Result<(), Refusal> {
+    use tonic::Code;
+    use tonic_types::StatusExt;
+
+    let reason = format!("gRPC status {} {}", status.code() as i32, status.message());
+    let retry_info = status.get_details_retry_info();
+    let pause = retry_info.map(|info| info.retry_delay.unwrap_or_default());
+
+    match status.code() {
+        Code::Ok => Ok(()),
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => Err(Refusal::Later(reason, pause)),
+        // A receiver that is only busy says when to come back.
+        Code::ResourceExhausted if pause.is_some() => Err(Refusal::Later(reason, pause)),
+        Code::ResourceExhausted => Err(Refusal::TooLarge(reason)),
+        _ => Err(Refusal::Final(reason)),
+    }
+}
+
+/// What a successful reply says about the spans that were not kept.
+pub(super) fn receipt(response: ExportTraceServiceResponse) -> Receipt {
+    let partial = response.partial_success.unwrap_or_default();
+    Receipt {
+        rejected: partial.rejected_spans.max(0) as u64,
+        message: partial.error_message,
+    }
+}
+
+/// A body that cannot be read rejects nothing: the status has said that the batch was taken.
+pub(super) fn protobuf_receipt(body: &[u8]) -> Receipt {
+    receipt(ExportTraceServiceResponse::decode(body).unwrap_or_default())
+}
+
+/// Like [`protobuf_receipt`]. Receivers write the count as a string or as a number.
+pub(super) fn json_receipt(body: &[u8]) -> Receipt {
+    let response: Value = serde_json::from_slice(body).unwrap_or_default();
+    let partial = &response["partialSuccess"];
+    let rejected = match &partial["rejectedSpans"] {
+        Value::String(digits) => digits.parse().ok(),
+        number => number.as_u64(),
+    };
+    Receipt {
+        rejected: rejected.unwrap_or(0),
+        message: partial["errorMessage"].as_str().unwrap_or_default().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn http(status: u16, body: &'static str) -> Result<(), Refusal> {
+        let reply = Response::builder().status(status).body(Bytes::from(body));
+        check_http_status(&reply.unwrap())
+    }
+
+    #[test]
+    fn only_some_http_failures_are_tried_again() {
+        assert!(http(202, "").is_ok());
+        for status in [429, 502, 503, 504] {
+            assert!(matches!(http(status, ""), Err(Refusal::Later(..))));
+        }
+        for status in [301, 400, 401, 404, 500] {
+            assert!(matches!(http(status, ""), Err(Refusal::Final(_))));
+        }
+        assert!(matches!(http(413, ""), Err(Refusal::TooLarge(_))));
+        let from_the_collector = http(400, "http: request body too large");
+        assert!(matches!(from_the_collector, Err(Refusal::TooLarge(_))));
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        assert_eq!(retry_after("3"), Some(Duration::from_secs(3)));
+        assert_eq!(
+            retry_after("Wed, 21 Oct 2015 07:28:00 GMT"),
+            Some(Duration::ZERO)
+        );
+        assert_eq!(retry_after("soon"), None);
+    }
+
+    #[test]
+    fn a_json_receipt_counts_in_a_string_or_a_number() {
+        for count in [r#""2""#, "2"] {
+            let body = format!(r#"{{"partialSuccess":{{"rejectedSpans":{count}}}}}"#);
+            assert_eq!(json_receipt(body.as_bytes()).rejected, 2);
+        }
+        assert_eq!(json_receipt(b"OK"), Receipt::default());
+    }
+
+    #[cfg(feature = "grpc")]
+    #[test]
+    fn an_exhausted_grpc_server_is_tried_again_only_if_it_says_when() {
+        use tonic::{Code, Status};
+        use tonic_types::{ErrorDetails, StatusExt};
+
+        let grpc = |code: &str, delay: Option<Duration>| {
+            let mut details = ErrorDetails::new();
+            if delay.is_some() {
+                details.set_retry_info(delay);
+            }
+            let code = Code::from_bytes(code.as_bytes());
+            check_grpc_status(&Status::with_error_details(code, "", details))
+        };
+        assert!(grpc("0", None).is_ok());
+        assert!(matches!(grpc("14", None), Err(Refusal::Later(_, None))));
+        assert!(matches!(grpc("3", None), Err(Refusal::Final(_))));
+        assert!(matches!(grpc("8", None), Err(Refusal::TooLarge(_))));
+        let throttled = grpc("8", Some(Duration::from_millis(2500)));
+        assert!(
+            matches!(throttled, Err(Refusal::Later(_, Some(delay))) if delay == Duration::from_millis(2500))
+        );
+    }
+}

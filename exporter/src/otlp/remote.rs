@@ -1,0 +1,97 @@
+//! Where spans are sent, and which of them.
+
+use mcp_trace_core::capture::Capture;
+use mcp_trace_core::error::Result;
+use mcp_trace_core::ids::stable_hash;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Kind, Record, Status};
+use opentelemetry_sdk::trace::SpanExporter;
+use serde_json::Value;
+
+use super::application_exporter::ApplicationExporter;
+use super::console::Console;
+use super::sampling::Sampling;
+use super::transport::Transport;
+
+/// A destination for spans, with the means to reach it.
+pub struct Remote {
+    pub(crate) route: Route,
+    pub(crate) transport: Box<dyn Transport>,
+}
+
+impl Remote {
+    /// A remote that gets everything. Two with the same `destination` may send each other's backlog.
+    pub(super) fn new(
+        destination: &str,
+        label: String,
+        transport: impl Transport + 'static,
+    ) -> Self {
+        let route = Route {
+            destination: format!("{:016x}", stable_hash(destination.as_bytes())),
+            label,
+            capture: Capture::Full,
+            ratio: Sampling::ALL.ratio,
+        };
+        Self {
+            route,
+            transport: Box::new(transport),
+        }
+    }
+
+    /// Prints each batch on stderr as a line of OTLP/JSON.
+    pub fn console() -> Self {
+        Self::new("console", "stderr".into(), Console)
+    }
+
+    /// Hands spans to an exporter of the application's.
+    pub fn exporter<E: SpanExporter + 'static>(exporter: E, resource: &Value) -> Result<Self> {
+        let transport = ApplicationExporter::start(exporter, resource)?;
+        let type_name = std::any::type_name::<E>();
+        // Two services with one type of exporter need not send to the same place.
+        let destination = format!("{type_name} {}", resource[names::SERVICE_NAME]);
+        Ok(Self::new(&destination, type_name.into(), transport))
+    }
+
+    /// Sends less content, or fewer sessions, than are stored.
+    pub fn limited(mut self, capture: Capture, sampling: Sampling) -> Self {
+        self.route.capture = capture;
+        self.route.ratio = sampling.ratio;
+        self
+    }
+}
+
+/// Which rows go where. A journal keeps this, so that another process can send what is left in it,
+/// and so it holds no credential.
+#[derive(Clone, serde::Serialize, serde::Deserialize)] // SHIM: serde
+pub(crate) struct Route {
+    /// A hash of the destination. A process with the same one takes over the backlog.
+    pub(crate) destination: String,
+    /// What messages call the destination.
+    pub(crate) label: String,
+    /// How much content is sent.
+    pub(crate) capture: Capture,
+    /// The share of sessions that is sent.
+    pub(crate) ratio: f64,
+}
+
+impl Route {
+    /// Whether the row is sent.
+    pub(crate) fn carries(&self, record: &Record) -> bool {
+        let sampling = Sampling { ratio: self.ratio };
+        sampling.keeps(record.session())
+            && !is_successful_ping(record)
+            && !is_exported_by_application(record)
+    }
+}
+
+fn is_successful_ping(record: &Record) -> bool {
+    record.kind == Kind::Request
+        && record.method.as_deref() == Some(methods::PING)
+        && record.status == Status::Ok
+}
+
+/// Whether this is a `tracing` span that the application's own OpenTelemetry layer sends.
+fn is_exported_by_application(record: &Record) -> bool {
+    record.kind == Kind::Span && record.attribute(names::LOCAL).is_some()
+}
