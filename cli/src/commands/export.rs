@@ -1,29 +1,50 @@
-//! `export`.
+//! `export`: writes a session in one of several formats, or sends it to an OTLP receiver.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::path::Path;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::{Change, Record};
 use mcp_trace_core::redact::Redactor;
-use mcp_trace_exporter::otlp::mapping;
-use mcp_trace_exporter::otlp::{Endpoint, Protocol};
+use mcp_trace_exporter::otlp::{Endpoint, Protocol, mapping};
+use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
 use mcp_trace_reconstruct::text::count;
 
-use crate::Exit;
 use crate::flags::{Headers, Steps};
 use crate::output::{self, Output};
+use crate::{Exit, viewer};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum ExportFormat {
     Json,
     Jsonl,
-
     Otlp,
     Routine,
     Html,
+}
+
+impl ExportFormat {
+    /// The format that a file's ending stands for.
+    fn of_file(path: &Path) -> Self {
+        match path.extension().and_then(OsStr::to_str) {
+            Some("jsonl" | "ndjson") => Self::Jsonl,
+            Some("yaml" | "yml") => Self::Routine,
+            Some("html") => Self::Html,
+            _ => Self::Json,
+        }
+    }
+
+    fn holds_one_session(self) -> bool {
+        matches!(self, Self::Routine | Self::Html)
+    }
 }
 
 #[derive(clap::Args)]
@@ -58,154 +79,190 @@ pub(crate) struct Export {
     headers: Headers,
 }
 
-impl Export {
-    fn format(&self) -> ExportFormat {
-        self.format.unwrap_or(
-            match self
-                .output
-                .output
-                .as_ref()
-                .and_then(|path| path.extension()?.to_str())
-            {
-                Some("jsonl" | "ndjson") => ExportFormat::Jsonl,
-                Some("yaml" | "yml") => ExportFormat::Routine,
-                Some("html") => ExportFormat::Html,
-                _ => ExportFormat::Json,
-            },
-        )
+/// What is exported: the chosen steps of some sessions, masked as asked.
+struct Excerpt {
+    sessions: Vec<Session>,
+    /// How many calls each session has in all.
+    total_calls: Vec<u64>,
+    /// The trace that the reference named, if it named one.
+    trace: Option<TraceId>,
+}
+
+impl Excerpt {
+    fn rows(&self) -> impl Iterator<Item = &Record> {
+        self.sessions.iter().flat_map(Session::rows)
     }
 
+    fn has_request_for(&self, method: &str) -> bool {
+        self.rows().any(|row| row.is_request_for(method))
+    }
+}
+
+impl Export {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let format = self.format();
-        if (self.skip_failed || self.skip_read_only) && format != ExportFormat::Routine {
+        self.check_flags()?;
+        let excerpt = self.find_excerpt(store)?;
+        let routine = self.routine_of(&excerpt);
+        let routine = routine.as_deref();
+
+        match &self.otlp {
+            Some(url) => self.send(url, &excerpt)?,
+            None => self
+                .output
+                .write(|out| self.write(out, &excerpt, routine))?,
+        }
+        tell_what_was_exported(&excerpt, routine);
+        Ok(Exit::Success)
+    }
+
+    fn format(&self) -> ExportFormat {
+        match (self.format, &self.output.output) {
+            (Some(format), _) => format,
+            (None, Some(path)) => ExportFormat::of_file(path),
+            (None, None) => ExportFormat::Json,
+        }
+    }
+
+    fn check_flags(&self) -> Result<()> {
+        let skips_calls = self.skip_failed || self.skip_read_only;
+        if skips_calls && self.format() != ExportFormat::Routine {
             bail!(
                 "--skip-failed and --skip-read-only are for --format routine; --skip takes tools out of any export"
             );
         }
+
         // `--redact` takes its rules from the next word, which may have been meant as the session.
-        if self.reference.is_none() && self.redact.iter().any(|rules| !rules.is_empty()) {
+        let has_rules = self.redact.iter().any(|rules| !rules.is_empty());
+        if has_rules && self.reference.is_none() {
             bail!(
                 "with rules after --redact, name the session first: mcp-trace export REF --redact RULES"
             );
         }
+        Ok(())
+    }
+
+    fn find_excerpt(&self, store: &StoreDir) -> Result<Excerpt> {
         let mut found = super::find(store, self.reference.as_deref().unwrap_or("last"))?;
-        if matches!(format, ExportFormat::Routine | ExportFormat::Html) {
+        if self.format().holds_one_session() {
             found = found.single()?;
         }
         self.steps
             .selection()
             .check_against(found.sessions.iter())?;
-        let (trace, all_calls) = (
-            found.trace,
-            found
-                .sessions
-                .iter()
-                .map(|session| session.summary().calls)
-                .collect::<Vec<_>>(),
-        );
+
+        let trace = found.trace;
+        let total_calls = found
+            .sessions
+            .iter()
+            .map(|session| session.summary().calls)
+            .collect();
+
         // Masking comes first, so that the state that a part starts from is made of masked values.
         if !self.redact.is_empty() {
-            let mut redactor = Redactor::default();
-            self.redact
-                .iter()
-                .try_for_each(|rules| redactor.add_rules(rules))?;
-            found.sessions = found
-                .sessions
-                .into_iter()
-                .map(|session| {
-                    session
-                        .with_whole_states()
-                        .map_rows(|row| redactor.mask_row(row))
-                })
-                .collect();
+            found.sessions = self.mask(found.sessions)?;
         }
-        let sessions = found.select(self.steps.selection())?;
-        let rows = || {
-            sessions
-                .iter()
-                .flat_map(Session::rows)
-                .cloned()
-                .collect::<Vec<Record>>()
-        };
-        let options = RoutineOptions {
-            skip_failed: self.skip_failed,
-            skip_read_only: self.skip_read_only,
-        };
-        let routine = sessions
-            .first()
-            .filter(|_| format == ExportFormat::Routine)
-            .map(|session| write_routine(session, options));
-        if self.skip_read_only
-            && !sessions
-                .iter()
-                .flat_map(Session::rows)
-                .any(|row| row.is_request_for("tools/list"))
-        {
+        Ok(Excerpt {
+            sessions: found.select(self.steps.selection())?,
+            total_calls,
+            trace,
+        })
+    }
+
+    fn mask(&self, sessions: Vec<Session>) -> Result<Vec<Session>> {
+        let mut redactor = Redactor::default();
+        for rules in &self.redact {
+            redactor.add_rules(rules)?;
+        }
+
+        let mut masked = Vec::new();
+        for session in sessions {
+            // A rule's path leads through a whole state, and would miss the same value in a patch.
+            let session = session.with_whole_states();
+            masked.push(session.map_rows(|row| redactor.mask_row(row)));
+        }
+        Ok(masked)
+    }
+
+    /// The text of the routine, if that is the format. Warns of what a routine cannot do.
+    fn routine_of(&self, excerpt: &Excerpt) -> Option<String> {
+        if self.format() != ExportFormat::Routine {
+            return None;
+        }
+
+        if self.skip_read_only && !excerpt.has_request_for(methods::TOOLS_LIST) {
             output::warn(["the session has no tools/list, so no call is known to be read-only"]);
         }
-        let is_other_work = |row: &Record| {
-            row.is_request_for("resources/read") || row.is_request_for("prompts/get")
-        };
-        if routine.is_some() && sessions.iter().flat_map(Session::rows).any(is_other_work) {
+        if excerpt.has_request_for(methods::RESOURCES_READ)
+            || excerpt.has_request_for(methods::PROMPTS_GET)
+        {
             output::warn([
                 "a routine has only tool calls; an export as JSON replays resources and prompts too",
             ]);
         }
-        match &self.otlp {
-            Some(url) => self.send(url, rows())?,
-            None => self.output.write(|out| match format {
-                ExportFormat::Json => document::write_json(out, &sessions, Detail::Export),
-                ExportFormat::Jsonl => document::write_json_lines(out, &sessions, Detail::Export),
-                ExportFormat::Otlp => writeln!(
-                    out,
-                    "{}",
-                    mapping::write_otlp_json(&mapping::to_resource_spans(&rows()))
-                ),
-                ExportFormat::Routine => {
-                    out.write_all(routine.as_deref().unwrap_or_default().as_bytes())
-                }
-                ExportFormat::Html => sessions.iter().try_for_each(|session| {
-                    out.write_all(crate::viewer::standalone(session, trace).as_bytes())
-                }),
-            })?,
-        }
-        for (session, all_calls) in sessions.iter().zip(all_calls) {
-            let calls = routine.as_ref().map_or(session.summary().calls, |text| {
-                text.matches("\n  - call: ").count() as u64
-            });
-            let masked = count(session.count(Change::Masked), "row");
-            output::tell(format_args!(
-                "Exported session {}: {calls} of {}, {masked} masked.",
-                session.id(),
-                count(all_calls, "call")
-            ));
-            output::warn(session.incomplete_reasons());
-        }
-        Ok(Exit::Success)
+
+        let options = RoutineOptions {
+            skip_failed: self.skip_failed,
+            skip_read_only: self.skip_read_only,
+        };
+        Some(write_routine(excerpt.sessions.first()?, options))
     }
 
-    fn send(&self, url: &str, rows: Vec<Record>) -> Result<()> {
-        let mut endpoint = Endpoint::default();
-        // Credentials in the environment are for the endpoint named there.
-        let is_same = [
-            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
-            "OTEL_EXPORTER_OTLP_ENDPOINT",
-        ]
-        .iter()
-        .find_map(|name| std::env::var(name).ok().filter(|other| !other.is_empty()))
-        .is_none_or(|other| other == url || other == format!("{url}/v1/traces"));
-        endpoint.apply_env(&|name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.is_empty() && (is_same || !name.ends_with("HEADERS")))
-        })?;
-        (endpoint.url, endpoint.url_is_exact, endpoint.protocol) = (
-            Some(url.into()),
-            false,
-            self.protocol.unwrap_or(endpoint.protocol),
-        );
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        excerpt: &Excerpt,
+        routine: Option<&str>,
+    ) -> io::Result<()> {
+        let sessions = &excerpt.sessions;
+        match self.format() {
+            ExportFormat::Json => document::write_json(out, sessions, Detail::Export),
+            ExportFormat::Jsonl => document::write_json_lines(out, sessions, Detail::Export),
+            ExportFormat::Otlp => {
+                mapping::write_rows_as_json(out, excerpt.rows())?;
+                writeln!(out)
+            }
+            ExportFormat::Html => {
+                for session in sessions {
+                    out.write_all(viewer::standalone(session, excerpt.trace).as_bytes())?;
+                }
+                Ok(())
+            }
+            ExportFormat::Routine => out.write_all(routine.unwrap_or_default().as_bytes()),
+        }
+    }
+
+    fn send(&self, url: &str, excerpt: &Excerpt) -> Result<()> {
+        let mut endpoint = Endpoint::at_url(url, &non_empty_variable)?;
+        if let Some(protocol) = self.protocol {
+            endpoint.protocol = protocol;
+        }
         endpoint.headers.extend(self.headers.pairs()?);
-        mcp_trace_exporter::pipeline::send_now(endpoint.connect()?, rows)
-            .map(|sent| output::tell(format_args!("Sent {}.", count(sent, "span"))))
+
+        let remote = endpoint.connect_with_standard_exporter()?;
+        let sent = pipeline::send_now(remote, excerpt.rows().cloned().collect())?;
+        output::tell(format_args!("Sent {}.", count(sent, "span")));
+        Ok(())
+    }
+}
+
+/// OpenTelemetry takes an empty variable as one that is not set.
+fn non_empty_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&str>) {
+    for (session, &total_calls) in excerpt.sessions.iter().zip(&excerpt.total_calls) {
+        let calls = match routine {
+            // A routine may leave out calls that the session has.
+            Some(routine) => routine.matches("\n  - call: ").count() as u64,
+            None => session.summary().calls,
+        };
+        output::tell(format_args!(
+            "Exported session {}: {calls} of {}, {} masked.",
+            session.id(),
+            count(total_calls, "call"),
+            count(session.count(Change::Masked), "row"),
+        ));
+        output::warn(session.incomplete_reasons());
     }
 }

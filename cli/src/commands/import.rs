@@ -1,15 +1,16 @@
-//! `import`.
+//! `import`: adds the sessions in files to the store.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::Record;
 use mcp_trace_exporter::store::StoreDir;
-use mcp_trace_reconstruct::sources::import;
-use mcp_trace_reconstruct::text::count;
+use mcp_trace_reconstruct::sources::import::{self, ImportedSession};
+use mcp_trace_reconstruct::text::{clean, count};
 
 use crate::Exit;
-use crate::output::{self};
+use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Import {
@@ -20,32 +21,31 @@ pub(crate) struct Import {
 
 impl Import {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+        // Every file is read first, so that a bad one leaves the store as it was.
         let mut rows = Vec::new();
         for path in &self.files {
-            rows.extend(if path.as_os_str() == "-" {
-                import::read(&read_stdin()?).context("cannot read stdin")?
-            } else {
-                import::read_file(path)?
-            });
+            rows.append(&mut read_rows(path)?);
         }
-        let line = |(id, rows): (String, usize)| {
-            let what = if rows == 0 {
-                "was there already".into()
-            } else {
-                format!("imported, {}", count(rows, "new row"))
-            };
-            format!(
-                "session {} {what}\n",
-                mcp_trace_reconstruct::text::clean(&id)
-            )
-        };
-        output::print(
-            import::add_to(store, rows)?
-                .into_iter()
-                .map(line)
-                .collect::<String>(),
-        )
-        .map(|()| Exit::Success)
+
+        let imported = import::add_to(store, rows)?;
+        let lines: String = imported.iter().map(describe).collect();
+        output::print(lines)?;
+        Ok(Exit::Success)
+    }
+}
+
+fn read_rows(path: &Path) -> Result<Vec<Record>> {
+    if path.as_os_str() == "-" {
+        return import::read(&read_stdin()?).context("cannot read stdin");
+    }
+    import::read_file(path)
+}
+
+fn describe(session: &ImportedSession) -> String {
+    let id = clean(&session.id);
+    match session.new_rows {
+        0 => format!("session {id} was there already\n"),
+        rows => format!("session {id} imported, {}\n", count(rows, "new row")),
     }
 }
 

@@ -1,0 +1,179 @@
+//! Finds the rest of a session, by searching outwards from a time at which it is known to have run.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use mcp_trace_core::error::Error;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Record, Text};
+use mcp_trace_core::units::{DAY, Micros, SECOND};
+use mcp_trace_exporter::system;
+
+use super::api::{BackendApi, TraceQuery};
+use super::error::BackendError;
+
+/// How far from the trace a session's start and end are looked for.
+const REACH: Micros = 7 * DAY;
+/// How far the server's clock may be ahead of ours.
+const CLOCK_SKEW: Micros = 60 * SECOND;
+
+/// Each search covers a longer time than the last, up to a limit.
+const FIRST_STRIDE: Micros = 16 * SECOND;
+const STRIDE_GROWTH: Micros = 4;
+const LONGEST_STRIDE: Micros = DAY;
+
+/// The traces asked for at once. A search that returns as many is split, since neither back end
+/// has pages. One that is too short to split is made again with a higher limit.
+const FIRST_LIMIT: usize = 500;
+const LIMIT_GROWTH: usize = 8;
+const HIGHEST_LIMIT_TO_RAISE: usize = 1 << 18;
+
+/// Where the search for one session starts.
+#[derive(Clone)]
+struct StartingPoint {
+    service: Text,
+    time: Micros,
+}
+
+/// The rows that have been found.
+struct FoundRows<'a> {
+    /// The sessions that are wanted, by id. A Jaeger that cannot search by attribute returns
+    /// others too.
+    sessions: BTreeMap<String, StartingPoint>,
+    rows: BTreeMap<Key, Record>,
+    progress: &'a dyn Fn(usize),
+}
+
+impl FoundRows<'_> {
+    fn add(&mut self, rows: Vec<Record>) {
+        for row in rows {
+            if self.sessions.contains_key(row.session()) {
+                self.rows.insert(row.key, row);
+            }
+        }
+        (self.progress)(self.rows.len());
+    }
+
+    /// Whether the session may have rows before `time`: its start is missing, or lies there.
+    fn may_begin_before(&self, session: &str, time: Micros) -> bool {
+        let has_start = self.any(session, |row| row.is_event(names::SESSION_START));
+        !has_start || self.any(session, |row| row.start_time < time)
+    }
+
+    /// Whether the session may have rows from `time` on: its end is missing, or lies there.
+    fn may_go_on_from(&self, session: &str, time: Micros) -> bool {
+        let has_end = self.any(session, |row| row.is_event(names::SESSION_END));
+        !has_end || self.any(session, |row| row.start_time >= time)
+    }
+
+    fn any(&self, session: &str, matches: impl Fn(&Record) -> bool) -> bool {
+        let mut rows = self.rows.values();
+        rows.any(|row| row.session() == session && matches(row))
+    }
+}
+
+/// A search for all rows of some sessions.
+pub(super) struct SessionSearch<'a> {
+    api: &'a mut BackendApi,
+    found: FoundRows<'a>,
+}
+
+impl<'a> SessionSearch<'a> {
+    /// Returns the given rows, with all others of their sessions.
+    pub(super) fn complete(
+        api: &'a mut BackendApi,
+        known: Vec<Record>,
+        progress: &'a dyn Fn(usize),
+    ) -> Result<Vec<Record>, BackendError> {
+        let mut sessions = BTreeMap::new();
+        for row in &known {
+            let start = StartingPoint {
+                service: row.service_name.clone().unwrap_or_default(),
+                time: row.start_time,
+            };
+            sessions.insert(row.session().to_owned(), start);
+        }
+
+        let found = FoundRows {
+            sessions: sessions.clone(),
+            rows: BTreeMap::new(),
+            progress,
+        };
+        let mut search = Self { api, found };
+        search.found.add(known);
+        for (session, start) in &sessions {
+            search.search_outwards(session, start)?;
+        }
+        Ok(search.found.rows.into_values().collect())
+    }
+
+    /// Searches both ways, in growing strides, until the session's start and end have been passed.
+    fn search_outwards(
+        &mut self,
+        session: &str,
+        start: &StartingPoint,
+    ) -> Result<(), BackendError> {
+        let query = |time: Range<Micros>| TraceQuery {
+            session,
+            service: &start.service,
+            time,
+            limit: FIRST_LIMIT,
+        };
+        let earliest = (start.time - REACH).max(0);
+        let present = system::now().max(start.time) + CLOCK_SKEW;
+        let latest = (start.time + REACH).min(present);
+
+        let whole_second = start.time / SECOND * SECOND;
+        let mut searched = whole_second..whole_second;
+        let mut stride = FIRST_STRIDE;
+        loop {
+            let goes_back =
+                searched.start > earliest && self.found.may_begin_before(session, searched.start);
+            let goes_on = searched.end < latest && self.found.may_go_on_from(session, searched.end);
+            if !goes_back && !goes_on {
+                return Ok(());
+            }
+
+            if goes_back {
+                let from = (searched.start - stride).max(0);
+                self.search_fully(query(from..searched.start))?;
+                searched.start = from;
+            }
+            if goes_on {
+                let to = searched.end + stride;
+                self.search_fully(query(searched.end..to))?;
+                searched.end = to;
+            }
+            stride = (stride * STRIDE_GROWTH).min(LONGEST_STRIDE);
+        }
+    }
+
+    /// Finds every trace that the query matches, however many there are.
+    fn search_fully(&mut self, query: TraceQuery<'_>) -> Result<(), BackendError> {
+        let traces = self.api.search(&query, &mut |rows| self.found.add(rows))?;
+        if traces < query.limit {
+            return Ok(());
+        }
+
+        let Range { start, end } = query.time;
+        let resolution = self.api.time_resolution();
+        let middle = start.midpoint(end) / resolution * resolution;
+        if middle > start {
+            for time in [start..middle, middle..end] {
+                self.search_fully(TraceQuery { time, ..query })?;
+            }
+            return Ok(());
+        }
+
+        if query.limit >= HIGHEST_LIMIT_TO_RAISE {
+            return Err(BackendError::Other(Error::new(format_args!(
+                "{} has more than {} traces in one moment",
+                self.api.base_url(),
+                query.limit
+            ))));
+        }
+        let limit = query.limit * LIMIT_GROWTH;
+        self.search_fully(TraceQuery { limit, ..query })
+    }
+}
