@@ -50,7 +50,7 @@ impl ApplicationExporter {
             Ok(result) => Ok(result),
             Err(RecvTimeoutError::Timeout) => {
                 self.is_overdue = true;
-                Err(Refusal::Later("the exporter does not return".into(), None))
+                Err(Refusal::later("the exporter does not return"))
             }
             Err(RecvTimeoutError::Disconnected) => Err(exporter_panicked()),
         }
@@ -72,7 +72,7 @@ impl Transport for ApplicationExporter {
             Err(error @ OTelSdkError::AlreadyShutdown) => Err(Refusal::Final(error.to_string())),
             // The SDK does not say whether a failure is for good, and waiting loses less than
             // giving up.
-            Err(error) => Err(Refusal::Later(error.to_string(), None)),
+            Err(error) => Err(Refusal::later(error)),
         }
     }
 }

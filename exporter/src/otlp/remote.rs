@@ -63,7 +63,7 @@ impl Remote {
 
 /// Which rows go where. A journal keeps this, so that another process can send what is left in it,
 /// and so it holds no credential.
-#[derive(Clone, serde::Serialize, serde::Deserialize)] // SHIM: serde
+#[derive(Clone)]
 pub(crate) struct Route {
     /// A hash of the destination. A process with the same one takes over the backlog.
     pub(crate) destination: String,

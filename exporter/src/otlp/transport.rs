@@ -1,5 +1,6 @@
 //! What every way of sending spans has in common: it takes one batch, and says what became of it.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
@@ -21,8 +22,12 @@ pub(crate) struct Receipt {
 /// Why a batch was not taken. Each kind carries a reason to show to a person.
 #[derive(PartialEq, Debug)]
 pub(crate) enum Refusal {
-    /// It may be taken later, and the receiver may have said when.
-    Later(String, Option<Duration>),
+    /// It may be taken later.
+    Later {
+        reason: String,
+        /// How long the receiver asked us to wait.
+        requested_pause: Option<Duration>,
+    },
     /// It may be taken in smaller parts.
     #[cfg_attr(
         not(feature = "http"),
@@ -31,4 +36,14 @@ pub(crate) enum Refusal {
     TooLarge(String),
     /// It will never be taken.
     Final(String),
+}
+
+impl Refusal {
+    /// A failure that may pass, with no word on when.
+    pub(crate) fn later(reason: impl Display) -> Self {
+        Self::Later {
+            reason: reason.to_string(),
+            requested_pause: None,
+        }
+    }
 }

@@ -14,14 +14,19 @@ pub(super) fn route_to_save(route: &Route) -> SavedRoute {
         destination: route.destination.clone(),
         label: route.label.clone(),
         capture: route.capture,
-        ratio: serde_json::json!(route)["ratio"].as_f64().unwrap_or(1.0), // SHIM
+        ratio: route.ratio,
     }
 }
 
 /// The route that a journal's writer was given, if it had one.
 pub(super) fn route_of(journal: &JournalDir) -> Option<Route> {
     let saved = journal.header.otlp.clone()?;
-    serde_json::from_value(serde_json::json!(saved)).ok() // SHIM
+    Some(Route {
+        destination: saved.destination,
+        label: saved.label,
+        capture: saved.capture,
+        ratio: saved.ratio,
+    })
 }
 
 /// Where a journal's spans go, in words.

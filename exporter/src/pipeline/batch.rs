@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use mcp_trace_core::ids::SpanId;
 use mcp_trace_core::record::Record;
+use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use prost::Message;
 
 use super::retry::{self, BatchLimits, BatchSize, Outage, RetryDecision};
 use crate::otlp::Transport;
-use crate::otlp::mapping::proto::trace::v1::ResourceSpans;
 use crate::otlp::mapping::{group_spans, to_span};
 
 /// What became of the spans that are done with.

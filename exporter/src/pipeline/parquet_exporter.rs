@@ -9,7 +9,7 @@ use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 
 use crate::otlp::mapping::from_resource_spans;
-use crate::store::{Retention, StoreDir};
+use crate::store::StoreDir;
 
 /// A [`SpanExporter`] that writes an mcp-trace store, for an OpenTelemetry pipeline of your own.
 ///
@@ -54,7 +54,7 @@ impl SpanExporter for ParquetExporter {
         }
 
         // The batch is stored, so a failed merge must not make the caller send it again.
-        let _ = self.store.tidy(&Retention::default());
+        let _ = self.store.merge_small_files();
         Ok(())
     }
 

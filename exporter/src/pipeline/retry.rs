@@ -96,7 +96,10 @@ impl BatchLimits {
 /// Decides what becomes of a batch that was made within `limits`, and refused.
 pub(super) fn decide(refusal: Refusal, refused: BatchSize, limits: BatchLimits) -> RetryDecision {
     match refusal {
-        Refusal::Later(reason, requested_pause) => RetryDecision::Later(Outage {
+        Refusal::Later {
+            reason,
+            requested_pause,
+        } => RetryDecision::Later(Outage {
             reason,
             requested_pause,
         }),
@@ -150,7 +153,7 @@ mod tests {
             spans: 2,
             bytes: 100,
         };
-        let later = Refusal::Later("down".into(), None);
+        let later = Refusal::later("down");
         let never = Refusal::Final("bad".into());
 
         assert_eq!(

@@ -96,8 +96,7 @@ impl ReceiverConnection {
         *request.uri_mut() = self.uri.clone();
         *request.headers_mut() = headers;
 
-        self.send(request)
-            .map_err(|error| Refusal::Later(error.to_string(), None))
+        self.send(request).map_err(Refusal::later)
     }
 
     fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, RequestError> {

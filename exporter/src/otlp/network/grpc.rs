@@ -81,7 +81,7 @@ impl ExportCall<'_> {
         let (head, message) = reply.into_parts();
         let Some(status) = read_status(head.headers) else {
             // Something on the way has cut the reply short.
-            return Err(Refusal::Later("gRPC status missing ".into(), None));
+            return Err(Refusal::later("gRPC status missing "));
         };
         replies::check_grpc_status(&status)?;
         Ok(message)

@@ -30,7 +30,10 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
         StatusCode::TOO_MANY_REQUESTS
         | StatusCode::BAD_GATEWAY
         | StatusCode::SERVICE_UNAVAILABLE
-        | StatusCode::GATEWAY_TIMEOUT => Refusal::Later(reason, requested_pause(reply)),
+        | StatusCode::GATEWAY_TIMEOUT => Refusal::Later {
+            reason,
+            requested_pause: requested_pause(reply),
+        },
         StatusCode::PAYLOAD_TOO_LARGE => Refusal::TooLarge(reason),
         // The Collector answers an oversized body with 400, and only its words tell the two apart.
         StatusCode::BAD_REQUEST if explanation.contains("too large") => Refusal::TooLarge(reason),
@@ -81,7 +84,7 @@ pub(super) fn check_grpc_status(status: &tonic::Status) -> Result<(), Refusal> {
 
     let reason = format!("gRPC status {} {}", status.code() as i32, status.message());
     let retry_info = status.get_details_retry_info();
-    let pause = retry_info.map(|info| info.retry_delay.unwrap_or_default());
+    let requested_pause = retry_info.map(|info| info.retry_delay.unwrap_or_default());
 
     match status.code() {
         Code::Ok => Ok(()),
@@ -90,9 +93,15 @@ pub(super) fn check_grpc_status(status: &tonic::Status) -> Result<(), Refusal> {
         | Code::Aborted
         | Code::OutOfRange
         | Code::Unavailable
-        | Code::DataLoss => Err(Refusal::Later(reason, pause)),
+        | Code::DataLoss => Err(Refusal::Later {
+            reason,
+            requested_pause,
+        }),
         // A receiver that is only busy says when to come back.
-        Code::ResourceExhausted if pause.is_some() => Err(Refusal::Later(reason, pause)),
+        Code::ResourceExhausted if requested_pause.is_some() => Err(Refusal::Later {
+            reason,
+            requested_pause,
+        }),
         Code::ResourceExhausted => Err(Refusal::TooLarge(reason)),
         _ => Err(Refusal::Final(reason)),
     }
@@ -139,7 +148,7 @@ mod tests {
     fn only_some_http_failures_are_tried_again() {
         assert!(http(202, "").is_ok());
         for status in [429, 502, 503, 504] {
-            assert!(matches!(http(status, ""), Err(Refusal::Later(..))));
+            assert!(matches!(http(status, ""), Err(Refusal::Later { .. })));
         }
         for status in [301, 400, 401, 404, 500] {
             assert!(matches!(http(status, ""), Err(Refusal::Final(_))));
@@ -183,12 +192,18 @@ mod tests {
             check_grpc_status(&Status::with_error_details(code, "", details))
         };
         assert!(grpc("0", None).is_ok());
-        assert!(matches!(grpc("14", None), Err(Refusal::Later(_, None))));
+        assert!(matches!(
+            grpc("14", None),
+            Err(Refusal::Later {
+                requested_pause: None,
+                ..
+            })
+        ));
         assert!(matches!(grpc("3", None), Err(Refusal::Final(_))));
         assert!(matches!(grpc("8", None), Err(Refusal::TooLarge(_))));
         let throttled = grpc("8", Some(Duration::from_millis(2500)));
         assert!(
-            matches!(throttled, Err(Refusal::Later(_, Some(delay))) if delay == Duration::from_millis(2500))
+            matches!(throttled, Err(Refusal::Later { requested_pause: Some(delay), .. }) if delay == Duration::from_millis(2500))
         );
     }
 }

@@ -162,7 +162,9 @@ fn check_protobuf_over_http(connect: fn(Endpoint) -> Remote) {
 /// Panics unless the batch is to be tried again.
 fn requested_pause(refusal: Refusal) -> Option<Duration> {
     match refusal {
-        Refusal::Later(_, pause) => pause,
+        Refusal::Later {
+            requested_pause, ..
+        } => requested_pause,
         other => panic!("{other:?} is not tried again"),
     }
 }
