@@ -16,10 +16,22 @@
 //!
 //! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
 
+// Imports run one way. Each module uses only those on earlier lines:
+//
+//     difference        where two JSON values differ
+//     session           rows in order, as numbered steps, with their states
+//     text              sessions as plain text
+//     compare, document two sessions side by side; a session as JSON
+//     sources           finding sessions in a store, a file or a back end
+//     query, client     questions across a store; the MCP client
+//     routine           sessions that people write and edit
+//     replay, mock      playing a session's client, or its server
+
 #[doc(hidden)]
 pub mod client;
 #[doc(hidden)]
 pub mod compare;
+mod difference;
 #[doc(hidden)]
 pub mod document;
 #[doc(hidden)]
@@ -38,8 +50,8 @@ pub mod sources;
 pub mod sql;
 #[doc(hidden)]
 pub mod text;
-#[doc(hidden)]
-pub mod view;
+// SHIM
+mod shims;
 
 #[doc(inline)]
 pub use compare::{Diff, diff};

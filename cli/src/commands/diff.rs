@@ -1,11 +1,12 @@
-//! `diff`.
+//! `diff`: compares two sessions call by call.
 
-use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_reconstruct::compare::{self, DiffReport, Ignore};
 
-use super::{find, only_session};
 use crate::Exit;
-use crate::flags::{Format, Tools};
+use crate::flags::store::{find, select_one};
+use crate::flags::{self, Format, Tools};
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -30,34 +31,30 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let (a, b, selection) = (
-            find(store, &self.a)?,
-            find(store, &self.b)?,
-            self.tools.selection(),
-        );
-        selection.check_against(a.sessions.iter().chain(&b.sessions))?;
-        let (a, b) = (
-            only_session(a, selection.clone())?,
-            only_session(b, selection)?,
-        );
-        let diff = mcp_trace_reconstruct::diff(
-            &a,
-            &b,
-            &self.ignore.iter().map(String::as_str).collect::<Vec<_>>(),
-        )?;
-        let mut report = String::new();
+        let found_a = find(store, &self.a)?;
+        let found_b = find(store, &self.b)?;
+        // A tool that only one side has is a difference, and no misspelling.
+        let all_sessions = found_a.sessions.iter().chain(&found_b.sessions);
+        self.tools.check(all_sessions)?;
+        let a = select_one(found_a, self.tools.selection())?;
+        let b = select_one(found_b, self.tools.selection())?;
+
+        let ignore = Ignore::new(&self.ignore);
+        let diff = compare::Diff::between(&a, &b, &ignore).map_err(flags::explain_diff)?;
+
         match self.format {
-            Format::Json => report = diff.to_json() + "\n",
-            Format::Text => diff
-                .write(&mut report, self.output.style(), self.limit)
-                .context("cannot write the report")?,
+            Format::Json => self.output.print(diff.to_json() + "\n")?,
+            Format::Text => self.output.print(DiffReport {
+                diff: &diff,
+                style: self.output.style(),
+                max_steps: self.limit,
+            })?,
         }
-        self.output.print(report).map(|()| {
-            if diff.is_empty() {
-                Exit::Success
-            } else {
-                Exit::Difference
-            }
-        })
+
+        if diff.is_empty() {
+            Ok(Exit::Success)
+        } else {
+            Ok(Exit::Difference)
+        }
     }
 }

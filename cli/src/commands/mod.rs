@@ -16,57 +16,10 @@ pub(crate) mod state;
 pub(crate) mod stats;
 pub(crate) mod status;
 
-use std::ffi::OsString;
+// SHIM
+#[allow(unused_imports)]
+pub(crate) use crate::flags::store::{find, find_one, read, select};
 
-use mcp_trace_core::error::Result;
-use mcp_trace_exporter::files::Contention;
-use mcp_trace_exporter::store::{Snapshot, StoreDir};
-use mcp_trace_reconstruct::session::trim::Selection;
-use mcp_trace_reconstruct::sources::reference::{self, Found};
-use mcp_trace_reconstruct::{Error, Session};
-
-use crate::output;
-
-/// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
-pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
-    let mut problems: std::collections::BTreeSet<_> = store
-        .recover(Contention::Wait)
-        .iter()
-        .map(Error::to_string)
-        .collect();
-    let snapshot = store.snapshot()?;
-    let result = work(&snapshot);
-    problems.extend(snapshot.problems());
-    output::warn(problems);
-    result
-}
-
-pub(crate) fn find(store: &StoreDir, reference: &str) -> Result<Found> {
-    read(store, |snapshot| reference::resolve(snapshot, reference))
-}
-
-/// The one session that a reference names, cut down to its recording if it names one.
-pub(crate) fn find_one(store: &StoreDir, reference: &str) -> Result<Session> {
-    only_session(find(store, reference)?, Selection::default())
-}
-
-fn only_session(found: Found, selection: Selection) -> Result<Session> {
-    found
-        .single()?
-        .select(selection)?
-        .pop()
-        .ok_or_else(|| Error::new("that names no session"))
-}
-
-/// A program with its arguments. On Windows `npx` is `npx.cmd`, which only a search of the PATH finds.
-pub(crate) fn program(words: &[OsString]) -> std::process::Command {
-    let name = words.first().cloned().unwrap_or_default();
-    let mut command = std::process::Command::new(
-        which::which(&name)
-            .ok()
-            .filter(|_| cfg!(windows))
-            .map_or(name, OsString::from),
-    );
-    command.args(words.iter().skip(1));
-    command
-}
+// SHIM
+#[allow(unused_imports)]
+pub(crate) use crate::proxy::program;

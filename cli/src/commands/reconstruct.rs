@@ -1,17 +1,21 @@
-//! `reconstruct`.
+//! `reconstruct`: prints a session's timeline.
+
+use std::io::{self, Write};
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
+use mcp_trace_core::ids::TraceId;
 use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::sources::backend;
 use mcp_trace_reconstruct::sources::reference::{self, Found};
 use mcp_trace_reconstruct::text::Timeline;
 
-use super::find;
 use crate::Exit;
+use crate::flags::store::{find, select};
 use crate::flags::{Format, Headers, Steps};
-use crate::output::{self, Output};
+use crate::output::{Output, Progress};
 
 #[derive(clap::Args)]
 #[command(mut_arg("header", |header| header.requires("backend")))]
@@ -38,6 +42,23 @@ pub(crate) struct Reconstruct {
 }
 
 impl Reconstruct {
+    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+        let found = match &self.backend {
+            Some(url) => self.fetch(url)?,
+            None => find(store, &self.reference)?,
+        };
+        let trace = found.trace;
+        self.steps.check(&found.sessions)?;
+        let sessions = select(found, self.steps.selection())?;
+
+        self.output.write(|out| match self.format {
+            Format::Text => self.write_text(out, &sessions, trace),
+            Format::Json => self.write_json(out, &sessions),
+        })?;
+        Ok(Exit::Success)
+    }
+
+    /// Gets the sessions of a trace from a back end.
     fn fetch(&self, url: &str) -> Result<Found> {
         let Some(trace) = reference::trace_id_of(&self.reference) else {
             bail!(
@@ -45,52 +66,49 @@ impl Reconstruct {
                 self.reference
             )
         };
-        let sessions = backend::fetch(url, &self.headers.pairs()?, trace, &|spans| {
-            output::progress(format_args!("fetched {spans} spans"))
-        });
-        output::progress("");
+        let headers = self.headers.pairs()?;
+
+        let progress = Progress::new();
+        let show_progress = |spans| progress.show(format_args!("fetched {spans} spans"));
+        let fetched = backend::fetch(url, &headers, trace, &show_progress);
+        progress.finish();
+
         Ok(Found {
-            sessions: sessions?,
+            sessions: fetched?,
             trace: Some(trace),
             recording: None,
         })
     }
 
-    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let found = self
-            .backend
-            .as_ref()
-            .map_or_else(|| find(store, &self.reference), |url| self.fetch(url))?;
-        let (trace, style) = (found.trace, self.output.style());
-        self.steps
-            .selection()
-            .check_against(found.sessions.iter())?;
-        let sessions = found.select(self.steps.selection())?;
-        self.output.write(|out| match self.format {
-            Format::Json => document::write_json(
-                out,
-                &sessions,
-                if self.errors {
-                    Detail::Failures
-                } else {
-                    Detail::Timeline
-                },
-            ),
-            Format::Text => sessions.iter().enumerate().try_for_each(|(at, session)| {
-                write!(
-                    out,
-                    "{}{}",
-                    if at == 0 { "" } else { "\n" },
-                    Timeline {
-                        session,
-                        style,
-                        full: self.full,
-                        errors_only: self.errors,
-                        trace
-                    }
-                )
-            }),
-        })?;
-        Ok(Exit::Success)
+    fn write_text(
+        &self,
+        out: &mut dyn Write,
+        sessions: &[Session],
+        trace: Option<TraceId>,
+    ) -> io::Result<()> {
+        let style = self.output.style();
+        for (position, session) in sessions.iter().enumerate() {
+            if position > 0 {
+                writeln!(out)?;
+            }
+            let timeline = Timeline {
+                session,
+                style,
+                full: self.full,
+                errors_only: self.errors,
+                trace,
+            };
+            write!(out, "{timeline}")?;
+        }
+        Ok(())
+    }
+
+    fn write_json(&self, out: &mut dyn Write, sessions: &[Session]) -> io::Result<()> {
+        let detail = if self.errors {
+            Detail::Failures
+        } else {
+            Detail::Timeline
+        };
+        document::write_json(out, sessions, detail)
     }
 }

@@ -1,13 +1,20 @@
-//! `state`.
+//! `state`: prints a session's states at one step.
 
-use mcp_trace_core::error::{Error, Result};
+use std::collections::BTreeMap;
+
+use mcp_trace_core::bail;
+use mcp_trace_core::error::Result;
+use mcp_trace_core::names::MASK;
+use mcp_trace_core::record::Change;
 use mcp_trace_exporter::store::StoreDir;
-use mcp_trace_reconstruct::text::{self};
-use serde_json::json;
+use mcp_trace_reconstruct::session::Selection;
+use mcp_trace_reconstruct::session::state::States;
+use mcp_trace_reconstruct::{Session, text};
+use serde_json::{Value, json};
 
-use super::find;
 use crate::Exit;
 use crate::flags::Format;
+use crate::flags::store::{find, first_session};
 use crate::output::{self, Output};
 
 #[derive(clap::Args)]
@@ -30,51 +37,65 @@ pub(crate) struct State {
 impl State {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let found = find(store, &self.reference)?.single()?;
-        let at = self.at.or(found.narrow(Default::default()).to);
-        let session = found
-            .sessions
-            .first()
-            .ok_or_else(|| Error::new("that names no session"))?;
-        let step = at.map_or(Ok(session.last_step()), |at| session.step_named(&at))?;
-        let (mut states, unknown) = (session.state_at(step), session.unknown_states_at(step));
-        output::warn(unknown.iter().map(|name| {
-            format!(
-                "the state {name} is not known at step {step}: a change was lost or not recorded"
-            )
-        }));
-        output::warn(
-            (session.count(mcp_trace_core::record::Change::Masked) > 0
-                && json!(states)
-                    .to_string()
-                    .contains(mcp_trace_core::names::MASK))
-            .then_some("parts of the state were masked"),
-        );
-        if states.is_empty() && unknown.is_empty() {
-            output::tell(format_args!(
-                "Session {} has no state at step {step}. A server records it with mcp_trace::state, or MCP_TRACE_WATCH.",
-                session.id()
-            ));
-        }
+        let recording_end = found.narrow(Selection::default()).to;
+        let session = first_session(found.sessions)?;
+        let step = match self.at.as_ref().or(recording_end.as_ref()) {
+            Some(name) => session.step_named(name)?,
+            None => session.last_step(),
+        };
+
+        let mut states = known_states(&session, step);
         let value = match &self.name {
-            Some(name) => states.remove(name).ok_or_else(|| {
-                Error::new(format_args!(
-                    "there is no state {name:?} at step {step}; there is {:?}",
-                    states.keys()
-                ))
-            })?,
+            Some(name) => take_state(&mut states, name, step)?,
             None => json!(states),
         };
-        // Escaping more than JSON must keeps it both valid and safe for a terminal.
-        let text = if self.format == Format::Json {
-            value.to_string()
-        } else {
-            format!("{value:#}")
-        };
-        self.output
-            .write(|out| {
-                text.lines()
-                    .try_for_each(|line| writeln!(out, "{}", text::clean(line)))
-            })
-            .map(|()| Exit::Success)
+        self.print(&value)?;
+        Ok(Exit::Success)
     }
+
+    fn print(&self, value: &Value) -> Result<()> {
+        let json = match self.format {
+            Format::Json => format!("{value}"),
+            Format::Text => format!("{value:#}"),
+        };
+        self.output.write(|out| {
+            for line in json.lines() {
+                // The escapes that make it safe for a terminal are JSON's own, so it stays valid.
+                writeln!(out, "{}", text::clean(line))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The states that are known at a step. What they lack is said on stderr.
+fn known_states(session: &Session, step: u64) -> BTreeMap<String, Value> {
+    let states = States::at(session, step);
+    let unknown = states.unknown();
+    let known = states.into_known();
+
+    for name in &unknown {
+        output::warn([format!(
+            "the state {name} is not known at step {step}: a change was lost or not recorded"
+        )]);
+    }
+    if session.count_changed(Change::Masked) > 0 && json!(known).to_string().contains(MASK) {
+        output::warn(["parts of the state were masked"]);
+    }
+    if known.is_empty() && unknown.is_empty() {
+        output::tell(format_args!(
+            "Session {} has no state at step {step}. \
+             A server records it with mcp_trace::state, or MCP_TRACE_WATCH.",
+            session.id()
+        ));
+    }
+    known
+}
+
+fn take_state(states: &mut BTreeMap<String, Value>, name: &str, step: u64) -> Result<Value> {
+    let Some(value) = states.remove(name) else {
+        let names = states.keys();
+        bail!("there is no state {name:?} at step {step}; there is {names:?}");
+    };
+    Ok(value)
 }

@@ -102,7 +102,7 @@ fn read_arguments(given: &str) -> Result<String> {
     let text = if let Some(path) = given.strip_prefix('@') {
         read_text(Path::new(path))?
     } else if given == "-" {
-        crate::commands::import::read_stdin()?
+        crate::output::read_stdin()?
     } else {
         given.to_owned()
     };

@@ -21,7 +21,7 @@ pub(super) fn run(store: &StoreDir, name: &str) -> Result<()> {
     wait_for_exit(&registration);
 
     if let Some(id) = session_id
-        && let Ok(session) = crate::commands::find_one(store, &id)
+        && let Ok(session) = crate::flags::store::find_one(store, &id)
     {
         return output::print(text::header(&session, Output::default().style()));
     }

@@ -1,4 +1,5 @@
-// What `mcp_trace_reconstruct::view` sends. The scripts are joined into one module, so they share these and each other's names.
+// What the Rust files of this folder send. The scripts are joined into one module, so they share these
+// types and each other's names.
 
 type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 type Child = Node | string | null | false | undefined;

@@ -1,15 +1,17 @@
 //! What an export adds to a step, so that its row can be restored exactly.
 
-use mcp_trace_core::ids::{SpanId, TraceId};
+use mcp_trace_core::ids::{Key, SpanId, TraceId};
 use mcp_trace_core::record::{Direction, Kind, Payload, Record, Status, Text};
-use mcp_trace_core::units;
+use mcp_trace_core::units::{self, Micros};
 use serde::{Deserialize, Serialize};
 
-use super::{Raw, owned, raw};
+use super::raw::{RawJson, column_of, raw_json};
 
-/// A row's columns, less its content.
+const NANOS_PER_MILLI: f64 = 1e6;
+
+/// A row's columns, less its content, which is in its steps.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Row {
+pub(crate) struct ExportedRow {
     trace_id: TraceId,
     span_id: SpanId,
     parent_span_id: Option<SpanId>,
@@ -36,16 +38,23 @@ pub(crate) struct Row {
     request_bytes: Option<i64>,
     response_bytes: Option<i64>,
     flags: Vec<String>,
-    attributes: Raw,
-    events: Raw,
-    links: Raw,
+    attributes: RawJson,
+    events: RawJson,
+    links: RawJson,
     /// Left out where it is the session's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    resource: Raw,
+    resource: RawJson,
 }
 
-impl Row {
-    pub(super) fn of(record: &Record, session_resource: &Option<Text>) -> Self {
+impl ExportedRow {
+    pub(super) fn of(record: &Record, session_resource: Option<&Text>) -> Self {
+        let owned = |column: &Option<Text>| column.as_deref().map(String::from);
+        let to_nanos = |millis: f64| (millis * NANOS_PER_MILLI).round() as i64;
+        let mut resource = record.resource.as_ref();
+        if resource == session_resource {
+            resource = None;
+        }
+
         Self {
             trace_id: record.key.trace,
             span_id: record.key.span,
@@ -58,7 +67,7 @@ impl Row {
             end_seq: record.end_seq,
             start_time: units::rfc3339(record.start_time),
             end_time: record.end_time.map(units::rfc3339),
-            duration_ns: record.duration_ms.map(|ms| (ms * 1e6).round() as i64),
+            duration_ns: record.duration_ms.map(to_nanos),
             kind: record.kind,
             name: record.name.to_string(),
             direction: record.direction,
@@ -71,19 +80,25 @@ impl Row {
             request_bytes: record.request.wire_bytes,
             response_bytes: record.response.wire_bytes,
             flags: record.flags.names(),
-            attributes: raw(&record.attributes),
-            events: raw(&record.events),
-            links: raw(&record.links),
-            resource: raw(&record.resource).filter(|_| record.resource != *session_resource),
+            attributes: raw_json(record.attributes.as_ref()),
+            events: raw_json(record.events.as_ref()),
+            links: raw_json(record.links.as_ref()),
+            resource: raw_json(resource),
         }
     }
 
+    /// The row, still without its content.
+    ///
     /// `None` if a time is not RFC 3339, or lies outside the years 1970 to 9999.
-    pub(crate) fn into_record(self, session: &str, session_resource: &Raw) -> Option<Record> {
-        let time = |text: &str| units::parse_rfc3339(text).filter(|time| *time >= 0);
-        let json = |raw: &Raw| raw.as_ref().map(|raw| Text::from(raw.get()));
+    pub(crate) fn into_record(self, session: &str, session_resource: &RawJson) -> Option<Record> {
+        let start_time = parse_time(&self.start_time)?;
+        let end_time = match &self.end_time {
+            Some(text) => Some(parse_time(text)?),
+            None => None,
+        };
+
         let mut record = Record {
-            key: mcp_trace_core::ids::Key {
+            key: Key {
                 trace: self.trace_id,
                 span: self.span_id,
             },
@@ -95,11 +110,9 @@ impl Row {
             writer_id: self.writer_id.map(Text::from),
             seq: self.seq,
             end_seq: self.end_seq,
-            start_time: time(&self.start_time)?,
-            end_time: self
-                .end_time
-                .map_or(Some(None), |text| time(&text).map(Some))?,
-            duration_ms: self.duration_ns.map(|ns| ns as f64 / 1e6),
+            start_time,
+            end_time,
+            duration_ms: self.duration_ns.map(|nanos| nanos as f64 / NANOS_PER_MILLI),
             kind: self.kind,
             name: self.name.into(),
             direction: self.direction,
@@ -117,15 +130,19 @@ impl Row {
                 wire_bytes: self.response_bytes,
                 ..Payload::default()
             },
-            attributes: json(&self.attributes),
-            events: json(&self.events),
-            links: json(&self.links),
-            resource: json(&self.resource).or(json(session_resource)),
+            attributes: column_of(&self.attributes),
+            events: column_of(&self.events),
+            links: column_of(&self.links),
+            resource: column_of(&self.resource).or_else(|| column_of(session_resource)),
             ..Record::default()
         };
-        self.flags
-            .iter()
-            .for_each(|name| record.flags.set_named(name));
+        for name in &self.flags {
+            record.flags.set_named(name);
+        }
         Some(record)
     }
+}
+
+fn parse_time(text: &str) -> Option<Micros> {
+    units::parse_rfc3339(text).filter(|time| *time >= 0)
 }

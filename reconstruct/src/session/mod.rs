@@ -1,26 +1,43 @@
 //! A session's rows put in order as numbered steps. Pure: rows in, values out.
+//!
+//! A *row* is a record of the store, and is known here by its index in [`Session::rows`]. A *step*
+//! is a numbered moment of the timeline. `numbering` says how a step gets its number, and
+//! `nesting` which row happened inside which.
 
-pub(crate) mod state;
-pub mod trim;
+mod logs;
+mod loss;
+mod nesting;
+mod numbering;
+mod part;
+mod selection;
+pub mod state;
 pub(crate) mod turn;
+// SHIM
+pub mod trim {
+    //! SHIM
+    pub use super::Selection;
+    pub(crate) use super::turn::is_handshake;
+}
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 
-use mcp_trace_core::ids::Key;
+use mcp_trace_core::error::Error;
 use mcp_trace_core::record::{Change, Kind, Part, Record, Status};
-use mcp_trace_core::units::Micros;
 use mcp_trace_core::{bail, json, names};
 use mcp_trace_exporter::store::{SessionStatus, Summary};
 use serde_json::Value;
 
-/// A message, a change of state, a marker or an event. A request and its response are two steps of one row.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
-    pub(crate) number: u64,
-    pub(crate) row: usize,
-    pub(crate) is_response: bool,
-    pub(crate) time: Micros,
-}
+pub use logs::Activity;
+pub(crate) use logs::{InnerSpan, LogLine, is_log_row};
+pub(crate) use loss::Loss;
+pub use numbering::{Step, StepNumbers};
+pub use selection::{NameList, Selection, SelectionError};
+use state::States;
+use turn::{ClientAnswer, Turn};
+
+/// The most markers that an error lists.
+const MAX_LISTED_MARKERS: usize = 20;
 
 /// One client's conversation with one server. `Display` gives the timeline that `mcp-trace reconstruct` prints.
 ///
@@ -34,114 +51,37 @@ pub(crate) struct Step {
 #[derive(Clone)]
 pub struct Session {
     pub(crate) summary: Summary,
+    /// In the order of their start times.
     pub(crate) rows: Vec<Record>,
+    /// In the order of their numbers.
     pub(crate) steps: Vec<Step>,
-    /// For each row, the numbers of its step and of its response's. Logs and inner spans have none.
+    /// For each row, the numbers of its steps.
+    step_numbers: Vec<StepNumbers>,
+    // SHIM
     pub(crate) numbers: Vec<(Option<u64>, Option<u64>)>,
+    /// For each row, the row that it happened directly inside.
     pub(crate) parents: Vec<Option<usize>>,
+    /// For each row, the rows that happened directly inside it.
     pub(crate) children: Vec<Vec<usize>>,
-    /// The steps that should be here and are not.
+    /// How many steps should be here and are not.
     pub(crate) missing_steps: u64,
-    /// What else a reader should know is lacking.
+    /// What the source of the rows knows to be lacking, such as a file that could not be read.
     pub(crate) caveats: Vec<String>,
 }
 
-impl std::fmt::Debug for Session {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Session")
-            .field("id", &self.id())
-            .field("steps", &self.steps.len())
-            .finish_non_exhaustive()
-    }
+/// A row that is a step of the timeline.
+#[derive(Clone, Copy)]
+pub struct NumberedRow<'a> {
+    /// The number of the step with which the row begins.
+    pub step: u64,
+    /// The row's index in its session.
+    pub index: usize,
+    /// The row itself.
+    pub record: &'a Record,
 }
 
-fn has_response(record: &Record) -> bool {
-    record.kind == Kind::Request
-        && (record.end_seq.is_some() || (record.seq.is_none() && record.end_time.is_some()))
-}
-
+// `Display` and `incomplete_reasons` are in `text`, and `to_json` is in `document`.
 impl Session {
-    /// Sorts rows into their sessions, the earliest first.
-    #[doc(hidden)]
-    pub fn group(rows: Vec<Record>) -> Vec<Self> {
-        let mut by_id = BTreeMap::<_, Vec<_>>::new();
-        rows.into_iter()
-            .for_each(|row| by_id.entry(row.session_id.clone()).or_default().push(row));
-        let mut sessions: Vec<_> = by_id.into_values().map(Self::new).collect();
-        sessions.sort_by_key(|session| session.summary.first);
-        sessions
-    }
-
-    /// The rows may come in any order, and twice: OTLP is at least once.
-    #[doc(hidden)]
-    pub fn new(mut rows: Vec<Record>) -> Self {
-        rows.sort_unstable_by_key(|row| (row.key, row.status == Status::Pending));
-        rows.dedup_by_key(|row| row.key);
-        rows.sort_by_cached_key(|row| (row.start_time, row.seq, row.key));
-        let mut summary = Summary::default();
-        rows.iter().for_each(|row| summary.add(row));
-
-        let mut steps = Vec::new();
-        for (row, record) in rows
-            .iter()
-            .enumerate()
-            .filter(|(_, record)| record.kind != Kind::Span)
-        {
-            let step = |seq: Option<i64>, is_response, time| Step {
-                number: seq.unwrap_or(0).max(0) as u64,
-                row,
-                is_response,
-                time,
-            };
-            steps.push(step(record.seq, false, record.start_time));
-            steps.extend(has_response(record).then(|| {
-                step(
-                    record.end_seq,
-                    true,
-                    record.end_time.unwrap_or(record.start_time),
-                )
-            }));
-        }
-        let missing_steps = count_missing(&rows, &steps);
-        order(&rows, &mut steps);
-
-        let mut numbers = vec![(None, None); rows.len()];
-        for step in &steps {
-            let (start, end) = &mut numbers[step.row];
-            *(if step.is_response { end } else { start }) = Some(step.number);
-        }
-        let places: HashMap<_, _> = rows
-            .iter()
-            .enumerate()
-            .map(|(at, row)| (row.key, at))
-            .collect();
-        let parent_of = |row: &Record| {
-            places
-                .get(&Key {
-                    span: row.parent_span_id?,
-                    ..row.key
-                })
-                .copied()
-        };
-        let mut parents: Vec<_> = rows.iter().map(parent_of).collect();
-        limit_nesting(&mut parents);
-        let mut children = vec![Vec::new(); rows.len()];
-        parents
-            .iter()
-            .enumerate()
-            .for_each(|(at, parent)| parent.iter().for_each(|&parent| children[parent].push(at)));
-        Self {
-            summary,
-            rows,
-            steps,
-            numbers,
-            parents,
-            children,
-            missing_steps,
-            caveats: Vec::new(),
-        }
-    }
-
     /// The session's id.
     pub fn id(&self) -> &str {
         &self.summary.id
@@ -157,88 +97,9 @@ impl Session {
         self.summary.status()
     }
 
-    /// The session as `mcp-trace reconstruct --format json` gives it: one item of that document's `sessions`.
-    pub fn to_json(&self) -> String {
-        let mut bytes = Vec::new();
-        let _ = crate::document::write_session(&mut bytes, self, crate::document::Detail::Timeline);
-        String::from_utf8_lossy(&bytes).into_owned()
-    }
-
     /// Each named state as it was once the step had happened. A state that a loss has made unknown is left out.
     pub fn state_at(&self, step: u64) -> BTreeMap<String, Value> {
-        self.states_at(step).known()
-    }
-
-    /// Why the session is not all that happened: gaps, and content that was cut or left out. Empty if it is complete.
-    pub fn incomplete_reasons(&self) -> Vec<String> {
-        let mut reasons = self.caveats.clone();
-        let lost: u64 = self
-            .rows
-            .iter()
-            .filter(|row| row.is_event(names::GAP))
-            .filter_map(|row| row.data_value()["lost"].as_u64())
-            .sum();
-        let cut_by = |cause: &str| {
-            self.rows
-                .iter()
-                .filter(|row| row.attribute_text(names::CUT_BY).as_deref() == Some(cause))
-                .count() as u64
-        };
-        let counts = [
-            (
-                lost,
-                "record",
-                "lost while the journal could not be written",
-            ),
-            (
-                self.missing_steps,
-                "step",
-                "missing: lost, pruned, trimmed or not yet delivered",
-            ),
-            (
-                self.count(Change::Omitted),
-                "row",
-                "without content, by the capture level or for lack of room",
-            ),
-            (self.count(Change::Cut), "row", "with content that was cut"),
-            (
-                cut_by("size"),
-                "span",
-                "cut to fit the OTLP receiver; the Parquet store has all of it",
-            ),
-            (
-                cut_by("backend"),
-                "span",
-                "cut by the back end; in Tempo set distributor.max_attribute_bytes: 0",
-            ),
-        ];
-        let describe = |(count, noun, what)| format!("{} {what}", crate::text::count(count, noun));
-        reasons.extend(
-            counts
-                .into_iter()
-                .filter(|(count, ..)| *count > 0)
-                .map(describe),
-        );
-        reasons
-    }
-
-    /// The number of rows with content that was changed in this way.
-    #[doc(hidden)]
-    pub fn count(&self, change: Change) -> u64 {
-        self.rows
-            .iter()
-            .filter(|row| Part::ALL.iter().any(|&part| row.flags.has(part, change)))
-            .count() as u64
-    }
-
-    #[doc(hidden)]
-    pub fn rows(&self) -> &[Record] {
-        &self.rows
-    }
-
-    #[doc(hidden)]
-    pub fn summary(&self) -> &Summary {
-        &self.summary
+        States::at(self, step).into_known()
     }
 
     /// The number of the last step.
@@ -246,153 +107,300 @@ impl Session {
         self.steps.last().map_or(0, |step| step.number)
     }
 
-    /// The rows that have a step, in the order of those steps.
-    pub(crate) fn ordered_rows(&self) -> impl DoubleEndedIterator<Item = (u64, usize, &Record)> {
-        self.steps
-            .iter()
-            .filter(|step| !step.is_response)
-            .map(|step| (step.number, step.row, &self.rows[step.row]))
-    }
-
-    /// The request that a row happened inside.
-    pub(crate) fn call_of(&self, row: usize) -> Option<usize> {
-        std::iter::successors(self.parents[row], |&at| self.parents[at])
-            .find(|&at| self.rows[at].kind == Kind::Request)
-    }
-
     /// The step that a number or a marker's label names. Of markers with one label, the first counts.
     ///
     /// # Errors
     /// If it names neither.
-    pub fn step_named(&self, name: &str) -> Result<u64, crate::Error> {
-        let markers = || {
-            self.ordered_rows()
-                .filter(|(.., row)| row.kind == Kind::Marker)
-                .filter_map(|(step, _, row)| Some((step, marker_label(row)?)))
-        };
-        let (name, last) = (name.trim(), self.last_step());
-        match name.parse() {
-            Ok(number) if number <= last => return Ok(number),
-            number => match markers().find(|(_, label)| label.trim().eq_ignore_ascii_case(name)) {
-                Some((step, _)) => return Ok(step),
-                None if number.is_ok() => bail!(
-                    "session {} has no step {name}; its last is {last}",
-                    self.id()
-                ),
-                None => {}
-            },
+    pub fn step_named(&self, name: &str) -> Result<u64, Error> {
+        let name = name.trim();
+        let last = self.last_step();
+        let number = name.parse::<u64>().ok();
+        if let Some(number) = number
+            && number <= last
+        {
+            return Ok(number);
         }
-        let labels: Vec<_> = markers()
-            .take(20)
-            .map(|(_, label)| format!("{label:?}"))
-            .collect();
+
+        let mut labels = Vec::new();
+        for row in self.numbered_rows() {
+            if row.record.kind != Kind::Marker {
+                continue;
+            }
+            let Some(label) = marker_label(row.record) else {
+                continue;
+            };
+            if label.trim().eq_ignore_ascii_case(name) {
+                return Ok(row.step);
+            }
+            if labels.len() < MAX_LISTED_MARKERS {
+                labels.push(format!("{label:?}"));
+            }
+        }
+
+        let id = self.id();
+        if number.is_some() {
+            bail!("session {id} has no step {name}; its last is {last}");
+        }
         let known = if labels.is_empty() {
-            "it has none".into()
+            "none".to_owned()
         } else {
-            format!("it has {}", labels.join(", "))
+            labels.join(", ")
         };
-        bail!(
-            "{name:?} is neither a step nor a marker of session {}; {known}",
-            self.id()
-        )
+        bail!("{name:?} is neither a step nor a marker of session {id}; it has {known}")
     }
 }
 
-pub(crate) fn has_failed(row: &Record) -> bool {
+// Making sessions.
+impl Session {
+    /// The session of these rows. They may come in any order, and twice, since OTLP delivers at
+    /// least once.
+    #[doc(hidden)]
+    pub fn new(mut rows: Vec<Record>) -> Self {
+        // Of two copies of a row, a finished one sorts first and so is the one that stays.
+        rows.sort_unstable_by_key(|row| (row.key, row.status == Status::Pending));
+        rows.dedup_by_key(|row| row.key);
+        rows.sort_by_cached_key(|row| (row.start_time, row.seq, row.key));
+
+        let mut summary = Summary::default();
+        for row in &rows {
+            summary.add(row);
+        }
+
+        let numbering = numbering::number_steps(&rows);
+        let parents = nesting::find_parents(&rows);
+        let children = nesting::find_children(&parents);
+        Self {
+            summary,
+            rows,
+            steps: numbering.steps,
+            numbers: numbering
+                .by_row
+                .iter()
+                .map(|n| (n.start, n.response))
+                .collect(), // SHIM
+            step_numbers: numbering.by_row,
+            parents,
+            children,
+            missing_steps: numbering.missing_steps,
+            caveats: Vec::new(),
+        }
+    }
+
+    /// Sorts rows into their sessions, the earliest first.
+    #[doc(hidden)]
+    pub fn group(rows: Vec<Record>) -> Vec<Self> {
+        let mut rows_by_id = BTreeMap::<_, Vec<Record>>::new();
+        for row in rows {
+            let id = row.session_id.clone();
+            rows_by_id.entry(id).or_default().push(row);
+        }
+
+        let mut sessions: Vec<Self> = rows_by_id.into_values().map(Self::new).collect();
+        sessions.sort_by_key(|session| session.summary.first);
+        sessions
+    }
+
+    /// The session of the changed rows.
+    #[doc(hidden)]
+    pub fn map_rows(mut self, mut change: impl FnMut(&mut Record)) -> Self {
+        for row in &mut self.rows {
+            change(row);
+        }
+        let mut changed = Self::new(self.rows);
+        changed.caveats = self.caveats;
+        changed
+    }
+
+    /// The same session with a whole value in place of each patch. A patch whose base is lost is
+    /// left out.
+    #[doc(hidden)]
+    pub fn with_whole_states(mut self) -> Self {
+        let mut states = States::default();
+        for step in self.steps.iter().filter(|step| !step.is_response) {
+            let row = &mut self.rows[step.row];
+            states.apply(row);
+            if row.kind != Kind::State {
+                continue;
+            }
+            row.data = states.whole_value_data(state::state_name(row));
+            if row.data.is_none() {
+                row.flags.set(Part::Data, Change::Omitted);
+            }
+        }
+        self
+    }
+
+    /// The part of this session that has only these rows. What was left out on purpose is no loss,
+    /// so the part reports the losses of the whole.
+    fn into_part(self, rows: Vec<Record>) -> Self {
+        let mut part = Self::new(rows);
+        part.missing_steps = self.missing_steps;
+        part.caveats = self.caveats;
+        // Leaving the fatal call out does not change how the session ended.
+        part.summary.unanswered = self.summary.unanswered;
+        part
+    }
+
+    /// Notes what the source of the rows could not deliver. Every reader will say so.
+    pub(crate) fn add_caveats(&mut self, caveats: impl IntoIterator<Item = String>) {
+        self.caveats.extend(caveats);
+    }
+}
+
+// Finding one's way among the rows and the steps.
+impl Session {
+    /// The rows, in the order of their start times.
+    #[doc(hidden)]
+    pub fn rows(&self) -> &[Record] {
+        &self.rows
+    }
+
+    /// The row with this index, which must come from this session.
+    #[doc(hidden)]
+    pub fn row(&self, index: usize) -> &Record {
+        &self.rows[index]
+    }
+
+    /// The steps, in the order of their numbers.
+    #[doc(hidden)]
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// The step with this number.
+    #[doc(hidden)]
+    pub fn step(&self, number: u64) -> Option<&Step> {
+        let found = self.steps.binary_search_by_key(&number, |step| step.number);
+        self.steps.get(found.ok()?)
+    }
+
+    /// The numbers of a row's steps.
+    #[doc(hidden)]
+    pub fn numbers_of(&self, row: usize) -> StepNumbers {
+        self.step_numbers[row]
+    }
+
+    /// The rows that are steps, in the order of the steps with which they begin.
+    #[doc(hidden)]
+    pub fn numbered_rows(&self) -> impl DoubleEndedIterator<Item = NumberedRow<'_>> {
+        let starts = self.steps.iter().filter(|step| !step.is_response);
+        starts.map(|step| NumberedRow {
+            step: step.number,
+            index: step.row,
+            record: &self.rows[step.row],
+        })
+    }
+
+    /// The row that a row happened directly inside.
+    #[doc(hidden)]
+    pub fn parent_of(&self, row: usize) -> Option<usize> {
+        self.parents[row]
+    }
+
+    /// The rows that happened directly inside a row, in the order of their start times.
+    #[doc(hidden)]
+    pub fn children_of(&self, row: usize) -> &[usize] {
+        &self.children[row]
+    }
+
+    /// The nearest request that a row happened inside.
+    #[doc(hidden)]
+    pub fn call_of(&self, row: usize) -> Option<usize> {
+        nesting::ancestors(&self.parents, row).find(|&index| self.rows[index].kind == Kind::Request)
+    }
+}
+
+// Facts about the whole session.
+impl Session {
+    /// The figures that `list` shows.
+    #[doc(hidden)]
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// The number of rows with content that was changed in this way.
+    #[doc(hidden)]
+    pub fn count_changed(&self, change: Change) -> u64 {
+        let is_changed = |row: &&Record| Part::ALL.iter().any(|&part| row.flags.has(part, change));
+        self.rows.iter().filter(is_changed).count() as u64
+    }
+
+    /// How many steps should be here and are not.
+    pub(crate) fn missing_steps(&self) -> u64 {
+        self.missing_steps
+    }
+
+    /// What the source of the rows could not deliver.
+    pub(crate) fn caveats(&self) -> &[String] {
+        &self.caveats
+    }
+
+    /// The MCP version of the last message that succeeded and names one.
+    pub(crate) fn protocol_version(&self) -> Option<String> {
+        self.numbered_rows()
+            .rev()
+            .filter(|row| row.record.status == Status::Ok)
+            .find_map(|row| row.record.attribute_text(names::PROTOCOL_VERSION))
+    }
+
+    /// The last event of each name that the application or its client recorded.
+    pub(crate) fn last_events(&self) -> BTreeMap<&str, NumberedRow<'_>> {
+        let mut events = BTreeMap::new();
+        for row in self.numbered_rows() {
+            if row.record.kind == Kind::Event && !is_lifecycle_event(row.record) {
+                events.insert(&*row.record.name, row);
+            }
+        }
+        events
+    }
+
+    /// The client's requests, less those whose number depends on timing alone: pings, and polls of
+    /// a task that is still working.
+    pub(crate) fn turns(&self) -> Vec<Turn> {
+        turn::turns(self)
+    }
+
+    /// The latest definition of each tool, by its name.
+    pub(crate) fn tools(&self) -> HashMap<String, Value> {
+        turn::listed_tools(self)
+    }
+
+    /// The client's answers to the server's requests, in order.
+    pub(crate) fn client_answers(&self) -> Vec<ClientAnswer> {
+        self.numbered_rows().filter_map(ClientAnswer::of).collect()
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("id", &self.id())
+            .field("steps", &self.steps.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Whether a row belongs among a session's failures. A gap does, since it may hide one.
+pub(crate) fn is_failure(row: &Record) -> bool {
     row.has_failed() || row.is_event(names::GAP)
+}
+
+/// Whether a row is one of the events that mcp-trace itself records, such as a session's start.
+pub fn is_lifecycle_event(row: &Record) -> bool {
+    row.kind == Kind::Event && names::LIFECYCLE.contains(&&*row.name)
 }
 
 pub(crate) fn marker_label(row: &Record) -> Option<String> {
     data_text(row, "label")
 }
 
-/// A string in a row's data, without parsing the checkpoint that may stand beside it.
+/// A string in a row's data.
 pub(crate) fn data_text(row: &Record, key: &str) -> Option<String> {
-    json::text(json::get(row.data.as_deref()?.as_bytes(), &[key])?).map(Into::into)
+    json::text(data_member(row, key)?).map(Into::into)
 }
 
-/// One writer's numbers are the steps, so they stay the same in a part of the session. Other sessions go by the clock.
-fn order(rows: &[Record], steps: &mut [Step]) {
-    let earlier_number = |step: &Step| {
-        let (start, end): (u64, Option<u64>) =
-            serde_json::from_slice(rows[step.row].attribute(names::STEPS)?).ok()?;
-        if step.is_response { end } else { Some(start) }
-    };
-    if let Some(numbers) = steps.iter().map(earlier_number).collect::<Option<Vec<_>>>() {
-        steps
-            .iter_mut()
-            .zip(numbers)
-            .for_each(|(step, number)| step.number = number);
-        return steps.sort_by_key(|step| step.number);
-    }
-    // The row that links a replay to its original is added from outside, and goes behind the writer's own.
-    let is_added = |step: &Step| {
-        rows[step.row].writer_id.is_none() && rows[step.row].is_event(names::SESSION_INFO)
-    };
-    let last = steps.iter().map(|step| step.number).max().unwrap_or(0);
-    steps
-        .iter_mut()
-        .filter(|step| is_added(step))
-        .zip(last + 1..)
-        .for_each(|(step, number)| step.number = number);
-    steps.sort_by_key(|step| step.number);
-    let writers: HashSet<_> = steps
-        .iter()
-        .filter(|step| !is_added(step))
-        .map(|step| &rows[step.row].writer_id)
-        .collect();
-    let is_numbered = steps.first().is_none_or(|step| step.number > 0)
-        && steps.windows(2).all(|pair| pair[0].number < pair[1].number);
-    if writers.len() > 1 || !is_numbered {
-        steps.sort_by_key(|step| (step.time, step.number, step.is_response));
-        steps
-            .iter_mut()
-            .zip(1..)
-            .for_each(|(step, number)| step.number = number);
-    }
-}
-
-fn count_missing(rows: &[Record], steps: &[Step]) -> u64 {
-    #[derive(Default)]
-    struct Writer {
-        seen: u64,
-        last: u64,
-        pings_seen: u64,
-        pings: u64,
-    }
-    let mut writers = HashMap::<_, Writer>::new();
-    for step in steps.iter().filter(|step| step.number > 0) {
-        let row = &rows[step.row];
-        let writer = writers.entry(&row.writer_id).or_default();
-        (writer.seen, writer.last) = (writer.seen + 1, writer.last.max(step.number));
-        writer.pings_seen += u64::from(
-            row.method.as_deref() == Some("ping")
-                && row.kind == Kind::Request
-                && row.status == Status::Ok,
-        );
-        writer.pings = writer
-            .pings
-            .max(row.attribute_integer(names::PING_STEPS).unwrap_or(0).max(0) as u64);
-    }
-    // Successful pings are not exported, and their absence from a back end is no loss.
-    writers
-        .values()
-        .map(|writer| {
-            writer
-                .last
-                .saturating_sub(writer.seen + writer.pings.saturating_sub(writer.pings_seen))
-        })
-        .sum()
-}
-
-/// Makes a root of any row with more than 64 ancestors, so that walks end even where imported spans form a cycle.
-fn limit_nesting(parents: &mut [Option<usize>]) {
-    for row in 0..parents.len() {
-        if std::iter::successors(parents[row], |&at| parents[at])
-            .nth(64)
-            .is_some()
-        {
-            parents[row] = None;
-        }
-    }
+/// The JSON text of one member of a row's data. The others, which may include a checkpoint of all
+/// states, are not parsed.
+fn data_member<'a>(row: &'a Record, key: &str) -> Option<&'a [u8]> {
+    json::get(row.data.as_deref()?.as_bytes(), &[key])
 }

@@ -1,246 +1,290 @@
-//! Rebuilds named state from whole values, patches and checkpoints.
+//! Rebuilds the application's named states.
+//!
+//! A state row holds either a whole value or a patch to the version before it. Some markers and
+//! events also hold a *checkpoint*: the whole values of all states. Once a row is lost, its state
+//! is unknown until the next whole value or checkpoint.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 
-use json_patch::{Patch, PatchOperation};
-use mcp_trace_core::record::{Kind, Record};
-use mcp_trace_core::{json, names};
-use serde::Serialize;
+use mcp_trace_core::json::Object;
+use mcp_trace_core::names;
+use mcp_trace_core::path::{self, Path, Segment};
+use mcp_trace_core::record::{Kind, Record, Text};
+use mcp_trace_core::state::{self, StateChange};
 use serde_json::Value;
 
-use crate::Session;
-use crate::compare::{Ignore, differences};
-use mcp_trace_core::path::{self, Path, Segment};
+use super::{Session, data_member};
+use crate::difference::{Ignore, differences};
 
-/// One place that a state row changed. `None` is no value there.
-#[derive(Clone, Serialize)]
-pub(crate) struct StateChange {
-    pub(crate) path: Path,
-    pub(crate) before: Option<Value>,
-    pub(crate) after: Option<Value>,
-}
-
+/// What is known of one state.
 #[derive(Default, Clone)]
-struct Slot {
+struct VersionedState {
     /// `None` from a lost row until the next whole value.
     value: Option<Value>,
     version: i64,
 }
 
+/// All states of a session at one moment.
 #[derive(Default, Clone)]
-pub(crate) struct States(BTreeMap<String, Slot>);
-
-pub(crate) fn state_name(row: &Record) -> &str {
-    row.name.strip_prefix("state ").unwrap_or(&row.name)
-}
-
-fn part<'a>(row: &'a Record, key: &str) -> Option<&'a [u8]> {
-    json::get(row.data.as_deref()?.as_bytes(), &[key])
-}
-
-fn is_checkpoint(row: &Record) -> bool {
-    let may_be = row.kind == Kind::Marker
-        || row.is_event(names::RECORDING_START)
-        || row.is_event(names::RECORDING_STOP);
-    may_be && part(row, "state").is_some()
+pub struct States {
+    by_name: BTreeMap<String, VersionedState>,
 }
 
 impl States {
-    pub(crate) fn known(self) -> BTreeMap<String, Value> {
-        self.0
+    /// The states once a step had happened.
+    pub fn at(session: &Session, step: u64) -> Self {
+        let mut states = Self::default();
+        for row in rows_that_decide(session, step) {
+            states.apply(row);
+        }
+        states
+    }
+
+    /// The values of the states that are known.
+    pub fn into_known(self) -> BTreeMap<String, Value> {
+        self.by_name
             .into_iter()
-            .filter_map(|(name, slot)| Some((name, slot.value?)))
+            .filter_map(|(name, state)| Some((name, state.value?)))
             .collect()
     }
 
-    pub(crate) fn unknown(&self) -> Vec<String> {
-        self.0
+    /// The names of the states that a loss has made unknown.
+    pub fn unknown(&self) -> Vec<String> {
+        self.by_name
             .iter()
-            .filter(|(_, slot)| slot.value.is_none())
+            .filter(|(_, state)| state.value.is_none())
             .map(|(name, _)| name.clone())
             .collect()
     }
 
-    pub(crate) fn value(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)?.value.as_ref()
+    fn value(&self, name: &str) -> Option<&Value> {
+        self.by_name.get(name)?.value.as_ref()
     }
 
-    /// What is at a path that begins with a state's name. The outer `None` is a state that is not known.
+    /// What is at a path that begins with a state's name. `None` if that state is not known, and
+    /// `Some(None)` if it is known to have nothing there.
     pub(crate) fn get(&self, path: &Path) -> Option<Option<&Value>> {
-        let (Segment::Key(name), rest) = path.0.split_first()? else {
+        let (Segment::Key(name), rest) = path.segments().split_first()? else {
             return None;
         };
         Some(path::get(self.value(name)?, rest))
     }
 
-    /// Takes any row into account, and returns what a state row changed.
-    pub(crate) fn apply(&mut self, row: &Record) -> Vec<StateChange> {
+    /// The `data` of a row that holds this state's whole value. `None` if that is not known.
+    pub(super) fn whole_value_data(&self, name: &str) -> Option<Text> {
+        let value = self.value(name)?;
+        Some(Object::default().json("value", value).finish().into())
+    }
+
+    /// Takes the session's next row into account, whatever its kind. Returns what a state row
+    /// changed.
+    pub fn apply(&mut self, row: &Record) -> Vec<StateChange> {
+        if row.kind == Kind::State {
+            let state = self.by_name.entry(state_name(row).into()).or_default();
+            return state.apply(row);
+        }
         if is_checkpoint(row) {
-            let mut data = row.data_value();
-            let Value::Object(values) = data["state"].take() else {
-                return Vec::new();
-            };
-            for (name, value) in values {
-                let version = data["versions"][&name].as_i64().unwrap_or(0);
-                self.0.insert(
-                    name,
-                    Slot {
-                        value: Some(value),
-                        version,
-                    },
-                );
-            }
+            self.restore_checkpoint(row);
         }
-        if row.kind != Kind::State {
-            return Vec::new();
-        }
-        let (root, version) = (
-            Path::key(state_name(row)),
-            row.attribute_integer(names::STATE_VERSION).unwrap_or(0),
-        );
-        let slot = self.0.entry(state_name(row).into()).or_default();
-        let follows = std::mem::replace(&mut slot.version, version).checked_add(1) == Some(version);
-        let before = slot.value.take();
-        if let Some(whole) =
-            part(row, "value").and_then(|text| serde_json::from_slice::<Value>(text).ok())
-        {
-            let found = differences(root, before.as_ref(), Some(&whole), &Ignore::default());
-            slot.value = Some(whole);
-            return found
-                .into_iter()
-                .map(|found| StateChange {
-                    path: found.path,
-                    before: found.a,
-                    after: found.b,
-                })
-                .collect();
-        }
-        let patch = part(row, "patch").and_then(|text| serde_json::from_slice::<Patch>(text).ok());
-        let (Some(mut value), Some(patch), true) = (before, patch, follows) else {
-            return Vec::new();
+        Vec::new()
+    }
+
+    fn restore_checkpoint(&mut self, row: &Record) {
+        let mut data = row.data_value();
+        let Value::Object(values) = data["state"].take() else {
+            return;
         };
-        let changes: Option<Vec<_>> = patch
-            .iter()
-            .map(|operation| apply_operation(&mut value, operation, &root))
-            .collect();
-        slot.value = changes.is_some().then_some(value);
-        changes.unwrap_or_default()
-    }
-}
-
-fn apply_operation(
-    value: &mut Value,
-    operation: &PatchOperation,
-    root: &Path,
-) -> Option<StateChange> {
-    let mut path = root.clone();
-    for token in operation.path().tokens() {
-        let in_list = path::get(value, &path.0[1..]).is_some_and(Value::is_array);
-        let key = token.decoded().into_owned();
-        path.0.push(
-            key.parse()
-                .ok()
-                .filter(|_| in_list)
-                .map_or(Segment::Key(key), Segment::Index),
-        );
-    }
-    let here = |value: &Value| path::get(value, &path.0[1..]).cloned();
-    let before = here(value).filter(|_| !matches!(operation, PatchOperation::Add(_)));
-    // Only these three are ever written, and a run of `copy` operations could make a value of any size.
-    let is_ours = matches!(
-        operation,
-        PatchOperation::Add(_) | PatchOperation::Remove(_) | PatchOperation::Replace(_)
-    );
-    (is_ours && path.0.len() <= json::MAX_DEPTH)
-        .then(|| json_patch::patch_unsafe(value, std::slice::from_ref(operation)).ok())??;
-    let after = here(value).filter(|_| !matches!(operation, PatchOperation::Remove(_)));
-    Some(StateChange {
-        path,
-        before,
-        after,
-    })
-}
-
-impl Session {
-    /// The states once the step had happened. Only the rows since each one's last whole value are read.
-    pub(crate) fn states_at(&self, step: u64) -> States {
-        let (mut needed, mut is_whole, mut has_checkpoint) = (Vec::new(), HashMap::new(), false);
-        for (.., row) in self
-            .ordered_rows()
-            .rev()
-            .skip_while(|(number, ..)| *number > step)
-        {
-            if row.kind == Kind::State {
-                let is_whole = is_whole.entry(state_name(row)).or_insert(false);
-                needed.extend((!*is_whole).then_some(row));
-                *is_whole = *is_whole || part(row, "value").is_some();
-            } else if !has_checkpoint && is_checkpoint(row) {
-                has_checkpoint = true;
-                needed.push(row);
-            }
+        for (name, value) in values {
+            let state = VersionedState {
+                value: Some(value),
+                version: data["versions"][&name].as_i64().unwrap_or(0),
+            };
+            self.by_name.insert(name, state);
         }
-        let mut states = States::default();
-        needed
-            .into_iter()
-            .rev()
-            .for_each(|row| drop(states.apply(row)));
-        states
-    }
-
-    /// The names of the states that a loss has made unknown at the step.
-    #[doc(hidden)]
-    pub fn unknown_states_at(&self, step: u64) -> Vec<String> {
-        self.states_at(step).unknown()
     }
 }
 
-/// Follows a session's state forwards.
+impl VersionedState {
+    /// Moves on to the version in a row. The state is unknown afterwards unless the row has a whole
+    /// value, or a patch that fits.
+    fn apply(&mut self, row: &Record) -> Vec<StateChange> {
+        let name = state_name(row);
+        let version = row.attribute_integer(names::STATE_VERSION).unwrap_or(0);
+        let is_next_version = self.version.checked_add(1) == Some(version);
+        let before = self.value.take();
+        self.version = version;
+
+        if let Some(text) = data_member(row, "value")
+            && let Ok(whole) = serde_json::from_slice(text)
+        {
+            let changes = changes_between(Path::key(name), before.as_ref(), &whole);
+            self.value = Some(whole);
+            return changes;
+        }
+
+        if is_next_version
+            && let Some(mut value) = before
+            && let Some(patch) = data_member(row, "patch")
+            && let Some(changes) = state::apply(name, &mut value, patch)
+        {
+            self.value = Some(value);
+            return changes;
+        }
+        Vec::new()
+    }
+}
+
+fn changes_between(root: Path, before: Option<&Value>, after: &Value) -> Vec<StateChange> {
+    let found = differences(root, before, Some(after), &Ignore::default());
+    found
+        .into_iter()
+        .map(|difference| StateChange {
+            path: difference.path,
+            before: difference.a,
+            after: difference.b,
+        })
+        .collect()
+}
+
+/// The name of the state that a state row is about.
+pub(crate) fn state_name(row: &Record) -> &str {
+    row.name.strip_prefix("state ").unwrap_or(&row.name)
+}
+
+fn is_checkpoint(row: &Record) -> bool {
+    let may_hold_one = row.kind == Kind::Marker
+        || row.is_event(names::RECORDING_START)
+        || row.is_event(names::RECORDING_STOP);
+    may_hold_one && data_member(row, "state").is_some()
+}
+
+/// The rows that the states at a step depend on, in order: the last checkpoint, and each state's
+/// rows since its last whole value. Nothing earlier has to be parsed.
+fn rows_that_decide(session: &Session, step: u64) -> Vec<&Record> {
+    let mut needed = Vec::new();
+    let mut have_whole_value = HashSet::new();
+    let mut have_checkpoint = false;
+
+    let backwards = session.numbered_rows().rev();
+    for row in backwards.skip_while(|row| row.step > step) {
+        let record = row.record;
+        if record.kind == Kind::State {
+            let name = state_name(record);
+            if have_whole_value.contains(name) {
+                continue;
+            }
+            needed.push(record);
+            if data_member(record, "value").is_some() {
+                have_whole_value.insert(name);
+            }
+        } else if !have_checkpoint && is_checkpoint(record) {
+            needed.push(record);
+            have_checkpoint = true;
+        }
+    }
+
+    needed.reverse();
+    needed
+}
+
+/// Follows a session's states forwards.
 pub(crate) struct StateWalk<'a> {
     session: &'a Session,
-    next: usize,
+    /// How many of the session's steps are behind it.
+    steps_passed: usize,
     pub(crate) states: States,
 }
 
 impl<'a> StateWalk<'a> {
+    /// A walk that stands before the first step.
     pub(crate) fn new(session: &'a Session) -> Self {
         Self {
             session,
-            next: 0,
+            steps_passed: 0,
             states: States::default(),
         }
     }
 
-    /// Moves up to and past a step. Returns the places that changed on the way; for an item that came or went, its list.
+    /// The states where the walk stands.
+    pub(crate) fn states(&self) -> &States {
+        &self.states
+    }
+
+    /// Moves on until a step has happened. Returns the places that changed on the way.
     pub(crate) fn advance(&mut self, to: u64) -> Vec<Path> {
         let mut touched = Vec::new();
-        while let Some(step) = self
-            .session
-            .steps
-            .get(self.next)
-            .filter(|step| step.number <= to)
+        while let Some(step) = self.session.steps().get(self.steps_passed)
+            && step.number <= to
         {
-            self.next += 1;
-            for StateChange {
-                mut path,
-                before,
-                after,
-            } in self.states.apply(&self.session.rows[step.row])
-            {
-                if matches!(path.0.last(), Some(Segment::Index(_)))
-                    && before.is_some() != after.is_some()
-                {
-                    path.0.pop();
-                }
-                touched.push(path);
-            }
+            self.steps_passed += 1;
+            let changes = self.states.apply(self.session.row(step.row));
+            touched.extend(changes.into_iter().map(touched_place));
         }
         outermost(touched)
+    }
+}
+
+/// The place of a change. An item that came or went moves those behind it, so it touches its list.
+fn touched_place(change: StateChange) -> Path {
+    let came_or_went = change.before.is_some() != change.after.is_some();
+    match change.path.segments() {
+        [list @ .., Segment::Index(_)] if came_or_went => list.iter().cloned().collect(),
+        _ => change.path,
     }
 }
 
 /// Drops each path that lies within another.
 pub(crate) fn outermost(mut paths: Vec<Path>) -> Vec<Path> {
     paths.sort();
-    paths.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
+    paths.dedup_by(|inner, outer| inner.segments().starts_with(outer.segments()));
     paths
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn cart(version: i64, data: Value) -> Record {
+        Record {
+            kind: Kind::State,
+            name: "state cart".into(),
+            attributes: Some(json!({names::STATE_VERSION: version}).to_string().into()),
+            data: Some(data.to_string().into()),
+            ..Record::default()
+        }
+    }
+
+    fn add_first(item: &str) -> Value {
+        json!({"patch": [{"op": "add", "path": "/0", "value": item}]})
+    }
+
+    #[test]
+    fn a_patch_changes_the_version_before_it() {
+        let mut states = States::default();
+        states.apply(&cart(1, json!({"value": ["tea"]})));
+        let changes = states.apply(&cart(2, add_first("milk")));
+
+        assert_eq!(states.value("cart"), Some(&json!(["milk", "tea"])));
+        assert_eq!(changes[0].path.to_string(), "cart[0]");
+        assert_eq!(touched_place(changes[0].clone()).to_string(), "cart");
+    }
+
+    #[test]
+    fn a_lost_version_makes_a_state_unknown_until_a_checkpoint() {
+        let mut states = States::default();
+        states.apply(&cart(1, json!({"value": []})));
+        states.apply(&cart(3, add_first("milk")));
+        assert_eq!(states.unknown(), ["cart"]);
+
+        let checkpoint = json!({"state": {"cart": ["jam"]}, "versions": {"cart": 3}});
+        states.apply(&Record {
+            kind: Kind::Marker,
+            data: Some(checkpoint.to_string().into()),
+            ..Record::default()
+        });
+        states.apply(&cart(4, add_first("tea")));
+        assert_eq!(states.value("cart"), Some(&json!(["tea", "jam"])));
+    }
 }

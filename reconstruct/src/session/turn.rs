@@ -1,23 +1,44 @@
-//! A client's request with all that came of it: the unit that `diff`, `replay`, `mock` and routines work on.
+//! A client's request with all that came of it: the unit that `diff`, `replay`, `mock` and routines
+//! work on.
 
 use std::collections::HashMap;
 
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
+use mcp_trace_core::path::Path;
 use mcp_trace_core::record::{Change, Direction, Kind, Part, Payload, Record, Status};
 use serde_json::{Value, json};
 
-use crate::Session;
-use mcp_trace_core::path::Path;
+use super::{NumberedRow, Session};
 
+/// The tools that mcp-trace itself adds to a server. Their results are about the recording, and
+/// differ on each run.
+pub const RECORDING_TOOLS: [&str; 7] = [
+    "start_session_recording",
+    "stop_session_recording",
+    "is_session_recording",
+    "add_session_marker",
+    "get_session_events",
+    "get_command_history",
+    "session_to_routine",
+];
+
+/// One request of the client, and what came of it.
 #[derive(Clone, Default)]
 pub(crate) struct Turn {
+    /// The step of the request.
     pub(crate) step: u64,
-    /// The last step before the next request that does not overlap it: where its effect on the state is complete.
+    /// The step at which its effect on the state is taken to be complete: the last one before the
+    /// next request, or its own response if that comes later.
     pub(crate) settled_at: u64,
+    /// The index of its row in the session.
     pub(crate) row: usize,
     pub(crate) method: String,
     pub(crate) tool: Option<String>,
+    /// The request as it is stored. Parsing can change a number; these bytes do not.
+    pub(crate) request: Payload,
+    /// The response as it is stored.
+    pub(crate) response: Payload,
     /// `None` if the request was not kept.
     pub(crate) params: Option<Value>,
     /// `{"result": …}` or `{"error": …}`. `None` if there was no response, or it was not kept.
@@ -34,46 +55,23 @@ pub(crate) struct Turn {
     pub(crate) expected_state: Vec<(Path, Option<Value>)>,
 }
 
-pub(crate) fn parse(payload: &Payload) -> Option<Value> {
-    serde_json::from_str(payload.json.as_deref()?).ok()
-}
-
-/// A response without its envelope.
-pub(crate) fn reply_of(mut response: Value) -> Value {
-    match response.get_mut("error").filter(|error| !error.is_null()) {
-        Some(error) => json!({"error": error.take()}),
-        None => json!({"result": response.get_mut("result").map(Value::take)}),
-    }
-}
-
-pub(crate) fn status_of(reply: &Value) -> Status {
-    if reply.get("error").is_some() || reply["result"]["isError"] == true {
-        Status::Error
-    } else {
-        Status::Ok
-    }
-}
-
-pub(crate) fn is_task_working(method: &str, reply: &Value) -> bool {
-    method == "tasks/get" && reply["result"]["status"] == "working"
-}
-
 impl Turn {
-    fn of(session: &Session, step: u64, at: usize) -> Self {
-        let row = &session.rows[at];
-        let params = parse(&row.request)
-            .map(|mut request| request.get_mut("params").map_or(Value::Null, Value::take));
+    fn of(session: &Session, row: NumberedRow<'_>) -> Self {
+        let record = row.record;
+        let response_step = session.numbers_of(row.index).response;
         Self {
-            step,
-            settled_at: session.numbers[at].1.unwrap_or(step),
-            row: at,
-            method: row.method.as_deref().unwrap_or_default().into(),
-            tool: row.tool.as_deref().map(String::from),
-            params,
-            reply: parse(&row.response).map(reply_of),
-            status: row.status,
-            duration_ms: row.duration_ms,
-            damage: row.flags.changes(Part::Request).last(),
+            step: row.step,
+            settled_at: response_step.unwrap_or(row.step),
+            row: row.index,
+            method: record.method.as_deref().unwrap_or_default().into(),
+            tool: record.tool.as_deref().map(String::from),
+            request: record.request.clone(),
+            response: record.response.clone(),
+            params: parse(&record.request).map(params_of),
+            reply: parse(&record.response).map(reply_of),
+            status: record.status,
+            duration_ms: record.duration_ms,
+            damage: record.flags.changes(Part::Request).last(),
             ..Self::default()
         }
     }
@@ -82,99 +80,126 @@ impl Turn {
     pub(crate) fn name(&self) -> &str {
         self.tool.as_deref().unwrap_or(&self.method)
     }
+}
 
-    /// The name with the arguments, for a report.
-    pub(crate) fn title(&self) -> String {
-        let shown = match (&self.params, &self.tool) {
-            (Some(params), Some(_)) => params.get("arguments"),
-            (Some(params), None) => params.get("uri").or(params.get("name")),
-            (None, _) => None,
-        };
-        let shown = shown
-            .filter(|shown| **shown != json!({}))
-            .map_or(String::new(), |shown| format!(" {shown}"));
-        crate::text::clip(&format!("{}{shown}", self.name()), 100)
+/// See [`Session::turns`].
+pub(super) fn turns(session: &Session) -> Vec<Turn> {
+    let mut turns = Vec::new();
+    for row in session.numbered_rows() {
+        if !is_client_request(row.record) || row.record.is_request_for(methods::PING) {
+            continue;
+        }
+        let turn = Turn::of(session, row);
+        if let Some(reply) = &turn.reply
+            && is_task_working(&turn.method, reply)
+        {
+            continue;
+        }
+        turns.push(turn);
     }
+
+    // A server may record a change of state just after it has answered.
+    let mut next_request = u64::MAX;
+    for turn in turns.iter_mut().rev() {
+        turn.settled_at = turn.settled_at.max(next_request.saturating_sub(1));
+        next_request = turn.step;
+    }
+    turns
+}
+
+/// What the client answered to one of the server's requests.
+pub(crate) struct ClientAnswer {
+    /// The step of the server's request.
+    pub(crate) step: u64,
+    pub(crate) method: String,
+    /// `{"result": …}` or `{"error": …}`.
+    pub(crate) reply: Value,
+}
+
+impl ClientAnswer {
+    /// `None` unless the row is a request of the server whose answer was kept.
+    pub(super) fn of(row: NumberedRow<'_>) -> Option<Self> {
+        let record = row.record;
+        if record.kind != Kind::Request || record.direction != Some(Direction::Outbound) {
+            return None;
+        }
+        Some(Self {
+            step: row.step,
+            method: record.method.as_deref()?.into(),
+            reply: reply_of(parse(&record.response)?),
+        })
+    }
+}
+
+/// See [`Session::tools`].
+pub(super) fn listed_tools(session: &Session) -> HashMap<String, Value> {
+    let mut definitions = Vec::new();
+    for row in session.rows() {
+        if row.is_request_for(methods::TOOLS_LIST)
+            && let Some(list) = row.response.get(&["result", "tools"])
+        {
+            definitions.extend(json::elements(list.as_bytes()));
+        }
+    }
+    let parsed = definitions
+        .into_iter()
+        .filter_map(|definition| serde_json::from_slice(definition).ok());
+    tools_by_name(parsed)
+}
+
+/// Tool definitions by their names. Of two with one name, the later counts.
+pub(crate) fn tools_by_name(tools: impl IntoIterator<Item = Value>) -> HashMap<String, Value> {
+    let mut by_name = HashMap::new();
+    for tool in tools {
+        if let Some(name) = tool["name"].as_str() {
+            by_name.insert(name.to_owned(), tool);
+        }
+    }
+    by_name
+}
+
+/// Whether a request is known to change nothing. A tool must say so in its definition.
+pub(crate) fn is_read_only(turn: &Turn, tools: &HashMap<String, Value>) -> bool {
+    if turn.method != methods::TOOLS_CALL {
+        return true;
+    }
+    let definition = tools.get(turn.name());
+    definition.is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true)
 }
 
 pub(crate) fn is_client_request(row: &Record) -> bool {
     row.kind == Kind::Request && row.direction == Some(Direction::Inbound)
 }
 
-impl Session {
-    /// The client's requests, less those whose number depends on timing alone: pings, and polls of a working task.
-    pub(crate) fn turns(&self) -> Vec<Turn> {
-        let requests = self
-            .ordered_rows()
-            .filter(|(.., row)| is_client_request(row) && row.method.as_deref() != Some("ping"));
-        let mut turns: Vec<_> = requests
-            .map(|(step, at, _)| Turn::of(self, step, at))
-            .collect();
-        turns.retain(|turn| {
-            !turn
-                .reply
-                .as_ref()
-                .is_some_and(|reply| is_task_working(&turn.method, reply))
-        });
-        let mut next = u64::MAX;
-        for turn in turns.iter_mut().rev() {
-            (turn.settled_at, next) = (turn.settled_at.max(next.saturating_sub(1)), turn.step);
-        }
-        turns
-    }
-
-    /// The latest definition of each tool.
-    pub(crate) fn tools(&self) -> HashMap<String, Value> {
-        let lists = self
-            .rows
-            .iter()
-            .filter(|row| row.is_request_for("tools/list"))
-            .filter_map(|row| row.response.get(&["result", "tools"]));
-        tools_by_name(
-            lists
-                .flat_map(|list| json::elements(list.as_bytes()))
-                .filter_map(|tool| serde_json::from_slice(tool).ok()),
-        )
-    }
-
-    /// The client's answers to the server's requests, in order, each with the method that it answers.
-    pub(crate) fn answers(&self) -> Vec<(u64, String, Value)> {
-        let asked = self.ordered_rows().filter(|(.., row)| {
-            row.kind == Kind::Request && row.direction == Some(Direction::Outbound)
-        });
-        asked
-            .filter_map(|(step, _, row)| {
-                Some((
-                    step,
-                    row.method.as_deref()?.into(),
-                    reply_of(parse(&row.response)?),
-                ))
-            })
-            .collect()
-    }
+/// Whether a method is one with which a client and a server get to know each other.
+pub(crate) fn is_handshake(method: &str) -> bool {
+    [methods::INITIALIZE, methods::INITIALIZED, methods::DISCOVER].contains(&method)
 }
 
-pub(crate) fn tools_by_name(tools: impl IntoIterator<Item = Value>) -> HashMap<String, Value> {
-    tools
-        .into_iter()
-        .filter_map(|tool| Some((tool["name"].as_str()?.into(), tool)))
-        .collect()
+/// Whether a reply is that to a poll of a task that has not finished.
+pub(crate) fn is_task_working(method: &str, reply: &Value) -> bool {
+    method == methods::TASKS_GET && reply["result"]["status"] == "working"
 }
 
-pub(crate) fn is_read_only(turn: &Turn, tools: &HashMap<String, Value>) -> bool {
-    turn.method != methods::TOOLS_CALL
-        || tools
-            .get(turn.name())
-            .is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true)
+/// A stored message as a value. `None` if it was not kept as JSON.
+pub(crate) fn parse(payload: &Payload) -> Option<Value> {
+    serde_json::from_str(payload.json.as_deref()?).ok()
 }
 
-/// The tools that mcp-trace itself adds to a server. Their results are about the recording, and differ on each run.
-pub const RECORDING_TOOLS: [&str; 7] = [
-    "start_session_recording",
-    "stop_session_recording",
-    "is_session_recording",
-    "add_session_marker",
-    "get_session_events",
-    "get_command_history",
-    "session_to_routine",
-];
+/// A request without its envelope.
+fn params_of(mut request: Value) -> Value {
+    request.get_mut("params").map_or(Value::Null, Value::take)
+}
+
+/// A response without its envelope.
+pub(crate) fn reply_of(mut response: Value) -> Value {
+    if let Some(error) = response.get_mut("error")
+        && !error.is_null()
+    {
+        return json!({"error": error.take()});
+    }
+    json!({"result": response.get_mut("result").map(Value::take)})
+}
+
+// SHIM
+pub(crate) use mcp_trace_core::mcp::outcome::status_of;

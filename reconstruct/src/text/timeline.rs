@@ -4,24 +4,44 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 
 use mcp_trace_core::ids::TraceId;
-use mcp_trace_core::record::{Change, Direction, Kind, Part, Status, parse_or_default};
-use mcp_trace_core::{names, units};
-use serde_json::{Map, Value};
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Direction, Kind, Part, Record, Status, parse_or_default};
+use mcp_trace_core::state::StateChange;
+use mcp_trace_core::units::{self, Micros};
+use mcp_trace_exporter::store::SessionStatus;
+use serde_json::Value;
 
+use super::brief::fields_text;
+use super::words::time_of_day;
 use super::{
-    Style, Tone, arguments, clean, clip, count, describe_change, duration, event_text, moment,
-    outcome, title,
+    Style, Tone, arguments, clean, count, describe_change, duration, event_text, fit, header,
+    outcome, title, width,
 };
-use crate::document::{Log, last_events};
-use crate::session::has_failed;
-use crate::session::state::{StateChange, States, state_name};
-use crate::{Session, SessionStatus};
+use crate::session::state::{States, state_name};
+use crate::session::{LogLine, Session, is_failure, is_lifecycle_event, is_log_row};
 
-/// Without `--full`, the most log lines shown for one call, and the most changes for one state row.
-const MAX_LOGS: usize = 20;
+/// Unless the timeline is full, the most log lines shown for one call.
+const MAX_LOG_LINES: usize = 20;
+/// Unless the timeline is full, the most changes shown for one state row.
 const MAX_CHANGES: usize = 8;
-/// The step, the time and the spaces around them.
-const MARGIN: usize = 22;
+
+// The layout of a line, in columns.
+const STEP_COLUMNS: usize = 6;
+const TIME_COLUMNS: usize = 12;
+/// Between the step, the time and the text; before a duration; and for each level of nesting.
+const GAP: &str = "  ";
+/// What a line needs besides its text: the step, the time, and a gap behind each of the three.
+const MARGIN_COLUMNS: usize = STEP_COLUMNS + TIME_COLUMNS + 3 * GAP.len();
+/// What a span's line leaves free for its duration.
+const DURATION_COLUMNS: usize = 12;
+/// The spaces and the arrow between a message's name, arguments, outcome and duration.
+const SEPARATOR_COLUMNS: usize = 6;
+const MAX_NAME_COLUMNS: usize = 60;
+
+// However narrow the screen is, these texts are not cut shorter. The line wraps instead.
+const MIN_TEXT_COLUMNS: usize = 20;
+const MIN_ERROR_COLUMNS: usize = 100;
+const MIN_PANIC_COLUMNS: usize = 400;
 
 /// A session as text.
 pub struct Timeline<'a> {
@@ -29,7 +49,7 @@ pub struct Timeline<'a> {
     pub session: &'a Session,
     /// How it is shown.
     pub style: Style,
-    /// Whether payloads are whole.
+    /// Whether payloads are whole, and every log line and change of state is shown.
     pub full: bool,
     /// Whether only failures are shown.
     pub errors_only: bool,
@@ -39,558 +59,427 @@ pub struct Timeline<'a> {
 
 impl fmt::Display for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Timeline {
+        let timeline = Timeline {
             session: self,
             style: Style::default(),
             full: false,
             errors_only: false,
             trace: None,
-        }
-        .fmt(f)
+        };
+        timeline.fmt(f)
     }
-}
-
-/// A session's figures, and how it ended.
-pub fn header(session: &Session, style: Style) -> String {
-    let summary = &session.summary;
-    let mut lines = vec![(
-        "session",
-        format!(
-            "{}  {}",
-            style.paint(Tone::Strong, session.id()),
-            clean(session.service())
-        ),
-    )];
-    let mut add = |label, text: Option<String>| {
-        lines.extend(
-            text.filter(|text| !text.is_empty())
-                .map(|text| (label, clip(&text, style.width.max(80) * 2))),
-        )
-    };
-    add("server", summary.server.clone());
-    let version = session
-        .protocol_version()
-        .map(|version| format!("MCP {version}"));
-    add(
-        "client",
-        Some(
-            [summary.client.clone(), version]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(", "),
-        ),
-    );
-    add("user", summary.user.clone());
-    add("about", Some(fields(&summary.metadata).trim().into()));
-    add(
-        "started",
-        Some(format!(
-            "{} UTC, lasting {}",
-            moment(summary.first),
-            duration((summary.last - summary.first) as f64 / 1000.0)
-        )),
-    );
-    let kinds: Vec<_> = summary
-        .error_types
-        .iter()
-        .map(|(kind, number)| format!("{number} {kind}"))
-        .collect();
-    let kinds = if kinds.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", kinds.join(", "))
-    };
-    add(
-        "traffic",
-        Some(format!(
-            "{}, {}{kinds}, {}",
-            count(summary.calls, "call"),
-            count(summary.errors, "error"),
-            units::size_text(summary.bytes)
-        )),
-    );
-    for recording in &summary.recordings {
-        add(
-            "goal",
-            Some(format!(
-                "{} (recording {})",
-                recording.goal.as_deref().unwrap_or("not recorded"),
-                recording.name.as_ref().unwrap_or(&recording.id)
-            )),
-        );
-    }
-    for (kind, (step, row)) in last_events(session) {
-        add(
-            "last",
-            Some(format!(
-                "{kind} at step {step}: {}",
-                clip(&event_text(row), 80)
-            )),
-        );
-    }
-    add(
-        "masked",
-        Some(session.count(Change::Masked))
-            .filter(|rows| *rows > 0)
-            .map(|rows| count(rows, "row")),
-    );
-    let reason = summary
-        .end_reason
-        .as_deref()
-        .unwrap_or("no reason is recorded");
-    let fatal: Vec<_> = session
-        .ordered_rows()
-        .filter(|(.., row)| row.is_unanswered())
-        .take(3)
-        .map(|(step, _, row)| format!("step {step} ({})", title(row)))
-        .collect();
-    lines.push(match session.status() {
-        SessionStatus::Active => ("status", style.paint(Tone::Good, "active")),
-        SessionStatus::Killed => {
-            let during = if fatal.is_empty() {
-                "a call that is not shown".into()
-            } else {
-                fatal.join(", ")
-            };
-            (
-                "status",
-                style.paint(Tone::Bad, format_args!("killed during {during}: {reason}")),
-            )
-        }
-        _ => ("status", format!("ended: {}", clean(reason))),
-    });
-    lines.extend(
-        session
-            .incomplete_reasons()
-            .iter()
-            .map(|reason| ("lacking", style.paint(Tone::Warning, reason))),
-    );
-    lines
-        .iter()
-        .map(|(label, text)| {
-            format!(
-                "{}{text}\n",
-                style.paint(Tone::Faint, format_args!("{label:<9}"))
-            )
-        })
-        .collect()
-}
-
-fn fields(fields: &Map<String, Value>) -> String {
-    let field = |(key, value): (&String, &Value)| match (key.strip_prefix("mcp_trace."), value) {
-        (Some(mark @ ("masked" | "cut" | "omitted")), _) => format!(" [{mark}]"),
-        (Some(_), _) => String::new(),
-        (None, Value::String(text)) => format!(" {key}={text}"),
-        (None, value) => format!(" {key}={value}"),
-    };
-    fields.iter().map(field).collect()
-}
-
-/// Something that gets a line: a row, or one of a row's logs.
-enum Item {
-    Row(usize),
-    Log(Log),
-}
-
-struct Printer<'a> {
-    options: &'a Timeline<'a>,
-    session: &'a Session,
-    style: Style,
-    changes: HashMap<usize, Vec<StateChange>>,
 }
 
 impl fmt::Display for Timeline<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (session, mut states) = (self.session, States::default());
-        let changes = session
-            .ordered_rows()
-            .map(|(_, at, row)| (at, states.apply(row)))
-            .filter(|(_, changes)| !changes.is_empty())
-            .collect();
-        let printer = Printer {
-            options: self,
-            session,
-            style: self.style,
-            changes,
-        };
+        let session = self.session;
         writeln!(out, "{}", header(session, self.style))?;
 
-        let mut roots: Vec<_> = (0..session.rows.len())
-            .filter(|&at| session.parents[at].is_none())
-            .collect();
-        printer.sort(&mut roots);
-        roots.retain(|&at| {
-            !self.errors_only
-                || printer
-                    .descendants(at)
-                    .any(|at| has_failed(&session.rows[at]))
-        });
-        if roots.is_empty() && self.errors_only {
-            writeln!(out, "No step failed.")?;
-        }
-        let mut day = units::day(session.summary.first);
-        for at in roots {
-            let today = units::day(session.rows[at].start_time);
-            if today != day {
-                writeln!(
-                    out,
-                    "{}",
-                    self.style
-                        .paint(Tone::Faint, format_args!("{:8}{today}", ""))
-                )?;
-                day = today;
+        let mut rows = top_level_rows(session);
+        if self.errors_only {
+            rows.retain(|&row| contains_failure(session, row));
+            if rows.is_empty() {
+                return writeln!(out, "No step failed.");
             }
-            printer.row(out, at, 0)?;
+        }
+
+        let mut writer = TimelineWriter {
+            out,
+            session,
+            style: self.style,
+            full: self.full,
+            trace: self.trace,
+            changes: changes_by_row(session),
+        };
+        let mut previous_day = units::day(session.summary().first);
+        for row in rows {
+            let day = units::day(session.row(row).start_time);
+            if day != previous_day {
+                writer.write_day(&day)?;
+                previous_day = day;
+            }
+            writer.write_row(row, 0)?;
         }
         Ok(())
     }
 }
 
-impl Printer<'_> {
-    /// Steps go by their numbers even if the clock jumped, and rows without one by the time.
-    fn sort(&self, rows: &mut [usize]) {
-        let mut latest = 0;
-        let after: HashMap<_, _> = rows
-            .iter()
-            .map(|&at| {
-                latest = self.session.numbers[at].0.unwrap_or(latest);
-                (at, latest)
-            })
-            .collect();
-        rows.sort_by_key(|at| after[at]);
+/// The rows that are inside no other. Steps go by their numbers, even if the clock jumped. A row
+/// without a number stays behind the step that began before it.
+fn top_level_rows(session: &Session) -> Vec<usize> {
+    let mut rows_with_step = Vec::new();
+    let mut latest_step = 0;
+    for row in 0..session.rows().len() {
+        if session.parent_of(row).is_some() {
+            continue;
+        }
+        if let Some(step) = session.numbers_of(row).start {
+            latest_step = step;
+        }
+        rows_with_step.push((latest_step, row));
     }
 
-    fn descendants(&self, row: usize) -> impl Iterator<Item = usize> {
-        let mut waiting = vec![row];
-        std::iter::from_fn(move || {
-            waiting
-                .pop()
-                .inspect(|&at| waiting.extend(&self.session.children[at]))
-        })
-    }
+    rows_with_step.sort_unstable();
+    rows_with_step.into_iter().map(|(_, row)| row).collect()
+}
 
-    fn clip(&self, text: &str, room: usize) -> String {
-        clip(
-            text,
-            if self.options.full {
-                usize::MAX
-            } else {
-                room.max(20)
-            },
-        )
-    }
+/// Whether a row, or any row inside it, failed.
+fn contains_failure(session: &Session, row: usize) -> bool {
+    let mut children = session.children_of(row).iter();
+    is_failure(session.row(row)) || children.any(|&child| contains_failure(session, child))
+}
 
-    fn room(&self, depth: usize) -> usize {
-        self.style.width.saturating_sub(MARGIN + 2 * depth + 2)
+/// What each state row changed.
+fn changes_by_row(session: &Session) -> HashMap<usize, Vec<StateChange>> {
+    let mut states = States::default();
+    let mut by_row = HashMap::new();
+    for row in session.numbered_rows() {
+        let changes = states.apply(row.record);
+        if !changes.is_empty() {
+            by_row.insert(row.index, changes);
+        }
     }
+    by_row
+}
 
-    fn line(
-        &self,
-        out: &mut dyn Write,
-        row: Option<usize>,
-        depth: usize,
-        text: &str,
-    ) -> fmt::Result {
-        let record = row.map(|at| &self.session.rows[at]);
-        let number = row
-            .and_then(|at| self.session.numbers[at].0)
-            .map_or(String::new(), |number| number.to_string());
-        let time = record
-            .filter(|_| depth == 0)
-            .map_or(String::new(), |record| {
-                units::rfc3339(record.start_time)
-                    .chars()
-                    .skip(11)
-                    .take(12)
-                    .collect()
-            });
-        let number = match record.is_some_and(|record| {
-            Some(record.key.trace) == self.options.trace && record.kind != Kind::Span
-        }) {
-            true => self
-                .style
-                .paint(Tone::Highlight, format_args!(">{number:>5}")),
-            false => self.style.paint(Tone::Faint, format_args!("{number:>6}")),
-        };
-        writeln!(
-            out,
-            "{}",
-            format!(
-                "{number}  {}  {}{text}",
-                self.style.paint(Tone::Faint, format_args!("{time:12}")),
-                "  ".repeat(depth)
-            )
-            .trim_end()
-        )
-    }
+/// Something that is shown beneath a row.
+enum Nested {
+    Row(usize),
+    Log(LogLine),
+}
 
-    fn row(&self, out: &mut dyn Write, at: usize, depth: usize) -> fmt::Result {
-        let (row, style) = (&self.session.rows[at], self.style);
-        let flags = row.flags.names();
-        let flags = if flags.is_empty() {
-            String::new()
+/// The rows and the log lines directly inside a row, in the order of their times.
+fn nested_in(session: &Session, row: usize) -> Vec<Nested> {
+    let logs_of = |row: &Record| LogLine::all_in(row).into_iter().map(Nested::Log);
+
+    let mut nested: Vec<_> = logs_of(session.row(row)).collect();
+    for &child in session.children_of(row) {
+        if is_log_row(session.row(child)) {
+            nested.extend(logs_of(session.row(child)));
         } else {
-            style.paint(Tone::Warning, format_args!("  [{}]", flags.join(", ")))
-        };
-        let mut inner = depth + 1;
-        match row.kind {
-            Kind::State => self.state(out, at, depth, &flags)?,
-            Kind::Span if row.name == names::LOG => inner = depth,
-            Kind::Span => {
-                let end = row.duration_ms.map_or(row.status.as_str().into(), duration);
-                let text = self.clip(
-                    &format!("{}{}", row.name, fields(&parse_or_default(&row.attributes))),
-                    self.room(depth).saturating_sub(12),
-                );
-                self.line(
-                    out,
-                    Some(at),
-                    depth,
-                    &format!(
-                        "{text}  {}",
-                        style.paint(
-                            if has_failed(row) {
-                                Tone::Bad
-                            } else {
-                                Tone::Faint
-                            },
-                            end
-                        )
-                    ),
-                )?;
-            }
-            Kind::Marker | Kind::Event => {
-                let (label, tone) = match &*row.name {
-                    _ if row.kind == Kind::Marker => ("── marker", Tone::Warning),
-                    names::GAP => (names::GAP, Tone::Bad),
-                    name if names::LIFECYCLE.contains(&name) => (name, Tone::Faint),
-                    "user_message" => ("user:", Tone::Good),
-                    "assistant_message" => ("assistant:", Tone::Good),
-                    name => (&*format!("{name}:"), Tone::Good),
-                };
-                let whole = row.data.as_deref().filter(|_| {
-                    self.options.full
-                        && row.kind == Kind::Event
-                        && !names::LIFECYCLE.contains(&&*row.name)
-                });
-                let text = self.clip(
-                    &whole.map_or_else(|| event_text(row), String::from),
-                    self.room(depth).saturating_sub(label.len()),
-                );
-                self.line(
-                    out,
-                    Some(at),
-                    depth,
-                    &format!("{} {text}{flags}", style.paint(tone, label)),
-                )?;
-            }
-            _ => self.message(out, at, depth, &flags)?,
+            nested.push(Nested::Row(child));
         }
-        self.inside(out, at, inner)
     }
 
-    fn message(&self, out: &mut dyn Write, at: usize, depth: usize, flags: &str) -> fmt::Result {
-        let (row, style) = (&self.session.rows[at], self.style);
-        let name = format!(
-            "{}{}",
-            if row.direction == Some(Direction::Outbound) {
-                "← "
-            } else {
-                ""
-            },
-            clip(title(row), 60)
-        );
-        let killed = row.is_unanswered() && self.session.status() == SessionStatus::Killed;
-        let (given, got) = (
-            arguments(row),
-            if killed {
-                "unfinished: the server died here".into()
-            } else {
-                outcome(row)
-            },
-        );
-        let time = row
-            .duration_ms
-            .filter(|_| row.kind == Kind::Request)
-            .map_or(String::new(), duration);
-        let room = self
-            .room(depth)
-            .saturating_sub(name.chars().count() + time.len() + 6);
-        // Each gets what the other leaves, and at least half.
-        let given = clip(
-            &given,
-            room.saturating_sub(got.chars().count())
-                .max(room / 2)
-                .max(20),
-        );
-        let got = clip(
-            &got,
-            room.saturating_sub(given.chars().count())
-                .max(if row.status == Status::Ok { 20 } else { 100 }),
-        );
-        let got = match row.status {
-            _ if got.is_empty() => got,
-            Status::Ok => format!(" → {got}"),
-            _ => format!(
-                " → {}",
-                style.paint(
-                    if has_failed(row) {
-                        Tone::Bad
-                    } else {
-                        Tone::Warning
-                    },
-                    got
-                )
-            ),
-        };
-        let name = style.paint(
-            if row.tool.is_some() {
-                Tone::Strong
-            } else {
-                Tone::Faint
-            },
-            name,
-        );
-        let gap = if given.is_empty() { "" } else { " " };
-        self.line(
-            out,
-            Some(at),
-            depth,
-            &format!(
-                "{name}{gap}{given}{got}  {}{flags}",
-                style.paint(Tone::Faint, time)
-            ),
-        )?;
-        for (part, payload) in [
-            (Part::Request, &row.request),
-            (Part::Response, &row.response),
-        ] {
-            if let Some(bytes) = payload.bytes().filter(|_| self.options.full) {
-                self.line(
-                    out,
-                    None,
-                    depth + 1,
-                    &format!(
-                        "{} {}",
-                        style.paint(Tone::Faint, part.as_str()),
-                        clean(&String::from_utf8_lossy(bytes))
-                    ),
-                )?;
+    let time_of = |item: &Nested| -> Option<Micros> {
+        match item {
+            Nested::Row(child) => Some(session.row(*child).start_time),
+            Nested::Log(log) => units::parse_rfc3339(&log.time),
+        }
+    };
+    nested.sort_by_cached_key(time_of);
+    nested
+}
+
+/// Writes the lines below the header. A `depth` is the number of rows that a line is inside.
+struct TimelineWriter<'a> {
+    out: &'a mut dyn Write,
+    session: &'a Session,
+    style: Style,
+    full: bool,
+    trace: Option<TraceId>,
+    changes: HashMap<usize, Vec<StateChange>>,
+}
+
+impl TimelineWriter<'_> {
+    fn write_day(&mut self, day: &str) -> fmt::Result {
+        let line = format!("{:STEP_COLUMNS$}{GAP}{day}", "");
+        writeln!(self.out, "{}", self.style.paint(Tone::Faint, line))
+    }
+
+    /// Writes a row and all that is inside it.
+    fn write_row(&mut self, index: usize, depth: usize) -> fmt::Result {
+        let row = self.session.row(index);
+        if is_log_row(row) {
+            // It has no line of its own.
+            return self.write_nested(index, depth);
+        }
+
+        match row.kind {
+            Kind::State => self.write_state(index, depth)?,
+            Kind::Span => self.write_span(index, depth)?,
+            Kind::Marker | Kind::Event => self.write_event(index, depth)?,
+            _ => {
+                self.write_message(index, depth)?;
+                self.write_message_details(row, depth + 1)?;
             }
         }
-        if self.options.full || (has_failed(row) && row.kind == Kind::Request) {
-            self.line(
-                out,
-                None,
-                depth + 1,
-                &style.paint(Tone::Faint, format_args!("trace {}", row.key.trace)),
-            )?;
+        self.write_nested(index, depth + 1)
+    }
+
+    fn write_span(&mut self, index: usize, depth: usize) -> fmt::Result {
+        let row = self.session.row(index);
+        let fields = fields_text(&parse_or_default(&row.attributes));
+        let room = self.room(depth).saturating_sub(DURATION_COLUMNS);
+        let text = self.shorten(&format!("{}{fields}", row.name), room);
+
+        let ending = match row.duration_ms {
+            Some(milliseconds) => duration(milliseconds),
+            None => row.status.as_str().into(),
+        };
+        let tone = if is_failure(row) {
+            Tone::Bad
+        } else {
+            Tone::Faint
+        };
+        let ending = self.style.paint(tone, ending);
+        self.write_line(Some(index), depth, &format!("{text}{GAP}{ending}"))
+    }
+
+    fn write_event(&mut self, index: usize, depth: usize) -> fmt::Result {
+        let row = self.session.row(index);
+        let (tone, label) = event_label(row);
+
+        let is_from_application = row.kind == Kind::Event && !is_lifecycle_event(row);
+        let text = match &row.data {
+            Some(data) if self.full && is_from_application => data.to_string(),
+            _ => event_text(row),
+        };
+        let text = self.shorten(&text, self.room(depth).saturating_sub(label.len()));
+
+        let label = self.style.paint(tone, label);
+        let flags = self.flags_text(row);
+        self.write_line(Some(index), depth, &format!("{label} {text}{flags}"))
+    }
+
+    /// `name arguments → outcome  duration`
+    fn write_message(&mut self, index: usize, depth: usize) -> fmt::Result {
+        let row = self.session.row(index);
+        let mut name = fit(title(row), MAX_NAME_COLUMNS);
+        if row.direction == Some(Direction::Outbound) {
+            name.insert_str(0, "← ");
+        }
+        let time = match row.duration_ms {
+            Some(milliseconds) if row.kind == Kind::Request => duration(milliseconds),
+            _ => String::new(),
+        };
+
+        let taken = width(&name) + width(&time) + SEPARATOR_COLUMNS;
+        let exchange = self.exchange_text(row, self.room(depth).saturating_sub(taken));
+
+        let name_tone = if row.tool.is_some() {
+            Tone::Strong
+        } else {
+            Tone::Faint
+        };
+        let name = self.style.paint(name_tone, name);
+        let time = self.style.paint(Tone::Faint, time);
+        let flags = self.flags_text(row);
+        let line = format!("{name}{exchange}{GAP}{time}{flags}");
+        self.write_line(Some(index), depth, &line)
+    }
+
+    /// ` arguments → outcome`, less whichever is empty.
+    fn exchange_text(&self, row: &Record, room: usize) -> String {
+        let is_fatal = row.is_unanswered() && self.session.status() == SessionStatus::Killed;
+        let outcome = if is_fatal {
+            "unfinished: the server died here".into()
+        } else {
+            outcome(row)
+        };
+
+        // Each gets the room that the other leaves, and at least half.
+        let arguments_room = room.saturating_sub(width(&outcome)).max(room / 2);
+        let arguments = fit(&arguments(row), arguments_room.max(MIN_TEXT_COLUMNS));
+        let outcome_room = room.saturating_sub(width(&arguments));
+        let outcome = if row.status == Status::Ok {
+            fit(&outcome, outcome_room.max(MIN_TEXT_COLUMNS))
+        } else {
+            let tone = if is_failure(row) {
+                Tone::Bad
+            } else {
+                Tone::Warning
+            };
+            let text = fit(&outcome, outcome_room.max(MIN_ERROR_COLUMNS));
+            self.style.paint(tone, text)
+        };
+
+        let mut text = String::new();
+        if !arguments.is_empty() {
+            text += &format!(" {arguments}");
+        }
+        if !outcome.is_empty() {
+            text += &format!(" → {outcome}");
+        }
+        text
+    }
+
+    /// The whole payloads in a full timeline, and the trace id where a reader will want to look it up.
+    fn write_message_details(&mut self, row: &Record, depth: usize) -> fmt::Result {
+        if self.full {
+            self.write_payload(Part::Request, row.request.bytes(), depth)?;
+            self.write_payload(Part::Response, row.response.bytes(), depth)?;
+        }
+        if self.full || (row.kind == Kind::Request && is_failure(row)) {
+            self.write_remark(depth, &format!("trace {}", row.key.trace))?;
         }
         Ok(())
     }
 
-    fn state(&self, out: &mut dyn Write, at: usize, depth: usize, flags: &str) -> fmt::Result {
-        let changes = self.changes.get(&at).map_or(&[][..], Vec::as_slice);
-        let shown = if self.options.full {
-            changes.len()
-        } else {
-            changes.len().min(MAX_CHANGES)
+    fn write_payload(&mut self, part: Part, bytes: Option<&[u8]>, depth: usize) -> fmt::Result {
+        let Some(bytes) = bytes else {
+            return Ok(());
         };
-        let mut lines: Vec<_> = changes[..shown].iter().map(describe_change).collect();
-        lines.extend(
-            (shown < changes.len())
-                .then(|| format!("and {} more", count(changes.len() - shown, "change"))),
-        );
-        if lines.is_empty() {
-            let row = &self.session.rows[at];
-            lines.push(format!(
-                "{} {}",
-                state_name(row),
-                row.data.as_deref().unwrap_or("changed")
-            ));
-        }
-        lines.iter().enumerate().try_for_each(|(number, text)| {
-            let text = self.style.paint(
-                Tone::State,
-                format_args!("Δ {}", self.clip(text, self.room(depth))),
-            );
-            self.line(
-                out,
-                (number == 0).then_some(at),
-                depth,
-                &format!("{text}{}", if number == 0 { flags } else { "" }),
-            )
-        })
+        let label = self.style.paint(Tone::Faint, part.as_str());
+        let text = String::from_utf8_lossy(bytes);
+        self.write_line(None, depth, &format!("{label} {}", clean(&text)))
     }
 
-    fn inside(&self, out: &mut dyn Write, at: usize, depth: usize) -> fmt::Result {
-        let (session, mut items) = (self.session, Vec::new());
-        let logs = |row: usize| {
-            session.rows[row]
-                .span_events()
-                .into_iter()
-                .map(|event| (units::parse_rfc3339(&event.time), Item::Log(event.into())))
-        };
-        items.extend(logs(at));
-        for &child in &session.children[at] {
-            let row = &session.rows[child];
-            if row.kind == Kind::Span && row.name == names::LOG {
-                items.extend(logs(child))
+    fn write_state(&mut self, index: usize, depth: usize) -> fmt::Result {
+        for (position, text) in self.change_texts(index).iter().enumerate() {
+            let text = self.shorten(text, self.room(depth));
+            let text = self.style.paint(Tone::State, format!("Δ {text}"));
+            if position == 0 {
+                let flags = self.flags_text(self.session.row(index));
+                self.write_line(Some(index), depth, &format!("{text}{flags}"))?;
             } else {
-                items.push((Some(row.start_time), Item::Row(child)))
+                self.write_line(None, depth, &text)?;
             }
         }
-        items.sort_by_key(|(time, _)| *time);
-        // The last lines before a failure say the most.
-        let total = items
-            .iter()
-            .filter(|(_, item)| matches!(item, Item::Log(_)))
-            .count();
-        let mut hidden = if self.options.full {
-            0
-        } else {
-            total.saturating_sub(MAX_LOGS)
+        Ok(())
+    }
+
+    /// The lines of a state row. There is at least one.
+    fn change_texts(&self, index: usize) -> Vec<String> {
+        let Some(changes) = self.changes.get(&index) else {
+            // What it changed is not known, so the row is shown as it is stored.
+            let row = self.session.row(index);
+            let data = row.data.as_deref().unwrap_or("changed");
+            return vec![format!("{} {data}", state_name(row))];
         };
-        if hidden > 0 {
-            self.line(
-                out,
-                None,
-                depth,
-                &self.style.paint(
-                    Tone::Faint,
-                    format_args!("({}; --full shows them)", count(hidden, "earlier log line")),
-                ),
-            )?;
+
+        let limit = if self.full { usize::MAX } else { MAX_CHANGES };
+        let mut texts: Vec<_> = changes.iter().take(limit).map(describe_change).collect();
+        let left_out = changes.len() - texts.len();
+        if left_out > 0 {
+            texts.push(format!("and {} more", count(left_out, "change")));
         }
-        items.into_iter().try_for_each(|(_, item)| match item {
-            Item::Row(child) => self.row(out, child, depth),
-            Item::Log(_) if hidden > 0 => {
-                hidden -= 1;
-                Ok(())
+        texts
+    }
+
+    /// Writes the rows and the log lines inside a row.
+    fn write_nested(&mut self, index: usize, depth: usize) -> fmt::Result {
+        let nested = nested_in(self.session, index);
+
+        // The last lines before a failure say the most, so it is the first that are left out.
+        let mut logs_to_skip = 0;
+        if !self.full {
+            let logs = nested.iter().filter(|item| matches!(item, Nested::Log(_)));
+            logs_to_skip = logs.count().saturating_sub(MAX_LOG_LINES);
+        }
+        if logs_to_skip > 0 {
+            let skipped = count(logs_to_skip, "earlier log line");
+            self.write_remark(depth, &format!("({skipped}; --full shows them)"))?;
+        }
+
+        for item in nested {
+            match item {
+                Nested::Row(child) => self.write_row(child, depth)?,
+                Nested::Log(_) if logs_to_skip > 0 => logs_to_skip -= 1,
+                Nested::Log(log) => self.write_log(&log, index, depth)?,
             }
-            Item::Log(log) => {
-                let level = log
-                    .level
-                    .as_ref()
-                    .and_then(Value::as_str)
-                    .unwrap_or("EVENT");
-                let tone = match level {
-                    "ERROR" | "PANIC" => Tone::Bad,
-                    "WARN" => Tone::Warning,
-                    _ => Tone::Faint,
-                };
-                let text = self.clip(
-                    &format!("{}{}", log.message, fields(&log.fields)),
-                    self.room(depth).max(if level == "PANIC" { 400 } else { 0 }),
-                );
-                self.line(
-                    out,
-                    (depth == 0).then_some(at),
-                    depth,
-                    &format!("{} {text}", self.style.paint(tone, level)),
-                )
-            }
-        })
+        }
+        Ok(())
+    }
+
+    fn write_log(&mut self, log: &LogLine, holder: usize, depth: usize) -> fmt::Result {
+        let level = log.level.as_ref().and_then(Value::as_str);
+        let level = level.unwrap_or("EVENT");
+        let tone = match level {
+            "ERROR" | "PANIC" => Tone::Bad,
+            "WARN" => Tone::Warning,
+            _ => Tone::Faint,
+        };
+
+        let mut room = self.room(depth);
+        if level == "PANIC" {
+            room = room.max(MIN_PANIC_COLUMNS);
+        }
+        let text = format!("{}{}", log.message, fields_text(&log.fields));
+        let text = self.shorten(&text, room);
+
+        // A line outside any call shows the time of the row that holds it.
+        let row = if depth == 0 { Some(holder) } else { None };
+        let level = self.style.paint(tone, level);
+        self.write_line(row, depth, &format!("{level} {text}"))
+    }
+
+    fn write_remark(&mut self, depth: usize, remark: &str) -> fmt::Result {
+        let remark = self.style.paint(Tone::Faint, remark);
+        self.write_line(None, depth, &remark)
+    }
+
+    /// Writes a text that is already safe, behind the step and the time of its row, if it has one.
+    fn write_line(&mut self, row: Option<usize>, depth: usize, text: &str) -> fmt::Result {
+        let time = match row {
+            Some(index) if depth == 0 => time_of_day(self.session.row(index).start_time),
+            _ => String::new(),
+        };
+        let time = self
+            .style
+            .paint(Tone::Faint, format!("{time:TIME_COLUMNS$}"));
+        let step = self.step_column(row);
+        let indent = GAP.repeat(depth);
+
+        let line = format!("{step}{GAP}{time}{GAP}{indent}{text}");
+        writeln!(self.out, "{}", line.trim_end())
+    }
+
+    /// A row's step number, with a mark if the row is in the trace to highlight.
+    fn step_column(&self, row: Option<usize>) -> String {
+        let mut number = String::new();
+        let mut is_highlighted = false;
+        if let Some(index) = row
+            && let Some(step) = self.session.numbers_of(index).start
+        {
+            number = step.to_string();
+            is_highlighted = self.trace == Some(self.session.row(index).key.trace);
+        }
+
+        if is_highlighted {
+            let column = format!(">{number:>digits$}", digits = STEP_COLUMNS - 1);
+            self.style.paint(Tone::Highlight, column)
+        } else {
+            let column = format!("{number:>STEP_COLUMNS$}");
+            self.style.paint(Tone::Faint, column)
+        }
+    }
+
+    /// `  [request.masked]`, or nothing for a row whose content is as it was.
+    fn flags_text(&self, row: &Record) -> String {
+        let flags = row.flags.names();
+        if flags.is_empty() {
+            return String::new();
+        }
+        let text = format!("{GAP}[{}]", flags.join(", "));
+        self.style.paint(Tone::Warning, text)
+    }
+
+    /// The columns that a line has for its text.
+    fn room(&self, depth: usize) -> usize {
+        let taken = MARGIN_COLUMNS + depth * GAP.len();
+        self.style.width.saturating_sub(taken)
+    }
+
+    /// Makes a text safe and, unless the timeline is full, cuts it to its room.
+    fn shorten(&self, text: &str, room: usize) -> String {
+        if self.full {
+            return clean(text).into_owned();
+        }
+        fit(text, room.max(MIN_TEXT_COLUMNS))
+    }
+}
+
+/// What stands before the text of a marker or an event.
+fn event_label(row: &Record) -> (Tone, String) {
+    if row.kind == Kind::Marker {
+        return (Tone::Warning, "── marker".into());
+    }
+    match &*row.name {
+        names::GAP => (Tone::Bad, names::GAP.into()),
+        name if is_lifecycle_event(row) => (Tone::Faint, name.into()),
+        "user_message" => (Tone::Good, "user:".into()),
+        "assistant_message" => (Tone::Good, "assistant:".into()),
+        name => (Tone::Good, format!("{name}:")),
     }
 }

@@ -1,0 +1,69 @@
+//! The flags and arguments that mean one thing in every command.
+//!
+//! The libraries know no flags. Where an error of theirs is cured with one, a function here adds it.
+
+// The groups of flags have plain comments, since clap would put a doc comment into a command's help.
+
+mod selection;
+pub(crate) mod store;
+mod times;
+
+use std::time::Duration;
+
+use mcp_trace_core::bail;
+use mcp_trace_core::error::Error;
+use mcp_trace_core::units;
+
+pub(crate) use selection::{Steps, Tools, explain_diff, explain_selection};
+pub(crate) use times::{Times, When, when};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Headers {
+    /// Send this header with each HTTP request
+    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+}
+
+impl Headers {
+    /// The names and values. Clap does not parse them, since its error would repeat a value that
+    /// may be a credential.
+    pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>, Error> {
+        let mut pairs = Vec::new();
+        for header in &self.header {
+            let Some((name, value)) = header.split_once([':', '=']) else {
+                bail!("write a --header as 'Name: value'");
+            };
+            pairs.push((name.trim().into(), value.trim().into()));
+        }
+        Ok(pairs)
+    }
+}
+
+/// Reads `KEY=VALUE`.
+pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+        _ => Err("it needs something on the left of an ="),
+    }
+}
+
+/// Reads a length of time, which must have a unit.
+pub(crate) fn age(text: &str) -> Result<Duration, &'static str> {
+    units::parse_duration(text).ok_or("write it with a unit, like 30s, 12h or 30d")
+}
+
+/// Reads a length of time. A bare number is seconds.
+pub(crate) fn timeout(text: &str) -> Result<Duration, &'static str> {
+    age(text).or_else(|_| age(&format!("{text}s")))
+}
+
+/// Reads a number of bytes, which must have a unit.
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
+    units::parse_size(text).ok_or("write it with a unit, like 500MB or 5GiB")
+}

@@ -1,0 +1,59 @@
+//! Reads the store that `--dir` names, and finds the sessions that a `REF` names.
+
+use std::collections::BTreeSet;
+
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_exporter::files::Contention;
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
+use mcp_trace_reconstruct::Session;
+use mcp_trace_reconstruct::session::Selection;
+use mcp_trace_reconstruct::sources::reference::{self, Found};
+
+use super::explain_selection;
+use crate::output;
+
+/// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
+pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
+    // Recovering and reading may meet the same problem, which is then reported once.
+    let mut problems = BTreeSet::new();
+    for error in store.recover(Contention::Wait) {
+        problems.insert(error.to_string());
+    }
+
+    let snapshot = store.snapshot()?;
+    let result = work(&snapshot);
+
+    problems.extend(snapshot.problems());
+    output::warn(problems);
+    result
+}
+
+/// The whole sessions that a reference names.
+pub(crate) fn find(store: &StoreDir, reference: &str) -> Result<Found> {
+    read(store, |snapshot| reference::resolve(snapshot, reference))
+}
+
+/// The one session that a reference names, cut down to its recording if it names one.
+pub(crate) fn find_one(store: &StoreDir, reference: &str) -> Result<Session> {
+    select_one(find(store, reference)?, Selection::default())
+}
+
+/// The sessions that were found, cut down to a selection, and to the recording if one was named.
+pub(crate) fn select(found: Found, selection: Selection) -> Result<Vec<Session>> {
+    let selection = found.narrow(selection);
+    let mut parts = Vec::new();
+    for session in found.sessions {
+        parts.push(selection.cut(session).map_err(explain_selection)?);
+    }
+    Ok(parts)
+}
+
+/// Like [`select`], but fails if several sessions were found.
+pub(crate) fn select_one(found: Found, selection: Selection) -> Result<Session> {
+    first_session(select(found.single()?, selection)?)
+}
+
+pub(crate) fn first_session(sessions: Vec<Session>) -> Result<Session> {
+    let first = sessions.into_iter().next();
+    first.ok_or_else(|| Error::new("that names no session"))
+}

@@ -1,0 +1,207 @@
+//! What the viewer's server answers at each path.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::units::{self, Micros};
+use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system::{self, lock};
+use mcp_trace_reconstruct::compare::Ignore;
+use mcp_trace_reconstruct::query::calls::CallFilter;
+use mcp_trace_reconstruct::query::stats::Stats;
+use mcp_trace_reconstruct::sources::reference;
+use mcp_trace_reconstruct::{Diff, Session};
+use serde_json::json;
+
+use super::{detail, listing, outline, page, side_by_side};
+use crate::flags;
+use crate::flags::store::first_session;
+
+/// Enough for the two sides of a comparison.
+const MAX_RECENT_SESSIONS: usize = 2;
+/// The number of periods in a tool's chart.
+const CHART_PERIODS: i64 = 60;
+/// About eleven years.
+const MAX_CHART_HOURS: u64 = 100_000;
+const HOUR: Micros = 3600 * units::SECOND;
+
+/// The body of an answer.
+pub(super) struct Content {
+    pub(super) media_type: &'static str,
+    pub(super) body: Vec<u8>,
+}
+
+impl Content {
+    pub(super) fn json(json: impl ToString) -> Self {
+        Self {
+            media_type: "application/json",
+            body: json.to_string().into_bytes(),
+        }
+    }
+}
+
+/// What stands behind the `?` of a request.
+pub(super) struct QueryParameters {
+    by_name: HashMap<String, String>,
+}
+
+impl QueryParameters {
+    pub(super) fn new(by_name: HashMap<String, String>) -> Self {
+        Self { by_name }
+    }
+
+    /// Empty if it is not there.
+    fn text(&self, name: &str) -> &str {
+        self.by_name.get(name).map_or("", |value| value.trim())
+    }
+
+    fn number(&self, name: &str) -> Result<u64> {
+        let number: u32 = self.text(name).parse().context(name)?;
+        Ok(number.into())
+    }
+}
+
+/// A session that a request named.
+struct OpenSession {
+    session: Arc<Session>,
+    /// The trace by which it was named, if it was.
+    trace: Option<TraceId>,
+}
+
+pub(super) struct ViewerApi {
+    store: StoreDir,
+    /// The session in the file that the command line named. A request can never name a file.
+    from_file: Option<Arc<Session>>,
+    /// The sessions last read, the latest first, so that moving through one does not read it again.
+    recent: Mutex<Vec<Arc<Session>>>,
+}
+
+impl ViewerApi {
+    pub(super) fn new(store: StoreDir, from_file: Option<Session>) -> Self {
+        Self {
+            store,
+            from_file: from_file.map(Arc::new),
+            recent: Mutex::default(),
+        }
+    }
+
+    pub(super) fn answer(&self, path: &str, query: &QueryParameters) -> Result<Content> {
+        match path {
+            "/" => Ok(Content {
+                media_type: "text/html; charset=utf-8",
+                body: page::served().into_bytes(),
+            }),
+            "/api/sessions" => self.sessions(query),
+            "/api/session" => self.outline(query),
+            "/api/step" => self.step(query),
+            "/api/payload" => self.payload(query),
+            "/api/diff" => self.diff(query),
+            "/api/tools" => self.tools(query),
+            _ => bail!("there is no such page"),
+        }
+    }
+
+    fn sessions(&self, query: &QueryParameters) -> Result<Content> {
+        let listing = listing::listing(&self.store, query.text("search"))?;
+        Ok(Content::json(listing))
+    }
+
+    fn outline(&self, query: &QueryParameters) -> Result<Content> {
+        let open = self.open_afresh(query.text("ref"))?;
+        Ok(Content::json(outline::outline(&open.session, open.trace)))
+    }
+
+    fn step(&self, query: &QueryParameters) -> Result<Content> {
+        let session = self.open_recent(query.text("ref"))?;
+        let Some(step) = session.step(query.number("step")?) else {
+            bail!("there is no such step");
+        };
+        Ok(Content::json(detail::row_detail(&session, step.row)))
+    }
+
+    /// A step's request or response, whole. Empty if there is none.
+    fn payload(&self, query: &QueryParameters) -> Result<Content> {
+        let session = self.open_recent(query.text("ref"))?;
+        let mut bytes = None;
+        if let Some(step) = session.step(query.number("step")?) {
+            let row = session.row(step.row);
+            bytes = match query.text("part") {
+                "response" => row.response.bytes(),
+                _ => row.request.bytes(),
+            };
+        }
+        Ok(Content {
+            media_type: "application/octet-stream",
+            body: bytes.unwrap_or_default().to_vec(),
+        })
+    }
+
+    fn diff(&self, query: &QueryParameters) -> Result<Content> {
+        let a = self.open_afresh(query.text("a"))?.session;
+        let b = self.open_afresh(query.text("b"))?.session;
+        let diff = Diff::between(&a, &b, &Ignore::default()).map_err(flags::explain_diff)?;
+        Ok(Content::json(side_by_side::side_by_side(&diff, &a, &b)))
+    }
+
+    /// Each tool's figures over the last hours.
+    fn tools(&self, query: &QueryParameters) -> Result<Content> {
+        let hours = query.number("hours")?.clamp(1, MAX_CHART_HOURS);
+        let length = hours as i64 * HOUR;
+        let period = length / CHART_PERIODS;
+        let end = system::now();
+        let start = end - length;
+
+        let filter = CallFilter {
+            times: start..=end,
+            ..CallFilter::default()
+        };
+        let stats = Stats::gather(&self.store.snapshot()?, &filter, Some(period));
+
+        let start_of_first_period = start / period * period;
+        Ok(Content::json(json!({
+            "from": units::rfc3339(start_of_first_period),
+            "period_ms": period / 1000,
+            "stats": stats,
+        })))
+    }
+
+    /// A session as it was last read, if that was recently.
+    fn open_recent(&self, name: &str) -> Result<Arc<Session>> {
+        for session in lock(&self.recent).iter() {
+            if session.id() == name {
+                return Ok(Arc::clone(session));
+            }
+        }
+        Ok(self.open_afresh(name)?.session)
+    }
+
+    /// A session as it is now.
+    fn open_afresh(&self, name: &str) -> Result<OpenSession> {
+        if let Some(session) = &self.from_file
+            && session.id() == name
+        {
+            return Ok(OpenSession {
+                session: Arc::clone(session),
+                trace: None,
+            });
+        }
+
+        let found = reference::resolve_in_store(&self.store.snapshot()?, name)?;
+        let session = Arc::new(first_session(found.sessions)?);
+        self.remember(&session);
+        Ok(OpenSession {
+            session,
+            trace: found.trace,
+        })
+    }
+
+    fn remember(&self, session: &Arc<Session>) {
+        let mut recent = lock(&self.recent);
+        recent.retain(|other| other.id() != session.id());
+        recent.insert(0, Arc::clone(session));
+        recent.truncate(MAX_RECENT_SESSIONS);
+    }
+}

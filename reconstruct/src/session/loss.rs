@@ -1,0 +1,45 @@
+//! The ways in which a session is less than all that happened.
+
+use mcp_trace_core::names;
+use mcp_trace_core::record::Change;
+
+use super::Session;
+
+/// How much of a session was lost or cut, by cause.
+pub(crate) struct Loss {
+    /// Records that were dropped while the journal could not be written.
+    pub(crate) dropped_records: u64,
+    /// Steps that a writer counted and that are not here.
+    pub(crate) missing_steps: u64,
+    pub(crate) rows_without_content: u64,
+    pub(crate) cut_rows: u64,
+    /// Spans that the exporter cut, to stay within the size that the OTLP receiver takes.
+    pub(crate) spans_cut_for_size: u64,
+    pub(crate) spans_cut_by_backend: u64,
+}
+
+impl Loss {
+    pub(crate) fn of(session: &Session) -> Self {
+        Self {
+            dropped_records: count_dropped(session),
+            missing_steps: session.missing_steps(),
+            rows_without_content: session.count_changed(Change::Omitted),
+            cut_rows: session.count_changed(Change::Cut),
+            spans_cut_for_size: count_cut_by(session, "size"),
+            spans_cut_by_backend: count_cut_by(session, "backend"),
+        }
+    }
+}
+
+/// Each gap says how many records it stands for.
+fn count_dropped(session: &Session) -> u64 {
+    let gaps = session.rows().iter().filter(|row| row.is_event(names::GAP));
+    gaps.filter_map(|gap| gap.data_value()["lost"].as_u64())
+        .sum()
+}
+
+fn count_cut_by(session: &Session, cause: &str) -> u64 {
+    let rows = session.rows().iter();
+    let causes = rows.filter_map(|row| row.attribute_text(names::CUT_BY));
+    causes.filter(|found| found == cause).count() as u64
+}

@@ -1,0 +1,161 @@
+//! The rows that a part of a session needs to stand alone.
+//!
+//! A part has the selected calls with all that happened inside them. It also has the handshake, the
+//! tool definitions, the session's start and end, and the states that the calls started from.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::names;
+use mcp_trace_core::record::{Kind, Record};
+use mcp_trace_core::units::Micros;
+
+use super::Session;
+use super::state::{States, state_name};
+use super::turn::{is_client_request, is_handshake};
+
+/// The events that say whose session it is and how it ended. Every part has them.
+const SESSION_EVENTS: [&str; 3] = [
+    names::SESSION_START,
+    names::SESSION_END,
+    names::SESSION_INFO,
+];
+
+/// What a part is to hold.
+pub(super) struct PartRules<'a> {
+    pub(super) steps: RangeInclusive<u64>,
+    /// Whether a client's request is wanted, by its method and its tool.
+    pub(super) admits: &'a dyn Fn(&str, Option<&str>) -> bool,
+    /// The tool definitions say which calls are safe to replay, so they stay unless they are
+    /// skipped by name.
+    pub(super) keeps_tool_lists: bool,
+}
+
+/// Copies of the rows of the part.
+pub(super) fn rows_of_part(session: &Session, rules: &PartRules<'_>) -> Vec<Record> {
+    let times = times_of(session, &rules.steps);
+
+    // For each row of the session, its copy in the part, if it has one.
+    let mut kept = Vec::new();
+    for (index, row) in session.rows().iter().enumerate() {
+        if is_kept(session, index, rules, &times) {
+            kept.push(Some(row.clone()));
+        } else {
+            kept.push(None);
+        }
+    }
+
+    keep_states_whole(session, &mut kept, *rules.steps.start());
+    keep_step_numbers(session, &mut kept);
+    kept.into_iter().flatten().collect()
+}
+
+/// From the time of the first step in a range to that of the last.
+fn times_of(session: &Session, steps: &RangeInclusive<u64>) -> RangeInclusive<Micros> {
+    let mut times = session
+        .steps()
+        .iter()
+        .filter(|step| steps.contains(&step.number))
+        .map(|step| step.time);
+    let first = times.next().unwrap_or(Micros::MAX);
+    let last = times.next_back().unwrap_or(first);
+    first..=last
+}
+
+fn is_kept(
+    session: &Session,
+    index: usize,
+    rules: &PartRules<'_>,
+    times: &RangeInclusive<Micros>,
+) -> bool {
+    let row = session.row(index);
+    if SESSION_EVENTS.iter().any(|name| row.is_event(name)) {
+        return true;
+    }
+    // A recording that a handler starts begins inside a call that is not part of it.
+    if row.is_event(names::RECORDING_START)
+        && let Some(step) = session.numbers_of(index).start
+        && rules.steps.contains(&step)
+    {
+        return true;
+    }
+
+    // Any other row goes with the outermost call that it is in.
+    let outermost = outermost_call(session, index);
+    let call = session.row(outermost);
+    let step = session.numbers_of(outermost).start;
+    let method = call.method.as_deref().unwrap_or_default();
+
+    let is_preamble =
+        is_handshake(method) || (method == methods::TOOLS_LIST && rules.keeps_tool_lists);
+    if is_preamble && step.is_none_or(|step| step <= *rules.steps.end()) {
+        return true;
+    }
+    if is_client_request(call) && !(rules.admits)(method, call.tool.as_deref()) {
+        return false;
+    }
+    match step {
+        Some(step) => rules.steps.contains(&step),
+        None => times.contains(&call.start_time),
+    }
+}
+
+/// The outermost request that a row happened inside, else the row itself.
+fn outermost_call(session: &Session, mut row: usize) -> usize {
+    while let Some(call) = session.call_of(row) {
+        row = call;
+    }
+    row
+}
+
+/// Sees to it that each patch in the part has its base there. A row gets the state's whole value if
+/// it is that state's last one before the part begins, or if it is kept and the one before is not.
+fn keep_states_whole(session: &Session, kept: &mut [Option<Record>], first_step: u64) {
+    let mut last_before_part = HashMap::new();
+    for row in session.numbered_rows() {
+        if row.step < first_step && row.record.kind == Kind::State {
+            last_before_part.insert(state_name(row.record), row.index);
+        }
+    }
+
+    let mut states = States::default();
+    let mut base_left_out = HashSet::new();
+    for row in session.numbered_rows() {
+        states.apply(row.record);
+        if row.record.kind != Kind::State {
+            continue;
+        }
+
+        let name = state_name(row.record);
+        let is_selected = kept[row.index].is_some();
+        let is_starting_value = last_before_part.get(name) == Some(&row.index);
+        if !is_selected && !is_starting_value {
+            base_left_out.insert(name);
+            continue;
+        }
+        if is_selected && !base_left_out.contains(name) {
+            continue;
+        }
+        if let Some(data) = states.whole_value_data(name) {
+            base_left_out.remove(name);
+            kept[row.index] = Some(Record {
+                data: Some(data),
+                ..row.record.clone()
+            });
+        }
+    }
+}
+
+/// Makes the rows remember their step numbers, unless those are their writer's counts anyway.
+fn keep_step_numbers(session: &Session, kept: &mut [Option<Record>]) {
+    let mut rows = session.numbered_rows();
+    if rows.all(|row| row.record.seq == Some(row.step as i64)) {
+        return;
+    }
+    for row in session.numbered_rows() {
+        if let Some(copy) = &mut kept[row.index] {
+            session.numbers_of(row.index).remember_in(copy);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What a session lacks, in words.
+
+use super::count;
+use crate::session::{Loss, Session};
+
+impl Session {
+    /// Why the session is not all that happened: gaps, and content that was cut or left out. Empty if it is complete.
+    pub fn incomplete_reasons(&self) -> Vec<String> {
+        let mut reasons = self.caveats().to_vec();
+        let mut add = |number: u64, noun: &str, cause: &str| {
+            if number > 0 {
+                reasons.push(format!("{} {cause}", count(number, noun)));
+            }
+        };
+
+        let loss = Loss::of(self);
+        add(
+            loss.dropped_records,
+            "record",
+            "lost while the journal could not be written",
+        );
+        add(
+            loss.missing_steps,
+            "step",
+            "missing: lost, pruned, trimmed or not yet delivered",
+        );
+        add(
+            loss.rows_without_content,
+            "row",
+            "without content, by the capture level or for lack of room",
+        );
+        add(loss.cut_rows, "row", "with content that was cut");
+        add(
+            loss.spans_cut_for_size,
+            "span",
+            "cut to fit the OTLP receiver; the Parquet store has all of it",
+        );
+        add(
+            loss.spans_cut_by_backend,
+            "span",
+            "cut by the back end; in Tempo set distributor.max_attribute_bytes: 0",
+        );
+        reasons
+    }
+}
