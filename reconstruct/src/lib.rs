@@ -13,6 +13,7 @@
 //! ```
 //!
 //! [`Store`] finds sessions, [`Session`] gives the timeline and the state at any step, and [`diff`] compares two.
+//! With the `arrow` feature, `Store::record_batches` gives a store's rows as Arrow record batches.
 //!
 //! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
 
@@ -53,6 +54,9 @@ pub mod text;
 // SHIM
 mod shims;
 
+#[cfg(feature = "arrow")]
+pub use {arrow_array, arrow_schema};
+
 #[doc(inline)]
 pub use compare::{Diff, diff};
 #[doc(inline)]
@@ -64,5 +68,8 @@ pub use replay::{Replay, Report};
 pub use session::Session;
 #[doc(hidden)]
 pub use session::turn::RECORDING_TOOLS;
+#[cfg(feature = "arrow")]
+#[doc(inline)]
+pub use sources::record_batches::RecordBatches;
 #[doc(inline)]
 pub use sources::store::Store;

@@ -12,6 +12,7 @@ mod otlp;
 mod privacy;
 mod protocol;
 mod proxy;
+mod record_batches;
 mod recording;
 mod released;
 mod replay;

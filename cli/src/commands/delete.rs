@@ -6,13 +6,12 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Snapshot, StoreDir, Summary};
-use mcp_trace_reconstruct::query::listing;
 use mcp_trace_reconstruct::sources::reference;
 use mcp_trace_reconstruct::text::count;
 
 use super::prune::RemovalConfirmation;
 use crate::output::{self, Output};
-use crate::{Exit, manager};
+use crate::{Exit, manager, render};
 
 #[derive(clap::Args)]
 pub(crate) struct Delete {
@@ -41,7 +40,7 @@ impl Delete {
 
         let ids: BTreeSet<String> = sessions.iter().map(|session| session.id.clone()).collect();
         pipeline::refuse_live(store, &ids)?;
-        let table = listing::session_table(&sessions, Output::default().style());
+        let table = render::sessions::table(&sessions, Output::default().style());
         if self.confirmation.allows(&table)? {
             delete_sessions(store, &ids)?;
         }
@@ -61,7 +60,7 @@ fn sessions_named(snapshot: &Snapshot, name: &str) -> Result<Vec<Summary>> {
     if reference::file_of(name).is_some() {
         bail!("{name} is a file; give the id of a session in the store");
     }
-    let found = reference::resolve(snapshot, name)?;
+    let found = reference::find(snapshot, name).map_err(render::sessions::explain_reference)?;
     let summaries = found.sessions.iter().map(|session| session.summary());
     Ok(summaries.cloned().collect())
 }

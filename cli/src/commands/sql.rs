@@ -1,118 +1,164 @@
-//! `sql`.
+//! `mcp-trace sql`: prints DuckDB views over the store, or has DuckDB run a query on them.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{ChildStdout, Command, Stdio};
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
-use mcp_trace_reconstruct::sql;
+use mcp_trace_reconstruct::{sql, text};
 
-use super::read;
 use crate::Exit;
+use crate::flags::store::read;
 use crate::output::{self, Output};
+
+/// The most memory that rows from journals take while they are copied for DuckDB.
+const COPY_BYTES: usize = 64 << 20;
+/// The exit status of any error.
+const ERROR_STATUS: u8 = 2;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ResultFormat {
+    Text,
+    Json,
+    Jsonl,
+    Csv,
+}
+
+impl ResultFormat {
+    fn duckdb_mode(self) -> &'static str {
+        match self {
+            Self::Text => "duckbox",
+            Self::Json => "json",
+            Self::Jsonl => "jsonlines",
+            Self::Csv => "csv",
+        }
+    }
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Sql {
     /// A query on the views spans, sessions, interactions, tool_calls, state_changes and events
     query: Option<String>,
-    #[arg(long, default_value = "text", value_parser = ["text", "json", "jsonl", "csv"])]
-    format: String,
+    #[arg(long, value_enum, default_value = "text")]
+    format: ResultFormat,
     #[command(flatten)]
     output: Output,
 }
 
 impl Sql {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        read(store, |snapshot| {
-            let Some(query) = &self.query else {
-                if snapshot.files().next().is_none() {
-                    output::tell(format_args!(
-                        "There is no Parquet file in {} yet; DuckDB needs one to create these views.",
-                        store.dir().display()
-                    ));
-                }
-                return self
-                    .output
-                    .print(sql::views_of_store(store.dir()))
-                    .map(|()| Exit::Success);
-            };
-            self.query(snapshot, query)
+        read(store, |snapshot| match &self.query {
+            Some(query) => self.run_query(snapshot, query),
+            None => self.print_views(snapshot),
         })
     }
 
+    fn print_views(&self, snapshot: &Snapshot) -> Result<Exit> {
+        if snapshot.file_days().is_empty() {
+            output::tell(format_args!(
+                "There is no Parquet file in {} yet; DuckDB needs one to create these views.",
+                snapshot.dir().display()
+            ));
+        }
+        self.output.print(sql::views_of_store(snapshot.dir()))?;
+        Ok(Exit::Success)
+    }
+
     /// The snapshot keeps its files in place while DuckDB reads them.
-    fn query(&self, snapshot: &Snapshot, query: &str) -> Result<Exit> {
+    fn run_query(&self, snapshot: &Snapshot, query: &str) -> Result<Exit> {
         let Ok(duckdb) = which::which("duckdb") else {
             bail!(
-                "there is no `duckdb` on the PATH; install it with `pip install duckdb-cli`, `brew install duckdb` or `winget install DuckDB.cli`"
+                "there is no `duckdb` on the PATH; install it with `pip install duckdb-cli`, \
+                 `brew install duckdb` or `winget install DuckDB.cli`"
             );
         };
-        let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
-        let live = StoreDir::new(scratch.path());
-        let (mut rows, mut bytes, mut added) = (Vec::new(), 0, Ok(0));
-        snapshot.journal_rows(|row, _| {
-            bytes += row.weight();
-            rows.push(row);
-            if bytes > 64 << 20 {
-                (bytes, added) = (0, added.clone().and(live.add(rows.drain(..))));
-            }
-        });
-        added.and(live.add(rows))?;
-        let live = live.snapshot()?;
-        let files: Vec<_> = snapshot
-            .sound_files()
-            .into_iter()
-            .chain(live.sound_files())
-            .collect();
+
+        // DuckDB cannot read journals, so their rows go to Parquet files in a temporary store.
+        let scratch_dir = tempfile::tempdir().context("cannot make a temporary directory")?;
+        let scratch_store = StoreDir::new(scratch_dir.path());
+        copy_journal_rows(snapshot, &scratch_store)?;
+        let copies = scratch_store.snapshot()?;
+
+        let mut files = snapshot.sound_files();
+        files.extend(copies.sound_files());
         if files.is_empty() {
             bail!("nothing has been recorded in {}", snapshot.dir().display());
         }
 
-        let mode = if self.format == "text" {
-            "duckbox"
-        } else {
-            &self.format.replace("jsonl", "jsonlines")
-        };
-        let script = format!(
-            ".mode {mode}\n{}\n{query}\n;\n",
-            sql::views_of_files(files.into_iter())
-        );
-        let mut child = Command::new(&duckdb)
+        let mode = self.format.duckdb_mode();
+        let views = sql::views_of_files(&files);
+        self.run_script(&duckdb, format!(".mode {mode}\n{views}\n{query}\n;\n"))
+    }
+
+    fn run_script(&self, duckdb: &Path, script: String) -> Result<Exit> {
+        let mut child = Command::new(duckdb)
             .args(["-batch", "-bail"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
-            .cannot("run", &duckdb)?;
-        let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
-        std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(script.as_bytes())));
-        let mut was_read = false;
-        self.output.write(|out| {
-            let lines = stdout
-                .into_iter()
-                .flat_map(|stdout| std::io::BufRead::split(std::io::BufReader::new(stdout), b'\n'));
-            for line in lines {
-                let line = line?;
-                match self.format == "text" {
-                    true => writeln!(
-                        out,
-                        "{}",
-                        mcp_trace_reconstruct::text::clean(
-                            String::from_utf8_lossy(&line).trim_end()
-                        )
-                    )?,
-                    false if line.is_empty() && self.format == "jsonl" => {}
-                    false => out.write_all(&line).and_then(|()| writeln!(out))?,
+            .cannot("run", duckdb)?;
+        if let Some(mut stdin) = child.stdin.take() {
+            // DuckDB may fill its output before it has read all of its input.
+            std::thread::spawn(move || stdin.write_all(script.as_bytes()));
+        }
+
+        let mut is_copied = false;
+        if let Some(stdout) = child.stdout.take() {
+            self.output.write(|out| {
+                self.copy_result(stdout, out)?;
+                is_copied = true;
+                Ok(())
+            })?;
+        }
+
+        // If our own reader has closed the pipe, DuckDB fails because of that, which is no error.
+        let status = child.wait().cannot("wait for", duckdb)?;
+        if is_copied && !status.success() {
+            return Ok(Exit::Code(ERROR_STATUS));
+        }
+        Ok(Exit::Success)
+    }
+
+    fn copy_result(&self, result: ChildStdout, out: &mut dyn Write) -> io::Result<()> {
+        for line in BufReader::new(result).split(b'\n') {
+            let line = line?;
+            match self.format {
+                ResultFormat::Text => {
+                    let line = String::from_utf8_lossy(&line);
+                    writeln!(out, "{}", text::clean(line.trim_end()))?;
+                }
+                ResultFormat::Jsonl if line.is_empty() => {}
+                ResultFormat::Json | ResultFormat::Jsonl | ResultFormat::Csv => {
+                    out.write_all(&line)?;
+                    writeln!(out)?;
                 }
             }
-            was_read = true;
-            Ok(())
-        })?;
-        let status = child.wait().cannot("wait for", &duckdb)?;
-        Ok(if status.success() || !was_read {
-            Exit::Success
-        } else {
-            Exit::Code(2)
-        })
+        }
+        Ok(())
     }
+}
+
+fn copy_journal_rows(snapshot: &Snapshot, destination: &StoreDir) -> Result<()> {
+    let mut rows = Vec::new();
+    let mut bytes = 0;
+    let mut failure = None;
+    snapshot.visit_journal_rows(|row| {
+        if failure.is_some() {
+            return;
+        }
+        bytes += row.weight();
+        rows.push(row);
+        if bytes > COPY_BYTES {
+            failure = destination.add(rows.drain(..)).err();
+            bytes = 0;
+        }
+    });
+
+    if let Some(error) = failure {
+        return Err(error);
+    }
+    destination.add(rows)?;
+    Ok(())
 }

@@ -1,19 +1,19 @@
-//! `stats`.
+//! `mcp-trace stats`: figures for each tool, and what is unusual.
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
-use mcp_trace_reconstruct::query::stats;
+use mcp_trace_reconstruct::query;
 
-use super::calls::Filter;
-use super::read;
-use crate::Exit;
+use super::calls::CallFlags;
 use crate::flags::Format;
+use crate::flags::store::read;
 use crate::output::Output;
+use crate::{Exit, render};
 
 #[derive(clap::Args)]
 pub(crate) struct Stats {
     #[command(flatten)]
-    filter: Filter,
+    flags: CallFlags,
     /// The most tools to show as text
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
@@ -25,19 +25,19 @@ pub(crate) struct Stats {
 
 impl Stats {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let filter = self.filter.build();
+        let filter = self.flags.to_filter();
         let stats = read(store, |snapshot| {
-            Ok(stats::Stats::gather(snapshot, &filter, None))
+            Ok(query::stats::Stats::gather(snapshot, &filter, None))
         })?;
-        match self.format {
-            Format::Json => self.output.print_json(&stats)?,
-            Format::Text if stats.tools.is_empty() => self.output.print(format_args!(
-                "No call to count in {}.\n",
-                store.dir().display()
-            ))?,
-            Format::Text => self
-                .output
-                .print(stats.to_text(self.output.style(), self.limit))?,
+
+        if self.format == Format::Json {
+            self.output.print_json(&stats)?;
+        } else if stats.tools.is_empty() {
+            let dir = store.dir().display();
+            self.output.print(format!("No call to count in {dir}.\n"))?;
+        } else {
+            let report = render::stats::report(&stats, self.output.style(), self.limit);
+            self.output.print(report)?;
         }
         Ok(Exit::Success)
     }

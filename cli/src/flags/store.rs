@@ -11,6 +11,7 @@ use mcp_trace_reconstruct::sources::reference::{self, Found};
 
 use super::explain_selection;
 use crate::output;
+use crate::render::sessions::explain_reference;
 
 /// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
 pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
@@ -30,7 +31,9 @@ pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T
 
 /// The whole sessions that a reference names.
 pub(crate) fn find(store: &StoreDir, reference: &str) -> Result<Found> {
-    read(store, |snapshot| reference::resolve(snapshot, reference))
+    read(store, |snapshot| {
+        reference::find(snapshot, reference).map_err(explain_reference)
+    })
 }
 
 /// The one session that a reference names, cut down to its recording if it names one.
@@ -40,12 +43,7 @@ pub(crate) fn find_one(store: &StoreDir, reference: &str) -> Result<Session> {
 
 /// The sessions that were found, cut down to a selection, and to the recording if one was named.
 pub(crate) fn select(found: Found, selection: Selection) -> Result<Vec<Session>> {
-    let selection = found.narrow(selection);
-    let mut parts = Vec::new();
-    for session in found.sessions {
-        parts.push(selection.cut(session).map_err(explain_selection)?);
-    }
-    Ok(parts)
+    found.select(selection).map_err(explain_selection)
 }
 
 /// Like [`select`], but fails if several sessions were found.

@@ -1,1 +1,96 @@
-//! sessions
+//! A list of sessions as a table, and the advice for a reference that names none.
+
+use mcp_trace_core::error::Error;
+use mcp_trace_exporter::store::{RecordingSummary, SessionStatus, Summary};
+use mcp_trace_reconstruct::sources::reference::{MIN_PREFIX_CHARS, ReferenceError};
+use mcp_trace_reconstruct::text::{self, Style, Tone};
+use serde_json::Value;
+
+use super::table::{Cell, Heading, Table};
+
+const MAX_ID_WIDTH: usize = 40;
+const MAX_SERVICE_WIDTH: usize = 30;
+const MAX_WHO_WIDTH: usize = 50;
+
+const HEADINGS: [Heading; 8] = [
+    Heading::left("SESSION"),
+    Heading::left("STARTED (UTC)"),
+    Heading::left("SERVICE"),
+    Heading::left("STATUS"),
+    Heading::right("DURATION"),
+    Heading::right("CALLS"),
+    Heading::right("ERRORS"),
+    Heading::left("WHO"),
+];
+
+/// A line for each session, and beneath it one for each of its recordings.
+pub(crate) fn table(sessions: &[Summary], style: Style) -> String {
+    let mut table = Table::new(&HEADINGS);
+    for session in sessions {
+        table.add_row(session_row(session));
+        for recording in &session.recordings {
+            table.add_note(&text::fit(&describe_recording(recording), style.width));
+        }
+    }
+    table.render(style)
+}
+
+fn session_row(session: &Summary) -> Vec<Cell> {
+    let status = session.status();
+    let status_tone = match status {
+        SessionStatus::Killed => Some(Tone::Bad),
+        SessionStatus::Active => Some(Tone::Good),
+        _ => None,
+    };
+    let errors_tone = (session.errors > 0).then_some(Tone::Bad);
+    let duration_ms = (session.last - session.first) as f64 / 1000.0;
+    vec![
+        Cell::toned(Tone::Strong, text::fit(&session.id, MAX_ID_WIDTH)),
+        Cell::plain(text::moment(session.first)),
+        Cell::plain(text::fit(&session.service, MAX_SERVICE_WIDTH)),
+        Cell::toned(status_tone, status),
+        Cell::plain(text::duration(duration_ms)),
+        Cell::plain(session.calls),
+        Cell::toned(errors_tone, session.errors),
+        Cell::plain(text::fit(&who(session), MAX_WHO_WIDTH)),
+    ]
+}
+
+/// The user and the client, or for a replay the session that it repeats.
+fn who(session: &Summary) -> String {
+    if let Some(Value::String(original)) = session.metadata.get("replay_of") {
+        return format!("replay of {original}");
+    }
+    let names = [session.user.as_deref(), session.client.as_deref()];
+    let known: Vec<&str> = names.into_iter().flatten().collect();
+    known.join(", ")
+}
+
+fn describe_recording(recording: &RecordingSummary) -> String {
+    let id = &recording.id;
+    let goal = recording.goal.as_deref().unwrap_or("(not recorded)");
+    match &recording.name {
+        Some(name) => format!("recording {id} {name}: {goal}"),
+        None => format!("recording {id}: {goal}"),
+    }
+}
+
+/// The error, followed by the flag or the command that would help.
+pub(crate) fn explain_reference(error: ReferenceError) -> Error {
+    let message = match error {
+        ReferenceError::NoLastSession { .. } => {
+            format!("{error}; --dir or MCP_TRACE_DIR chooses another store")
+        }
+        ReferenceError::LinkNotInStore { .. } => format!(
+            "{error}; `mcp-trace reconstruct LINK --backend URL` fetches it from Jaeger or Tempo"
+        ),
+        ReferenceError::NoMatch { .. } => format!(
+            "{error}; `mcp-trace list` shows what is there, \
+             and a prefix needs {MIN_PREFIX_CHARS} characters"
+        ),
+        ReferenceError::UnreadableFile(_)
+        | ReferenceError::NoSuchFile { .. }
+        | ReferenceError::Ambiguous { .. } => error.to_string(),
+    };
+    Error::new(message)
+}

@@ -1,7 +1,6 @@
 //! Text in aligned columns.
 
-use mcp_trace_reconstruct::text::{Style, Tone, clean};
-use unicode_width::UnicodeWidthStr;
+use mcp_trace_reconstruct::text::{self, Style, Tone, clean};
 
 const COLUMN_GAP: &str = "  ";
 
@@ -58,7 +57,7 @@ impl Cell {
 
     /// The columns that it takes on a terminal, where a Chinese character or an emoji takes two.
     fn width(&self) -> usize {
-        self.text.width()
+        text::width(&self.text)
     }
 
     fn paint(&self, style: Style) -> String {

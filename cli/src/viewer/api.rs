@@ -19,6 +19,7 @@ use serde_json::json;
 use super::{detail, listing, outline, page, side_by_side};
 use crate::flags;
 use crate::flags::store::first_session;
+use crate::render::sessions::explain_reference;
 
 /// Enough for the two sides of a comparison.
 const MAX_RECENT_SESSIONS: usize = 2;
@@ -189,7 +190,8 @@ impl ViewerApi {
             });
         }
 
-        let found = reference::resolve_in_store(&self.store.snapshot()?, name)?;
+        let found =
+            reference::find_in_store(&self.store.snapshot()?, name).map_err(explain_reference)?;
         let session = Arc::new(first_session(found.sessions)?);
         self.remember(&session);
         Ok(OpenSession {

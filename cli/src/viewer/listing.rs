@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::{StoreDir, Summary};
 use mcp_trace_reconstruct::document::summary_json;
-use mcp_trace_reconstruct::query::listing::is_notable;
 use mcp_trace_reconstruct::sources::reference;
 use serde_json::{Value, json};
 

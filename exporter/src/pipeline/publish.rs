@@ -100,7 +100,7 @@ fn stage_batch(
         cursor.position = cursor.position.max(end);
     }
 
-    let (rows, _) = staged.finish()?;
+    let rows = staged.finish()?.rows;
     Ok(StagedBatch { rows, reached_end })
 }
 

@@ -125,13 +125,13 @@ impl StoreDir {
             record.make_storable();
             staged.push(record)?;
         }
-        let (rows, written) = staged.finish()?;
+        let written = staged.finish()?;
 
         let stem = format!("i{name}");
-        for (day, path) in written {
-            day::move_in(self, &day, &path, &stem)?;
+        for file in written.files {
+            day::move_in(self, &file.day, &file.path, &stem)?;
         }
-        Ok(rows)
+        Ok(written.rows)
     }
 
     /// Merges every day's files, today's too. Before each merge, `progress` is given the day and the number of files.

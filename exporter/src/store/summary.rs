@@ -1,17 +1,27 @@
-//! What `list` knows about a session. Summaries of a session's parts merge into the summary of the whole.
+//! What `list` knows about a session. The summaries of its parts merge into that of the whole.
 
 use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use std::fmt;
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_core::units::Micros;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-/// The most tool names and error types kept for a session, whatever a client makes up.
+/// The most tool names, and the most error types, that are kept for a session. A client can make
+/// up any number of them.
 const MAX_NAMES: usize = 256;
+
+/// What a client sends just to connect and to stay connected.
+const CONNECTION_METHODS: [&str; 5] = [
+    methods::INITIALIZE,
+    methods::PING,
+    methods::DISCOVER,
+    methods::SET_LOG_LEVEL,
+    methods::SUBSCRIPTIONS_LISTEN,
+];
 
 /// How a session stands.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
@@ -26,8 +36,8 @@ pub enum SessionStatus {
     Killed,
 }
 
-impl std::fmt::Display for SessionStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for SessionStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Active => "active",
             Self::Ended => "ended",
@@ -45,7 +55,7 @@ pub struct RecordingSummary {
     pub goal: Option<String>,
 }
 
-/// A session in figures.
+/// A session in figures. An index stores it as JSON, under the names of these fields.
 #[derive(Clone, Default, Debug, Serialize, Deserialize)]
 #[serde(default)]
 #[allow(
@@ -54,13 +64,16 @@ pub struct RecordingSummary {
 )]
 pub struct Summary {
     pub id: String,
+    /// That of the latest row.
     pub service: String,
     pub user: Option<String>,
     /// Whoever else the session was said to belong to.
     pub other_users: Vec<String>,
     pub client: Option<String>,
     pub server: Option<String>,
+    /// When the earliest row started.
     pub first: Micros,
+    /// When the latest row ended.
     pub last: Micros,
     pub rows: u64,
     pub requests: u64,
@@ -70,8 +83,11 @@ pub struct Summary {
     pub errors: u64,
     pub bytes: u64,
     pub unanswered: u64,
+    /// The number of `session.start` rows. Each process that takes part writes one.
     pub starts: u64,
+    /// The number of `session.end` rows.
     pub ends: u64,
+    /// Whether one of those ends was the death of a process.
     pub died: bool,
     pub end_reason: Option<String>,
     pub tools: BTreeMap<String, u64>,
@@ -80,112 +96,107 @@ pub struct Summary {
     pub recordings: Vec<RecordingSummary>,
 }
 
-fn tally(counts: &mut BTreeMap<String, u64>, name: &str, count: u64) {
-    if let Some(total) = counts.get_mut(name) {
-        *total += count;
-    } else if counts.len() < MAX_NAMES {
-        counts.insert(name.into(), count);
-    }
-}
-
-fn does_work(method: &str) -> bool {
-    let routine = [
-        "initialize",
-        "ping",
-        "server/discover",
-        "logging/setLevel",
-        methods::SUBSCRIPTIONS_LISTEN,
-    ];
-    !routine.contains(&method) && !method.ends_with("/list")
-}
-
 impl Summary {
-    /// Takes a row of the session into account.
-    pub fn add(&mut self, record: &Record) {
-        let end = record.end_time.unwrap_or(record.start_time);
-        if self.rows == 0 {
-            (self.id, self.first) = (record.session().into(), record.start_time);
+    /// A session that several processes wrote is active until each has ended its part.
+    pub fn status(&self) -> SessionStatus {
+        if self.died && self.unanswered > 0 {
+            SessionStatus::Killed
+        } else if self.starts > self.ends {
+            SessionStatus::Active
+        } else {
+            SessionStatus::Ended
         }
-        let is_latest = end >= self.last;
-        if let Some(service) = record
-            .service_name
-            .as_deref()
-            .filter(|name| is_latest && self.service != *name)
-        {
-            self.service = service.into();
-        }
-        record
-            .user_id
-            .as_deref()
-            .inspect(|user| self.add_user(user));
-        (self.first, self.last, self.rows) = (
-            self.first.min(record.start_time),
-            self.last.max(end),
-            self.rows + 1,
-        );
-        match record.kind {
-            Kind::Event => self.add_event(record, is_latest),
-            kind if kind.is_message() => self.add_message(record),
-            _ => {}
-        }
+    }
+
+    /// Whether there is more to the session than a client that connected and looked around.
+    pub fn is_notable(&self) -> bool {
+        self.work > 0 || self.unanswered > 0 || !self.recordings.is_empty()
     }
 
     /// Whether any row of the session is this user's.
     pub fn has_user(&self, user: &str) -> bool {
-        self.user
-            .iter()
-            .chain(&self.other_users)
-            .any(|known| known == user)
+        let mut users = self.user.iter().chain(&self.other_users);
+        users.any(|known| known == user)
+    }
+
+    /// Takes a row of the session into account. Rows may come in any order.
+    pub fn add(&mut self, record: &Record) {
+        if self.rows == 0 {
+            self.id = record.session().into();
+            self.first = record.start_time;
+        }
+        let end = record.end_time.unwrap_or(record.start_time);
+        let is_latest = end >= self.last;
+        self.first = self.first.min(record.start_time);
+        self.last = self.last.max(end);
+        self.rows += 1;
+
+        if is_latest
+            && let Some(service) = record.service_name.as_deref()
+            && service != self.service
+        {
+            self.service = service.into();
+        }
+        if let Some(user) = &record.user_id {
+            self.add_user(user);
+        }
+
+        if record.kind == Kind::Event {
+            self.add_event(record, is_latest);
+        } else if record.kind.is_message() {
+            self.add_message(record);
+        }
     }
 
     fn add_user(&mut self, user: &str) {
-        match self.user {
-            _ if self.has_user(user) => {}
-            None => self.user = Some(user.into()),
-            Some(_) => self.other_users.push(user.into()),
+        if self.has_user(user) {
+            return;
+        }
+        if self.user.is_none() {
+            self.user = Some(user.into());
+        } else {
+            self.other_users.push(user.into());
         }
     }
 
     fn add_message(&mut self, record: &Record) {
-        self.bytes += (record.request.wire_bytes.unwrap_or(0)
-            + record.response.wire_bytes.unwrap_or(0))
-        .max(0) as u64;
-        self.unanswered += u64::from(record.is_unanswered());
+        let request_bytes = record.request.wire_bytes.unwrap_or(0);
+        let response_bytes = record.response.wire_bytes.unwrap_or(0);
+        self.bytes += (request_bytes + response_bytes).max(0) as u64;
+
         if record.kind == Kind::Request {
-            self.requests += 1;
-            self.work += u64::from(record.method.as_deref().is_some_and(does_work));
-            self.client = self
-                .client
-                .take()
-                .or_else(|| record.attribute_text(names::CLIENT));
-            self.server = self
-                .server
-                .take()
-                .or_else(|| record.attribute_text(names::SERVER));
+            self.add_request(record);
+        }
+        if record.is_unanswered() {
+            self.unanswered += 1;
         }
         if record.is_call() {
+            let tool = record.tool.as_deref().unwrap_or_default();
             self.calls += 1;
-            tally(
-                &mut self.tools,
-                record.tool.as_deref().unwrap_or_default(),
-                1,
-            );
+            add_count(&mut self.tools, tool, 1);
         }
         if record.has_failed() {
+            let status = record.status.as_str();
+            let error_type = record.error_type.as_deref().unwrap_or(status);
             self.errors += 1;
-            tally(
-                &mut self.error_types,
-                record
-                    .error_type
-                    .as_deref()
-                    .unwrap_or(record.status.as_str()),
-                1,
-            );
+            add_count(&mut self.error_types, error_type, 1);
+        }
+    }
+
+    fn add_request(&mut self, record: &Record) {
+        self.requests += 1;
+        if record.method.as_deref().is_some_and(is_work) {
+            self.work += 1;
+        }
+        if self.client.is_none() {
+            self.client = record.attribute_text(names::CLIENT);
+        }
+        if self.server.is_none() {
+            self.server = record.attribute_text(names::SERVER);
         }
     }
 
     fn add_event(&mut self, record: &Record, is_latest: bool) {
-        let text = |data: &Value, key: &str| data[key].as_str().map(String::from);
         match &*record.name {
             names::SESSION_START => self.starts += 1,
             names::SESSION_END => {
@@ -193,7 +204,7 @@ impl Summary {
                 self.ends += 1;
                 self.died |= data["died"] == true;
                 if is_latest || self.end_reason.is_none() {
-                    self.end_reason = text(&data, "reason");
+                    self.end_reason = text_at(&data, "reason");
                 }
             }
             names::SESSION_INFO => {
@@ -202,14 +213,11 @@ impl Summary {
                 }
             }
             names::RECORDING_START => {
-                let (data, id) = (
-                    record.data_value(),
-                    record.recording_id.as_deref().unwrap_or_default().into(),
-                );
+                let data = record.data_value();
                 self.recordings.push(RecordingSummary {
-                    id,
-                    name: text(&data, "name"),
-                    goal: text(&data, "goal"),
+                    id: record.recording_id.as_deref().unwrap_or_default().into(),
+                    name: text_at(&data, "name"),
+                    goal: text_at(&data, "goal"),
                 });
             }
             _ => {}
@@ -225,17 +233,11 @@ impl Summary {
         if other.last < self.last {
             std::mem::swap(self, &mut other);
         }
-        (self.first, self.last, self.service) =
-            (self.first.min(other.first), other.last, other.service);
-        other
-            .user
-            .iter()
-            .chain(&other.other_users)
-            .for_each(|user| self.add_user(user));
-        self.client = self.client.take().or(other.client);
-        self.server = self.server.take().or(other.server);
-        self.end_reason = other.end_reason.or(self.end_reason.take());
-        self.died |= other.died;
+        self.add_counts(&other);
+        self.add_later_facts(other);
+    }
+
+    fn add_counts(&mut self, other: &Self) {
         self.rows += other.rows;
         self.requests += other.requests;
         self.work += other.work;
@@ -245,26 +247,78 @@ impl Summary {
         self.unanswered += other.unanswered;
         self.starts += other.starts;
         self.ends += other.ends;
-        other
-            .tools
-            .iter()
-            .for_each(|(name, &count)| tally(&mut self.tools, name, count));
-        other
-            .error_types
-            .iter()
-            .for_each(|(name, &count)| tally(&mut self.error_types, name, count));
-        self.metadata.extend(other.metadata);
-        self.recordings.extend(other.recordings);
+        for (tool, &count) in &other.tools {
+            add_count(&mut self.tools, tool, count);
+        }
+        for (error_type, &count) in &other.error_types {
+            add_count(&mut self.error_types, error_type, count);
+        }
     }
 
-    /// A session that several processes wrote is active until each has ended its part.
-    pub fn status(&self) -> SessionStatus {
-        if self.died && self.unanswered > 0 {
-            SessionStatus::Killed
-        } else if self.starts > self.ends {
-            SessionStatus::Active
-        } else {
-            SessionStatus::Ended
+    /// The earlier part says who the session is with, and the later part says how it stands.
+    fn add_later_facts(&mut self, later: Self) {
+        for user in later.user.iter().chain(&later.other_users) {
+            self.add_user(user);
+        }
+        if self.client.is_none() {
+            self.client = later.client;
+        }
+        if self.server.is_none() {
+            self.server = later.server;
+        }
+
+        self.first = self.first.min(later.first);
+        self.last = later.last;
+        self.service = later.service;
+        self.died |= later.died;
+        if later.end_reason.is_some() {
+            self.end_reason = later.end_reason;
+        }
+        self.metadata.extend(later.metadata);
+        self.recordings.extend(later.recordings);
+    }
+}
+
+fn add_count(counts: &mut BTreeMap<String, u64>, name: &str, count: u64) {
+    if let Some(total) = counts.get_mut(name) {
+        *total += count;
+    } else if counts.len() < MAX_NAMES {
+        counts.insert(name.into(), count);
+    }
+}
+
+fn is_work(method: &str) -> bool {
+    !CONNECTION_METHODS.contains(&method) && !method.ends_with("/list")
+}
+
+fn text_at(object: &Value, key: &str) -> Option<String> {
+    object[key].as_str().map(String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::file::tests::full_record;
+
+    fn summary_of(records: &[Record]) -> Summary {
+        let mut summary = Summary::default();
+        for record in records {
+            summary.add(record);
+        }
+        summary
+    }
+
+    #[test]
+    fn parts_merge_into_the_whole_in_either_order() {
+        let mut records: Vec<Record> = (0..6).map(full_record).collect();
+        records[5].service_name = Some("renamed".into());
+        records[5].user_id = Some("another".into());
+        let (earlier, later) = records.split_at(3);
+
+        for [one, other] in [[earlier, later], [later, earlier]] {
+            let mut merged = summary_of(one);
+            merged.merge(summary_of(other));
+            assert_eq!(format!("{merged:?}"), format!("{:?}", summary_of(&records)));
         }
     }
 }

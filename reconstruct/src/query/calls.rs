@@ -1,6 +1,7 @@
-//! Tool calls across a store, for `calls` and `stats`.
+//! Finds tool calls across a store.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::RangeInclusive;
 
 use mcp_trace_core::ids::Key;
@@ -11,10 +12,10 @@ use mcp_trace_core::units::{self, Micros};
 use mcp_trace_exporter::store::{CallFacts, Snapshot};
 use serde_json::json;
 
-use crate::session::trim::Selection;
-use crate::text::{self, Style, Tone};
+use crate::document;
+use crate::session::Selection;
 
-/// Which calls `calls` and `stats` look at.
+/// Which calls to look at.
 #[derive(Clone)]
 pub struct CallFilter {
     /// When they started.
@@ -23,7 +24,7 @@ pub struct CallFilter {
     pub service: Option<String>,
     /// The session's id.
     pub session: Option<String>,
-    /// Only `only` and `skip` count.
+    /// The tools. Only the selection's `only` and `skip` count.
     pub tools: Selection,
     /// How they ended.
     pub status: Option<Status>,
@@ -47,130 +48,175 @@ impl Default for CallFilter {
     }
 }
 
+/// Puts calls in the order of their start.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CallOrder {
+    start_time: Micros,
+    key: Key,
+}
+
 impl CallFilter {
-    pub(crate) fn admits_facts(&self, call: &CallFacts<'_>) -> bool {
-        self.service
-            .as_ref()
-            .is_none_or(|service| service == call.service)
-            && self
-                .session
-                .as_ref()
-                .is_none_or(|session| session == call.session)
+    /// The part of the filter that an index can decide, apart from the times.
+    pub(super) fn admits_facts(&self, call: &CallFacts<'_>) -> bool {
+        let service = self.service.as_deref();
+        let session = self.session.as_deref();
+        service.is_none_or(|service| service == call.service)
+            && session.is_none_or(|session| session == call.session)
             && self.status.is_none_or(|status| status == call.status)
             && self.tools.admits(methods::TOOLS_CALL, Some(call.tool))
     }
 
-    /// The text may stand in the message as it is, or escaped once or twice.
-    fn admits_text(&self, row: &Record) -> bool {
-        let Some(text) = &self.text else { return true };
-        let escape = |text: &String| {
-            Some(json::quote(text)).map(|quoted| quoted[1..quoted.len() - 1].to_owned())
-        };
-        let ascii = text
-            .encode_utf16()
-            .map(|unit| {
-                if unit < 128 {
-                    char::from(unit as u8).to_string()
-                } else {
-                    format!("\\u{unit:04x}")
-                }
-            })
-            .collect();
-        let mut forms: Vec<String> = std::iter::successors(Some(text.clone()), escape)
-            .take(3)
-            .chain([ascii])
-            .collect();
-        forms.dedup();
-        let payloads = [&row.request, &row.response]
-            .into_iter()
-            .filter_map(|payload| payload.bytes());
-        payloads.into_iter().any(|bytes| {
-            forms
-                .iter()
-                .any(|form| memchr::memmem::find(bytes, form.as_bytes()).is_some())
-        })
-    }
-
-    /// The latest calls that pass, oldest first. Each goes through `keep`, since a row holds on to the page it came from.
+    /// The latest calls that pass, the oldest first.
+    ///
+    /// Each row goes through `keep`, which takes what the caller needs. A row itself would hold on
+    /// to the whole page that it was read from.
     pub fn latest<T>(
         &self,
         snapshot: &Snapshot,
         limit: usize,
         keep: impl Fn(&Record) -> T,
     ) -> Vec<T> {
-        let mut found = BTreeMap::<(Micros, Key), T>::new();
-        // The index tells when the wanted calls begin, unless the rows themselves have a say.
-        let mut earliest = *self.times.start();
-        if self.text.is_none() && !self.local_only {
-            let mut times = std::collections::BinaryHeap::new();
-            snapshot.calls(self.times.clone(), |call| {
-                if self.admits_facts(&call) {
-                    times.push(std::cmp::Reverse(call.start_time));
-                    (times.len() > limit).then(|| times.pop());
+        let times = self.earliest_start(snapshot, limit)..=*self.times.end();
+        let search = self.text.as_deref().map(TextSearch::new);
+        let mut found = BTreeMap::new();
+
+        let visit = |row: Record| {
+            let has_text = search.as_ref().is_none_or(|search| search.matches(&row));
+            let is_left_out = self.local_only && row.is_over_http();
+            if has_text && !is_left_out {
+                let order = CallOrder {
+                    start_time: row.start_time,
+                    key: row.key,
+                };
+                found.insert(order, keep(&row));
+                if found.len() > limit {
+                    found.pop_first();
                 }
-            });
-            earliest = times.peek().map_or(Micros::MAX, |time| time.0);
-        }
-        snapshot.scan_calls(
-            earliest..=*self.times.end(),
-            |call| self.admits_facts(call),
-            |row| {
-                if self.admits_text(&row) && !(self.local_only && row.is_over_http()) {
-                    found.insert((row.start_time, row.key), keep(&row));
-                    (found.len() > limit).then(|| found.pop_first());
-                }
-                found
-                    .first_key_value()
-                    .filter(|_| found.len() == limit)
-                    .map_or(0, |((time, _), _)| *time)
-            },
-        );
+            }
+            // Once there are enough, a call that is older than all of them is of no use.
+            match found.first_key_value() {
+                Some((oldest, _)) if found.len() == limit => oldest.start_time,
+                _ => 0,
+            }
+        };
+        snapshot.scan_calls(times, |call| self.admits_facts(call), visit);
         found.into_values().collect()
+    }
+
+    /// When the latest calls that pass begin, as far as the indexes can tell. That spares the scan
+    /// every file without one of them.
+    fn earliest_start(&self, snapshot: &Snapshot, limit: usize) -> Micros {
+        let depends_on_content = self.text.is_some() || self.local_only;
+        if depends_on_content {
+            return *self.times.start();
+        }
+
+        let mut latest_starts = BinaryHeap::new();
+        snapshot.calls(self.times.clone(), |call| {
+            if self.admits_facts(&call) {
+                latest_starts.push(Reverse(call.start_time));
+                if latest_starts.len() > limit {
+                    latest_starts.pop();
+                }
+            }
+        });
+        match latest_starts.peek() {
+            Some(&Reverse(earliest)) => earliest,
+            None => Micros::MAX,
+        }
     }
 }
 
-/// A call on one line.
-pub fn call_line(row: &Record, style: Style) -> String {
-    let tone = if row.status == Status::Ok {
-        Tone::Faint
-    } else {
-        Tone::Bad
-    };
-    let room = style.width.saturating_sub(90).max(60);
-    let given = text::clip(&text::arguments(row), room / 2);
-    let got = text::clip(&text::outcome(row), room - given.chars().count());
-    format!(
-        "{}  {}  {}  {} {given} → {}  {}",
-        style.paint(Tone::Faint, text::moment(row.start_time)),
-        style.paint(Tone::Faint, row.key.trace),
-        text::clip(row.service_name.as_deref().unwrap_or_default(), 30),
-        style.paint(Tone::Strong, text::clip(text::title(row), 60)),
-        if row.status == Status::Ok {
-            got
-        } else {
-            style.paint(tone, got)
-        },
-        style.paint(
-            Tone::Faint,
-            row.duration_ms.map_or(String::new(), text::duration)
-        ),
-    )
+/// Looks for a text in messages, which are searched as they were on the wire.
+struct TextSearch {
+    spellings: Vec<String>,
+}
+
+impl TextSearch {
+    fn new(text: &str) -> Self {
+        let in_string = escape_for_json(text);
+        // A tool's result is often JSON that is sent as a string.
+        let in_nested_string = escape_for_json(&in_string);
+        let mut spellings = vec![
+            text.to_owned(),
+            in_string,
+            in_nested_string,
+            escape_non_ascii(text),
+        ];
+        spellings.dedup();
+        Self { spellings }
+    }
+
+    fn matches(&self, row: &Record) -> bool {
+        let messages = [row.request.bytes(), row.response.bytes()];
+        messages
+            .into_iter()
+            .flatten()
+            .any(|bytes| self.is_in(bytes))
+    }
+
+    fn is_in(&self, message: &[u8]) -> bool {
+        self.spellings
+            .iter()
+            .any(|spelling| memchr::memmem::find(message, spelling.as_bytes()).is_some())
+    }
+}
+
+/// A text as it stands between the quotes of a JSON string.
+fn escape_for_json(text: &str) -> String {
+    let quoted = json::quote(text);
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// A text with `\u00e9` for `é`, as Python writes it by default.
+fn escape_non_ascii(text: &str) -> String {
+    let mut escaped = String::new();
+    for unit in text.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => escaped.push(char::from(byte)),
+            _ => escaped += &format!("\\u{unit:04x}"),
+        }
+    }
+    escaped
 }
 
 /// A call as one line of JSON, with its arguments and its result as they were on the wire.
 pub fn call_json(row: &Record) -> String {
-    let part = |text: Option<&str>| text.unwrap_or("null").replace(['\n', '\r'], " ");
-    let mut call = json::Object::default();
-    call.text("time", &units::rfc3339(row.start_time))
+    let arguments = row.request.get(&["params", "arguments"]);
+    let result = row.response.get(&["result"]);
+    json::Object::default()
+        .text("time", &units::rfc3339(row.start_time))
         .text("trace_id", &row.key.trace.to_string())
-        .text("session", row.session());
-    call.json("service", json!(row.service_name.as_deref()))
+        .text("session", row.session())
+        .json("service", json!(row.service_name.as_deref()))
         .json("tool", json!(row.tool.as_deref()))
-        .text("status", row.status.as_str());
-    call.json("duration_ms", json!(row.duration_ms))
-        .json("error", json!(crate::document::error_of(row)))
-        .json("flags", json!(row.flags.names()));
-    call.json("arguments", part(row.request.get(&["params", "arguments"])))
-        .json("result", part(row.response.get(&["result"])))
+        .text("status", row.status.as_str())
+        .json("duration_ms", json!(row.duration_ms))
+        .json("error", json!(document::error_of(row)))
+        .json("flags", json!(row.flags.names()))
+        .json("arguments", on_one_line(arguments))
+        .json("result", on_one_line(result))
         .finish()
+}
+
+/// In JSON a line break can only stand between tokens, where a space does as well.
+fn on_one_line(json: Option<&str>) -> String {
+    json.unwrap_or("null").replace(['\n', '\r'], " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_found_however_the_message_escapes_it() {
+        let quoted = TextSearch::new(r#"say "hi""#);
+        assert!(quoted.is_in(br#"{"text":"say \"hi\""}"#));
+        assert!(quoted.is_in(br#"{"text":"{\"inner\":\"say \\\"hi\\\"\"}"}"#));
+        assert!(!quoted.is_in(br#"{"text":"say hi"}"#));
+
+        let accented = TextSearch::new("café 😀");
+        assert!(accented.is_in(r#"{"text":"café 😀"}"#.as_bytes()));
+        assert!(accented.is_in(br#"{"text":"caf\u00e9 \ud83d\ude00"}"#));
+    }
 }

@@ -1,4 +1,4 @@
-//! Questions about many sessions at once.
+//! Questions about many sessions at once. The answers are data; the command lays them out.
 
 pub mod calls;
 pub mod listing;

@@ -3,5 +3,7 @@
 #[cfg(feature = "http")]
 pub mod backend;
 pub mod import;
+#[cfg(feature = "arrow")]
+pub(crate) mod record_batches;
 pub mod reference;
 pub(crate) mod store;

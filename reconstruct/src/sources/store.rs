@@ -1,12 +1,14 @@
-//! The way in for programs: a store's sessions by reference.
+//! The way into a store for programs.
 
 use std::path::PathBuf;
 
 use mcp_trace_core::error::Error;
 use mcp_trace_exporter::store::StoreDir;
 
+#[cfg(feature = "arrow")]
+use super::record_batches::RecordBatches;
 use super::reference;
-use crate::Session;
+use crate::session::Session;
 
 /// A store of recordings, which servers may be writing meanwhile.
 ///
@@ -18,12 +20,16 @@ use crate::Session;
 /// # Ok::<(), mcp_trace_reconstruct::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Store(StoreDir);
+pub struct Store {
+    directory: StoreDir,
+}
 
 impl Store {
     /// The store in a directory.
     pub fn open(dir: impl Into<PathBuf>) -> Self {
-        Self(StoreDir::new(dir))
+        Self {
+            directory: StoreDir::new(dir),
+        }
     }
 
     /// The store that `MCP_TRACE_DIR` names, else the default one.
@@ -31,7 +37,8 @@ impl Store {
     /// # Errors
     /// If there is neither that variable nor a home directory.
     pub fn from_env() -> Result<Self, Error> {
-        StoreDir::chosen(None).map(Self)
+        let directory = StoreDir::chosen(None)?;
+        Ok(Self { directory })
     }
 
     /// The ids of all sessions, the one with the latest activity first.
@@ -39,21 +46,51 @@ impl Store {
     /// # Errors
     /// If the directory cannot be read.
     pub fn session_ids(&self) -> Result<Vec<String>, Error> {
-        Ok(self
-            .0
-            .snapshot()?
-            .summaries()
-            .into_iter()
-            .map(|summary| summary.id)
-            .collect())
+        let summaries = self.directory.snapshot()?.summaries();
+        Ok(summaries.into_iter().map(|summary| summary.id).collect())
     }
 
-    /// The sessions that a reference names, as on the command line: a session id, a trace id, a prefix of either, a
-    /// recording, an exported file or `last`. Only a trace or a file can name more than one.
+    /// The sessions that a reference names, as on the command line: a session id, a trace id, a
+    /// prefix of either, a recording, an exported file or `last`. Only a trace or a file can name
+    /// more than one.
     ///
     /// # Errors
     /// If it names none, or is ambiguous.
     pub fn sessions(&self, reference: &str) -> Result<Vec<Session>, Error> {
-        reference::resolve(&self.0.snapshot()?, reference)?.trimmed()
+        let snapshot = self.directory.snapshot()?;
+        let found = reference::find(&snapshot, reference).map_err(Error::new)?;
+        found.trimmed()
+    }
+
+    /// Every row of the store, with all its columns, as Arrow record batches.
+    /// [`RecordBatches`] describes them. This needs the `arrow` feature.
+    ///
+    /// # Errors
+    /// If the directory cannot be read.
+    #[cfg(feature = "arrow")]
+    pub fn record_batches(&self) -> Result<RecordBatches, Error> {
+        RecordBatches::new(self.directory.snapshot()?, None)
+    }
+
+    /// Every row of the store, with these columns in this order. The other columns of the Parquet
+    /// files are not read. This needs the `arrow` feature.
+    ///
+    /// ```no_run
+    /// use mcp_trace_reconstruct::Store;
+    /// use mcp_trace_reconstruct::arrow_array::cast::AsArray;
+    ///
+    /// for batch in Store::from_env()?.record_batches_with_columns(&["error_message"])? {
+    ///     for message in batch?.column(0).as_string_view().iter().flatten() {
+    ///         println!("{message:?}");
+    ///     }
+    /// }
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the directory cannot be read, or there is no column with one of the names.
+    #[cfg(feature = "arrow")]
+    pub fn record_batches_with_columns(&self, columns: &[&str]) -> Result<RecordBatches, Error> {
+        RecordBatches::new(self.directory.snapshot()?, Some(columns))
     }
 }

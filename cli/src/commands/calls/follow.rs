@@ -1,0 +1,158 @@
+//! `mcp-trace calls --follow`: prints each call once, when it finishes.
+//!
+//! The store is searched by when calls started, but they are printed when they end. So each look at
+//! the store goes back to the start of the oldest call that was still open at the look before.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use mcp_trace_core::error::Result;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::units::{Micros, SECOND};
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
+use mcp_trace_exporter::system;
+use mcp_trace_reconstruct::query::calls::CallFilter;
+
+use crate::flags::store::read;
+use crate::output::Output;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// A call reaches the journal a moment after it is timed, so each look goes back at least this far.
+const OVERLAP: Micros = 5 * SECOND;
+
+/// Prints the latest `limit` calls, and then each new one until the output is closed.
+pub(super) fn follow(
+    store: &StoreDir,
+    filter: &CallFilter,
+    limit: usize,
+    output: &Output,
+    line_of: &dyn Fn(&Record) -> String,
+) -> Result<()> {
+    let mut follower = Follower::new(filter, line_of);
+    let history = read(store, |snapshot| Ok(follower.history(snapshot, limit)))?;
+
+    // The closure can only fail with an error of the output, so one of the store is kept here.
+    let mut outcome = Ok(());
+    output.write(|out| {
+        print_lines(out, &history)?;
+        loop {
+            // The snapshot is closed before printing, so that a slow reader holds up no compaction.
+            let lines = match store.snapshot() {
+                Ok(snapshot) => follower.new_lines(&snapshot),
+                Err(error) => {
+                    outcome = Err(error);
+                    return Ok(());
+                }
+            };
+            print_lines(out, &lines)?;
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    })?;
+    outcome
+}
+
+fn print_lines(out: &mut dyn Write, lines: &[String]) -> io::Result<()> {
+    for line in lines {
+        writeln!(out, "{line}")?;
+    }
+    out.flush()
+}
+
+/// What one look at the store must know of the look before.
+struct Follower<'a> {
+    filter: &'a CallFilter,
+    line_of: &'a dyn Fn(&Record) -> String,
+    began: Micros,
+    /// The earliest start that the next look must cover.
+    look_from: Micros,
+    /// The calls that were open at the last look.
+    open: HashSet<Key>,
+    /// The calls that the last look found finished. They are printed, and may be found again.
+    printed: HashSet<Key>,
+}
+
+struct FinishedCall {
+    key: Key,
+    /// `None` if it is printed already.
+    line: Option<String>,
+}
+
+impl<'a> Follower<'a> {
+    fn new(filter: &'a CallFilter, line_of: &'a dyn Fn(&Record) -> String) -> Self {
+        let began = system::now();
+        Self {
+            filter,
+            line_of,
+            began,
+            look_from: began,
+            open: HashSet::new(),
+            printed: HashSet::new(),
+        }
+    }
+
+    /// The lines of those among the latest calls that have finished.
+    fn history(&mut self, snapshot: &Snapshot, limit: usize) -> Vec<String> {
+        let calls = self
+            .filter
+            .latest(snapshot, limit, |call| self.finished(call));
+        self.take_lines(calls)
+    }
+
+    /// The lines of the calls that have finished since the last look.
+    fn new_lines(&mut self, snapshot: &Snapshot) -> Vec<String> {
+        let mut next_look_from = system::now() - OVERLAP;
+        let mut still_open = HashSet::new();
+        snapshot.visit_journal_rows(|row| {
+            if row.is_call() && row.status == Status::Pending {
+                next_look_from = next_look_from.min(row.start_time);
+                still_open.insert(row.key);
+            }
+        });
+
+        let times = &self.filter.times;
+        let window = CallFilter {
+            times: self.look_from.max(*times.start())..=*times.end(),
+            ..self.filter.clone()
+        };
+        let calls = window.latest(snapshot, usize::MAX, |call| {
+            let is_history = call.start_time < self.began && !self.open.contains(&call.key);
+            if is_history {
+                None
+            } else {
+                self.finished(call)
+            }
+        });
+
+        self.look_from = next_look_from;
+        self.open = still_open;
+        self.take_lines(calls)
+    }
+
+    fn finished(&self, call: &Record) -> Option<FinishedCall> {
+        if call.status == Status::Pending {
+            return None;
+        }
+        let line = if self.printed.contains(&call.key) {
+            None
+        } else {
+            Some((self.line_of)(call))
+        };
+        Some(FinishedCall {
+            key: call.key,
+            line,
+        })
+    }
+
+    /// Returns the lines to print, and remembers just these calls as printed.
+    fn take_lines(&mut self, calls: Vec<Option<FinishedCall>>) -> Vec<String> {
+        self.printed.clear();
+        let mut lines = Vec::new();
+        for call in calls.into_iter().flatten() {
+            self.printed.insert(call.key);
+            lines.extend(call.line);
+        }
+        lines
+    }
+}

@@ -1,0 +1,14 @@
+//! Writing and reading Parquet files, a row group at a time.
+
+mod day_files;
+mod reader;
+#[cfg(test)]
+pub(super) mod tests;
+mod writer;
+
+pub(crate) use day_files::DayFiles;
+pub(crate) use reader::ParquetFile;
+pub(crate) use writer::{Effort, FileWriter};
+
+/// The key in a file's footer that gives its format, and so marks it as ours.
+const FORMAT_KEY: &str = "mcp_trace.format";

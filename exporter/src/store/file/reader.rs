@@ -1,0 +1,127 @@
+//! Reads one Parquet file.
+//!
+//! There are two decoders. Every build has the plain one. With the `arrow` feature, scans of whole
+//! files go through Arrow's. That one refuses more, such as a group in which one value is not UTF-8,
+//! so a group that it refuses goes to the plain one. Builds with and without Arrow therefore agree
+//! on what is damaged, and say so in the same words.
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[cfg(feature = "arrow")]
+use arrow_array::RecordBatch;
+use mcp_trace_core::bail;
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::{FORMAT, Record};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+
+use super::FORMAT_KEY;
+use crate::store::columns::{Projection, from_parquet};
+#[cfg(feature = "arrow")]
+use crate::store::columns::{from_arrow::GroupArrays, to_arrow};
+
+/// An open file that we wrote, in a format that this release reads.
+pub(crate) struct ParquetFile {
+    path: PathBuf,
+    file: Arc<File>,
+    metadata: Arc<ParquetMetaData>,
+}
+
+impl ParquetFile {
+    /// Fails if the file is foreign or of a newer format, or if its footer is damaged.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).cannot("open", path)?;
+        let metadata = decode(path, || {
+            ParquetMetaDataReader::new().parse_and_finish(&file)
+        })?;
+
+        let name = path.display();
+        let Some(format) = stated_format(&metadata) else {
+            bail!("left {name} untouched: mcp-trace did not write it");
+        };
+        if format > FORMAT {
+            bail!("left {name} untouched: it has format {format}, so upgrade mcp-trace to read it");
+        }
+        Ok(Self {
+            path: path.into(),
+            file: Arc::new(file),
+            metadata: Arc::new(metadata),
+        })
+    }
+
+    /// The number of row groups.
+    pub(crate) fn groups(&self) -> usize {
+        self.metadata.num_row_groups()
+    }
+
+    /// The rows of one group, for a look-up or a rewrite.
+    pub(crate) fn read_group(&self, group: usize, projection: Projection) -> Result<Vec<Record>> {
+        self.read_records(group, &projection.positions())
+    }
+
+    /// Gives `visit` each row of the file, after the number of its group. Stops at a damaged group.
+    pub(crate) fn scan(
+        &self,
+        projection: Projection,
+        mut visit: impl FnMut(usize, Record),
+    ) -> Result<()> {
+        let positions = projection.positions();
+        for group in 0..self.groups() {
+            #[cfg(feature = "arrow")]
+            if let Ok(arrays) = self.read_arrays(group, &positions) {
+                arrays.visit_records(|record| visit(group, record));
+                continue;
+            }
+            for record in self.read_records(group, &positions)? {
+                visit(group, record);
+            }
+        }
+        Ok(())
+    }
+
+    /// One group as a batch of the columns at these positions of the table.
+    #[cfg(feature = "arrow")]
+    pub(crate) fn read_batch(&self, group: usize, positions: &[usize]) -> Result<RecordBatch> {
+        if let Ok(arrays) = self.read_arrays(group, positions)
+            && let Ok(batch) = arrays.into_batch()
+        {
+            return Ok(batch);
+        }
+        let records = self.read_records(group, positions)?;
+        to_arrow::batch_of(&records, positions).cannot("read", &self.path)
+    }
+
+    fn read_records(&self, group: usize, positions: &[usize]) -> Result<Vec<Record>> {
+        decode(&self.path, || {
+            from_parquet::read_group(&self.file, self.metadata.row_group(group), positions)
+        })
+    }
+
+    #[cfg(feature = "arrow")]
+    pub(super) fn read_arrays(&self, group: usize, positions: &[usize]) -> Result<GroupArrays> {
+        decode(&self.path, || {
+            GroupArrays::read(&self.file, &self.metadata, group, positions)
+        })
+    }
+}
+
+fn stated_format(metadata: &ParquetMetaData) -> Option<u32> {
+    let pairs = metadata.file_metadata().key_value_metadata()?;
+    pairs
+        .iter()
+        .filter(|pair| pair.key == FORMAT_KEY)
+        .find_map(|pair| pair.value.as_ref()?.parse().ok())
+}
+
+/// Runs a step of a decoder. They trust more of a file than they should, so a damaged one can make
+/// them panic.
+fn decode<T>(path: &Path, step: impl FnOnce() -> ParquetResult<T>) -> Result<T> {
+    let result = match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(result) => result,
+        Err(_panic) => Err(ParquetError::General("it cannot be decoded".into())),
+    };
+    result.context(format_args!("skipped the damaged file {}", path.display()))
+}

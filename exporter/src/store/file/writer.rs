@@ -1,0 +1,166 @@
+//! Writes one Parquet file.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::{FORMAT, Record};
+use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, TypePtr};
+
+use super::FORMAT_KEY;
+use crate::files;
+use crate::store::columns::table::{COLUMNS, Spread};
+use crate::store::columns::{schema, to_parquet};
+
+/// The memory that the rows of one group take. A group is the least that a look-up must decode.
+const GROUP_BYTES: usize = 4 << 20;
+/// The size of a page, which is compressed in one piece.
+const PAGE_BYTES: usize = 512 << 10;
+/// The number of values after which the writer looks whether a page is full.
+const VALUES_PER_SIZE_CHECK: usize = 256;
+/// The columns whose least and greatest value a row group states, so that DuckDB can skip it.
+const COLUMNS_WITH_STATISTICS: [&str; 5] =
+    ["session_id", "service_name", "start_time", "tool", "status"];
+
+/// How hard to compress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    Hurried,
+    Usual,
+    Thorough,
+}
+
+impl Effort {
+    fn zstd_level(self) -> i32 {
+        match self {
+            Self::Hurried => -4,
+            Self::Usual => 1,
+            Self::Thorough => 6,
+        }
+    }
+
+    fn page_bytes(self) -> usize {
+        match self {
+            Self::Hurried | Self::Usual => PAGE_BYTES,
+            Self::Thorough => GROUP_BYTES,
+        }
+    }
+}
+
+/// Writes a file, under a name that readers ignore. The file is removed again unless it is finished.
+pub(crate) struct FileWriter {
+    path: PathBuf,
+    /// `None` once the file is finished.
+    writer: Option<SerializedFileWriter<File>>,
+    group: Vec<Record>,
+    group_bytes: usize,
+}
+
+impl FileWriter {
+    pub(crate) fn create(path: PathBuf, effort: Effort) -> Result<Self> {
+        let file = files::private()
+            .truncate(true)
+            .open(&path)
+            .cannot("create", &path)?;
+        let writer = start_file(file, effort).cannot("write", &path)?;
+        Ok(Self {
+            path,
+            writer: Some(writer),
+            group: Vec::new(),
+            group_bytes: 0,
+        })
+    }
+
+    pub(crate) fn push(&mut self, record: Record) -> Result<()> {
+        self.group_bytes += record.weight();
+        self.group.push(record);
+        if self.group_bytes >= GROUP_BYTES {
+            self.end_group()?;
+        }
+        Ok(())
+    }
+
+    fn end_group(&mut self) -> Result<()> {
+        let Some(writer) = &mut self.writer else {
+            return Ok(());
+        };
+        if self.group.is_empty() {
+            return Ok(());
+        }
+        let written = write_group(writer, &self.group);
+        self.group.clear();
+        self.group_bytes = 0;
+        written.cannot("write", &self.path)
+    }
+
+    /// Writes the footer and syncs the file. Returns its path.
+    pub(crate) fn finish(mut self) -> Result<PathBuf> {
+        self.end_group()?;
+        if let Some(writer) = &mut self.writer {
+            end_file(writer).cannot("write", &self.path)?;
+        }
+        self.writer = None;
+        Ok(self.path.clone())
+    }
+}
+
+impl Drop for FileWriter {
+    fn drop(&mut self) {
+        // Taking the writer closes the file, which Windows wants before it is removed.
+        let is_unfinished = self.writer.take().is_some();
+        if is_unfinished {
+            let _ = files::remove(&self.path);
+        }
+    }
+}
+
+fn start_file(file: File, effort: Effort) -> ParquetResult<SerializedFileWriter<File>> {
+    let schema = schema::parquet_schema()?;
+    let properties = writer_properties(effort, &schema)?;
+    SerializedFileWriter::new(file, schema, Arc::new(properties))
+}
+
+fn write_group(writer: &mut SerializedFileWriter<File>, records: &[Record]) -> ParquetResult<()> {
+    let mut group = writer.next_row_group()?;
+    to_parquet::write_group(&mut group, records)?;
+    group.close()?;
+    Ok(())
+}
+
+fn end_file(writer: &mut SerializedFileWriter<File>) -> ParquetResult<()> {
+    writer.finish()?;
+    writer.inner().sync_data()?;
+    Ok(())
+}
+
+fn writer_properties(effort: Effort, schema: &TypePtr) -> ParquetResult<WriterProperties> {
+    let level = ZstdLevel::try_new(effort.zstd_level())?;
+    let format = KeyValue::new(FORMAT_KEY.into(), FORMAT.to_string());
+    let mut builder = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(level))
+        .set_key_value_metadata(Some(vec![format]))
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true)
+        .set_data_page_size_limit(effort.page_bytes())
+        .set_write_batch_size(VALUES_PER_SIZE_CHECK);
+
+    let descriptor = SchemaDescriptor::new(schema.clone());
+    for (column, leaf) in COLUMNS.iter().zip(descriptor.columns()) {
+        let path = leaf.path();
+        let has_dictionary = column.spread == Spread::Repeating;
+        builder = builder.set_column_dictionary_enabled(path.clone(), has_dictionary);
+        if leaf.physical_type() == Type::INT64 {
+            builder = builder.set_column_encoding(path.clone(), Encoding::DELTA_BINARY_PACKED);
+        }
+        if COLUMNS_WITH_STATISTICS.contains(&column.name) {
+            builder = builder.set_column_statistics_enabled(path.clone(), EnabledStatistics::Chunk);
+        }
+    }
+    Ok(builder.build())
+}

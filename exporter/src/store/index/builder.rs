@@ -1,0 +1,102 @@
+//! Makes the index of a Parquet file, in one scan of the columns that it needs.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use mcp_trace_core::error::Result;
+use mcp_trace_core::record::Record;
+
+use super::calls::{CallEncoder, CallFacts};
+use super::layout::{self, IndexHeader, KEYS_PER_BLOCK, KeyInGroup};
+use super::{session_key, trace_key};
+use crate::store::columns::Projection;
+use crate::store::file::ParquetFile;
+use crate::store::summary::Summary;
+
+/// Nothing in an index comes from these columns, which hold most of a file's bytes.
+const UNUSED_COLUMNS: &[&str] = &[
+    "span_id",
+    "response",
+    "request_raw",
+    "response_raw",
+    "error_message",
+    "events",
+    "links",
+    "resource",
+];
+
+/// The bytes of the index for the file at `path`, whose size is `file_bytes`.
+pub(crate) fn build(path: &Path, file_bytes: u64) -> Result<Vec<u8>> {
+    let file = ParquetFile::open(path)?;
+    let mut builder = IndexBuilder::default();
+    file.scan(Projection::Without(UNUSED_COLUMNS), |group, record| {
+        builder.add(group as u32, &record);
+    })?;
+    Ok(builder.encode(file_bytes))
+}
+
+#[derive(Default)]
+struct IndexBuilder {
+    keys: Vec<KeyInGroup>,
+    /// That of the row before. A session's rows mostly come together, and need only one key.
+    previous_session: Option<KeyInGroup>,
+    summaries: HashMap<String, Summary>,
+    calls: CallEncoder,
+}
+
+impl IndexBuilder {
+    fn add(&mut self, group: u32, record: &Record) {
+        self.keys.push(KeyInGroup {
+            key: trace_key(record.key.trace),
+            group,
+        });
+
+        let session = KeyInGroup {
+            key: session_key(record.session()),
+            group,
+        };
+        if self.previous_session != Some(session) {
+            self.previous_session = Some(session);
+            self.keys.push(session);
+            self.summaries.entry(record.session().into()).or_default();
+        }
+        if let Some(summary) = self.summaries.get_mut(record.session()) {
+            summary.add(record);
+        }
+
+        if let Some(call) = CallFacts::of(record) {
+            self.calls.push(&call);
+        }
+    }
+
+    fn encode(mut self, file_bytes: u64) -> Vec<u8> {
+        self.keys.sort_unstable();
+        self.keys.dedup();
+        let calls = self.calls.finish();
+        let names = serde_json::to_vec(&calls.names).unwrap_or_default();
+        let summaries: Vec<&Summary> = self.summaries.values().collect();
+        let summaries = serde_json::to_vec(&summaries).unwrap_or_default();
+        let header = IndexHeader {
+            file_bytes,
+            key_count: self.keys.len() as u64,
+            summaries_bytes: summaries.len() as u64,
+            names_bytes: names.len() as u64,
+            calls_bytes: calls.bytes.len() as u64,
+        };
+
+        let mut index = Vec::new();
+        append_part(&mut index, &header.encode());
+        for block in self.keys.chunks(KEYS_PER_BLOCK as usize) {
+            append_part(&mut index, &layout::encode_block(block));
+        }
+        append_part(&mut index, &summaries);
+        append_part(&mut index, &names);
+        append_part(&mut index, &calls.bytes);
+        index
+    }
+}
+
+fn append_part(index: &mut Vec<u8>, part: &[u8]) {
+    index.extend_from_slice(part);
+    index.extend(layout::crc_of(part));
+}

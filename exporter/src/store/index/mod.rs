@@ -1,0 +1,29 @@
+//! The index of one Parquet file: which row groups hold a trace or a session, a summary of each
+//! session, and each tool call in brief.
+//!
+//! It is a cache. One that is missing, stale or damaged is made again from the file.
+//! `layout.rs` describes its bytes.
+
+mod builder;
+mod calls;
+mod layout;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+use mcp_trace_core::ids::{TraceId, stable_hash};
+
+pub(crate) use builder::build;
+pub use calls::CallFacts;
+pub(crate) use reader::Index;
+
+/// The key under which a session's row groups are found.
+pub(super) fn session_key(id: &str) -> u64 {
+    stable_hash(id.as_bytes())
+}
+
+/// The key under which a trace's row groups are found. It is the upper half of the id, so the ids
+/// that begin with some digits have a range of keys.
+pub(super) fn trace_key(id: TraceId) -> u64 {
+    (id.0 >> 64) as u64
+}

@@ -1,0 +1,108 @@
+//! Answers questions from an index, reading only the parts that each one needs.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use super::calls::IndexedCalls;
+use super::layout::{self, CRC_BYTES, Extent, IndexHeader, KeyInGroup};
+use crate::store::summary::Summary;
+
+trait ReadSeek: Read + Seek {}
+
+impl<T: Read + Seek> ReadSeek for T {}
+
+/// An open index. Each method returns `None` if it meets damage.
+pub(crate) struct Index {
+    source: Box<dyn ReadSeek>,
+    header: IndexHeader,
+}
+
+impl Index {
+    /// Opens the index at `path`, if it was made for a Parquet file of this size.
+    pub(crate) fn open(path: &Path, file_bytes: u64) -> Option<Self> {
+        let file = File::open(path).ok()?;
+        Self::from_source(Box::new(file), file_bytes)
+    }
+
+    /// The same for an index that is in memory.
+    pub(crate) fn from_bytes(bytes: Vec<u8>, file_bytes: u64) -> Option<Self> {
+        Self::from_source(Box::new(io::Cursor::new(bytes)), file_bytes)
+    }
+
+    fn from_source(mut source: Box<dyn ReadSeek>, file_bytes: u64) -> Option<Self> {
+        let header = IndexHeader::decode(&read_part(&mut source, Extent::HEADER)?)?;
+        if header.file_bytes != file_bytes {
+            return None;
+        }
+        Some(Self { source, header })
+    }
+
+    /// The row groups that may hold one of the keys, in order.
+    pub(crate) fn groups(&mut self, wanted: &RangeInclusive<u64>) -> Option<Vec<usize>> {
+        let mut groups = Vec::new();
+        let first_block = self.first_block_reaching(*wanted.start())?;
+        for number in first_block..self.header.block_count() {
+            let block = self.block(number)?;
+            for pair in &block {
+                if wanted.contains(&pair.key) {
+                    groups.push(pair.group as usize);
+                }
+            }
+            if block.last()?.key > *wanted.end() {
+                break;
+            }
+        }
+        groups.sort_unstable();
+        groups.dedup();
+        Some(groups)
+    }
+
+    /// A binary search for the first block whose last key is at least this one.
+    fn first_block_reaching(&mut self, key: u64) -> Option<u64> {
+        let mut low = 0;
+        let mut high = self.header.block_count();
+        while low < high {
+            let middle = u64::midpoint(low, high);
+            if self.block(middle)?.last()?.key < key {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Some(low)
+    }
+
+    fn block(&mut self, number: u64) -> Option<Vec<KeyInGroup>> {
+        let bytes = read_part(&mut self.source, self.header.block(number))?;
+        Some(layout::decode_block(&bytes))
+    }
+
+    /// A summary of the part of each session that is in the file.
+    pub(crate) fn summaries(&mut self) -> Option<Vec<Summary>> {
+        let json = read_part(&mut self.source, self.header.summaries())?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    pub(crate) fn calls(&mut self) -> Option<IndexedCalls> {
+        let names = read_part(&mut self.source, self.header.names())?;
+        Some(IndexedCalls {
+            names: serde_json::from_slice(&names).ok()?,
+            bytes: read_part(&mut self.source, self.header.calls())?,
+        })
+    }
+}
+
+/// Reads a part, and checks it against the CRC that follows it.
+fn read_part(source: &mut impl ReadSeek, extent: Extent) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; usize::try_from(extent.length + CRC_BYTES).ok()?];
+    source.seek(SeekFrom::Start(extent.start)).ok()?;
+    source.read_exact(&mut bytes).ok()?;
+
+    let crc = bytes.split_off(extent.length as usize);
+    if crc != layout::crc_of(&bytes) {
+        return None;
+    }
+    Some(bytes)
+}

@@ -1,0 +1,350 @@
+//! A view of the store in which every row appears exactly once, whatever writers do meanwhile.
+
+#[cfg(feature = "arrow")]
+mod batches;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::record::Record;
+use mcp_trace_core::units::{self, Micros};
+
+#[cfg(feature = "arrow")]
+pub use batches::BatchReader;
+
+use super::StoreDir;
+use super::columns::Projection;
+use super::day::{DataFile, list_files};
+use super::file::ParquetFile;
+use super::index::{self, CallFacts, Index, session_key, trace_key};
+use super::summary::Summary;
+use crate::files::{self, Durability};
+use crate::journal::UnstoredRows;
+
+/// A time shortly before the year 10000, from which on dates do not sort as text.
+const LATEST_SORTABLE_TIME: Micros = 2_900_000 * units::DAY;
+
+/// The store's rows at one moment. No file is removed while a snapshot exists.
+///
+/// A file or a journal that cannot be read does not fail a question. It is left out of the answer,
+/// and named in [`problems`](Self::problems).
+pub struct Snapshot {
+    store: StoreDir,
+    /// The oldest day first.
+    pub(crate) files: Vec<DataFile>,
+    journals: Vec<UnstoredRows>,
+    problems: RefCell<BTreeSet<String>>,
+    _readers_lock: Option<File>,
+}
+
+impl StoreDir {
+    /// Opens the store for reading. A missing one is empty.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let readers_lock = lock_shared(&self.lock_path());
+
+        // Journals come first. Rows only move from journals to files, so none slips through.
+        let journals = UnstoredRows::of_store(self.dir())?;
+        let mut files = list_files(self)?;
+        for journal in &journals.found {
+            files.retain(|file| !journal.repeats_file(&file.stem));
+        }
+
+        let problems = journals.problems.iter().map(Error::to_string).collect();
+        Ok(Snapshot {
+            store: self.clone(),
+            files,
+            journals: journals.found,
+            problems: RefCell::new(problems),
+            _readers_lock: readers_lock,
+        })
+    }
+}
+
+fn lock_shared(path: &Path) -> Option<File> {
+    let file = File::open(path).ok()?;
+    file.lock_shared().ok()?;
+    Some(file)
+}
+
+impl Snapshot {
+    /// The store's directory.
+    pub fn dir(&self) -> &Path {
+        self.store.dir()
+    }
+
+    /// What could not be read so far, each named once.
+    pub fn problems(&self) -> Vec<String> {
+        self.problems.borrow().iter().cloned().collect()
+    }
+
+    fn note_problem(&self, problem: &Error) {
+        self.problems.borrow_mut().insert(problem.to_string());
+    }
+
+    fn ok_or_note<T>(&self, result: Result<T>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(problem) => {
+                self.note_problem(&problem);
+                None
+            }
+        }
+    }
+
+    /// The day of each Parquet file, the oldest first.
+    pub fn file_days(&self) -> Vec<&str> {
+        self.files.iter().map(|file| file.day.as_str()).collect()
+    }
+
+    /// The paths of the Parquet files that can be opened. The others become problems.
+    pub fn sound_files(&self) -> Vec<&Path> {
+        let mut paths = Vec::new();
+        for file in &self.files {
+            match ParquetFile::open(&file.path) {
+                Ok(_) => paths.push(file.path.as_path()),
+                Err(problem) => self.note_problem(&problem),
+            }
+        }
+        paths
+    }
+
+    /// Gives `visit` the rows that are still in journals.
+    pub fn visit_journal_rows(&self, mut visit: impl FnMut(Record)) {
+        for journal in &self.journals {
+            for problem in journal.visit(&mut visit) {
+                self.note_problem(&problem);
+            }
+        }
+    }
+
+    /// SHIM: use `file_days` or `sound_files`.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &Path, u64)> {
+        self.files
+            .iter()
+            .map(|file| (file.day.as_str(), file.path.as_path(), file.bytes()))
+    }
+
+    /// SHIM: use `visit_journal_rows`.
+    pub fn journal_rows(&self, mut visit: impl FnMut(Record, bool)) {
+        self.visit_journal_rows(|record| visit(record, false));
+    }
+
+    /// Answers a question from a file's index, which is made first if it is missing or damaged.
+    pub(crate) fn ask<T>(
+        &self,
+        file: &DataFile,
+        mut question: impl FnMut(&mut Index) -> Option<T>,
+    ) -> Option<T> {
+        let index_path = file.index_path(&self.store);
+        let file_bytes = file.bytes();
+        if let Some(mut index) = Index::open(&index_path, file_bytes)
+            && let Some(answer) = question(&mut index)
+        {
+            return Some(answer);
+        }
+
+        let built = self.ok_or_note(index::build(&file.path, file_bytes))?;
+        // A reader that may not write here does without the cache.
+        let _ = save_index(&index_path, &built);
+        question(&mut Index::from_bytes(built, file_bytes)?)
+    }
+
+    /// Gives `visit` the rows of each row group that may hold one of the keys, and all rows of the
+    /// journals. The caller picks the ones that it wants.
+    fn visit_candidates(
+        &self,
+        keys: RangeInclusive<u64>,
+        projection: Projection,
+        mut visit: impl FnMut(Record),
+    ) {
+        for file in &self.files {
+            let groups = self.ask(file, |index| index.groups(&keys));
+            let groups = groups.unwrap_or_default();
+            if groups.is_empty() {
+                continue;
+            }
+            let Some(parquet) = self.ok_or_note(ParquetFile::open(&file.path)) else {
+                continue;
+            };
+            for group in groups.into_iter().filter(|&group| group < parquet.groups()) {
+                let records = self.ok_or_note(parquet.read_group(group, projection));
+                for record in records.unwrap_or_default() {
+                    visit(record);
+                }
+            }
+        }
+        self.visit_journal_rows(visit);
+    }
+
+    /// The traces in a range of ids, each with the sessions that it passes through.
+    pub fn traces(&self, ids: RangeInclusive<TraceId>) -> BTreeMap<TraceId, BTreeSet<String>> {
+        let keys = trace_key(*ids.start())..=trace_key(*ids.end());
+        let projection = Projection::Only(&["trace_id", "session_id"]);
+        let mut traces = BTreeMap::<TraceId, BTreeSet<String>>::new();
+        self.visit_candidates(keys, projection, |record| {
+            if ids.contains(&record.key.trace) {
+                let sessions = traces.entry(record.key.trace).or_default();
+                sessions.insert(record.session().to_owned());
+            }
+        });
+        traces
+    }
+
+    /// Gives `visit` the rows of a session, in no order. The projection must include `session_id`.
+    pub fn visit_session(&self, id: &str, projection: Projection, mut visit: impl FnMut(Record)) {
+        let key = session_key(id);
+        self.visit_candidates(key..=key, projection, |record| {
+            if record.session() == id {
+                visit(record);
+            }
+        });
+    }
+
+    /// The rows of a session, in no order.
+    pub fn session(&self, id: &str) -> Vec<Record> {
+        let mut rows = Vec::new();
+        self.visit_session(id, Projection::All, |record| rows.push(record));
+        rows
+    }
+
+    /// Every session, the one with the latest activity first.
+    pub fn summaries(&self) -> Vec<Summary> {
+        let mut sessions = SummariesById::default();
+        for file in &self.files {
+            for part in self.ask(file, Index::summaries).unwrap_or_default() {
+                sessions.get_or_add(&part.id).merge(part);
+            }
+        }
+        self.visit_journal_rows(|record| sessions.get_or_add(record.session()).add(&record));
+
+        let mut summaries = sessions.summaries;
+        summaries.sort_unstable_by(|a, b| b.last.cmp(&a.last).then_with(|| b.id.cmp(&a.id)));
+        summaries
+    }
+
+    /// The files of the days that the times touch.
+    fn files_within(&self, times: &RangeInclusive<Micros>) -> Vec<&DataFile> {
+        let day_of = |time: Micros| units::day(time.clamp(0, LATEST_SORTABLE_TIME));
+        let days = day_of(*times.start())..=day_of(*times.end());
+        self.files
+            .iter()
+            .filter(|file| days.contains(&file.day))
+            .collect()
+    }
+
+    /// Gives `visit` the facts of each tool call that started within the times, the oldest day first.
+    pub fn calls(&self, times: RangeInclusive<Micros>, mut visit: impl FnMut(CallFacts<'_>)) {
+        for file in self.files_within(&times) {
+            let Some(calls) = self.ask(file, Index::calls) else {
+                continue;
+            };
+            for call in calls.iter() {
+                if times.contains(&call.start_time) {
+                    visit(call);
+                }
+            }
+        }
+        self.visit_journal_rows(|record| {
+            if let Some(call) = CallFacts::of(&record)
+                && times.contains(&call.start_time)
+            {
+                visit(call);
+            }
+        });
+    }
+
+    /// Gives `visit` the whole row of each call that started within the times and that `admits`
+    /// accepts: those in journals, then day by day backwards.
+    ///
+    /// `visit` returns the earliest start that it still wants, so a search for the latest calls ends
+    /// once it has enough. A file is read only if its index shows a call that is wanted.
+    pub fn scan_calls(
+        &self,
+        times: RangeInclusive<Micros>,
+        admits: impl Fn(&CallFacts<'_>) -> bool,
+        visit: impl FnMut(Record) -> Micros,
+    ) {
+        let files = self.files_within(&times);
+        let mut scan = CallScan {
+            earliest: *times.start(),
+            latest: *times.end(),
+            admits,
+            visit,
+        };
+        self.visit_journal_rows(|record| scan.offer(record));
+
+        for file in files.into_iter().rev() {
+            if file.day < units::day(scan.earliest.max(0)) {
+                break;
+            }
+            let has_wanted_call = self
+                .ask(file, Index::calls)
+                .is_some_and(|calls| calls.iter().any(|call| scan.wants(&call)));
+            if has_wanted_call && let Err(problem) = scan.read_file(&file.path) {
+                self.note_problem(&problem);
+            }
+        }
+    }
+}
+
+fn save_index(path: &Path, index: &[u8]) -> Result<()> {
+    if let Some(dir) = path.parent() {
+        files::create_dir(dir)?;
+    }
+    files::replace(path, index, Durability::Process)
+}
+
+/// A summary is large, so they are kept in the list that is returned, and not as the map's values.
+#[derive(Default)]
+struct SummariesById {
+    summaries: Vec<Summary>,
+    positions: HashMap<String, usize>,
+}
+
+impl SummariesById {
+    fn get_or_add(&mut self, id: &str) -> &mut Summary {
+        if let Some(&position) = self.positions.get(id) {
+            return &mut self.summaries[position];
+        }
+        let position = self.summaries.len();
+        self.positions.insert(id.into(), position);
+        self.summaries.push(Summary::default());
+        &mut self.summaries[position]
+    }
+}
+
+/// How far [`Snapshot::scan_calls`] has narrowed its times.
+struct CallScan<A, V> {
+    earliest: Micros,
+    latest: Micros,
+    admits: A,
+    visit: V,
+}
+
+impl<A, V> CallScan<A, V>
+where
+    A: Fn(&CallFacts<'_>) -> bool,
+    V: FnMut(Record) -> Micros,
+{
+    fn wants(&self, call: &CallFacts<'_>) -> bool {
+        (self.earliest..=self.latest).contains(&call.start_time) && (self.admits)(call)
+    }
+
+    fn offer(&mut self, record: Record) {
+        let is_wanted = CallFacts::of(&record).is_some_and(|call| self.wants(&call));
+        if is_wanted {
+            let still_wanted_from = (self.visit)(record);
+            self.earliest = self.earliest.max(still_wanted_from);
+        }
+    }
+
+    fn read_file(&mut self, path: &Path) -> Result<()> {
+        let file = ParquetFile::open(path)?;
+        file.scan(Projection::All, |_, record| self.offer(record))
+    }
+}

@@ -1,0 +1,67 @@
+//! The sessions that a reference names, and the part of them that it means.
+
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::{bail, names};
+
+use crate::session::{Selection, SelectionError, Session};
+
+/// What a reference names.
+#[derive(Default)]
+pub struct Found {
+    /// Whole sessions. One trace can pass through several.
+    pub sessions: Vec<Session>,
+    /// The trace that was asked for.
+    pub trace: Option<TraceId>,
+    /// The id of the recording that was asked for.
+    pub recording: Option<String>,
+}
+
+impl Found {
+    /// If a recording was asked for, fills in the bounds that a selection leaves open with its own.
+    pub fn narrow(&self, mut selection: Selection) -> Selection {
+        if selection.from.is_none() {
+            selection.from = self.step_of_recording_event(names::RECORDING_START);
+        }
+        if selection.to.is_none() {
+            selection.to = self.step_of_recording_event(names::RECORDING_STOP);
+        }
+        selection
+    }
+
+    fn step_of_recording_event(&self, event: &str) -> Option<String> {
+        let recording = self.recording.as_deref()?;
+        let session = self.sessions.first()?;
+        let row = session.numbered_rows().find(|row| {
+            row.record.is_event(event) && row.record.recording_id.as_deref() == Some(recording)
+        })?;
+        Some(row.step.to_string())
+    }
+
+    /// The sessions, cut down to the recording and the selection.
+    pub fn select(self, selection: Selection) -> Result<Vec<Session>, SelectionError> {
+        let selection = self.narrow(selection);
+        self.sessions
+            .into_iter()
+            .map(|session| selection.cut(session))
+            .collect()
+    }
+
+    /// The sessions, cut down to the recording.
+    pub fn trimmed(self) -> Result<Vec<Session>> {
+        self.select(Selection::default()).map_err(Error::from)
+    }
+
+    /// Fails if there is more than one session.
+    pub fn single(self) -> Result<Self> {
+        let count = self.sessions.len();
+        if count <= 1 {
+            return Ok(self);
+        }
+        let mut choices = String::new();
+        for session in &self.sessions {
+            choices += &format!("\n  {}  {}", session.id(), session.service());
+        }
+        bail!("that names {count} sessions, and this takes one; give its id:{choices}")
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds the sessions that a reference names.
+//!
+//! A reference is a file, a session's id, a trace's id, a recording's id or name, the beginning of
+//! any of those ids, or `last`. `pasted.rs` takes it out of the text that was pasted, and
+//! `candidates.rs` lists what it may mean in a store.
+
+mod candidates;
+mod error;
+mod found;
+mod pasted;
+
+use std::path::Path;
+
+use mcp_trace_core::record::Record;
+use mcp_trace_exporter::store::Snapshot;
+
+pub use candidates::MIN_PREFIX_CHARS;
+pub use error::ReferenceError;
+pub use found::Found;
+pub use pasted::{file_of, trace_id_of};
+
+use super::import;
+use crate::session::Session;
+use candidates::Candidate;
+use pasted::{PastedReference, TRACE_ID_DIGITS};
+
+/// Finds what a reference names, in a file or in the store. The result has at least one session.
+pub fn find(snapshot: &Snapshot, reference: &str) -> Result<Found, ReferenceError> {
+    let Some(path) = file_of(reference) else {
+        return find_in_store(snapshot, reference);
+    };
+    let rows = import::read_file(path).map_err(ReferenceError::UnreadableFile)?;
+    Ok(Found {
+        sessions: Session::group(rows),
+        ..Found::default()
+    })
+}
+
+/// The same, but it never opens a file that the reference names.
+pub fn find_in_store(snapshot: &Snapshot, reference: &str) -> Result<Found, ReferenceError> {
+    let reference = PastedReference::parse(reference);
+
+    // A whole id is found without the summaries of all sessions, which keeps the usual case fast in
+    // a large store.
+    let mut candidates = Vec::new();
+    if let Some(hex) = &reference.hex
+        && hex.len() == TRACE_ID_DIGITS
+    {
+        candidates = candidates::traces_with_prefix(snapshot, hex);
+    }
+    if candidates.is_empty() {
+        if let Some(session) = session_with_id(snapshot, &reference) {
+            return Ok(Found {
+                sessions: vec![session],
+                ..Found::default()
+            });
+        }
+        candidates = candidates::search(snapshot, &reference);
+    }
+
+    match candidates.as_slice() {
+        [] => Err(not_found(snapshot, &reference)),
+        [only] => Ok(load_candidate(snapshot, only)),
+        several => Err(ReferenceError::Ambiguous {
+            name: reference.name.into(),
+            meanings: several.iter().map(|one| one.description.clone()).collect(),
+        }),
+    }
+}
+
+fn session_with_id(snapshot: &Snapshot, reference: &PastedReference<'_>) -> Option<Session> {
+    let ids = [reference.hex.as_deref(), Some(reference.name)];
+    for id in ids.into_iter().flatten().filter(|id| !id.is_empty()) {
+        let rows = snapshot.session(id);
+        if !rows.is_empty() {
+            return Some(session_of(snapshot, rows));
+        }
+    }
+    None
+}
+
+fn load_candidate(snapshot: &Snapshot, candidate: &Candidate) -> Found {
+    let mut sessions = Vec::new();
+    for id in &candidate.session_ids {
+        sessions.push(session_of(snapshot, snapshot.session(id)));
+    }
+    sessions.sort_by_key(|session| session.summary().first);
+    Found {
+        sessions,
+        trace: candidate.trace,
+        recording: candidate.recording.clone(),
+    }
+}
+
+fn session_of(snapshot: &Snapshot, rows: Vec<Record>) -> Session {
+    let mut session = Session::new(rows);
+    // What could not be read may be a part of this session. A gap in the numbers of its steps shows
+    // that, unless the part that is missing is the end.
+    let may_be_incomplete = session.missing_steps() > 0 || session.summary().ends == 0;
+    if may_be_incomplete {
+        session.add_caveats(snapshot.problems());
+    }
+    session
+}
+
+/// The error that fits what the reference looks like.
+fn not_found(snapshot: &Snapshot, reference: &PastedReference<'_>) -> ReferenceError {
+    let store = snapshot.dir().to_owned();
+    let name = reference.name.to_owned();
+    let has_extension = Path::new(&name).extension().is_some();
+    if reference.is_last() {
+        ReferenceError::NoLastSession { store }
+    } else if reference.hex.is_none() && has_extension {
+        ReferenceError::NoSuchFile { name, store }
+    } else if reference.is_link() {
+        ReferenceError::LinkNotInStore { store }
+    } else {
+        ReferenceError::NoMatch { name, store }
+    }
+}
