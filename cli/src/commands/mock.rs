@@ -1,26 +1,28 @@
-//! `mock`, on stdio or streamable HTTP.
+//! `mock`: answers as a recorded server did, on stdio or streamable HTTP.
 
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use mcp_trace_core::error::Result;
 use mcp_trace_core::framing::MAX_MESSAGE_BYTES;
+use mcp_trace_core::mcp::methods;
 use mcp_trace_core::{ids, json};
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_exporter::system::lock;
-use mcp_trace_reconstruct::compare::Ignore;
-use mcp_trace_reconstruct::mock::{self, Progress};
-use mcp_trace_reconstruct::replay::read_lines;
+use mcp_trace_reconstruct::client::read_lines;
+use mcp_trace_reconstruct::mock::{self, TimesAsked};
 
 use crate::{Exit, local, output};
 
 const SESSION_HEADER: &str = "mcp-session-id";
-const MAX_CLIENTS: usize = 10_000;
+
+/// Clients need not end their sessions, so at this many all are forgotten.
+const MAX_SESSIONS: usize = 10_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Mock {
@@ -38,98 +40,118 @@ impl Mock {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let session = super::find_one(store, &self.reference)?;
         output::warn(session.incomplete_reasons());
-        let mock = mock::Mock::new(session, Ignore::new(&self.ignore));
-        let Some(address) = self.listen else {
-            let (mut progress, mut stdout) = (Progress::default(), std::io::stdout().lock());
-            read_lines(std::io::stdin().lock(), |line| {
-                let _ = mock
-                    .answer(&mut progress, line)
-                    .iter()
-                    .try_for_each(|message| writeln!(stdout, "{message}"));
-            });
-            return Ok(Exit::Success);
-        };
-        let listener = local::listen(&address)?;
-        let address = local::address_of(&listener)?;
-        output::tell(format_args!(
-            "Serving the recording at http://{address}/mcp"
-        ));
-        let server = Arc::new(Server {
-            mock,
-            progress: Mutex::default(),
-            is_private: address.ip().is_loopback(),
-        });
-        let handler =
-            move |method, headers, body| async move { server.respond(&method, &headers, &body) };
-        local::serve(
-            listener,
-            axum::Router::new()
-                .fallback(handler)
-                .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES)),
-            local::interrupted(),
-        )?;
+
+        let mock = mock::Mock::new(session, &self.ignore);
+        match &self.listen {
+            Some(address) => serve_http(mock, address)?,
+            None => serve_stdio(&mock),
+        }
         Ok(Exit::Success)
     }
 }
 
-struct Server {
-    mock: mock::Mock,
-    /// By session. All stateless callers share one.
-    progress: Mutex<HashMap<String, Progress>>,
-    is_private: bool,
+fn serve_stdio(mock: &mock::Mock) {
+    let mut times_asked = TimesAsked::default();
+    let mut stdout = std::io::stdout().lock();
+    read_lines(std::io::stdin().lock(), |line| {
+        for mut message in mock.answer(&mut times_asked, line) {
+            message.push(b'\n');
+            // A client that has gone ends our input too.
+            let _ = stdout.write_all(&message);
+        }
+    });
 }
 
-impl Server {
-    fn respond(&self, method: &Method, headers: &HeaderMap, body: &Bytes) -> Response {
-        if let Some(refusal) = self
-            .is_private
-            .then(|| local::refuse_foreign(headers))
-            .flatten()
-        {
-            return refusal;
+fn serve_http(mock: mock::Mock, address: &str) -> Result<()> {
+    let listener = local::listen(address)?;
+    let address = local::address_of(&listener)?;
+    output::tell(format_args!(
+        "Serving the recording at http://{address}/mcp"
+    ));
+
+    let server = HttpMock {
+        mock,
+        times_asked: Mutex::default(),
+        is_on_loopback: address.ip().is_loopback(),
+    };
+    let app = axum::Router::new()
+        .fallback(handle)
+        .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES))
+        .with_state(Arc::new(server));
+    local::serve(listener, app, local::interrupted())
+}
+
+async fn handle(
+    State(server): State<Arc<HttpMock>>,
+    method: Method,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    if server.is_on_loopback
+        && let Some(refusal) = local::refuse_foreign(&headers)
+    {
+        return refusal;
+    }
+    let session = local::header_text(&headers, SESSION_HEADER).unwrap_or_default();
+    match method {
+        Method::POST => server.post(session, &body),
+        Method::DELETE => server.end_session(session).into_response(),
+        _ => StatusCode::METHOD_NOT_ALLOWED.into_response(),
+    }
+}
+
+struct HttpMock {
+    mock: mock::Mock,
+    /// By session id. All stateless clients share the empty one.
+    times_asked: Mutex<HashMap<String, TimesAsked>>,
+    is_on_loopback: bool,
+}
+
+impl HttpMock {
+    fn post(&self, session: &str, body: &[u8]) -> Response {
+        let method = json::get(body, &["method"]).and_then(json::text);
+        if method.as_deref() != Some(methods::INITIALIZE) {
+            return http_response(self.answer(session, body));
         }
-        let given = local::header_text(headers, SESSION_HEADER).unwrap_or_default();
-        let mut progress = lock(&self.progress);
-        match *method {
-            Method::POST if progress.len() >= MAX_CLIENTS => progress.clear(),
-            Method::POST => {}
-            Method::DELETE => {
-                return progress
-                    .remove(given)
-                    .map_or(StatusCode::NOT_FOUND, |_| StatusCode::OK)
-                    .into_response();
-            }
-            _ => return StatusCode::METHOD_NOT_ALLOWED.into_response(),
+
+        let new_session = ids::unique_name();
+        let response = http_response(self.answer(&new_session, body));
+        ([(SESSION_HEADER, new_session)], response).into_response()
+    }
+
+    fn answer(&self, session: &str, message: &[u8]) -> Vec<Vec<u8>> {
+        let mut sessions = lock(&self.times_asked);
+        if sessions.len() >= MAX_SESSIONS {
+            sessions.clear();
         }
-        let new_session =
-            (json::get(body, &["method"]) == Some(b"\"initialize\"")).then(ids::unique_name);
-        let messages = self.mock.answer(
-            progress
-                .entry(new_session.clone().unwrap_or(given.into()))
-                .or_default(),
-            body,
-        );
-        let session_header = new_session.map(|id| [(SESSION_HEADER, id)]);
-        match &messages[..] {
-            [] => StatusCode::ACCEPTED.into_response(),
-            [only] if json::get(only.as_bytes(), &["method"]).is_none() => (
-                session_header,
-                [(header::CONTENT_TYPE, "application/json")],
-                only.clone(),
-            )
-                .into_response(),
-            _ => {
-                let events: Vec<_> = messages
-                    .iter()
-                    .map(|message| format!("data: {message}\n\n"))
-                    .collect();
-                (
-                    session_header,
-                    [(header::CONTENT_TYPE, "text/event-stream")],
-                    events.concat(),
-                )
-                    .into_response()
-            }
+        let times_asked = sessions.entry(session.to_owned()).or_default();
+        self.mock.answer(times_asked, message)
+    }
+
+    fn end_session(&self, session: &str) -> StatusCode {
+        match lock(&self.times_asked).remove(session) {
+            Some(_) => StatusCode::OK,
+            None => StatusCode::NOT_FOUND,
         }
     }
+}
+
+/// A lone response goes as JSON. Notifications need a stream of events.
+fn http_response(messages: Vec<Vec<u8>>) -> Response {
+    if messages.is_empty() {
+        return StatusCode::ACCEPTED.into_response();
+    }
+    if let [only] = messages.as_slice()
+        && json::get(only, &["method"]).is_none()
+    {
+        return ([(header::CONTENT_TYPE, "application/json")], only.clone()).into_response();
+    }
+
+    let mut events = Vec::new();
+    for message in messages {
+        events.extend_from_slice(b"data: ");
+        events.extend(message);
+        events.extend_from_slice(b"\n\n");
+    }
+    ([(header::CONTENT_TYPE, "text/event-stream")], events).into_response()
 }

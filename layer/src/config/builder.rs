@@ -302,12 +302,6 @@ impl Builder {
         self
     }
 
-    // SHIM: for cli/src/commands/replay.rs.
-    #[doc(hidden)]
-    pub fn build_with(self, variables: &[(&str, String)]) -> Result<crate::Recorder> {
-        self.force_dir(&variables[0].1).force_no_export().build()
-    }
-
     /// Reads the environment. Fails if a setting that was made in code is invalid.
     pub(crate) fn into_config(self) -> Result<Config> {
         if let Some(error) = self.first_error {

@@ -1,14 +1,22 @@
 //! How a client says who it is: once in `initialize`, or in the `_meta` of each request.
 
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::record::{Record, Status};
 use serde_json::{Value, json};
 
 use super::raw_json::RawJson;
+use crate::session::Session;
 
 /// The latest protocol version with a handshake, which nearly every server speaks.
 pub(crate) const LATEST_WITH_HANDSHAKE: &str = "2025-11-25";
 
 /// The first protocol version without a handshake.
 pub(super) const FIRST_STATELESS: &str = "2026-07-28";
+
+// The members of `_meta` that stand in for the handshake.
+const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+const CLIENT_INFO_KEY: &str = "io.modelcontextprotocol/clientInfo";
 
 /// Whether a protocol version has no handshake. Versions are dates, so they sort as text.
 pub(crate) fn is_stateless(version: &str) -> bool {
@@ -31,6 +39,18 @@ impl Introduction {
         }
     }
 
+    /// How the client of a recorded session introduced itself.
+    pub(crate) fn of_session(session: &Session) -> Self {
+        let version = session.protocol_version();
+        let mut introduction = Self::new(version.as_deref().unwrap_or(LATEST_WITH_HANDSHAKE));
+
+        let mut successes = session.rows().iter().filter(|row| row.status == Status::Ok);
+        if let Some(capabilities) = successes.find_map(stated_capabilities) {
+            introduction.capabilities = capabilities;
+        }
+        introduction
+    }
+
     pub(crate) fn initialize_params(&self) -> RawJson {
         RawJson::from_value(&json!({
             "protocolVersion": self.version,
@@ -41,22 +61,31 @@ impl Introduction {
 
     /// Adds to a request's `_meta` what a stateless request must carry and this one lacks.
     pub(super) fn add_to(&self, params: &mut RawJson) {
-        if !params.is_object() && params.as_bytes() != b"null" {
+        if !params.is_object() && !params.is_null() {
             return;
         }
         let required = [
-            ("protocolVersion", json!(self.version)),
-            ("clientCapabilities", self.capabilities.clone()),
-            ("clientInfo", client_info()),
+            (VERSION_KEY, json!(self.version)),
+            (CAPABILITIES_KEY, self.capabilities.clone()),
+            (CLIENT_INFO_KEY, client_info()),
         ];
-        for (name, value) in required {
-            let key = format!("io.modelcontextprotocol/{name}");
-            let path = ["_meta", key.as_str()];
+        for (key, value) in required {
+            let path = ["_meta", key];
             if params.get(&path).is_none() {
                 params.set(&path, value.to_string().as_bytes());
             }
         }
     }
+}
+
+fn stated_capabilities(row: &Record) -> Option<Value> {
+    if row.is_request_for(methods::INITIALIZE)
+        && let Some(stated) = row.request.get(&["params", "capabilities"])
+    {
+        return serde_json::from_str(stated).ok();
+    }
+    let stated = row.request.get(&["params", "_meta", CAPABILITIES_KEY])?;
+    serde_json::from_str(stated).ok()
 }
 
 fn client_info() -> Value {

@@ -1,6 +1,8 @@
 //! JSON-RPC messages, put together from bytes and taken apart into bytes.
 
 use mcp_trace_core::json;
+use mcp_trace_core::mcp::outcome::Failure;
+use mcp_trace_core::record::Status;
 use serde_json::{Value, json};
 
 use super::raw_json::RawJson;
@@ -48,9 +50,11 @@ impl Answer {
     }
 
     pub(crate) fn from_response(response: &RawJson) -> Self {
-        match response.get(&["error"]) {
-            Some(error) if error != b"null" => Self::Error(RawJson::new(error)),
-            _ => Self::Result(RawJson::new(response.get(&["result"]).unwrap_or(b"null"))),
+        let error = response.part(&["error"]);
+        if error.is_null() {
+            Self::Result(response.part(&["result"]))
+        } else {
+            Self::Error(error)
         }
     }
 
@@ -117,13 +121,24 @@ impl Response {
         serde_json::from_str(&self.text).unwrap_or_default()
     }
 
+    pub(crate) fn to_raw_json(&self) -> RawJson {
+        RawJson::original_or(self.original.as_deref(), &self.text)
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        match Failure::of_bytes(self.text.as_bytes()) {
+            Some(_) => Status::Error,
+            None => Status::Ok,
+        }
+    }
+
     /// The whole message as valid JSON, which differs from [`Self::bytes`] only if those are not.
     pub(crate) fn text(&self) -> &str {
         &self.text
     }
 
     /// The JSON text at a path of keys, unless it is `null`.
-    pub(super) fn get(&self, path: &[&str]) -> Option<&str> {
+    pub(crate) fn get(&self, path: &[&str]) -> Option<&str> {
         let value = json::get(self.text.as_bytes(), path)?;
         if value == b"null" {
             return None;

@@ -31,15 +31,16 @@ use serde_json::{Value, json};
 
 pub(crate) use answers::RecordedAnswers;
 pub use error::ClientError;
-pub(crate) use exchange::{Mode, StrayOutput};
+pub(crate) use exchange::Mode;
 pub(crate) use introduction::{Introduction, LATEST_WITH_HANDSHAKE, is_stateless};
 pub(crate) use message::Answer;
 pub use message::Response;
 pub use process::{describe_exit, read_lines};
-pub(crate) use raw_json::{RawJson, on_one_line};
+pub(crate) use raw_json::RawJson;
+pub use raw_json::on_one_line;
 pub use traffic::{Observer, Traffic};
 
-use exchange::Exchange;
+use exchange::{Exchange, StrayOutput};
 use introduction::FIRST_STATELESS;
 use transport::Transport;
 

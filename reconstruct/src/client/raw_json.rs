@@ -40,6 +40,10 @@ impl RawJson {
         Self::new("{}")
     }
 
+    pub(crate) fn null() -> Self {
+        Self::new("null")
+    }
+
     pub(crate) fn from_value(value: &Value) -> Self {
         Self::new(value.to_string())
     }
@@ -47,16 +51,28 @@ impl RawJson {
     /// A recorded message as it was on the wire, or its repaired form if those bytes lack the structure of JSON.
     pub(crate) fn from_payload(payload: &Payload) -> Option<Self> {
         let stored = payload.json.as_deref()?;
-        match payload.raw.as_deref() {
-            Some(raw) if json::Scanner::new(raw).value() == Some(raw.trim_ascii()) => {
-                Some(Self::new(raw))
+        Some(Self::original_or(payload.raw.as_deref(), stored))
+    }
+
+    pub(super) fn original_or(original: Option<&[u8]>, repaired: &str) -> Self {
+        match original {
+            Some(bytes) if json::Scanner::new(bytes).value() == Some(bytes.trim_ascii()) => {
+                Self::new(bytes)
             }
-            _ => Some(Self::new(stored)),
+            _ => Self::new(repaired),
         }
     }
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        self.bytes == b"null"
     }
 
     pub(crate) fn is_object(&self) -> bool {
@@ -70,6 +86,11 @@ impl RawJson {
 
     pub(crate) fn get(&self, path: &[&str]) -> Option<&[u8]> {
         Some(&self.bytes[self.find(path)?])
+    }
+
+    /// A copy of the value at a path, or `null` if there is none.
+    pub(crate) fn part(&self, path: &[&str]) -> Self {
+        self.get(path).map_or_else(Self::null, Self::new)
     }
 
     /// Puts a value at a path, making the objects on the way. Returns `false` if the path leads past the end of an array.
@@ -87,9 +108,16 @@ impl RawJson {
         match self.bytes[place.clone()].first() {
             Some(b'[') if !missing.is_empty() => return false,
             Some(b'{') if !missing.is_empty() => self.append_member(&place, &nested),
-            _ => self.replace(place, &nested),
+            _ => self.splice(place, &nested),
         }
         true
+    }
+
+    /// Puts a value in the place of the one at a path, if there is one.
+    pub(crate) fn replace_existing(&mut self, path: &[&str], value: &Self) {
+        if let Some(place) = self.find(path) {
+            self.splice(place, &value.bytes);
+        }
     }
 
     /// Takes a member out of the object at a path, if it is there.
@@ -109,7 +137,7 @@ impl RawJson {
             None if index > 0 => members[index - 1].value.end..member.value.end,
             None => member.start..member.value.end,
         };
-        self.replace(removed, b"");
+        self.splice(removed, b"");
     }
 
     /// Gives `visit` each value that is no array or object, with the nearest key above it, or `key` if there is none.
@@ -132,7 +160,7 @@ impl RawJson {
                 copied = leaf.range.end;
             }
         }
-        self.replace(0..copied, &edited);
+        self.splice(0..copied, &edited);
     }
 
     fn collect_leaves(&self, range: Range<usize>, key: &str, depth: usize, leaves: &mut Vec<Leaf>) {
@@ -207,13 +235,13 @@ impl RawJson {
         match self.members(object).last() {
             Some(last) => {
                 let end = last.value.end;
-                self.replace(end..end, &[b",", member].concat());
+                self.splice(end..end, &[b",", member].concat());
             }
-            None => self.replace(object.clone(), addition),
+            None => self.splice(object.clone(), addition),
         }
     }
 
-    fn replace(&mut self, range: Range<usize>, new: &[u8]) {
+    fn splice(&mut self, range: Range<usize>, new: &[u8]) {
         self.bytes.splice(range, new.iter().copied());
     }
 }
@@ -237,7 +265,7 @@ fn parse(bytes: &[u8]) -> Option<Value> {
 }
 
 /// A message as one line. In JSON a line break can stand only between tokens, where a space means the same.
-pub(crate) fn on_one_line(message: &[u8]) -> Vec<u8> {
+pub fn on_one_line(message: &[u8]) -> Vec<u8> {
     let without_break = |&byte: &u8| match byte {
         b'\n' | b'\r' => b' ',
         other => other,

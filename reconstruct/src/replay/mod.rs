@@ -1,12 +1,20 @@
 //! Sends a session's or a routine's requests to a live server, and compares the replies and the state.
+//!
+//! A [`Source`] gives a script of steps. `plan` applies the [`Options`] to it, `run` carries it out, and the [`Report`]
+//! says what came of each step.
 
+mod error;
 mod handles;
-mod old_client; // SHIM
+mod options;
 mod plan;
-pub(crate) mod report;
+mod report;
+mod rules;
 mod run;
-pub(crate) mod script;
+mod script;
+mod server;
+mod source;
 mod state;
+mod tools;
 mod update;
 
 use std::path::Path;
@@ -15,28 +23,17 @@ use std::time::Duration;
 
 use mcp_trace_core::error::Error;
 
-pub use crate::replay::old_client::process::{Heard, ServerProcess, describe_exit, read_lines};
-pub use crate::replay::old_client::{Observer, Target, default_answer, envelope};
-pub use report::Report;
-pub use run::{Consent, dry_run, run};
-pub use script::{FIRST_STATELESS, Introduction, LATEST_WITH_HANDSHAKE, Source, is_stateless};
+pub use error::{NoAnswer, ReplayError};
+pub use options::{Assignment, Options, Replacement};
+pub use plan::dry_run;
+pub use report::{Report, StepReport, StepVerdict};
+pub use run::run;
+pub use server::Target;
+pub use source::Source;
+pub use tools::Consent;
 pub use update::update;
 
-use crate::Session;
-use crate::session::trim::Selection;
-
-/// The flags of `mcp-trace replay`.
-#[allow(missing_docs, reason = "each is the flag of the same name")]
-pub struct Options {
-    pub selection: Selection,
-    pub no_setup: bool,
-    pub read_only: bool,
-    pub stop_on_mismatch: bool,
-    pub timeout: Duration,
-    pub ignore: Vec<String>,
-    pub set: Vec<(String, String)>,
-    pub replace: Vec<(String, String)>,
-}
+use crate::session::Session;
 
 /// A replay for a test. The server runs with a temporary store, and every recorded call is made without asking.
 #[must_use]
@@ -53,26 +50,15 @@ impl std::fmt::Debug for Replay {
 
 impl Replay {
     fn of(source: Source) -> Self {
-        let (selection, ignore, set, replace) = Default::default();
-        let timeout = Duration::from_secs(30);
         Self {
             source,
-            options: Options {
-                selection,
-                no_setup: false,
-                read_only: false,
-                stop_on_mismatch: false,
-                timeout,
-                ignore,
-                set,
-                replace,
-            },
+            options: Options::default(),
         }
     }
 
     /// A replay of a session from a store.
     pub fn new(session: Session) -> Self {
-        Self::of(Source::Session(session.into()))
+        Self::of(Source::Session(Box::new(session)))
     }
 
     /// A replay of an export or a routine.
@@ -91,13 +77,19 @@ impl Replay {
 
     /// Sets a tool's argument, named `TOOL.PATH`, or a routine's variable.
     pub fn set(mut self, target: impl Into<String>, value: impl Into<String>) -> Self {
-        self.options.set.push((target.into(), value.into()));
+        self.options.set.push(Assignment {
+            target: target.into(),
+            value: value.into(),
+        });
         self
     }
 
     /// Replaces text in arguments and expected results, such as a directory that differs on this machine.
     pub fn replace(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
-        self.options.replace.push((old.into(), new.into()));
+        self.options.replace.push(Replacement {
+            old: old.into(),
+            new: new.into(),
+        });
         self
     }
 
@@ -112,12 +104,8 @@ impl Replay {
     /// # Errors
     /// If the server cannot be started or does not shake hands. Whatever goes wrong later is in the report.
     pub fn run(&self, server: Command) -> Result<Report, Error> {
-        run(
-            &self.source,
-            &self.options,
-            Target::Command(server.into()),
-            None,
-            &|_, _| (),
-        )
+        let target = Target::Command(Box::new(server));
+        let no_observer = Box::new(|_: crate::client::Traffic<'_>| {});
+        run(&self.source, &self.options, target, None, no_observer).map_err(Error::new)
     }
 }

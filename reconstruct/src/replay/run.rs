@@ -1,84 +1,35 @@
-//! Carries a plan out against a live server.
+//! Carries a plan out against a live server, one request at a time.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use mcp_trace_core::bail;
-use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::error::Error;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::Status;
-use mcp_trace_exporter::store::StoreDir;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Options;
+use super::error::{NoAnswer, ReplayError};
 use super::handles::Handles;
-use super::plan::{Role, plan};
-use super::report::{Report, StepReport, Verdict};
-use super::script::{Script, Source, is_stateless};
+use super::options::Options;
+use super::plan::plan;
+use super::report::{Report, SkipReason, StepNote, StepReport, StepVerdict};
+use super::script::{Role, Script, ScriptStep};
+use super::server::{LiveServer, Target};
+use super::source::Source;
+use super::state::StateCheck;
+use super::tools::{self, Consent};
+use crate::client::{ClientError, ClientSettings, Mode, Observer, RawJson, Response, is_stateless};
 use crate::compare::compare_outcomes;
-use crate::replay::old_client::process::{Heard, ServerProcess};
-use crate::replay::old_client::{Client, Link, Observer, Target};
-use crate::session::turn::{Turn, is_read_only, is_task_working, status_of};
+use crate::session::Session;
+use crate::session::turn::{Turn, is_task_working, reply_of};
+use crate::text;
 
-/// Asks whether the tools, which may change or destroy things, may be called.
-pub type Consent<'a> = &'a dyn Fn(&[String]) -> Result<()>;
+/// The members of `_meta` that would put a replay into the original's trace or conversation.
+const TRACE_CONTEXT_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
 
-fn may_destroy(turn: &Turn, tools: &HashMap<String, Value>) -> bool {
-    !is_read_only(turn, tools)
-        && tools
-            .get(turn.name())
-            .is_none_or(|tool| tool["annotations"]["destructiveHint"] != false)
-}
-
-fn skip_writers(turns: &[Turn], roles: &mut [Role], tools: &HashMap<String, Value>) {
-    for (role, _) in roles
-        .iter_mut()
-        .zip(turns)
-        .filter(|(role, turn)| !matches!(role, Role::Skip(_)) && !is_read_only(turn, tools))
-    {
-        *role = Role::Skip("it is not marked read-only".into());
-    }
-}
-
-/// Says what a replay would do, with no server.
-pub fn dry_run(source: &Source, options: &Options) -> Result<Report> {
-    let (script, mut roles) = plan(source, options)?;
-    if options.read_only {
-        skip_writers(&script.turns, &mut roles, &script.tools);
-    }
-    let step = |(turn, role): (&Turn, Role)| match role {
-        Role::Skip(reason) => StepReport::new(turn, Verdict::Skipped, Some(reason)),
-        role => {
-            let warning = may_destroy(turn, &script.tools).then(|| "may be destructive".into());
-            StepReport::new(
-                turn,
-                if role == Role::Setup {
-                    Verdict::Setup
-                } else {
-                    Verdict::Planned
-                },
-                warning,
-            )
-        }
-    };
-    Ok(Report::new(
-        source.name(),
-        script.turns.iter().zip(roles).map(step).collect(),
-    ))
-}
-
-pub(super) struct Run<'a> {
-    pub(super) source: &'a Source,
-    pub(super) options: &'a Options,
-    pub(super) script: Script,
-    pub(super) client: Client<'a>,
-    pub(super) handles: Handles,
-    /// Where the server records, if it has the layer.
-    pub(super) store: StoreDir,
-    pub(super) steps: Vec<StepReport>,
-    request_state: Option<Value>,
-}
+/// The pause between two polls of a task is the server's wish, within these limits.
+const DEFAULT_POLL_MS: u64 = 100;
+const MIN_POLL_MS: u64 = 10;
+const MAX_POLL_MS: u64 = 1000;
 
 /// Replays the source. Without `consent`, every tool may be called.
 pub fn run(
@@ -86,296 +37,311 @@ pub fn run(
     options: &Options,
     target: Target,
     consent: Option<Consent<'_>>,
-    observer: Observer<'_>,
-) -> Result<Report> {
-    let (script, mut roles) = plan(source, options)?;
-    let scratch = tempfile::tempdir().context("cannot make a temporary store")?;
-    // An existing store is not announced on the server's stderr.
-    mcp_trace_exporter::files::create_dir(&scratch.path().join("spans"))?;
-    let (tell, heard) = mpsc::sync_channel(1024);
-    let (link, store) = match target {
-        Target::Command(mut command) => {
-            command
-                .env("MCP_TRACE_DIR", scratch.path())
-                .env("MCP_TRACE_PARQUET", "on");
-            let listener =
-                move |heard| drop((!matches!(heard, Heard::Stderr(_))).then(|| tell.send(heard)));
-            (
-                Link::Process(ServerProcess::start(*command, |_, _| (), listener)?),
-                StoreDir::new(scratch.path()),
-            )
-        }
-        #[cfg(feature = "http")]
-        Target::Url {
-            url,
-            headers,
-            store,
-        } => (
-            Link::Http(
-                crate::replay::old_client::http::HttpLink::new(
-                    &url,
-                    &headers,
-                    options.timeout,
-                    tell,
-                )?
-                .into(),
-            ),
-            store,
-        ),
-    };
-    let version = Some(script.introduction.version.clone()).filter(|version| is_stateless(version));
-    let mut client = Client {
-        link,
-        heard,
+    observer: Observer,
+) -> Result<Report, ReplayError> {
+    let script = plan(source, options)?;
+    let settings = ClientSettings {
+        mode: Mode::Sequential,
+        answers: script.answers_to_give(),
         observer,
-        timeout: options.timeout,
-        version,
-        tools: HashMap::new(),
-        answers: HashMap::new(),
-        noise: None,
-        next_id: 0,
     };
-    for (step, method, answer) in &script.answers {
-        let asker = script.turns.iter().rposition(|turn| turn.step <= *step);
-        if !matches!(asker.map(|at| &roles[at]), Some(Role::Skip(_))) || method == "roots/list" {
-            client
-                .answers
-                .entry(method.clone())
-                .or_default()
-                .push_back(answer.clone());
-        }
-    }
+    let server = LiveServer::connect(target, settings, options.timeout)?;
+    server.client.introduce_if_stateless(&script.introduction);
+
     let mut run = Run {
         source,
         options,
-        handles: Handles::new(&script.turns),
+        consent,
+        handles: Handles::new(script.steps.iter().map(|step| &step.turn)),
         script,
-        client,
-        store,
-        steps: Vec::new(),
+        server,
         request_state: None,
+        reports: Vec::new(),
     };
-
-    let (mut stopped, mut is_cleared) = (None::<&str>, false);
-    for at in 0..roles.len() {
-        if !is_cleared
-            && stopped.is_none()
-            && run.script.turns[at].tool.is_some()
-            && !matches!(roles[at], Role::Skip(_))
-        {
-            run.clear_calls(&mut roles, consent)?;
-            is_cleared = true;
-        }
-        let step = match (&roles[at], stopped) {
-            (Role::Skip(reason), _) => StepReport::new(
-                &run.script.turns[at],
-                Verdict::Skipped,
-                Some(reason.clone()),
-            ),
-            (_, Some(reason)) => {
-                StepReport::new(&run.script.turns[at], Verdict::Skipped, Some(reason.into()))
-            }
-            (role, None) => run.perform(at, *role == Role::Compare)?,
-        };
-        let is_fatal = step.verdict == Verdict::Mismatched && step.live.is_none();
-        run.steps.push(step);
-        if options.stop_on_mismatch && stopped.is_none() && run.has_state() {
-            let live = run.server_session();
-            live.inspect(|live| drop(run.compare_state(live)));
-        }
-        if is_fatal {
-            stopped = Some("the server is gone");
-        } else if options.stop_on_mismatch && run.steps[at].verdict == Verdict::Mismatched {
-            stopped = Some("after --stop-on-mismatch");
-        }
-    }
+    run.perform_all()?;
     Ok(run.finish())
 }
 
+struct Run<'a> {
+    source: &'a Source,
+    options: &'a Options,
+    consent: Option<Consent<'a>>,
+    script: Script,
+    server: LiveServer,
+    handles: Handles,
+    /// The `requestState` of the latest result, which the next round of that call sends back.
+    request_state: Option<RawJson>,
+    /// One for each step of the script so far.
+    reports: Vec<StepReport>,
+}
+
 impl Run<'_> {
-    /// Goes by what the live server says of its tools: a recording could claim anything.
-    fn clear_calls(&mut self, roles: &mut [Role], consent: Option<Consent<'_>>) -> Result<()> {
-        // Stateless HTTP needs the schemas, for the arguments that go into headers.
-        let needs_schemas = !matches!(self.client.link, Link::Process(_))
-            && is_stateless(&self.script.introduction.version);
-        let mut params = json!({});
-        let mut pages = if self.client.tools.is_empty()
-            && (consent.is_some() || self.options.read_only || needs_schemas)
-        {
-            100
-        } else {
-            0
-        };
-        while pages > 0 {
-            self.script.introduction.complete(&mut params);
-            params["cursor"] = self
-                .client
-                .request("tools/list", params.clone())
-                .map_err(Error::new)?["result"]["nextCursor"]
-                .clone();
-            pages = if params["cursor"].is_null() {
-                0
-            } else {
-                pages - 1
+    fn perform_all(&mut self) -> Result<(), ReplayError> {
+        let mut has_checked_tools = false;
+        for index in 0..self.script.steps.len() {
+            // The tools are checked at the first call, by when the handshake is made and they may have been listed.
+            let step = &self.script.steps[index];
+            if !has_checked_tools && step.is_sent() && step.turn.tool.is_some() {
+                self.check_tools()?;
+                has_checked_tools = true;
+            }
+
+            let step = &self.script.steps[index];
+            let report = match &step.role {
+                Role::Skip(reason) => StepReport::skipped(&step.turn, reason.clone()),
+                Role::Compare | Role::Setup => self.perform(index)?,
             };
-        }
-        if self.options.read_only {
-            skip_writers(&self.script.turns, roles, &self.client.tools);
-        }
-        let sent = self
-            .script
-            .turns
-            .iter()
-            .zip(&*roles)
-            .filter(|(_, role)| !matches!(role, Role::Skip(_)));
-        let risky: BTreeSet<_> = sent
-            .filter(|(turn, _)| may_destroy(turn, &self.client.tools))
-            .map(|(turn, _)| turn.name().to_owned())
-            .collect();
-        consent
-            .filter(|_| !risky.is_empty())
-            .map_or(Ok(()), |consent| consent(&Vec::from_iter(risky)))
-    }
+            self.reports.push(report);
 
-    fn params(&self, turn: &Turn) -> Value {
-        let mut params = turn.params.clone().unwrap_or_default();
-        self.handles.apply(&mut params, "");
-        // The replay is not part of the original's trace or conversation.
-        if let Some(Value::Object(meta)) = params.get_mut("_meta") {
-            meta.retain(|key, _| !["traceparent", "tracestate", "baggage"].contains(&key.as_str()));
-        }
-        if let Some(state) = self.request_state.clone().filter(|_| {
-            params.get("inputResponses").is_some() && params.get("requestState").is_none()
-        }) {
-            params["requestState"] = state;
-        }
-        self.script.introduction.complete(&mut params);
-        params
-    }
-
-    /// Sends a request, and polls for as long as its task is working.
-    fn ask(&mut self, method: &str, params: &Value) -> Result<Value, String> {
-        let deadline = Instant::now() + self.options.timeout;
-        loop {
-            let reply = self.client.request(method, params.clone())?;
-            if !is_task_working(method, &reply) || Instant::now() > deadline {
-                return Ok(reply);
+            if let Some(reason) = self.reason_to_stop(index) {
+                self.skip_steps_after(index, &reason);
             }
-            let interval = ["pollIntervalMs", "pollInterval"]
-                .iter()
-                .find_map(|key| reply["result"][key].as_u64());
-            std::thread::sleep(Duration::from_millis(
-                interval.unwrap_or(100).clamp(10, 1000),
-            ));
+        }
+        Ok(())
+    }
+
+    fn reason_to_stop(&mut self, index: usize) -> Option<SkipReason> {
+        if !self.script.steps[index].is_sent() {
+            return None;
+        }
+        if self.reports[index].is_unanswered() {
+            return Some(SkipReason::ServerGone);
+        }
+        if !self.options.stop_on_mismatch {
+            return None;
+        }
+
+        // The state is otherwise compared only at the end, which would be too late to stop.
+        if self.state_check().is_needed()
+            && let Some(live) = self.server.recorded_session()
+        {
+            self.compare_state(&live);
+        }
+        let has_mismatched = self.reports[index].verdict == StepVerdict::Mismatched;
+        has_mismatched.then_some(SkipReason::AfterMismatch)
+    }
+
+    fn skip_steps_after(&mut self, index: usize, reason: &SkipReason) {
+        for step in &mut self.script.steps[index + 1..] {
+            if step.is_sent() {
+                step.role = Role::Skip(reason.clone());
+            }
         }
     }
 
-    fn perform(&mut self, at: usize, is_compared: bool) -> Result<StepReport> {
-        let (mut expected, started) = (self.script.turns[at].clone(), Instant::now());
-        let params = self.params(&expected);
-        let reply = match self.ask(&expected.method, &params) {
-            Err(fate) if self.client.next_id == 1 && expected.tool.is_none() => {
-                bail!("nothing was replayed: {fate}")
-            }
-            Err(fate) if expected.status == Status::Unfinished => {
-                return Ok(StepReport::new(
-                    &expected,
-                    Verdict::Mismatched,
-                    Some(format!("unanswered, as in the recording: {fate}")),
-                ));
-            }
-            Err(fate) => return Ok(StepReport::new(&expected, Verdict::Mismatched, Some(fate))),
-            Ok(reply)
-                if expected.method == "initialize"
-                    && expected.status == Status::Ok
-                    && status_of(&reply) == Status::Error =>
-            {
-                bail!(
-                    "nothing was replayed: the server refused the handshake: {}",
-                    reply["error"]
-                )
-            }
-            Ok(reply) => reply,
-        };
-        self.request_state = reply["result"].get("requestState").cloned();
-        let mut live = Turn {
-            status: status_of(&reply),
-            reply: Some(reply.clone()),
-            ..expected.clone()
-        };
-        if let Some(recorded) = &mut expected.reply {
-            self.handles.learn(at, recorded, &reply);
-            self.handles.apply(recorded, "");
-            for part in ["result", "error"]
-                .into_iter()
-                .filter(|part| expected.is_partial && recorded[part].is_object())
-            {
-                if let Some(Value::Object(members)) =
-                    live.reply.as_mut().and_then(|reply| reply.get_mut(part))
-                {
-                    members.retain(|key, _| recorded[part].get(key).is_some());
+    /// Goes by what the live server says of its tools, since a recording could claim anything.
+    fn check_tools(&mut self) -> Result<(), ReplayError> {
+        let client = &self.server.client;
+
+        // Over stateless HTTP the schemas say which arguments go into headers too.
+        let needs_schemas =
+            self.server.is_over_http() && is_stateless(&self.script.introduction.version);
+        let needs_tools = self.consent.is_some() || self.options.read_only || needs_schemas;
+        if needs_tools && client.known_tools().is_empty() {
+            match client.list_tools(self.options.timeout) {
+                // A tool that the server will not describe counts as destructive.
+                Ok(_) | Err(ClientError::ToolListRefused(_)) => {}
+                Err(cause) => {
+                    return Err(ReplayError::ToolsNotListed(NoAnswer::new(cause, client)));
                 }
             }
         }
-        let mut step = StepReport::new(
-            &expected,
-            if is_compared {
-                Verdict::Matched
-            } else {
-                Verdict::Setup
-            },
-            None,
-        );
-        (step.live, step.request_id, step.duration_ms) = (
-            Some(reply),
-            self.client.next_id,
-            Some(started.elapsed().as_secs_f64() * 1000.0),
-        );
-        if is_compared {
-            step.add(compare_outcomes(&expected, &live, &self.script.ignore));
-            let lacks_result = expected.reply.is_none()
-                && !expected.is_partial
-                && expected.status != Status::Unfinished;
-            step.note = lacks_result
-                .then(|| "only the status is compared: the result was not recorded".into());
+
+        let definitions = client.known_tools();
+        if self.options.read_only {
+            tools::skip_all_but_read_only(&mut self.script.steps, &definitions);
         }
-        Ok(step)
+        let destructive = tools::destructive_tools(&self.script.steps, &definitions);
+        if let Some(consent) = self.consent
+            && !destructive.is_empty()
+        {
+            consent(&destructive)?;
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, index: usize) -> Result<StepReport, ReplayError> {
+        let started = Instant::now();
+        let step = &self.script.steps[index];
+        let response = match self.ask(step) {
+            Ok(response) => response,
+            Err(cause) => return self.report_no_answer(&step.turn, cause),
+        };
+        check_handshake(step, &response)?;
+        self.request_state = response.get(&["result", "requestState"]).map(RawJson::new);
+
+        let live_reply = reply_of(response.to_value());
+        let mut expected = step.turn.clone();
+        if let Some(recorded_reply) = &mut expected.reply {
+            self.handles.learn(index, recorded_reply, &live_reply);
+            self.handles.apply(recorded_reply, "");
+        }
+
+        let mut report = StepReport::new(&expected, StepVerdict::Setup);
+        report.request_id = Some(self.server.client.last_request_id());
+        report.duration_ms = Some(started.elapsed().as_secs_f64() * 1000.0);
+        if matches!(step.role, Role::Compare) {
+            let live = live_turn(step, response.status(), live_reply);
+            report.verdict = StepVerdict::Matched;
+            report.add_differences(compare_outcomes(&expected, &live, &self.script.ignore));
+            if expected.reply.is_none() && !step.is_partial && expected.status != Status::Unfinished
+            {
+                report.note = Some(StepNote::OnlyStatusCompared);
+            }
+        }
+        report.response = Some(response);
+        Ok(report)
+    }
+
+    /// Sends a step's request, and again for as long as it polls a task that is still working.
+    fn ask(&self, step: &ScriptStep) -> Result<Response, ClientError> {
+        let method = &step.turn.method;
+        let params = self.params_to_send(step);
+        let timeout = self.options.timeout;
+        let deadline = Instant::now() + timeout;
+        loop {
+            let client = &self.server.client;
+            let response = client.send_request(method, params.clone(), timeout)?;
+            let reply = reply_of(response.to_value());
+            if !is_task_working(method, &reply) || Instant::now() > deadline {
+                return Ok(response);
+            }
+            std::thread::sleep(poll_interval(&reply["result"]));
+        }
+    }
+
+    /// The recorded bytes, changed only where this run has to differ from the recorded one.
+    fn params_to_send(&self, step: &ScriptStep) -> Option<RawJson> {
+        let mut params = step.params()?.clone();
+        if params.is_null() {
+            return None;
+        }
+
+        self.handles.apply_to_raw(&mut params, "");
+        for key in TRACE_CONTEXT_KEYS {
+            params.remove(&["_meta"], key);
+        }
+        if let Some(state) = &self.request_state
+            && params.get(&["inputResponses"]).is_some()
+            && params.get(&["requestState"]).is_none()
+        {
+            params.set(&["requestState"], state.as_bytes());
+        }
+        Some(params)
+    }
+
+    fn report_no_answer(&self, turn: &Turn, cause: ClientError) -> Result<StepReport, ReplayError> {
+        let client = &self.server.client;
+        let no_answer = NoAnswer::new(cause, client);
+
+        // A server that does not even shake hands is not one that behaves differently.
+        if client.last_request_id() == 1 && turn.tool.is_none() {
+            return Err(ReplayError::NothingReplayed(no_answer));
+        }
+
+        let mut report = StepReport::new(turn, StepVerdict::Mismatched);
+        report.note = Some(match turn.status {
+            Status::Unfinished => StepNote::UnansweredAgain(no_answer),
+            _ => StepNote::Unanswered(no_answer),
+        });
+        Ok(report)
+    }
+
+    fn state_check(&self) -> StateCheck<'_> {
+        StateCheck {
+            source: self.source,
+            script: &self.script,
+            handles: &self.handles,
+            replacements: &self.options.replace,
+        }
+    }
+
+    /// Adds the differences in state to the reports. Returns a note for each state that could not always be compared.
+    fn compare_state(&mut self, live: &Session) -> Vec<String> {
+        let mut reports = std::mem::take(&mut self.reports);
+        let unrecorded = self.state_check().compare(live, &mut reports);
+        self.reports = reports;
+
+        let note = |name| {
+            format!(
+                "The state {name} was not compared at every step: this run had not recorded it there."
+            )
+        };
+        unrecorded.into_iter().map(note).collect()
     }
 
     fn finish(mut self) -> Report {
-        match &mut self.client.link {
-            Link::Process(process) => drop(process.stop()),
-            #[cfg(feature = "http")]
-            Link::Http(http) => http.close(),
+        let mut notes = Vec::new();
+        if let Some(stray) = self.server.client.stray_output() {
+            notes.push(format!(
+                "The server wrote {} on stdout that were no messages, which breaks most clients. \
+                 The first: {}",
+                text::count(stray.lines, "line"),
+                stray.first_line
+            ));
         }
-        let live = self.server_session();
-        let mut notes = Vec::from_iter(self.client.noise.take().map(|(lines, first)| {
-            format!(
-                "The server wrote {} on stdout that were no messages, which breaks most clients. The first: {first}",
-                crate::text::count(lines, "line")
-            )
-        }));
-        match &live {
-            Some(live) => notes.extend(self.compare_state(live).into_iter().map(|name| {
-                format!("The state {name} was not compared at every step: this run had not recorded it there.")
-            })),
-            None if self.has_state() => notes
-                .push("State was not compared: the server has no mcp-trace layer, or records to another store.".into()),
-            None => {}
+
+        self.server.client.stop();
+        let live = self.server.recorded_session();
+        if let Some(live) = &live {
+            notes.extend(self.compare_state(live));
+        } else if self.state_check().is_needed() {
+            notes.push(
+                "State was not compared: the server has no mcp-trace layer, or records to another store."
+                    .to_owned(),
+            );
         }
-        let mut report = Report::new(self.source.name(), self.steps);
-        report.listings_count = self
-            .script
-            .turns
-            .iter()
-            .all(|turn| turn.method != methods::TOOLS_CALL)
-            || self
-                .options
-                .selection
-                .only
-                .iter()
-                .any(|name| name.ends_with("/list"));
-        (report.notes, report.server_session) = (notes, live);
+
+        let is_about_listings = self.is_about_listings();
+        let mut report = Report::new(self.source.name(), self.reports);
+        report.notes = notes;
+        report.is_about_listings = is_about_listings;
+        report.server_session = live;
         report
+    }
+
+    fn is_about_listings(&self) -> bool {
+        let mut steps = self.script.steps.iter();
+        let has_calls = steps.any(|step| step.turn.method == methods::TOOLS_CALL);
+        let mut selected = self.options.selection.only.iter();
+        !has_calls || selected.any(|name| name.ends_with("/list"))
+    }
+}
+
+fn check_handshake(step: &ScriptStep, response: &Response) -> Result<(), Error> {
+    if step.is_initialize() && step.turn.status == Status::Ok && response.status() == Status::Error
+    {
+        let error = &response.to_value()["error"];
+        mcp_trace_core::bail!("nothing was replayed: the server refused the handshake: {error}");
+    }
+    Ok(())
+}
+
+fn poll_interval(task: &Value) -> Duration {
+    // The key differs between protocol versions.
+    let wish = task["pollIntervalMs"]
+        .as_u64()
+        .or(task["pollInterval"].as_u64());
+    let milliseconds = wish.unwrap_or(DEFAULT_POLL_MS);
+    Duration::from_millis(milliseconds.clamp(MIN_POLL_MS, MAX_POLL_MS))
+}
+
+/// What came of a step this time, as far as the step's expectation covers it.
+fn live_turn(step: &ScriptStep, status: Status, mut reply: Value) -> Turn {
+    if step.is_partial
+        && let Some(expected) = &step.turn.reply
+    {
+        for part in ["result", "error"] {
+            if let Some(listed) = expected[part].as_object()
+                && let Some(Value::Object(members)) = reply.get_mut(part)
+            {
+                members.retain(|key, _| listed.contains_key(key));
+            }
+        }
+    }
+    Turn {
+        status,
+        reply: Some(reply),
+        ..step.turn.clone()
     }
 }

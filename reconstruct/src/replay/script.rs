@@ -1,183 +1,215 @@
-//! What a replay sends and expects, from a session or a routine.
+//! What a replay sends and expects, in one form for sessions and routines.
 
 use std::collections::HashMap;
 
-use mcp_trace_core::error::Result;
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::names;
 use mcp_trace_core::record::{Record, Status};
-use mcp_trace_core::{bail, names};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use crate::Session;
+use super::error::ReplayError;
+use super::report::SkipReason;
+use super::source::Source;
+use crate::client::{Answer, Introduction, RawJson, RecordedAnswers, is_stateless};
 use crate::compare::Ignore;
-use crate::routine::Routine;
+use crate::routine::{GivenValues, Routine, RoutineCall, StateValue};
+use crate::session::Session;
 use crate::session::turn::Turn;
 
-const META: &str = "io.modelcontextprotocol/";
-/// The latest version with a handshake, which nearly every server speaks.
-pub const LATEST_WITH_HANDSHAKE: &str = "2025-11-25";
-/// The first version without one.
-pub const FIRST_STATELESS: &str = "2026-07-28";
-
-/// Whether a protocol version has no handshake.
-pub fn is_stateless(version: &str) -> bool {
-    version >= FIRST_STATELESS
-}
-
-/// How a client introduces itself: once in `initialize`, or in each request's `_meta`.
+/// What is to become of a step.
 #[derive(Clone)]
-pub struct Introduction {
-    /// The protocol version.
-    pub version: String,
-    /// What the client says that it can do.
-    pub capabilities: Value,
+pub(super) enum Role {
+    Compare,
+    /// It is sent to reach a state, and not compared.
+    Setup,
+    Skip(SkipReason),
 }
 
-impl Introduction {
-    fn client() -> Value {
-        json!({"name": "mcp-trace", "version": env!("CARGO_PKG_VERSION")})
-    }
-
-    /// The parameters of `initialize`.
-    pub fn handshake(&self) -> Value {
-        json!({"protocolVersion": self.version, "capabilities": self.capabilities, "clientInfo": Self::client()})
-    }
-
-    /// Adds what a stateless request must carry and lacks.
-    pub fn complete(&self, params: &mut Value) {
-        if is_stateless(&self.version) && (params.is_object() || params.is_null()) {
-            let mut meta: Map<_, _> = params["_meta"].as_object().cloned().unwrap_or_default();
-            let required = [
-                ("protocolVersion", self.version.as_str().into()),
-                ("clientCapabilities", self.capabilities.clone()),
-                ("clientInfo", Self::client()),
-            ];
-            for (key, value) in required {
-                meta.entry(format!("{META}{key}")).or_insert(value);
-            }
-            params["_meta"] = meta.into();
-        }
-    }
+/// One request, and what should come of it.
+pub(super) struct ScriptStep {
+    /// The parsed request and the expected reply, which are compared and shown, but never sent.
+    pub(super) turn: Turn,
+    /// What is sent. `null` for a request without parameters, and `None` for one that was not recorded.
+    params: Option<RawJson>,
+    pub(super) role: Role,
+    /// Whether only the members that the expected reply lists are compared, as in a routine.
+    pub(super) is_partial: bool,
+    /// A routine's variable that the request needs, and that has no value.
+    pub(super) unset_variable: Option<String>,
+    /// What a routine expects of the state. A session's own rows say that for it.
+    pub(super) expected_state: Vec<StateValue>,
 }
 
-/// What is replayed.
-pub enum Source {
-    /// A recorded session.
-    Session(Box<Session>),
-    /// A routine.
-    Routine(Box<Routine>),
-}
-
-pub(crate) struct Script {
-    pub(crate) turns: Vec<Turn>,
-    pub(crate) introduction: Introduction,
-    /// The client's answers to the server's requests: the step, the method and the reply.
-    pub(crate) answers: Vec<(u64, String, Value)>,
-    pub(crate) tools: HashMap<String, Value>,
-    pub(crate) ignore: Ignore,
-}
-
-impl Session {
-    pub(crate) fn introduction(&self) -> Introduction {
-        let stated = |row: &Record| {
-            let in_meta = || {
-                row.request
-                    .get(&["params", "_meta", &format!("{META}clientCapabilities")])
-            };
-            serde_json::from_str(
-                row.request
-                    .get(&["params", "capabilities"])
-                    .filter(|_| row.is_request_for("initialize"))
-                    .or_else(in_meta)?,
-            )
-            .ok()
+impl ScriptStep {
+    pub(super) fn new(turn: Turn, params: Option<RawJson>) -> Self {
+        let mut step = Self {
+            turn,
+            params: None,
+            role: Role::Compare,
+            is_partial: false,
+            unset_variable: None,
+            expected_state: Vec::new(),
         };
-        let capabilities = self
-            .rows
-            .iter()
-            .filter(|row| row.status == Status::Ok)
-            .find_map(stated);
-        Introduction {
-            version: self
-                .protocol_version()
-                .unwrap_or(LATEST_WITH_HANDSHAKE.into()),
-            capabilities: capabilities.unwrap_or(json!({})),
+        if let Some(params) = params {
+            step.set_params(params);
         }
-    }
-}
-
-impl Source {
-    /// The session in a file that holds exactly one, or the routine in it.
-    pub fn load(path: &std::path::Path) -> Result<Self> {
-        use mcp_trace_core::error::Context;
-        let text = crate::sources::import::read_text(path)?;
-        let is_yaml = path
-            .extension()
-            .is_some_and(|extension| extension == "yaml" || extension == "yml");
-        if is_yaml || !text.trim_start().starts_with('{') {
-            return Routine::parse(text)
-                .map(|routine| Self::Routine(routine.into()))
-                .context(path.display());
-        }
-        let mut sessions =
-            Session::group(crate::sources::import::read(&text).cannot("read", path)?);
-        match (sessions.pop(), sessions.len()) {
-            (Some(session), 0) => Ok(Self::Session(session.into())),
-            (_, others) => {
-                bail!(
-                    "{} holds {} sessions, and a replay takes one; export one by its id",
-                    path.display(),
-                    others + 1
-                )
-            }
-        }
+        step
     }
 
-    pub(crate) fn script(&self, variables: &HashMap<String, String>) -> Result<Script> {
-        let session = match self {
-            Self::Routine(routine) => return routine.script(variables),
-            Self::Session(session) => session,
-        };
-        if let Some(name) = variables.keys().next() {
-            bail!("--set {name}=… names no argument; write --set TOOL.PATH=VALUE");
+    fn recorded(mut turn: Turn, row: &Record) -> Self {
+        // A rule of the recorder's found this failure. The reply itself says that all is well, and will again.
+        if row.error_type.as_deref() == Some(names::ERROR_IN_TEXT) {
+            turn.status = Status::Ok;
         }
-        let (mut turns, introduction) = (session.turns(), session.introduction());
-        // A client's probe for the other protocol era says nothing about the server's work, and may get no answer at all.
-        let other_era = if is_stateless(&introduction.version) {
-            "initialize"
+
+        // A server may ignore a request that is not valid JSON. If it did, the repaired one is sent, so that the replay
+        // does not end in a timeout.
+        let request = if row.status == Status::Unfinished {
+            row.request.json.as_deref().map(RawJson::new)
         } else {
-            "server/discover"
+            RawJson::from_payload(&row.request)
         };
-        turns.retain(|turn| turn.method != other_era);
-        // A rule of the recorder's found these failures. The reply itself says that all is well, and will again.
-        let by_rule = |turn: &&mut Turn| {
-            session.rows[turn.row].error_type.as_deref() == Some(names::ERROR_IN_TEXT)
+        Self::new(turn, request.map(|request| request.part(&["params"])))
+    }
+
+    fn from_routine(call: RoutineCall) -> Self {
+        let turn = Turn {
+            step: call.step,
+            method: methods::TOOLS_CALL.to_owned(),
+            tool: Some(call.tool),
+            reply: call.reply,
+            status: call.status,
+            ..Turn::default()
         };
-        turns
-            .iter_mut()
-            .filter(by_rule)
-            .for_each(|turn| turn.status = Status::Ok);
-        let tools = session.tools();
-        Ok(Script {
-            turns,
+        Self {
+            is_partial: true,
+            unset_variable: call.unset_variable,
+            expected_state: call.state,
+            ..Self::new(turn, Some(RawJson::from_value(&call.params)))
+        }
+    }
+
+    pub(super) fn params(&self) -> Option<&RawJson> {
+        self.params.as_ref()
+    }
+
+    pub(super) fn set_params(&mut self, params: RawJson) {
+        self.turn.params = Some(params.to_value());
+        self.params = Some(params);
+    }
+
+    pub(super) fn is_sent(&self) -> bool {
+        !matches!(self.role, Role::Skip(_))
+    }
+
+    pub(super) fn is_initialize(&self) -> bool {
+        self.turn.method == methods::INITIALIZE
+    }
+}
+
+/// What the client said to a request of the server's.
+pub(super) struct ScriptAnswer {
+    step: u64,
+    method: String,
+    pub(super) answer: Answer,
+}
+
+pub(super) struct Script {
+    pub(super) steps: Vec<ScriptStep>,
+    pub(super) answers: Vec<ScriptAnswer>,
+    pub(super) introduction: Introduction,
+    /// The recorded definitions, by name.
+    pub(super) tools: HashMap<String, Value>,
+    pub(super) ignore: Ignore,
+}
+
+impl Script {
+    pub(super) fn of(source: &Source, variables: &GivenValues) -> Result<Self, ReplayError> {
+        match source {
+            Source::Routine(routine) => Self::of_routine(routine, variables),
+            Source::Session(session) => match variables.keys().next() {
+                Some(name) => Err(ReplayError::NotAnArgument { name: name.clone() }),
+                None => Ok(Self::of_session(session)),
+            },
+        }
+    }
+
+    fn of_session(session: &Session) -> Self {
+        let introduction = Introduction::of_session(session);
+
+        // A client may first try the kind of protocol that the server does not speak. That says nothing about the
+        // server's work, and may get no answer at all.
+        let failed_probe = if is_stateless(&introduction.version) {
+            methods::INITIALIZE
+        } else {
+            methods::DISCOVER
+        };
+        let mut steps = Vec::new();
+        for turn in session.turns() {
+            if turn.method != failed_probe {
+                let row = session.row(turn.row);
+                steps.push(ScriptStep::recorded(turn, row));
+            }
+        }
+
+        Self {
+            steps,
+            answers: answers_in(session),
             introduction,
-            answers: session.answers(),
-            tools,
+            tools: session.tools(),
             ignore: Ignore::default(),
+        }
+    }
+
+    fn of_routine(routine: &Routine, variables: &GivenValues) -> Result<Self, ReplayError> {
+        let mut steps = Vec::new();
+        let mut answers = Vec::new();
+        for call in routine.calls(variables)? {
+            for answer in &call.answers {
+                answers.push(ScriptAnswer {
+                    step: call.step,
+                    method: answer.method.clone(),
+                    answer: Answer::result(&answer.result),
+                });
+            }
+            steps.push(ScriptStep::from_routine(call));
+        }
+
+        Ok(Self {
+            steps,
+            answers,
+            introduction: routine.introduction(),
+            tools: HashMap::new(),
+            ignore: Ignore::new(routine.ignore_rules()),
         })
     }
 
-    pub(crate) fn step_named(&self, name: &str) -> Result<u64> {
-        match self {
-            Self::Session(session) => session.step_named(name),
-            Self::Routine(routine) => routine.step_named(name),
+    /// The answers to give, less those that were given during a step that is skipped. The roots hold for all steps.
+    pub(super) fn answers_to_give(&self) -> RecordedAnswers {
+        let mut answers = RecordedAnswers::default();
+        for recorded in &self.answers {
+            let mut steps = self.steps.iter();
+            let during = steps.rfind(|step| step.turn.step <= recorded.step);
+            if during.is_none_or(ScriptStep::is_sent) || recorded.method == methods::ROOTS_LIST {
+                answers.push(&recorded.method, recorded.answer.clone());
+            }
         }
+        answers
     }
+}
 
-    /// The session's id, or the routine's name.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Session(session) => session.id(),
-            Self::Routine(routine) => routine.name(),
+fn answers_in(session: &Session) -> Vec<ScriptAnswer> {
+    let mut answers = Vec::new();
+    for recorded in session.client_answers() {
+        if let Some(step) = session.step(recorded.step)
+            && let Some(response) = RawJson::from_payload(&session.row(step.row).response)
+        {
+            answers.push(ScriptAnswer {
+                step: recorded.step,
+                method: recorded.method,
+                answer: Answer::from_response(&response),
+            });
         }
     }
+    answers
 }

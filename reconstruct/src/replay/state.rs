@@ -2,133 +2,136 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::plan::replace_in;
-use super::report::Verdict;
-use super::run::Run;
-use super::script::Source;
-use crate::Session;
-use crate::compare::{differences, state_path};
-use crate::replay::old_client::Link;
-use crate::session::state::{StateWalk, outermost};
+use mcp_trace_core::path::Path;
+use mcp_trace_core::record::Kind;
+use serde_json::Value;
 
-impl Run<'_> {
-    pub(super) fn has_state(&self) -> bool {
+use super::handles::Handles;
+use super::options::Replacement;
+use super::report::{StepReport, StepVerdict};
+use super::rules::replace_in_value;
+use super::script::{Script, ScriptStep};
+use super::source::Source;
+use crate::compare::{Difference, differences, state_path};
+use crate::routine::StateValue;
+use crate::session::Session;
+use crate::session::state::{StateWalk, States, outermost};
+
+/// What it takes to know which state a run should have.
+pub(super) struct StateCheck<'a> {
+    pub(super) source: &'a Source,
+    pub(super) script: &'a Script,
+    pub(super) handles: &'a Handles,
+    pub(super) replacements: &'a [Replacement],
+}
+
+impl StateCheck<'_> {
+    /// Whether the source says anything about state.
+    pub(super) fn is_needed(&self) -> bool {
         match self.source {
-            Source::Session(session) => session
-                .rows
-                .iter()
-                .any(|row| row.kind == mcp_trace_core::record::Kind::State),
-            Source::Routine(_) => self
-                .script
-                .turns
-                .iter()
-                .any(|turn| !turn.expected_state.is_empty()),
+            Source::Session(session) => session.rows().iter().any(|row| row.kind == Kind::State),
+            Source::Routine(_) => {
+                let mut steps = self.script.steps.iter();
+                steps.any(|step| !step.expected_state.is_empty())
+            }
         }
     }
 
-    /// The server's own record of this run.
-    pub(super) fn server_session(&self) -> Option<Session> {
-        let snapshot = self.store.snapshot().ok()?;
-        let id = match &self.client.link {
-            Link::Process(_) => {
-                snapshot
-                    .summaries()
-                    .into_iter()
-                    .filter(|summary| summary.requests > 0)
-                    .min_by_key(|summary| summary.first)?
-                    .id
-            }
-            #[cfg(feature = "http")]
-            Link::Http(http) => snapshot
-                .traces(http.trace..=http.trace)
-                .pop_first()?
-                .1
-                .pop_first()?,
+    /// Adds the differences in state to the reports, however often it is called. Returns the names of the states that the
+    /// server had not recorded where they were expected.
+    pub(super) fn compare(&self, live: &Session, reports: &mut [StepReport]) -> BTreeSet<String> {
+        let settled_at = settling_steps(live);
+        let mut live_walk = StateWalk::new(live);
+        let mut recorded_walk = match self.source {
+            Source::Session(session) => Some(StateWalk::new(session)),
+            Source::Routine(_) => None,
         };
-        Some(Session::new(snapshot.session(&id)))
-    }
 
-    /// Adds the differences in state to the steps. Returns the names of the states that the server did not record.
-    pub(super) fn compare_state(&mut self, live: &Session) -> BTreeSet<String> {
-        let live_turns: HashMap<_, _> = live
-            .turns()
-            .into_iter()
-            .filter_map(|turn| {
-                Some((
-                    live.rows[turn.row]
-                        .request_id
-                        .as_deref()?
-                        .parse::<u64>()
-                        .ok()?,
-                    turn,
-                ))
-            })
-            .collect();
-        let (mut live_walk, mut unrecorded) = (StateWalk::new(live), BTreeSet::new());
-        let mut recorded_walk = if let Source::Session(session) = self.source {
-            Some(StateWalk::new(session))
-        } else {
-            None
-        };
-        for (turn, step) in self.script.turns.iter().zip(&mut self.steps) {
-            let mut touched = recorded_walk
-                .as_mut()
-                .map_or(Vec::new(), |walk| walk.advance(turn.settled_at));
-            let Some(live_turn) = live_turns.get(&step.request_id) else {
+        let mut unrecorded = BTreeSet::new();
+        for (step, report) in self.script.steps.iter().zip(reports) {
+            let mut changed = match &mut recorded_walk {
+                Some(walk) => walk.advance(step.turn.settled_at),
+                None => Vec::new(),
+            };
+            let Some(&live_step) = report.request_id.and_then(|id| settled_at.get(&id)) else {
                 continue;
             };
-            let live_touched = live_walk.advance(live_turn.settled_at);
-            step.live_state = live_touched
-                .iter()
-                .filter_map(|path| Some((path.clone(), live_walk.states.get(path)?.cloned())))
-                .collect();
-            touched.extend(live_touched);
-            let expected = match &recorded_walk {
-                Some(walk) => outermost(touched)
-                    .into_iter()
-                    .filter_map(|path| Some((path.clone(), walk.states.get(&path)?.cloned())))
-                    .collect(),
-                None => turn.expected_state.clone(),
-            };
-            let mut found = Vec::new();
-            for (path, mut value) in expected
-                .into_iter()
-                .filter(|_| step.verdict != Verdict::Setup)
-            {
-                let Some(actual) = live_walk.states.get(&path) else {
-                    unrecorded.insert(
-                        mcp_trace_core::path::Path(path.0.into_iter().take(1).collect())
-                            .to_string(),
-                    );
-                    continue;
-                };
-                if let Some(value) = &mut value {
-                    replace_in(
-                        value,
-                        if recorded_walk.is_some() {
-                            &self.options.replace
-                        } else {
-                            &[]
-                        },
-                    );
-                    self.handles
-                        .apply(value, path.last_key().unwrap_or_default());
-                }
-                // A routine writes `null` for a value that is gone.
-                let actual = actual.or(value
-                    .as_ref()
-                    .filter(|value| value.is_null() && turn.is_partial));
-                found.extend(differences(
-                    state_path(&path),
-                    value.as_ref(),
-                    actual,
-                    &self.script.ignore,
-                ));
+            let live_changed = live_walk.advance(live_step);
+            report.live_state = StateValue::read_all(live_walk.states(), &live_changed);
+            if report.verdict == StepVerdict::Setup {
+                continue;
             }
-            step.differences
-                .retain(|known| !found.iter().any(|new| new.path == known.path));
-            step.add(found);
+
+            // A session is compared wherever either run changed something, and a routine where it says.
+            changed.extend(live_changed);
+            let expectations = match &recorded_walk {
+                Some(walk) => self.recorded_values(walk.states(), changed),
+                None => step.expected_state.clone(),
+            };
+
+            let mut found = Vec::new();
+            for expected in expectations {
+                if let Some(actual) = live_walk.states().get(&expected.path) {
+                    found.extend(self.differences_at(step, expected, actual));
+                } else {
+                    unrecorded.insert(state_name(&expected.path));
+                }
+            }
+            report.add_differences_again(found);
         }
         unrecorded
     }
+
+    fn recorded_values(&self, states: &States, changed: Vec<Path>) -> Vec<StateValue> {
+        let mut values = StateValue::read_all(states, &outermost(changed));
+        for expected in &mut values {
+            if let Some(value) = &mut expected.value {
+                replace_in_value(value, self.replacements);
+            }
+        }
+        values
+    }
+
+    fn differences_at(
+        &self,
+        step: &ScriptStep,
+        expected: StateValue,
+        actual: Option<&Value>,
+    ) -> Vec<Difference> {
+        let StateValue { path, mut value } = expected;
+        if let Some(value) = &mut value {
+            self.handles
+                .apply(value, path.last_key().unwrap_or_default());
+        }
+
+        // A routine writes `null` for a value that is gone.
+        if step.is_partial && value == Some(Value::Null) && actual.is_none() {
+            return Vec::new();
+        }
+        differences(
+            state_path(&path),
+            value.as_ref(),
+            actual,
+            &self.script.ignore,
+        )
+    }
+}
+
+/// For each request of the run, by its id, the step at which its effect on the state is complete.
+fn settling_steps(live: &Session) -> HashMap<u64, u64> {
+    let mut steps = HashMap::new();
+    for turn in live.turns() {
+        if let Some(id) = &live.row(turn.row).request_id
+            && let Ok(id) = id.parse()
+        {
+            steps.insert(id, turn.settled_at);
+        }
+    }
+    steps
+}
+
+/// A path into the state begins with a state's name.
+fn state_name(path: &Path) -> String {
+    let first_segment: Path = path.segments().iter().take(1).cloned().collect();
+    first_segment.to_string()
 }

@@ -1,153 +1,178 @@
-//! `--update`: accepts a replay's results as the expected ones.
+//! Accepts a replay's results as the expected ones, by rewriting the file that was replayed.
 
 use std::path::Path;
 
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::record::{Change, Part};
+use mcp_trace_core::mcp::methods;
+use mcp_trace_core::mcp::outcome::Failure;
+use mcp_trace_core::record::{Change, Part, Payload, Record, Text};
+use mcp_trace_core::redact::{Form, Redactor};
 use mcp_trace_core::{bail, json, names};
+use mcp_trace_exporter::files::{self, Durability};
 
-use super::report::{Report, Verdict};
-use super::{Options, Source, envelope};
-use crate::Session;
+use super::options::Options;
+use super::report::{Report, StepReport};
+use super::source::Source;
+use crate::client::Response;
 use crate::document::{self, Detail};
-use crate::session::turn::status_of;
+use crate::routine::{Routine, StepUpdate};
+use crate::session::Session;
+use crate::session::turn::reply_of;
+use crate::sources::import;
 
-/// Rewrites the routine or the export that was replayed. Each new result passes through `mask`.
+/// Rewrites the routine or the export at `path`. Each new response is masked as the recorder would mask it.
 pub fn update(
     path: &Path,
     source: &Source,
     options: &Options,
     report: &Report,
-    mask: &dyn Fn(String) -> String,
+    redactor: &Redactor,
 ) -> Result<()> {
-    if let Some(step) = report
-        .steps
-        .iter()
-        .find(|step| step.verdict == Verdict::Mismatched && step.live.is_none())
-    {
-        bail!(
-            "{} was not updated: step {} got no answer",
-            path.display(),
-            step.step
-        );
+    let refusal = format!("{} was not updated", path.display());
+    if let Some(step) = report.steps().iter().find(|step| step.is_unanswered()) {
+        bail!("{refusal}: step {} got no answer", step.step);
     }
-    let old = crate::sources::import::read_text(path)?;
-    let content = match source {
-        Source::Routine(routine) => routine
-            .updated(report, &options.set.iter().cloned().collect(), mask)
-            .context(format_args!("{} was not updated", path.display()))?
-            .into_bytes(),
+
+    let old = import::read_text(path)?;
+    let new = match source {
+        Source::Routine(routine) => {
+            let text = updated_routine(routine, options, report, redactor).context(&refusal)?;
+            text.into_bytes()
+        }
         Source::Session(session) => {
-            let is_lines = old
-                .lines()
-                .next()
-                .is_some_and(|line| json::get(line.as_bytes(), &["session"]).is_some());
-            let (sessions, mut content) = ([updated_session(session, report, mask)?], Vec::new());
-            let write = if is_lines {
-                document::write_json_lines
-            } else {
-                document::write_json
-            };
-            write(&mut content, &sessions, Detail::Export).cannot("write", path)?;
-            content
+            let session = updated_session(session, report, redactor)?;
+            export_like(&old, session).cannot("write", path)?
         }
     };
-    let masks = |bytes: &[u8]| memchr::memmem::find_iter(bytes, names::MASK).count();
-    if masks(&content) < masks(old.as_bytes()) {
+    if count_masks(&new) < count_masks(old.as_bytes()) {
         bail!(
-            "{} was not updated: the new results would show values that it masks; set MCP_TRACE_REDACT to the rules that \
-             it was exported with, or export the new run",
-            path.display()
+            "{refusal}: the new results would show values that it masks; set MCP_TRACE_REDACT to the \
+             rules that it was exported with, or export the new run"
         );
     }
+
     let permissions = path.metadata().cannot("read", path)?.permissions();
-    mcp_trace_exporter::files::replace(
-        path,
-        &content,
-        mcp_trace_exporter::files::Durability::PowerCut,
-    )?;
+    files::replace(path, &new, Durability::PowerCut)?;
     std::fs::set_permissions(path, permissions).cannot("write", path)
 }
 
-fn updated_session(
-    session: &Session,
+fn count_masks(text: &[u8]) -> usize {
+    memchr::memmem::find_iter(text, names::MASK).count()
+}
+
+fn updated_routine(
+    routine: &Routine,
+    options: &Options,
     report: &Report,
-    mask: &dyn Fn(String) -> String,
-) -> Result<Session> {
-    let changed = || {
-        report
-            .steps
-            .iter()
-            .filter(|step| step.verdict == Verdict::Mismatched)
-    };
-    let is_in_state = |path: &mcp_trace_core::path::Path| {
-        path.0.first() == mcp_trace_core::path::Path::key("state").0.first()
-    };
-    let was_unanswered = |step: u64| {
-        session
-            .ordered_rows()
-            .any(|(number, at, _)| number == step && session.numbers[at].1.is_none())
-    };
-    // A new state row or response needs a step of its own, so only the server's whole new record can hold it.
-    if changed().any(|step| {
-        step.differences
-            .iter()
-            .any(|difference| is_in_state(&difference.path))
-            || was_unanswered(step.step)
-    }) {
-        let last_call = session.turns().last().map(|turn| turn.step);
-        return match report.server_session.clone().filter(|_| {
-            report.skipped() == 0 && report.steps.last().map(|step| step.step) == last_call
-        }) {
-            Some(live) => Ok(live),
-            None => bail!(
-                "a change of state, or a new answer, is accepted only from a run of every step; replay it whole, or use a routine"
-            ),
+    redactor: &Redactor,
+) -> Result<String> {
+    let mut updates = Vec::new();
+    for step in report.mismatched_steps() {
+        let mut update = StepUpdate {
+            step: step.step,
+            reply: None,
+            state: None,
         };
-    }
-    let mut rows = session.rows.clone();
-    for step in changed() {
-        let (Some((_, at, _)), Some(reply)) = (
-            session
-                .ordered_rows()
-                .find(|(number, ..)| *number == step.step),
-            &step.live,
-        ) else {
-            continue;
-        };
-        let row = &mut rows[at];
-        let id = row
-            .request_id
-            .as_deref()
-            .and_then(|id| serde_json::from_str(id).ok())
-            .unwrap_or_default();
-        let plain = envelope(&id, reply.clone()).to_string();
-        let text = mask(plain.clone());
-        if text != plain {
-            row.flags.set(Part::Response, Change::Masked);
+        if step.differs_in_state() {
+            update.state = Some(step.live_state.clone());
         }
-        row.status = status_of(reply);
-        row.error_type = (row.status != mcp_trace_core::record::Status::Ok).then(|| {
-            reply["error"]
-                .get("code")
-                .map_or("tool_error".into(), |code| code.to_string().into())
-        });
-        (row.response.wire_bytes, row.response.raw, row.response.json) =
-            (Some(text.len() as i64), None, Some(text.into()));
-        let message = row
-            .response
-            .get(&["error", "message"])
-            .and_then(|message| json::text(message.as_bytes()))
-            .map(|text| text.into_owned().into());
-        row.error_message = message.or_else(|| {
-            row.error_type.as_ref().map(|_| {
-                crate::text::outcome(&mcp_trace_core::record::Record {
-                    status: Default::default(),
-                    ..row.clone()
-                })
-                .into()
-            })
-        });
+        if step.differs_in_reply()
+            && let Some(response) = &step.response
+        {
+            let masked = redactor.mask_response(methods::TOOLS_CALL, response.text());
+            let response = serde_json::from_str(masked.as_deref().unwrap_or(response.text()))
+                .context(format_args!("the answer to step {}", step.step))?;
+            update.reply = Some(reply_of(response));
+        }
+        updates.push(update);
+    }
+    routine.updated(&updates, &options.variable_values())
+}
+
+/// The session as an export in the format of the old one: JSON lines, or one document.
+fn export_like(old: &str, session: Session) -> std::io::Result<Vec<u8>> {
+    let first_line = old.lines().next().unwrap_or_default();
+    let mut content = Vec::new();
+    if json::get(first_line.as_bytes(), &["session"]).is_some() {
+        document::write_json_lines(&mut content, &[session], Detail::Export)?;
+    } else {
+        document::write_json(&mut content, &[session], Detail::Export)?;
+    }
+    Ok(content)
+}
+
+fn updated_session(session: &Session, report: &Report, redactor: &Redactor) -> Result<Session> {
+    // A new state row or response needs a step of its own, so only the server's whole new record can hold it.
+    let needs_new_steps =
+        |step: &StepReport| step.differs_in_state() || had_no_response(session, step);
+    if report.mismatched_steps().any(needs_new_steps) {
+        return whole_new_session(session, report);
+    }
+
+    let mut rows = session.rows().to_vec();
+    for step in report.mismatched_steps() {
+        if let Some(recorded) = session.step(step.step)
+            && let Some(response) = &step.response
+        {
+            replace_response(&mut rows[recorded.row], response, redactor);
+        }
     }
     Ok(Session::new(rows))
+}
+
+fn had_no_response(session: &Session, step: &StepReport) -> bool {
+    let recorded = session.step(step.step);
+    recorded.is_some_and(|recorded| session.numbers_of(recorded.row).response.is_none())
+}
+
+fn whole_new_session(old: &Session, report: &Report) -> Result<Session> {
+    let last_recorded = old.turns().last().map(|turn| turn.step);
+    let last_replayed = report.steps().last().map(|step| step.step);
+    if report.skipped() == 0
+        && last_replayed == last_recorded
+        && let Some(live) = &report.server_session
+    {
+        return Ok(live.clone());
+    }
+    bail!(
+        "a change of state, or a new answer, is accepted only from a run of every step; replay it \
+         whole, or use a routine"
+    )
+}
+
+/// Gives a row the bytes that the server sent, but for the id, which stays that of the recorded request.
+fn replace_response(row: &mut Record, response: &Response, redactor: &Redactor) {
+    let mut message = response.to_raw_json();
+    let id = match &row.request_id {
+        Some(id) if json::fits(id.as_bytes()) => id,
+        _ => "null",
+    };
+    message.set(&["id"], id.as_bytes());
+    let mut bytes = message.into_bytes();
+
+    let method = row.method.as_deref().unwrap_or_default();
+    let form = Form::of_response(method, Failure::of_bytes(&bytes).is_some());
+    if let Some(masked) = redactor.mask(&bytes, form) {
+        bytes = masked;
+        row.flags.set(Part::Response, Change::Masked);
+    }
+
+    // The error's text is taken from the masked message.
+    row.status = response.status();
+    row.error_type = None;
+    row.error_message = None;
+    if let Some(failure) = Failure::of_bytes(&bytes) {
+        row.error_type = Some(failure.error_type.into());
+        row.error_message = failure.message.map(Text::from);
+    }
+
+    row.response = Payload {
+        json: json::repair(&bytes).map(Text::from),
+        raw: None,
+        wire_bytes: Some(bytes.len() as i64),
+    };
+    if !json::fits(&bytes) {
+        row.response.raw = Some(bytes.into());
+        row.flags.set(Part::Response, Change::Repaired);
+    }
 }

@@ -1,154 +1,165 @@
 //! Puts new expectations into a routine's text, and leaves its comments and its layout alone.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use serde_json::Value;
 
-use super::write::{expect_lines, state_lines};
-use super::{Routine, line_of};
-use crate::replay::report::{Report, Verdict};
+use super::StateValue;
+use super::schema::RoutineFile;
+use super::variables::Variables;
+use super::yaml::Block;
 
-fn indentation(line: &str) -> usize {
-    line.len() - line.trim_start_matches(' ').len()
+/// What a step is to expect from now on. `None` leaves that key as it is.
+pub(crate) struct StepUpdate {
+    pub(crate) step: u64,
+    /// `{"result": …}` or `{"error": …}`.
+    pub(crate) reply: Option<Value>,
+    pub(crate) state: Option<Vec<StateValue>>,
 }
 
-/// The end of the lines from `start` on that are indented at least this far. Comments behind them belong to what follows.
-fn block_end(lines: &[String], start: usize, depth: usize) -> usize {
-    let content = (start..lines.len())
-        .filter(|&at| !lines[at].trim().is_empty() && !lines[at].trim().starts_with('#'));
-    content
-        .take_while(|&at| indentation(&lines[at]) >= depth)
-        .last()
-        .map_or(start, |at| at + 1)
-}
-
-/// Replaces or adds one key of the step whose first key is on line `first`.
-fn set_block(lines: &mut Vec<String>, first: usize, key: &str, block: Vec<String>) -> Result<()> {
-    let depth = lines[first].len() - lines[first].trim_start_matches([' ', '-']).len();
-    if lines[first][depth..].starts_with(['{', '*', '[']) || lines[first].starts_with("steps") {
-        bail!(
-            "line {}: only a step with a key on each line can be updated",
-            first + 1
-        );
+impl StepUpdate {
+    fn blocks(&self) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        if let Some(state) = &self.state {
+            blocks.push(Block::state(state));
+        }
+        if let Some(reply) = &self.reply {
+            blocks.push(Block::expect(reply));
+        }
+        blocks
     }
-    let end = block_end(lines, first + 1, depth);
-    let has_key = |&at: &usize| {
-        (at == first || indentation(&lines[at]) == depth)
-            && lines[at]
-                .get(depth..)
-                .is_some_and(|rest| rest.starts_with(&format!("{key}:")))
-    };
-    let old = (first..end)
-        .find(has_key)
-        .map_or(end..end, |at| at..block_end(lines, at + 1, depth + 1));
-    let mut new: Vec<_> = block
+}
+
+pub(super) fn apply(
+    text: &str,
+    file: &RoutineFile,
+    updates: &[StepUpdate],
+    variables: &Variables<'_>,
+) -> Result<String> {
+    let mut lines: Vec<_> = text.lines().map(String::from).collect();
+
+    // From the end, so that the lines of earlier steps stay where they were.
+    for update in updates.iter().rev() {
+        let mut steps = file.numbered_steps();
+        let Some(step) = steps.find(|step| step.number == update.step) else {
+            continue;
+        };
+        let first_line = step.line.saturating_sub(1).min(lines.len() - 1);
+        for block in update.blocks() {
+            let key = block.key();
+            let new_lines = with_variables(block.into_lines(), variables);
+            set_key(&mut lines, first_line, key, &new_lines)?;
+        }
+    }
+
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let edited = lines.join(newline) + newline;
+    RoutineFile::parse(&edited).context("its layout is too unusual to edit")?;
+    Ok(edited)
+}
+
+/// Puts the variables back into each line, from its first string on.
+fn with_variables(mut lines: Vec<String>, variables: &Variables<'_>) -> Vec<String> {
+    for line in &mut lines {
+        if let Some((key, rest)) = line.split_once(": \"") {
+            *line = format!("{key}: \"{}", variables.restore(rest));
+        }
+    }
+    lines
+}
+
+/// Replaces, adds or removes one key of the step that begins at the index `first`.
+fn set_key(lines: &mut Vec<String>, first: usize, key: &str, new_lines: &[String]) -> Result<()> {
+    let first_line = &lines[first];
+    let first_key = first_line.trim_start_matches([' ', '-']);
+    if first_key.starts_with(['{', '*', '[']) || first_line.starts_with("steps") {
+        let line = first + 1;
+        bail!("line {line}: only a step with a key on each line can be updated");
+    }
+    let depth = first_line.len() - first_key.len();
+
+    let old = lines_of_key(lines, first, depth, key);
+    let indent = " ".repeat(depth);
+    let mut new: Vec<_> = new_lines
         .iter()
-        .map(|line| format!("{}{line}", " ".repeat(depth)))
+        .map(|line| format!("{indent}{line}"))
         .collect();
+
+    // The step's first key shares its line with the dash, so that line stays even if nothing is left below it.
     if old.start == first {
-        let rest = new
-            .first()
-            .map_or(format!("{key}:"), |line| line[depth..].to_owned());
-        new.splice(
-            ..new.len().min(1),
-            [format!("{}{rest}", &lines[first][..depth])],
-        );
+        let with_dash = format!("{}{key}:", &first_line[..depth]);
+        match new.first_mut() {
+            Some(line) => *line = with_dash,
+            None => new.push(with_dash),
+        }
     }
     lines.splice(old, new);
     Ok(())
 }
 
-impl Routine {
-    pub(crate) fn updated(
-        &self,
-        report: &Report,
-        given: &HashMap<String, String>,
-        mask: &dyn Fn(String) -> String,
-    ) -> Result<String> {
-        let mut lines: Vec<_> = self.text.lines().map(String::from).collect();
-        let names = self
-            .document
-            .variables
-            .iter()
-            .flatten()
-            .map(|(name, _)| name);
-        let values: Vec<_> = names
-            .filter_map(|name| {
-                Some((
-                    name,
-                    self.variable(name, given)?
-                        .as_str()
-                        .filter(|text| text.len() > 2)?
-                        .to_owned(),
-                ))
-            })
-            .collect();
-        let with_variables = |block: Vec<String>| {
-            let restore = |line: String| {
-                values
-                    .iter()
-                    .fold(line, |line, (name, value)| match line.split_once(": \"") {
-                        Some((key, rest)) => {
-                            format!("{key}: \"{}", rest.replace(value, &format!("${{{name}}}")))
-                        }
-                        None => line,
-                    })
-            };
-            block.into_iter().map(restore).collect()
-        };
-        // From the end, so that the lines of earlier steps stay where they were.
-        for outcome in report
-            .steps
-            .iter()
-            .rev()
-            .filter(|step| step.verdict == Verdict::Mismatched)
-        {
-            let (Some((_, step)), Some(reply)) = (
-                self.steps().find(|(number, _)| *number == outcome.step),
-                &outcome.live,
-            ) else {
-                continue;
-            };
-            let first = line_of(step).saturating_sub(1).min(lines.len() - 1);
-            let is_state = |difference: &&crate::compare::Difference| {
-                difference.path.to_string().starts_with("state")
-            };
-            if outcome
-                .differences
-                .iter()
-                .any(|difference| is_state(&difference))
-            {
-                set_block(
-                    &mut lines,
-                    first,
-                    "state",
-                    with_variables(state_lines(&outcome.live_state)),
-                )?;
-            }
-            if !outcome
-                .differences
-                .iter()
-                .all(|difference| is_state(&difference))
-            {
-                let reply: Value =
-                    serde_json::from_str(&mask(reply.to_string())).unwrap_or_default();
-                set_block(
-                    &mut lines,
-                    first,
-                    "expect",
-                    with_variables(expect_lines(&reply)),
-                )?;
-            }
+/// The lines of a step's key and its value. If the step lacks the key, the empty range at the step's end.
+fn lines_of_key(lines: &[String], first: usize, depth: usize, key: &str) -> Range<usize> {
+    let step_end = block_end(lines, first + 1, depth);
+    let opening = format!("{key}:");
+    for index in first..step_end {
+        let line = &lines[index];
+        let is_key_of_step = index == first || indentation(line) == depth;
+        if is_key_of_step && line[depth..].starts_with(&opening) {
+            return index..block_end(lines, index + 1, depth + 1);
         }
-        let newline = if self.text.contains("\r\n") {
-            "\r\n"
-        } else {
-            "\n"
-        };
-        Self::parse(lines.join(newline) + newline)
-            .map(|routine| routine.text)
-            .context("its layout is too unusual to edit")
+    }
+    step_end..step_end
+}
+
+/// The end of the lines from `start` on that are indented at least this far. Comments and blank lines behind them belong
+/// to what follows.
+fn block_end(lines: &[String], start: usize, depth: usize) -> usize {
+    let mut end = start;
+    for (index, line) in lines.iter().enumerate().skip(start) {
+        let content = line.trim();
+        if content.is_empty() || content.starts_with('#') {
+            continue;
+        }
+        if indentation(line) < depth {
+            break;
+        }
+        end = index + 1;
+    }
+    end
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_expect(step: &str, new_lines: &[&str]) -> String {
+        let mut lines: Vec<_> = step.lines().map(String::from).collect();
+        let new_lines: Vec<_> = new_lines.iter().map(ToString::to_string).collect();
+        set_key(&mut lines, 0, "expect", &new_lines).unwrap();
+        lines.join("\n")
+    }
+
+    #[test]
+    fn a_new_key_goes_before_the_comment_of_the_next_step() {
+        assert_eq!(
+            with_expect("- call: a\n# next\n- call: b", &["expect:", "  text: x"]),
+            "- call: a\n  expect:\n    text: x\n# next\n- call: b"
+        );
+    }
+
+    #[test]
+    fn a_first_key_keeps_its_dash() {
+        let step = "- expect:\n    text: old\n  call: a";
+        assert_eq!(
+            with_expect(step, &["expect:", "  text: new"]),
+            "- expect:\n    text: new\n  call: a"
+        );
+        assert_eq!(with_expect(step, &[]), "- expect:\n  call: a");
     }
 }

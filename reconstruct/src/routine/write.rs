@@ -1,17 +1,20 @@
-//! Writes a routine. Values are in JSON's syntax, which is YAML too and leaves no doubt about their types.
+//! Writes a session as a routine.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names::MASK;
-use mcp_trace_core::record::{FORMAT, Kind, Status};
+use mcp_trace_core::path::for_each_leaf;
+use mcp_trace_core::record::{FORMAT, Kind, Record, Status};
 use serde_json::{Value, json};
 
-use crate::compare::json_in;
+use super::StateValue;
+use super::variables::reference_to;
+use super::yaml::{self, Block};
+use crate::client::Introduction;
 use crate::session::state::StateWalk;
-use crate::session::turn::is_read_only;
-use crate::session::{data_text, marker_label};
-use crate::{RECORDING_TOOLS, Session};
-use mcp_trace_core::path::{Path, for_each_leaf};
+use crate::session::turn::{ClientAnswer, RECORDING_TOOLS, Turn, is_read_only};
+use crate::session::{Session, data_text, marker_label};
 
 /// What a routine leaves out.
 #[derive(Clone, Copy, Default)]
@@ -22,267 +25,189 @@ pub struct RoutineOptions {
     pub skip_read_only: bool,
 }
 
-/// A value on one line. YAML allows fewer characters unescaped than JSON does.
-fn flow(value: &Value) -> String {
-    match value {
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(flow).collect::<Vec<_>>().join(", ")
-        ),
-        Value::Object(members) => format!(
-            "{{{}}}",
-            members
-                .iter()
-                .map(|(key, value)| format!("{}: {}", word(key), flow(value)))
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
-        scalar => crate::text::clean(&scalar.to_string())
-            .replace('\u{fffe}', "\\ufffe")
-            .replace('\u{ffff}', "\\uffff"),
-    }
-}
-
-/// A name, in quotes only if it needs them.
-fn word(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
-    let is_keyword = ["true", "false", "null", "yes", "no", "on", "off", "y", "n"]
-        .contains(&text.to_ascii_lowercase().as_str());
-    if is_plain && !is_keyword {
-        text.into()
-    } else {
-        flow(&text.into())
-    }
-}
-
-/// A recorded value, with what would read as a variable escaped.
-fn literal(value: &Value) -> Value {
-    let mut value = value.clone();
-    for_each_leaf(&mut value, "", &mut |_, leaf| {
-        if let Value::String(text) = leaf {
-            *text = text.replace("${", "$${");
-        }
-    });
-    value
-}
-
-fn block(key: &str, members: Vec<(String, Value)>) -> Vec<String> {
-    let lines = members
-        .iter()
-        .map(|(name, value)| format!("  {}: {}", word(name), flow(&literal(value))));
-    (!members.is_empty())
-        .then(|| format!("{key}:"))
-        .into_iter()
-        .chain(lines)
-        .collect()
-}
-
-/// The lines of `expect`, without the step's indentation.
-pub(super) fn expect_lines(reply: &Value) -> Vec<String> {
-    let result = &reply["result"];
-    let (structured, content) = (result.get("structuredContent"), result.get("content"));
-    let only_text = content.and_then(|content| {
-        content[0]["text"]
-            .as_str()
-            .filter(|text| *content == json!([{"type": "text", "text": text}]))
-    });
-    let repeats_structure =
-        structured.is_some() && only_text.and_then(json_in).as_ref() == structured;
-    let members = [
-        (
-            "error",
-            reply
-                .get("error")
-                .cloned()
-                .or((result["isError"] == true).then_some(true.into())),
-        ),
-        (
-            "text",
-            only_text.filter(|_| !repeats_structure).map(Value::from),
-        ),
-        (
-            "content",
-            content
-                .filter(|content| only_text.is_none() && **content != json!([]))
-                .cloned(),
-        ),
-        ("structured", structured.cloned()),
-    ];
-    block(
-        "expect",
-        members
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.into(), value?)))
-            .collect(),
-    )
-}
-
-/// The lines of `state`, without the step's indentation.
-pub(super) fn state_lines(changes: &[(Path, Option<Value>)]) -> Vec<String> {
-    block(
-        "state",
-        changes
-            .iter()
-            .map(|(path, value)| (path.to_string(), value.clone().unwrap_or_default()))
-            .collect(),
-    )
-}
-
-/// Makes a variable of each masked argument.
-fn with_variables(arguments: &Value, variables: &mut BTreeSet<String>) -> Value {
-    let mut arguments = literal(arguments);
-    for_each_leaf(&mut arguments, "", &mut |key, leaf| {
-        if let Some(text) = leaf.as_str().filter(|text| text.contains(MASK)) {
-            // A variable may come from the environment, where `PWD` and `USER` mean something else.
-            let name = format!(
-                "MASKED_{}",
-                key.to_ascii_uppercase()
-                    .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-            );
-            *leaf = text.replace(MASK, &format!("${{{name}}}")).into();
-            variables.insert(name);
-        }
-    });
-    arguments
-}
-
 /// A session, or a part of one, as a routine.
 pub fn write_routine(session: &Session, options: RoutineOptions) -> String {
-    let (tools, answers, mut walk) = (session.tools(), session.answers(), StateWalk::new(session));
-    let (mut steps, mut variables) = (BTreeMap::<u64, Vec<String>>::new(), BTreeSet::new());
-    for (step, _, row) in session
-        .ordered_rows()
-        .filter(|(.., row)| row.kind == Kind::Marker && row.data_value()["automatic"] != true)
-    {
-        let note = data_text(row, "note").map(|note| format!("note: {}", flow(&note.into())));
-        steps.extend(marker_label(row).map(|label| {
-            (
-                step,
-                [format!("phase: {}", flow(&label.into()))]
-                    .into_iter()
-                    .chain(note)
-                    .collect(),
-            )
-        }));
-    }
-    for turn in session.turns() {
-        walk.advance(turn.step);
-        let touched = walk.advance(turn.settled_at);
-        let is_left_out = (options.skip_failed && turn.status != Status::Ok)
-            || (options.skip_read_only && is_read_only(&turn, &tools));
-        let Some(tool) = turn
-            .tool
-            .as_deref()
-            .filter(|tool| !is_left_out && !RECORDING_TOOLS.contains(tool))
-        else {
-            continue;
-        };
-        if matches!(turn.status, Status::Cancelled | Status::Pending) {
-            continue;
+    let mut draft = Draft::default();
+    draft.add_phases(session);
+    draft.add_calls(session, options);
+
+    let mut lines = heading_lines(session);
+    lines.extend(draft.into_lines());
+    lines.join("\n") + "\n"
+}
+
+/// A routine's steps and variables, as they are gathered.
+#[derive(Default)]
+struct Draft {
+    /// The lines of each step, by its number in the session.
+    steps: BTreeMap<u64, Vec<String>>,
+    /// The variables that stand for masked arguments.
+    variables: BTreeSet<String>,
+}
+
+impl Draft {
+    fn add_phases(&mut self, session: &Session) {
+        for row in session.numbered_rows() {
+            if let Some(lines) = phase_lines(row.record) {
+                self.steps.insert(row.step, lines);
+            }
         }
-        let params = turn
-            .params
-            .clone()
-            .unwrap_or(json!({"arguments": {"not_recorded": MASK}}));
-        let mut lines = vec![format!("call: {}", word(tool))];
-        let arguments = params.get("arguments").filter(|arguments| {
-            arguments
-                .as_object()
-                .is_some_and(|members| !members.is_empty())
-        });
-        lines.extend(arguments.map(|arguments| {
-            format!(
-                "arguments: {}",
-                flow(&with_variables(arguments, &mut variables))
-            )
-        }));
-        lines.extend(
-            params
-                .get("inputResponses")
-                .map(|inputs| format!("inputs: {}", flow(&literal(inputs)))),
-        );
-        let mut own_answers = BTreeMap::<String, Vec<Value>>::new();
-        for (_, method, reply) in answers.iter().filter(|(step, method, _)| {
-            (turn.step..=turn.settled_at).contains(step) && method != "ping"
-        }) {
-            own_answers
-                .entry(method.clone())
-                .or_default()
-                .extend(reply.get("result").cloned());
-        }
-        lines.extend(block(
-            "answers",
-            own_answers
-                .into_iter()
-                .map(|(method, results)| (method, results.into()))
-                .collect(),
-        ));
-        lines.extend(expect_lines(&turn.reply.unwrap_or(
-            json!({"result": {"isError": turn.status == Status::Error}}),
-        )));
-        lines.extend(state_lines(
-            &touched
-                .into_iter()
-                .filter_map(|path| Some((path.clone(), walk.states.get(&path)?.cloned())))
-                .collect::<Vec<_>>(),
-        ));
-        steps.insert(turn.step, lines);
     }
 
-    let (recording, introduction) = (session.summary.recordings.first(), session.introduction());
+    fn add_calls(&mut self, session: &Session, options: RoutineOptions) {
+        let tools = session.tools();
+        let answers = session.client_answers();
+        let mut walk = StateWalk::new(session);
+
+        for turn in session.turns() {
+            // What changed before the call began is not the call's doing.
+            walk.advance(turn.step);
+            let changed_paths = walk.advance(turn.settled_at);
+
+            let Some(tool) = turn.tool.as_deref() else {
+                continue;
+            };
+            let is_left_out = RECORDING_TOOLS.contains(&tool)
+                || matches!(turn.status, Status::Cancelled | Status::Pending)
+                || (options.skip_failed && turn.status != Status::Ok)
+                || (options.skip_read_only && is_read_only(&turn, &tools));
+            if is_left_out {
+                continue;
+            }
+
+            let state = StateValue::read_all(walk.states(), &changed_paths);
+            let mut lines = self.request_lines(tool, &turn);
+            lines.extend(answers_block(&turn, &answers).into_lines());
+            lines.extend(expect_block(&turn).into_lines());
+            lines.extend(Block::state(&state).into_lines());
+            self.steps.insert(turn.step, lines);
+        }
+    }
+
+    fn request_lines(&mut self, tool: &str, turn: &Turn) -> Vec<String> {
+        // A request that was not kept gets a variable too, so that it is skipped until someone fills it in.
+        let not_recorded = json!({"arguments": {"not_recorded": MASK}});
+        let params = turn.params.as_ref().unwrap_or(&not_recorded);
+        let mut lines = vec![format!("call: {}", yaml::name(tool))];
+
+        let arguments = &params["arguments"];
+        if arguments
+            .as_object()
+            .is_some_and(|members| !members.is_empty())
+        {
+            let mut arguments = yaml::without_variables(arguments);
+            self.replace_masks_with_variables(&mut arguments);
+            lines.push(format!("arguments: {}", yaml::inline(&arguments)));
+        }
+        if let Some(inputs) = params.get("inputResponses") {
+            let inputs = yaml::without_variables(inputs);
+            lines.push(format!("inputs: {}", yaml::inline(&inputs)));
+        }
+        lines
+    }
+
+    fn replace_masks_with_variables(&mut self, arguments: &mut Value) {
+        for_each_leaf(arguments, "", &mut |key, leaf| {
+            if let Value::String(text) = leaf
+                && text.contains(MASK)
+            {
+                let name = variable_for_masked(key);
+                *text = text.replace(MASK, &reference_to(&name));
+                self.variables.insert(name);
+            }
+        });
+    }
+
+    /// The routine from `variables` on. Its comments are for the person who edits the file.
+    fn into_lines(self) -> Vec<String> {
+        let mut lines = vec![
+            "variables:  # NAME: default, used as ${NAME}; --set NAME=VALUE overrules it"
+                .to_owned(),
+        ];
+        for name in &self.variables {
+            let name = yaml::name(name);
+            lines.push(format!(
+                "  {name}:  # was masked; give it with --set or in the environment"
+            ));
+        }
+        lines.push(
+            "ignore: []  # keys or paths that may differ, such as created_at or state.world.clock"
+                .to_owned(),
+        );
+
+        if self.steps.is_empty() {
+            lines.push("steps: []".to_owned());
+            return lines;
+        }
+        lines.push("steps:".to_owned());
+        for step_lines in self.steps.into_values() {
+            lines.push(format!("  - {}", step_lines.join("\n    ")));
+        }
+        lines
+    }
+}
+
+/// The routine up to `variables`.
+fn heading_lines(session: &Session) -> Vec<String> {
+    let recording = session.summary().recordings.first();
+    let name = recording.and_then(|recording| recording.name.as_deref());
+    let goal = recording.and_then(|recording| recording.goal.as_deref());
+    let introduction = Introduction::of_session(session);
+
     let mut lines = vec![
         "# Run it with: mcp-trace replay THIS_FILE -- SERVER_COMMAND".to_owned(),
         format!("format: {FORMAT}"),
-        format!(
-            "name: {}",
-            word(
-                recording
-                    .and_then(|recording| recording.name.as_deref())
-                    .unwrap_or(session.service())
-            )
-        ),
-        format!(
-            "goal: {}",
-            flow(
-                &recording
-                    .and_then(|recording| recording.goal.as_deref())
-                    .unwrap_or_default()
-                    .into()
-            )
-        ),
-        format!("protocol: {}", flow(&introduction.version.into())),
+        format!("name: {}", yaml::name(name.unwrap_or(session.service()))),
+        format!("goal: {}", yaml::quoted(goal.unwrap_or_default())),
+        format!("protocol: {}", yaml::quoted(&introduction.version)),
     ];
-    lines.extend(
-        (introduction.capabilities != json!({}))
-            .then(|| format!("capabilities: {}", flow(&introduction.capabilities))),
-    );
+    if introduction.capabilities != json!({}) {
+        let capabilities = yaml::inline(&introduction.capabilities);
+        lines.push(format!("capabilities: {capabilities}"));
+    }
     lines
-        .push("variables:  # NAME: default, used as ${NAME}; --set NAME=VALUE overrules it".into());
-    lines.extend(variables.iter().map(|name| {
-        format!(
-            "  {}:  # was masked; give it with --set or in the environment",
-            word(name)
-        )
-    }));
-    lines.push(
-        "ignore: []  # keys or paths that may differ, such as created_at or state.world.clock"
-            .into(),
-    );
-    lines.push(
-        if steps.is_empty() {
-            "steps: []"
-        } else {
-            "steps:"
+}
+
+/// The step for a marker that someone set. `None` for any other row.
+fn phase_lines(row: &Record) -> Option<Vec<String>> {
+    if row.kind != Kind::Marker || row.data_value()["automatic"] == true {
+        return None;
+    }
+    let mut lines = vec![format!("phase: {}", yaml::quoted(&marker_label(row)?))];
+    if let Some(note) = data_text(row, "note") {
+        lines.push(format!("note: {}", yaml::quoted(&note)));
+    }
+    Some(lines)
+}
+
+/// The results that the client gave the server during a call.
+fn answers_block(turn: &Turn, answers: &[ClientAnswer]) -> Block {
+    let mut by_method = BTreeMap::<&str, Vec<Value>>::new();
+    for answer in answers {
+        let is_during_call = (turn.step..=turn.settled_at).contains(&answer.step);
+        if is_during_call && answer.method != methods::PING {
+            let results = by_method.entry(&answer.method).or_default();
+            results.extend(answer.reply.get("result").cloned());
         }
-        .into(),
-    );
-    lines.extend(
-        steps
-            .into_values()
-            .map(|step| format!("  - {}", step.join("\n    "))),
-    );
-    lines.join("\n") + "\n"
+    }
+
+    let mut block = Block::new("answers");
+    for (method, results) in by_method {
+        block.add(method, &results.into());
+    }
+    block
+}
+
+fn expect_block(turn: &Turn) -> Block {
+    match &turn.reply {
+        Some(reply) => Block::expect(reply),
+        None => Block::expect(&json!({"result": {"isError": turn.status == Status::Error}})),
+    }
+}
+
+/// The name has a prefix because a variable may come from the environment, where `PWD` and `USER` mean something else.
+fn variable_for_masked(key: &str) -> String {
+    let upper = key.to_ascii_uppercase();
+    let name = upper.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    format!("MASKED_{name}")
 }

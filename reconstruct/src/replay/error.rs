@@ -1,0 +1,101 @@
+//! Why a replay could not be made. What goes wrong with a single step is in the report instead.
+
+use std::fmt;
+
+use mcp_trace_core::error::Error;
+
+use crate::client::{Client, ClientError, describe_exit};
+use crate::routine::VariableError;
+use crate::session::SelectionError;
+use crate::text;
+
+/// A failed replay. The cases that a caller can put right with an option have variants of their own.
+#[derive(Debug)]
+pub enum ReplayError {
+    /// The selection names a step or a tool that is not there.
+    Selection(SelectionError),
+    /// A routine's variables cannot be filled in.
+    Variable(VariableError),
+    /// A variable was given a value, and the source is a session, which has none.
+    NotAnArgument {
+        /// The variable.
+        name: String,
+    },
+    /// An argument was given a value, and no call has a place for it.
+    NoSuchCall {
+        /// The argument, as `TOOL.PATH`.
+        target: String,
+    },
+    /// The server did not answer the very first request.
+    NothingReplayed(NoAnswer),
+    /// The server did not answer when asked for its tools.
+    ToolsNotListed(NoAnswer),
+    /// Anything else.
+    Other(Error),
+}
+
+impl fmt::Display for ReplayError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Selection(error) => write!(f, "{error}"),
+            Self::Variable(error) => write!(f, "{error}"),
+            Self::NotAnArgument { name } => write!(f, "{name} names no argument; write TOOL.PATH"),
+            Self::NoSuchCall { target } => write!(
+                f,
+                "{target} matches no call; write TOOL.PATH with a tool that the replay calls"
+            ),
+            Self::NothingReplayed(cause) => write!(f, "nothing was replayed: {}", cause.text("")),
+            Self::ToolsNotListed(cause) => write!(f, "{}", cause.text("")),
+            Self::Other(error) => write!(f, "{error}"),
+        }
+    }
+}
+
+impl From<SelectionError> for ReplayError {
+    fn from(error: SelectionError) -> Self {
+        Self::Selection(error)
+    }
+}
+
+impl From<VariableError> for ReplayError {
+    fn from(error: VariableError) -> Self {
+        Self::Variable(error)
+    }
+}
+
+impl From<Error> for ReplayError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// A request that got no answer, with all that is known of what became of the server.
+#[derive(Clone, Debug)]
+pub struct NoAnswer {
+    cause: ClientError,
+    exit: Option<std::process::ExitStatus>,
+    stderr_ending: String,
+}
+
+impl NoAnswer {
+    pub(super) fn new(cause: ClientError, client: &Client) -> Self {
+        Self {
+            cause,
+            exit: client.exit_status(),
+            stderr_ending: client.stderr_ending(),
+        }
+    }
+
+    /// What happened, in a sentence. If the server was only too slow, `timeout_advice` is added to it.
+    pub fn text(&self, timeout_advice: &str) -> String {
+        let what_happened = match (self.exit, &self.cause) {
+            (Some(status), _) => format!("the server {}", describe_exit(status)),
+            (None, ClientError::TimedOut { waited, .. }) => {
+                let waited = text::duration(waited.as_secs_f64() * 1000.0);
+                format!("the server gave no answer within {waited}{timeout_advice}")
+            }
+            (None, cause) => cause.to_string(),
+        };
+        what_happened + &self.stderr_ending
+    }
+}

@@ -1,0 +1,154 @@
+//! What a replay found.
+
+mod note;
+mod step;
+mod text;
+
+use std::fmt;
+
+use serde_json::json;
+
+pub(super) use note::{SkipReason, StepNote};
+pub use step::{StepReport, StepVerdict};
+
+use crate::session::Session;
+use crate::session::turn::is_handshake;
+use crate::text::{Style, clean};
+
+/// What a replay found. `Display` gives the report that `mcp-trace replay` prints.
+#[derive(Debug)]
+pub struct Report {
+    source: String,
+    steps: Vec<StepReport>,
+    /// Remarks on the run as a whole.
+    pub(super) notes: Vec<String>,
+    /// Whether listings are the point of this replay: it has no calls, or selects a listing.
+    pub(super) is_about_listings: bool,
+    /// The server's own record of the run.
+    #[doc(hidden)]
+    pub server_session: Option<Session>,
+    /// The id of the session under which the caller has stored the run.
+    #[doc(hidden)]
+    pub recorded_as: Option<String>,
+}
+
+impl Report {
+    pub(super) fn new(source: &str, steps: Vec<StepReport>) -> Self {
+        Self {
+            source: source.to_owned(),
+            steps,
+            notes: Vec::new(),
+            is_about_listings: false,
+            server_session: None,
+            recorded_as: None,
+        }
+    }
+
+    /// The number of steps whose reply and state were as recorded.
+    pub fn matched(&self) -> usize {
+        self.count(StepVerdict::Matched)
+    }
+
+    /// The number of steps that differed, or got no answer.
+    pub fn mismatched(&self) -> usize {
+        self.count(StepVerdict::Mismatched)
+    }
+
+    /// The number of steps that were not sent.
+    pub fn skipped(&self) -> usize {
+        self.count(StepVerdict::Skipped)
+    }
+
+    /// Whether something was compared, and all of it matched.
+    pub fn is_match(&self) -> bool {
+        self.mismatched() == 0 && self.compared_something()
+    }
+
+    /// Fails a test with the readable report, unless [`Self::is_match`].
+    ///
+    /// # Panics
+    /// If a step differed, or nothing was compared.
+    #[track_caller]
+    pub fn assert_matches(&self) {
+        assert!(
+            self.is_match(),
+            "the replay of {} does not match:\n\n{self}",
+            clean(&self.source)
+        );
+    }
+
+    /// The report as `mcp-trace replay --format json` gives it.
+    pub fn to_json(&self) -> String {
+        let report = json!({
+            "format": 1,
+            "source": self.source,
+            "session": self.recorded_as,
+            "summary": {
+                "matched": self.matched(),
+                "mismatched": self.mismatched(),
+                "skipped": self.skipped(),
+                "match_rate": self.match_rate(),
+            },
+            "steps": self.steps,
+            "notes": self.notes,
+        });
+        report.to_string()
+    }
+
+    /// What `Display` gives, in a style.
+    #[doc(hidden)]
+    pub fn to_text(&self, style: Style) -> String {
+        let mut text = String::new();
+        let _ = text::write_report(&mut text, self, style);
+        text
+    }
+
+    /// Every step, in order.
+    #[doc(hidden)]
+    pub fn steps(&self) -> &[StepReport] {
+        &self.steps
+    }
+
+    /// Whether a step failed, or one matched that is more than a preliminary to the calls.
+    #[doc(hidden)]
+    pub fn compared_something(&self) -> bool {
+        self.steps.iter().any(|step| match step.verdict {
+            StepVerdict::Mismatched => true,
+            StepVerdict::Matched => !self.is_preliminary(&step.method),
+            _ => false,
+        })
+    }
+
+    fn is_preliminary(&self, method: &str) -> bool {
+        is_handshake(method) || (method.ends_with("/list") && !self.is_about_listings)
+    }
+
+    pub(super) fn mismatched_steps(&self) -> impl Iterator<Item = &StepReport> {
+        self.steps_with(StepVerdict::Mismatched)
+    }
+
+    fn steps_with(&self, verdict: StepVerdict) -> impl Iterator<Item = &StepReport> {
+        self.steps
+            .iter()
+            .filter(move |step| step.verdict == verdict)
+    }
+
+    fn count(&self, verdict: StepVerdict) -> usize {
+        self.steps_with(verdict).count()
+    }
+
+    /// The share of the compared steps that matched. `None` if none was compared.
+    fn match_rate(&self) -> Option<f64> {
+        let compared = self.matched() + self.mismatched();
+        if compared == 0 {
+            return None;
+        }
+        Some(self.matched() as f64 / compared as f64)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        text::write_report(f, self, Style::default())
+    }
+}

@@ -1,0 +1,103 @@
+//! What a report says about a step besides its differences.
+//!
+//! These texts name the flags of `mcp-trace replay`, although the library has none. They are the `reason` of a step in
+//! the JSON, which [`Report::to_json`](super::Report::to_json) promises to give exactly as the command does.
+
+use std::fmt;
+
+use crate::replay::error::NoAnswer;
+
+const TIMEOUT_ADVICE: &str = "; --timeout allows more";
+
+#[derive(Debug)]
+pub(in crate::replay) enum StepNote {
+    Skipped(SkipReason),
+    /// In a dry run: the call would need consent.
+    MayBeDestructive,
+    OnlyStatusCompared,
+    Unanswered(NoAnswer),
+    /// The recorded request got no answer either.
+    UnansweredAgain(NoAnswer),
+}
+
+/// Why a step is not sent.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub(in crate::replay) enum SkipReason {
+    NotSelected,
+    BeforeSelection,
+    NotReadOnly,
+    HandshakeMade,
+    RequestCut { tool: Option<String> },
+    RequestNotRecorded { tool: Option<String> },
+    Masked { tool: Option<String>, key: String },
+    UnsetVariable(String),
+    Subscription,
+    Cancelled,
+    Pending,
+    ServerGone,
+    AfterMismatch,
+}
+
+impl fmt::Display for StepNote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Skipped(reason) => write!(f, "{reason}"),
+            Self::MayBeDestructive => write!(f, "may be destructive"),
+            Self::OnlyStatusCompared => {
+                write!(
+                    f,
+                    "only the status is compared: the result was not recorded"
+                )
+            }
+            Self::Unanswered(cause) => write!(f, "{}", cause.text(TIMEOUT_ADVICE)),
+            Self::UnansweredAgain(cause) => {
+                let cause = cause.text(TIMEOUT_ADVICE);
+                write!(f, "unanswered, as in the recording: {cause}")
+            }
+        }
+    }
+}
+
+impl serde::Serialize for StepNote {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSelected => write!(f, "left out by --only or --skip"),
+            Self::BeforeSelection => write!(f, "before --from"),
+            Self::NotReadOnly => write!(f, "it is not marked read-only"),
+            Self::HandshakeMade => write!(f, "the handshake has been made"),
+            Self::RequestCut { tool } => {
+                write!(f, "its request was cut{}", how_to_fill_in(tool, "PATH"))
+            }
+            Self::RequestNotRecorded { tool } => {
+                let advice = how_to_fill_in(tool, "PATH");
+                write!(f, "its request was not recorded{advice}")
+            }
+            Self::Masked { tool, key } => {
+                write!(f, "{key} was masked{}", how_to_fill_in(tool, key))
+            }
+            Self::UnsetVariable(name) => write!(
+                f,
+                "it needs a value for {name}; give one with --set {name}=VALUE"
+            ),
+            Self::Subscription => write!(f, "a subscription has no answer to compare"),
+            Self::Cancelled => write!(f, "it was cancelled"),
+            Self::Pending => write!(f, "it had not been answered yet"),
+            Self::ServerGone => write!(f, "the server is gone"),
+            Self::AfterMismatch => write!(f, "after --stop-on-mismatch"),
+        }
+    }
+}
+
+/// Only the arguments of a tool can be set.
+fn how_to_fill_in(tool: &Option<String>, path: &str) -> String {
+    match tool {
+        Some(tool) => format!("; fill it in with --set {tool}.{path}=VALUE"),
+        None => String::new(),
+    }
+}

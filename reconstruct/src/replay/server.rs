@@ -1,0 +1,97 @@
+//! The live server of a replay, and its own record of the run.
+
+use std::process::Command;
+use std::time::Duration;
+
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_exporter::files;
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
+use tempfile::TempDir;
+
+use crate::client::{Client, ClientSettings};
+use crate::session::Session;
+
+/// What a replay is run against.
+pub enum Target {
+    /// A stdio server.
+    Command(Box<Command>),
+    /// A server on streamable HTTP.
+    #[cfg(feature = "http")]
+    Url {
+        /// Its MCP endpoint.
+        url: String,
+        /// The names and values of the headers that are sent with each request.
+        headers: Vec<(String, String)>,
+        /// The store that it may be recording to.
+        store: StoreDir,
+    },
+}
+
+pub(super) struct LiveServer {
+    pub(super) client: Client,
+    /// Where the server records, if it has the layer.
+    store: StoreDir,
+    /// A stdio server's store. It comes after `client`, so that it is removed only once the server has ended.
+    _temporary_store: Option<TempDir>,
+}
+
+impl LiveServer {
+    pub(super) fn connect(
+        target: Target,
+        settings: ClientSettings,
+        #[cfg_attr(not(feature = "http"), expect(unused_variables))] timeout: Duration,
+    ) -> Result<Self> {
+        match target {
+            Target::Command(command) => Self::start(*command, settings),
+            #[cfg(feature = "http")]
+            Target::Url {
+                url,
+                headers,
+                store,
+            } => Ok(Self {
+                client: Client::over_http(&url, &headers, timeout, settings)?,
+                store,
+                _temporary_store: None,
+            }),
+        }
+    }
+
+    fn start(mut command: Command, settings: ClientSettings) -> Result<Self> {
+        let dir = tempfile::tempdir().context("cannot make a temporary store")?;
+        // A server announces a new store on its stderr, and an existing one it does not.
+        files::create_dir(&dir.path().join("spans"))?;
+        command
+            .env("MCP_TRACE_DIR", dir.path())
+            .env("MCP_TRACE_PARQUET", "on");
+
+        Ok(Self {
+            client: Client::over_stdio(command, |_, _| {}, settings)?,
+            store: StoreDir::new(dir.path()),
+            _temporary_store: Some(dir),
+        })
+    }
+
+    pub(super) fn is_over_http(&self) -> bool {
+        self.client.http_trace().is_some()
+    }
+
+    /// The server's own record of this run, so far. `None` if it makes none that we can read.
+    pub(super) fn recorded_session(&self) -> Option<Session> {
+        let snapshot = self.store.snapshot().ok()?;
+        let id = self.session_id(&snapshot)?;
+        Some(Session::new(snapshot.session(&id)))
+    }
+
+    fn session_id(&self, snapshot: &Snapshot) -> Option<String> {
+        // An HTTP server's store has other clients' sessions too, and ours is the one with our trace.
+        if let Some(trace) = self.client.http_trace() {
+            let mut sessions = snapshot.traces(trace..=trace).remove(&trace)?;
+            return sessions.pop_first();
+        }
+
+        let summaries = snapshot.summaries().into_iter();
+        let with_requests = summaries.filter(|summary| summary.requests > 0);
+        let earliest = with_requests.min_by_key(|summary| summary.first)?;
+        Some(earliest.id)
+    }
+}
