@@ -84,7 +84,8 @@ enum Exit {
 }
 
 fn run(cli: Cli) -> Result<Exit> {
-    // A proxy records as a server does, with the default directory's retention, so it needs to know what was chosen.
+    // `run` and `server` record as a server does, where only the default directory is pruned by
+    // itself. So they are told whether `--dir` was given.
     let store = || StoreDir::chosen(cli.dir.clone());
     match cli.command {
         Command::List(command) => command.run(&store()?),
@@ -105,17 +106,20 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Compact => commands::compact::compact(&store()?),
         Command::Prune(command) => command.run(&store()?),
         Command::Delete(command) => command.run(&store()?),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "mcp-trace", &mut script);
-            output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
-        }
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "mcp-trace", &mut script);
+    output::print(String::from_utf8_lossy(&script))?;
+    Ok(Exit::Success)
 }
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    ExitCode::from(match run(Cli::parse()) {
+    let status = match run(Cli::parse()) {
         Ok(Exit::Success) => 0,
         Ok(Exit::Difference) => 1,
         Ok(Exit::Code(code)) => code,
@@ -123,5 +127,6 @@ pub fn main() -> ExitCode {
             output::tell(format_args!("mcp-trace: {error}"));
             2
         }
-    })
+    };
+    ExitCode::from(status)
 }

@@ -62,18 +62,6 @@ impl Capture {
             Self::Full => true,
         }
     }
-
-    // SHIM
-    #[doc(hidden)]
-    pub fn keeps_results(self, recording: bool) -> bool {
-        self.keeps(ContentKind::State, || recording)
-    }
-
-    // SHIM
-    #[doc(hidden)]
-    pub fn reduce(self, record: &mut Record) {
-        reduce(record, self);
-    }
 }
 
 impl std::str::FromStr for Capture {

@@ -47,7 +47,7 @@ impl Segment {
 
 /// A place in a value or, with `*` for any key or index, a pattern of places.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
-pub struct Path(pub Vec<Segment>);
+pub struct Path(Vec<Segment>);
 
 impl Path {
     /// The path of one key, whatever characters it has.

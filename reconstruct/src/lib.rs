@@ -51,8 +51,6 @@ pub mod sources;
 pub mod sql;
 #[doc(hidden)]
 pub mod text;
-// SHIM
-mod shims;
 
 #[cfg(feature = "arrow")]
 pub use {arrow_array, arrow_schema};

@@ -107,7 +107,7 @@ fn k_edits_give_at_most_k_differing_steps() {
         .store()
         .snapshot()
         .unwrap()
-        .journal_rows(|row, _| rows.push(row));
+        .visit_journal_rows(|row| rows.push(row));
     if rows.len() <= 5000 {
         rows = sandbox.rows();
     }

@@ -244,7 +244,7 @@ fn a_damaged_journal_gives_only_rows_that_were_written() {
         std::fs::write(&segment, bytes).unwrap();
         let mut rows = Vec::new();
         let snapshot = sandbox.store().snapshot().unwrap();
-        snapshot.journal_rows(|row, _| rows.push(row));
+        snapshot.visit_journal_rows(|row| rows.push(row));
         rows.retain(Record::is_call);
 
         // Damage to the last entry's length cannot be told from a torn end.

@@ -5,16 +5,17 @@ use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::text::count;
 
-use crate::{Exit, output};
+use crate::Exit;
+use crate::output::{self, Progress};
 
 pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {
     output::warn(pipeline::recover(store));
 
+    let progress = Progress::new();
     let compacted = store.compact(|day, files| {
-        output::progress(format_args!("merging {files} files of {day}"));
-    });
-    output::progress("");
-    let compacted = compacted?;
+        progress.show(format_args!("merging {files} files of {day}"));
+    })?;
+    progress.finish();
     output::warn(&compacted.problems);
 
     if compacted.files_before == 0 {

@@ -10,6 +10,7 @@ use mcp_trace_reconstruct::sources::reference;
 use mcp_trace_reconstruct::text::count;
 
 use super::prune::RemovalConfirmation;
+use crate::flags::store::read;
 use crate::output::{self, Output};
 use crate::{Exit, manager, render};
 
@@ -30,7 +31,7 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let sessions = super::read(store, |snapshot| self.find_sessions(snapshot))?;
+        let sessions = read(store, |snapshot| self.find_sessions(snapshot))?;
         // A REF that names nothing is an error already.
         if sessions.is_empty() {
             let dir = store.dir().display();

@@ -18,6 +18,7 @@ use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
 use mcp_trace_reconstruct::text::count;
 
+use crate::flags::store::{find, select};
 use crate::flags::{Headers, Steps};
 use crate::output::{self, Output};
 use crate::{Exit, viewer};
@@ -142,13 +143,11 @@ impl Export {
     }
 
     fn find_excerpt(&self, store: &StoreDir) -> Result<Excerpt> {
-        let mut found = super::find(store, self.reference.as_deref().unwrap_or("last"))?;
+        let mut found = find(store, self.reference.as_deref().unwrap_or("last"))?;
         if self.format().holds_one_session() {
             found = found.single()?;
         }
-        self.steps
-            .selection()
-            .check_against(found.sessions.iter())?;
+        self.steps.check(&found.sessions)?;
 
         let trace = found.trace;
         let total_calls = found
@@ -162,7 +161,7 @@ impl Export {
             found.sessions = self.mask(found.sessions)?;
         }
         Ok(Excerpt {
-            sessions: found.select(self.steps.selection())?,
+            sessions: select(found, self.steps.selection())?,
             total_calls,
             trace,
         })
@@ -261,7 +260,7 @@ fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&str>) {
             "Exported session {}: {calls} of {}, {} masked.",
             session.id(),
             count(total_calls, "call"),
-            count(session.count(Change::Masked), "row"),
+            count(session.count_changed(Change::Masked), "row"),
         ));
         output::warn(session.incomplete_reasons());
     }

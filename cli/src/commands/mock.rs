@@ -17,6 +17,7 @@ use mcp_trace_exporter::system::lock;
 use mcp_trace_reconstruct::client::read_lines;
 use mcp_trace_reconstruct::mock::{self, TimesAsked};
 
+use crate::flags::store::find_one;
 use crate::{Exit, local, output};
 
 const SESSION_HEADER: &str = "mcp-session-id";
@@ -38,7 +39,7 @@ pub(crate) struct Mock {
 
 impl Mock {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let session = super::find_one(store, &self.reference)?;
+        let session = find_one(store, &self.reference)?;
         output::warn(session.incomplete_reasons());
 
         let mock = mock::Mock::new(session, &self.ignore);

@@ -15,11 +15,3 @@ pub(crate) mod sql;
 pub(crate) mod state;
 pub(crate) mod stats;
 pub(crate) mod status;
-
-// SHIM
-#[allow(unused_imports)]
-pub(crate) use crate::flags::store::{find, find_one, read, select};
-
-// SHIM
-#[allow(unused_imports)]
-pub(crate) use crate::proxy::program;

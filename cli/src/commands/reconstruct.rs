@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use mcp_trace_core::bail;
-use mcp_trace_core::error::Result;
+use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
-use mcp_trace_reconstruct::sources::backend;
+use mcp_trace_reconstruct::sources::backend::{self, BackendError};
 use mcp_trace_reconstruct::sources::reference::{self, Found};
 use mcp_trace_reconstruct::text::Timeline;
 
@@ -70,11 +70,11 @@ impl Reconstruct {
 
         let progress = Progress::new();
         let show_progress = |spans| progress.show(format_args!("fetched {spans} spans"));
-        let fetched = backend::fetch(url, &headers, trace, &show_progress);
+        let fetched = backend::fetch_sessions(url, &headers, trace, &show_progress);
         progress.finish();
 
         Ok(Found {
-            sessions: fetched?,
+            sessions: fetched.map_err(explain_backend)?,
             trace: Some(trace),
             recording: None,
         })
@@ -110,5 +110,16 @@ impl Reconstruct {
             Detail::Timeline
         };
         document::write_json(out, sessions, detail)
+    }
+}
+
+/// Says why a back end gave no sessions, in terms of the flags that reach it.
+fn explain_backend(error: BackendError) -> Error {
+    match error {
+        BackendError::InvalidUrl(error) => Error::new(format_args!("--backend: {error}")),
+        BackendError::Unauthorized(error) => Error::new(format_args!(
+            "{error}; pass credentials or a tenant with --header"
+        )),
+        BackendError::Other(error) => error,
     }
 }

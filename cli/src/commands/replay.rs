@@ -21,7 +21,7 @@ use mcp_trace_reconstruct::{Report, Session, text};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::find;
+use crate::flags::store::{find, first_session};
 use crate::flags::{self, Headers, Steps};
 use crate::output::{self, Output};
 use crate::render::report::{ReportFormat, explain, render};
@@ -156,11 +156,9 @@ impl Replay {
 
     /// If the reference names a recording, this narrows the selection to that part of its session.
     fn stored_session(&self, store: &StoreDir, options: &mut Options) -> Result<Source> {
-        let mut found = find(store, &self.reference)?.single()?;
+        let found = find(store, &self.reference)?.single()?;
         options.selection = found.narrow(self.steps.selection());
-        let Some(session) = found.sessions.pop() else {
-            bail!("that names no session");
-        };
+        let session = first_session(found.sessions)?;
         Ok(Source::Session(Box::new(session)))
     }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Exit;
 use crate::flags::Format;
+use crate::flags::store::read;
 use crate::output::Output;
 use crate::render::writers::StoreStatus;
 
@@ -34,7 +35,7 @@ fn inspect(store: &StoreDir) -> Result<StoreStatus<'_>> {
     // Reading a store removes the journals of dead writers that have nothing left to do. Their last
     // error may be the very answer that is sought, so the writers are listed before and after.
     let writers_before = pipeline::writers(store)?;
-    let parquet_files = super::read(store, |snapshot| Ok(snapshot.file_days().len()))?;
+    let parquet_files = read(store, |snapshot| Ok(snapshot.file_days().len()))?;
     let writers_after = pipeline::writers(store)?;
 
     Ok(StoreStatus {

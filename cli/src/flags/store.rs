@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use mcp_trace_core::error::{Error, Result};
-use mcp_trace_exporter::files::Contention;
+use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::session::Selection;
@@ -17,7 +17,7 @@ use crate::render::sessions::explain_reference;
 pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
     // Recovering and reading may meet the same problem, which is then reported once.
     let mut problems = BTreeSet::new();
-    for error in store.recover(Contention::Wait) {
+    for error in pipeline::recover(store) {
         problems.insert(error.to_string());
     }
 

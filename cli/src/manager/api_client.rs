@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::{HeaderMap, Method};
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_exporter::http_client::{self, BlockingClient, Tls};
+use mcp_trace_exporter::http_client::{self, BlockingClient};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ fn send(
     http_client::set_header(&mut headers, "authorization", &bearer)?;
     let (uri, _) = http_client::parse_url(&format!("http://127.0.0.1:{}{path}", address.port))?;
 
-    let client = BlockingClient::new(&uri, &Tls::default(), false)?;
+    let client = BlockingClient::for_origin(&uri)?;
     let reply = client
         .send(method, &uri, headers, body.into_bytes(), timeout)
         .and_then(|reply| reply.collect(MAX_REPLY_BYTES));

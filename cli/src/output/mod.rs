@@ -121,11 +121,3 @@ pub(crate) fn warn(problems: impl IntoIterator<Item = impl Display>) {
         tell(format_args!("mcp-trace: {problem}"));
     }
 }
-
-// SHIM
-#[allow(dead_code)]
-pub(crate) fn progress(text: impl Display) {
-    if io::stderr().is_terminal() {
-        let _ = write!(io::stderr(), "\r{:<60}\r", clean(&text.to_string()));
-    }
-}

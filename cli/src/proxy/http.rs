@@ -8,7 +8,7 @@ use axum::extract::{ConnectInfo, Request};
 use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_exporter::http_client::{self, AsyncClient, Tls};
+use mcp_trace_exporter::http_client::{self, AsyncClient};
 
 use super::RecorderFlags;
 use crate::{Exit, local, output};
@@ -50,7 +50,7 @@ pub(super) fn run(url: &str, listen: &str, flags: RecorderFlags<'_>) -> Result<E
     }
 
     let upstream = Arc::new(Upstream {
-        client: http_client::async_client(&uri, &Tls::default(), false)?,
+        client: http_client::async_client(&uri)?,
         uri,
         origin,
         added_headers,

@@ -28,7 +28,7 @@ pub(super) fn listing(store: &StoreDir, search: &str) -> Result<Value> {
 
     let mut sessions = snapshot.summaries();
     if search.is_empty() {
-        sessions.retain(is_notable);
+        sessions.retain(Summary::is_notable);
     } else {
         sessions.retain(|session| {
             sessions_of_trace.contains(&session.id) || has_every_word(session, search)

@@ -28,12 +28,6 @@ pub fn make(old: &Value, new: &Value, now: fn() -> Instant) -> Vec<Value> {
     maker.operations
 }
 
-// SHIM
-#[allow(missing_docs)]
-pub fn diff(old: &Value, new: &Value) -> Vec<Value> {
-    make(old, new, Instant::now)
-}
-
 struct PatchMaker {
     alignment: Alignment,
     /// The JSON Pointer of the place that is being compared.

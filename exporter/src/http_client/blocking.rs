@@ -29,12 +29,6 @@ impl BlockingClient {
         Self::with_options(uri, &ClientOptions::default())
     }
 
-    // SHIM
-    #[doc(hidden)]
-    pub fn new(uri: &Uri, _: &super::Tls, _: bool) -> Result<Self> {
-        Self::for_origin(uri)
-    }
-
     pub(crate) fn with_options(uri: &Uri, options: &ClientOptions) -> Result<Self> {
         Ok(Self {
             runtime: Arc::new(ClientRuntime::start()?),

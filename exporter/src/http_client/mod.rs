@@ -17,8 +17,7 @@ use hyper_util::rt::TokioExecutor;
 use mcp_trace_core::error::Result;
 
 pub use blocking::{BlockingClient, Reply};
-pub(crate) use tls::ClientIdentity;
-pub use tls::Tls; // SHIM: pub(crate)
+pub(crate) use tls::{ClientIdentity, Tls};
 pub use url::{origin, parse_url, set_header};
 
 /// A client for async code.
@@ -62,18 +61,8 @@ impl Display for RequestError {
 impl std::error::Error for RequestError {}
 
 /// An HTTP/1 client for the origin of this URL, which trusts the system's root certificates.
-pub fn async_client_for<B: Body<Data: Send> + Send>(uri: &Uri) -> Result<AsyncClient<B>> {
+pub fn async_client<B: Body<Data: Send> + Send>(uri: &Uri) -> Result<AsyncClient<B>> {
     build_client(uri, &ClientOptions::default())
-}
-
-// SHIM
-#[doc(hidden)]
-pub fn async_client<B: Body<Data: Send> + Send>(
-    uri: &Uri,
-    _: &Tls,
-    _: bool,
-) -> Result<AsyncClient<B>> {
-    async_client_for(uri)
 }
 
 fn build_client<B: Body<Data: Send> + Send>(

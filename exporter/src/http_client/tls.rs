@@ -13,7 +13,7 @@ use rustls::{ClientConfig, RootCertStore};
 
 /// Certificates in PEM files.
 #[derive(Default)]
-pub struct Tls {
+pub(crate) struct Tls {
     /// The roots to trust in place of the system's.
     pub(crate) roots: Option<PathBuf>,
     pub(crate) identity: Option<ClientIdentity>,

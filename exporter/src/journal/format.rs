@@ -16,7 +16,7 @@ pub(super) const FIELD_HEADER_BYTES: usize = 1 + 4;
 
 /// What an entry does to the row with its key.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Op {
+pub(super) enum Op {
     /// Opens the row at the entry's time.
     Start = 1,
     /// Adds to an open row.
@@ -47,8 +47,7 @@ macro_rules! fields {
     ($($(#[$doc:meta])* $name:ident = $tag:literal,)+) => {
         /// What a value in an entry is. Most set the column of the same name.
         #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-        #[allow(missing_docs)] // SHIM
-        pub enum Field {
+        pub(super) enum Field {
             $($(#[$doc])* $name = $tag,)+
         }
 

@@ -45,16 +45,5 @@ pub(crate) use dir::{JournalDir, JournalOutput};
 pub(crate) use header::{JournalHeader, SavedRoute};
 pub(crate) use room::MAX_JOURNAL_BYTES;
 pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};
-#[allow(unused_imports)] // SHIM
 pub(crate) use unstored::{UnstoredReader, UnstoredRows};
 pub(crate) use writer::{Journal, JournalSettings};
-
-// SHIM: all below
-mod shim;
-pub use crate::monitor::Counters;
-pub use crate::pipeline::WriterStatus;
-pub use format::{Field, Op};
-pub use shim::Entry;
-pub(crate) use {
-    JournalOutput as Output, JournalPosition as Position, segment::JournalSegment as Segment,
-};

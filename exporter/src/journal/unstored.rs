@@ -22,7 +22,6 @@ pub(crate) struct UnstoredRows {
     segments: Vec<JournalSegment>,
 }
 
-#[allow(dead_code)] // SHIM
 impl UnstoredRows {
     /// Opens each journal of a store whose rows go to Parquet. List the store's files after this, not before: a journal
     /// that is finished and removed meanwhile is left out, and has all its rows in those files.
@@ -65,10 +64,6 @@ impl UnstoredRows {
             }
             cursor = current;
         }
-    }
-
-    pub(crate) fn writer_lives(&self) -> bool {
-        self.writer == Liveness::Alive
     }
 
     /// Whether the Parquet file with this stem holds rows that are here too.
@@ -118,7 +113,6 @@ pub(crate) struct UnstoredReader {
     problems: Vec<Error>,
 }
 
-#[allow(dead_code)] // SHIM
 impl UnstoredReader {
     /// The next rows, which take about `max_bytes` of memory. The open ones come last, and `None` is the end.
     pub(crate) fn next_rows(&mut self, max_bytes: usize) -> Option<Vec<Record>> {

@@ -124,11 +124,6 @@ impl Pipeline {
         }
     }
 
-    // SHIM
-    pub(crate) fn journal(&self) -> &Journal {
-        &self.context.journal
-    }
-
     /// The store that is written.
     pub fn store(&self) -> &StoreDir {
         &self.context.store

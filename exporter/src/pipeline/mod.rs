@@ -26,8 +26,6 @@ mod status;
 mod storing;
 mod upkeep;
 
-pub(crate) mod shim; // SHIM
-
 pub use handle::{Pipeline, Settings};
 pub use parquet_exporter::ParquetExporter;
 pub use recovery::recover;

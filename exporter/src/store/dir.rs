@@ -146,7 +146,6 @@ impl StoreDir {
     }
 
     /// Merges small files where many have gathered, unless another process is at it.
-    #[allow(dead_code)] // SHIM
     pub(crate) fn merge_small_files(&self) -> Result<()> {
         match Upkeep::begin(self, Contention::Yield)? {
             Some(upkeep) => compact::merge_small_files(&upkeep),

@@ -26,7 +26,6 @@ pub use index::CallFacts;
 pub use snapshot::Snapshot;
 pub use summary::{RecordingSummary, SessionStatus, Summary};
 
-pub use crate::pipeline::shim::OldRemoval as Removal; // SHIM
 pub use compact::Compacted;
 pub(crate) use day::move_in;
 pub use dir::StoreDir;

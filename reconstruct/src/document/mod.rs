@@ -20,8 +20,6 @@ pub(crate) use entry::{TimelineEntry, error_of};
 pub(crate) use raw::RawJson;
 pub(crate) use row::ExportedRow;
 pub use summary::{session_summary_json, summary_json};
-// SHIM
-pub(crate) use {ExportedRow as Row, RawJson as Raw, TimelineEntry as Entry};
 
 use crate::session::{Activity, InnerSpan, LogLine, Session, Step, is_failure};
 use raw::raw_json;

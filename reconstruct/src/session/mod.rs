@@ -12,12 +12,6 @@ mod part;
 mod selection;
 pub mod state;
 pub(crate) mod turn;
-// SHIM
-pub mod trim {
-    //! SHIM
-    pub use super::Selection;
-    pub(crate) use super::turn::is_handshake;
-}
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -57,8 +51,6 @@ pub struct Session {
     pub(crate) steps: Vec<Step>,
     /// For each row, the numbers of its steps.
     step_numbers: Vec<StepNumbers>,
-    // SHIM
-    pub(crate) numbers: Vec<(Option<u64>, Option<u64>)>,
     /// For each row, the row that it happened directly inside.
     pub(crate) parents: Vec<Option<usize>>,
     /// For each row, the rows that happened directly inside it.
@@ -173,11 +165,6 @@ impl Session {
             summary,
             rows,
             steps: numbering.steps,
-            numbers: numbering
-                .by_row
-                .iter()
-                .map(|n| (n.start, n.response))
-                .collect(), // SHIM
             step_numbers: numbering.by_row,
             parents,
             children,

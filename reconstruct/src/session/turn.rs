@@ -5,7 +5,6 @@ use std::collections::HashMap;
 
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::path::Path;
 use mcp_trace_core::record::{Change, Direction, Kind, Part, Payload, Record, Status};
 use serde_json::{Value, json};
 
@@ -35,10 +34,6 @@ pub(crate) struct Turn {
     pub(crate) row: usize,
     pub(crate) method: String,
     pub(crate) tool: Option<String>,
-    /// The request as it is stored. Parsing can change a number; these bytes do not.
-    pub(crate) request: Payload,
-    /// The response as it is stored.
-    pub(crate) response: Payload,
     /// `None` if the request was not kept.
     pub(crate) params: Option<Value>,
     /// `{"result": …}` or `{"error": …}`. `None` if there was no response, or it was not kept.
@@ -47,12 +42,6 @@ pub(crate) struct Turn {
     pub(crate) duration_ms: Option<f64>,
     /// How the stored request differs from the one that was sent.
     pub(crate) damage: Option<Change>,
-    /// For a routine: whether only the members of the result that it lists are compared.
-    pub(crate) is_partial: bool,
-    /// For a routine: a variable in the arguments that has no value.
-    pub(crate) unset_variable: Option<String>,
-    /// For a routine: what it expects at places of the state.
-    pub(crate) expected_state: Vec<(Path, Option<Value>)>,
 }
 
 impl Turn {
@@ -65,14 +54,11 @@ impl Turn {
             row: row.index,
             method: record.method.as_deref().unwrap_or_default().into(),
             tool: record.tool.as_deref().map(String::from),
-            request: record.request.clone(),
-            response: record.response.clone(),
             params: parse(&record.request).map(params_of),
             reply: parse(&record.response).map(reply_of),
             status: record.status,
             duration_ms: record.duration_ms,
             damage: record.flags.changes(Part::Request).last(),
-            ..Self::default()
         }
     }
 
@@ -200,6 +186,3 @@ pub(crate) fn reply_of(mut response: Value) -> Value {
     }
     json!({"result": response.get_mut("result").map(Value::take)})
 }
-
-// SHIM
-pub(crate) use mcp_trace_core::mcp::outcome::status_of;

@@ -11,9 +11,6 @@ mod safe;
 mod style;
 mod timeline;
 mod words;
-// SHIM
-mod table;
-pub use table::table;
 
 pub(crate) use brief::turn_title;
 pub use brief::{arguments, describe_change, event_text, outcome, title};

@@ -74,13 +74,12 @@ impl Tempo {
     }
 
     fn trace(&self, id: &str) -> Value {
-        let spans: Vec<Record> = self
-            .rows
-            .iter()
-            .filter(|row| row.key.trace.hex() == id.as_bytes())
-            .cloned()
-            .collect();
-        let mut trace = mapping::write_otlp_json(&mapping::to_resource_spans(&spans));
+        let rows = self.rows.iter();
+        let spans = rows.filter(|row| row.key.trace.hex() == id.as_bytes());
+        let mut json = Vec::new();
+        mapping::write_rows_as_json(&mut json, spans).unwrap();
+
+        let mut trace = serde_json::from_slice(&json).unwrap();
         self.translate(&mut trace);
         json!({"trace": trace})
     }

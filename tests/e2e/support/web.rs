@@ -27,7 +27,7 @@ pub fn open_http(method: &str, url: &str, headers: Env<'_>, body: &str) -> Reply
         http_client::set_header(&mut all_headers, name, value).unwrap();
     }
 
-    let client = BlockingClient::new(&uri, &Default::default(), false).unwrap();
+    let client = BlockingClient::for_origin(&uri).unwrap();
     let method = method.parse().unwrap();
     client
         .send(method, &uri, all_headers, body.into(), PATIENCE)

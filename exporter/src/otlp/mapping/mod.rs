@@ -24,19 +24,3 @@ pub(crate) use to_span::to_span;
 
 /// The instrumentation scope of the spans that mcp-trace records.
 const OWN_SCOPE: &str = "mcp-trace";
-
-// SHIM
-#[doc(hidden)]
-pub fn to_resource_spans(
-    rows: &[mcp_trace_core::record::Record],
-) -> Vec<mcp_trace_core::record::Record> {
-    rows.to_vec()
-}
-
-// SHIM
-#[doc(hidden)]
-pub fn write_otlp_json(rows: &[mcp_trace_core::record::Record]) -> serde_json::Value {
-    let mut json = Vec::new();
-    let _ = write_rows_as_json(&mut json, rows);
-    serde_json::from_slice(&json).unwrap_or_default()
-}

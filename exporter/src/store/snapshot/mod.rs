@@ -36,7 +36,7 @@ const LATEST_SORTABLE_TIME: Micros = 2_900_000 * units::DAY;
 pub struct Snapshot {
     store: StoreDir,
     /// The oldest day first.
-    pub(crate) files: Vec<DataFile>,
+    pub(super) files: Vec<DataFile>,
     journals: Vec<UnstoredRows>,
     problems: RefCell<BTreeSet<String>>,
     _readers_lock: Option<File>,
@@ -122,20 +122,8 @@ impl Snapshot {
         }
     }
 
-    /// SHIM: use `file_days` or `sound_files`.
-    pub fn files(&self) -> impl Iterator<Item = (&str, &Path, u64)> {
-        self.files
-            .iter()
-            .map(|file| (file.day.as_str(), file.path.as_path(), file.bytes()))
-    }
-
-    /// SHIM: use `visit_journal_rows`.
-    pub fn journal_rows(&self, mut visit: impl FnMut(Record, bool)) {
-        self.visit_journal_rows(|record| visit(record, false));
-    }
-
     /// Answers a question from a file's index, which is made first if it is missing or damaged.
-    pub(crate) fn ask<T>(
+    pub(super) fn ask<T>(
         &self,
         file: &DataFile,
         mut question: impl FnMut(&mut Index) -> Option<T>,

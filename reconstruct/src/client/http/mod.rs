@@ -12,7 +12,7 @@ use mcp_trace_core::framing::{Events, MAX_MESSAGE_BYTES};
 use mcp_trace_core::ids::{SpanId, TraceId};
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_exporter::http_client::{self, BlockingClient, Reply, Tls};
+use mcp_trace_exporter::http_client::{self, BlockingClient, Reply};
 use mcp_trace_exporter::system::lock;
 
 use super::error::ClientError;
@@ -66,7 +66,7 @@ impl HttpTransport {
         }
 
         Ok(Self {
-            client: BlockingClient::new(&uri, &Tls::default(), false)?,
+            client: BlockingClient::for_origin(&uri)?,
             uri,
             common_headers: Arc::new(Mutex::new(headers)),
             inbox,

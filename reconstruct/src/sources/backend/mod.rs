@@ -47,20 +47,3 @@ pub fn fetch_sessions(
     }
     Ok(sessions)
 }
-
-// SHIM
-#[doc(hidden)]
-pub fn fetch(
-    url: &str,
-    headers: &[(String, String)],
-    trace: TraceId,
-    progress: &dyn Fn(usize),
-) -> Result<Vec<Session>, Error> {
-    fetch_sessions(url, headers, trace, progress).map_err(|error| match error {
-        BackendError::InvalidUrl(error) => Error::new(format_args!("--backend: {error}")),
-        BackendError::Unauthorized(error) => Error::new(format_args!(
-            "{error}; pass credentials or a tenant with --header"
-        )),
-        BackendError::Other(error) => error,
-    })
-}

@@ -7,7 +7,7 @@ use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_core::record::{Kind, Record};
 use serde::Deserialize;
 
-use crate::document::{Entry, Raw, Row};
+use crate::document::{ExportedRow, RawJson, TimelineEntry};
 
 /// A session as an export has it. Most rows are in the timeline: a step holds the columns of the
 /// row that it opens, and a response is a later step with the same ids.
@@ -15,15 +15,15 @@ use crate::document::{Entry, Raw, Row};
 pub(super) struct SessionDocument {
     id: String,
     #[serde(default)]
-    resource: Raw,
+    resource: RawJson,
     /// The rows that are no step. Only an export has this key.
-    rows: Option<Vec<Row>>,
+    rows: Option<Vec<ExportedRow>>,
     #[serde(default)]
-    timeline: Vec<Entry>,
+    timeline: Vec<TimelineEntry>,
 }
 
 impl SessionDocument {
-    pub(super) fn add_step(&mut self, step: Entry) {
+    pub(super) fn add_step(&mut self, step: TimelineEntry) {
         self.timeline.push(step);
     }
 
@@ -73,7 +73,7 @@ impl SessionDocument {
         Ok(records)
     }
 
-    fn to_record(&self, row: Row) -> Result<Record> {
+    fn to_record(&self, row: ExportedRow) -> Result<Record> {
         row.into_record(&self.id, &self.resource)
             .ok_or_else(|| Error::new("a row's time is not RFC 3339"))
     }
