@@ -148,9 +148,10 @@ mod with_arrow {
     }
 
     #[test]
-    fn both_decoders_agree_on_a_file_with_a_damaged_byte() -> TestResult {
+    fn a_scan_of_a_damaged_file_gives_the_true_rows_or_what_the_plain_decoder_does() -> TestResult {
         let dir = tempfile::tempdir()?;
-        let path = write_file(dir.path(), &mixed_records(3))?;
+        let records = mixed_records(3);
+        let path = write_file(dir.path(), &records)?;
         let sound = std::fs::read(&path)?;
         let positions = Projection::All.positions();
 
@@ -164,7 +165,10 @@ mod with_arrow {
 
             let read = read_all(&file, Projection::All).map_err(|error| error.to_string());
             let scanned = scan_all(&file, Projection::All).map_err(|error| error.to_string());
-            assert_eq!(scanned, read, "byte {damaged_at}");
+            // Arrow ignores the unused bits of a mark for null, so it gets past some harmless damage.
+            if scanned.as_ref() != Ok(&records) {
+                assert_eq!(scanned, read, "byte {damaged_at}");
+            }
 
             if let Ok(batch) = file.read_batch(0, &positions) {
                 for array in batch.columns() {
