@@ -1,6 +1,7 @@
 //! The `mcp-trace` command. It is a library only so that the end-to-end tests can build it; none of this is API.
 
 mod commands;
+mod exit;
 mod flags;
 mod local;
 mod manager;
@@ -15,6 +16,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
+
+use exit::{ERROR_STATUS, Exit};
 
 /// A flight recorder for MCP servers: see exactly what happened, and run it again.
 #[derive(Parser)]
@@ -74,15 +77,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// How a command that could do its work came out.
-enum Exit {
-    Success,
-    /// A difference, or a failed call.
-    Difference,
-    /// The status of a program that was run.
-    Code(u8),
-}
-
 fn run(cli: Cli) -> Result<Exit> {
     // `run` and `server` record as a server does, where only the default directory is pruned by
     // itself. So they are told whether `--dir` was given.
@@ -119,14 +113,11 @@ fn print_completions(shell: clap_complete::Shell) -> Result<Exit> {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    let status = match run(Cli::parse()) {
-        Ok(Exit::Success) => 0,
-        Ok(Exit::Difference) => 1,
-        Ok(Exit::Code(code)) => code,
+    match run(Cli::parse()) {
+        Ok(exit) => exit.into(),
         Err(error) => {
             output::tell(format_args!("mcp-trace: {error}"));
-            2
+            ExitCode::from(ERROR_STATUS)
         }
-    };
-    ExitCode::from(status)
+    }
 }

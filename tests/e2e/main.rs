@@ -6,6 +6,7 @@ mod faults;
 mod formats;
 mod fuzz;
 mod http;
+mod layout;
 mod manager;
 mod mock;
 mod otlp;

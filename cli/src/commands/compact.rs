@@ -5,7 +5,7 @@ use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::text::count;
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::output::{self, Progress};
 
 pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {

@@ -10,9 +10,10 @@ use mcp_trace_reconstruct::sources::reference;
 use mcp_trace_reconstruct::text::count;
 
 use super::prune::RemovalConfirmation;
-use crate::flags::store::read;
+use crate::exit::Exit;
+use crate::flags::store::{explain_reference, read};
 use crate::output::{self, Output};
-use crate::{Exit, manager, render};
+use crate::{manager, render};
 
 #[derive(clap::Args)]
 pub(crate) struct Delete {
@@ -61,7 +62,7 @@ fn sessions_named(snapshot: &Snapshot, name: &str) -> Result<Vec<Summary>> {
     if reference::file_of(name).is_some() {
         bail!("{name} is a file; give the id of a session in the store");
     }
-    let found = reference::find(snapshot, name).map_err(render::sessions::explain_reference)?;
+    let found = reference::find(snapshot, name).map_err(explain_reference)?;
     let summaries = found.sessions.iter().map(|session| session.summary());
     Ok(summaries.cloned().collect())
 }

@@ -4,7 +4,7 @@ use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::compare::{self, DiffReport, Ignore};
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::store::{find, select_one};
 use crate::flags::{self, Format, Tools};
 use crate::output::Output;

@@ -18,10 +18,11 @@ use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
 use mcp_trace_reconstruct::text::count;
 
+use crate::exit::Exit;
 use crate::flags::store::{find, select};
 use crate::flags::{Headers, Steps};
 use crate::output::{self, Output};
-use crate::{Exit, viewer};
+use crate::viewer;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum ExportFormat {

@@ -9,7 +9,7 @@ use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::sources::import::{self, ImportedSession};
 use mcp_trace_reconstruct::text::{clean, count};
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::output;
 
 #[derive(clap::Args)]

@@ -7,10 +7,11 @@ use mcp_trace_exporter::store::{StoreDir, Summary};
 use mcp_trace_reconstruct::query::listing::SessionFilter;
 use mcp_trace_reconstruct::{document, text};
 
+use crate::exit::Exit;
 use crate::flags::store::read;
 use crate::flags::{self, Format, Times};
 use crate::output::{self, Output};
-use crate::{Exit, render};
+use crate::render;
 
 const DEFAULT_TEXT_LIMIT: usize = 50;
 

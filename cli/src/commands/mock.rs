@@ -17,8 +17,9 @@ use mcp_trace_exporter::system::lock;
 use mcp_trace_reconstruct::client::read_lines;
 use mcp_trace_reconstruct::mock::{self, TimesAsked};
 
+use crate::exit::Exit;
 use crate::flags::store::find_one;
-use crate::{Exit, local, output};
+use crate::{local, output};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 

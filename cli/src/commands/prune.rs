@@ -10,7 +10,8 @@ use mcp_trace_exporter::pipeline::{self, Removal};
 use mcp_trace_exporter::store::{Retention, StoreDir};
 use mcp_trace_reconstruct::text::count;
 
-use crate::{Exit, flags, output};
+use crate::exit::Exit;
+use crate::{flags, output};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("limit").required(true).multiple(true))]

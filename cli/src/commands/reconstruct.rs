@@ -12,7 +12,7 @@ use mcp_trace_reconstruct::sources::backend::{self, BackendError};
 use mcp_trace_reconstruct::sources::reference::{self, Found};
 use mcp_trace_reconstruct::text::Timeline;
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::store::{find, select};
 use crate::flags::{Format, Headers, Steps};
 use crate::output::{Output, Progress};

@@ -21,11 +21,12 @@ use mcp_trace_reconstruct::{Report, Session, text};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::exit::Exit;
 use crate::flags::store::{find, first_session};
 use crate::flags::{self, Headers, Steps};
 use crate::output::{self, Output};
+use crate::proxy;
 use crate::render::report::{ReportFormat, explain, render};
-use crate::{Exit, proxy};
 
 #[derive(clap::Args)]
 #[command(mut_arg("header", |header| header.requires("url").conflicts_with("command")))]

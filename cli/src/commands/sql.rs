@@ -9,7 +9,7 @@ use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_reconstruct::{sql, text};
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::store::read;
 use crate::output::{self, Output};
 

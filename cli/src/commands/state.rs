@@ -12,7 +12,7 @@ use mcp_trace_reconstruct::session::state::States;
 use mcp_trace_reconstruct::{Session, text};
 use serde_json::{Value, json};
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::Format;
 use crate::flags::store::{find, first_session};
 use crate::output::{self, Output};

@@ -5,10 +5,11 @@ use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::query;
 
 use super::calls::CallFlags;
+use crate::exit::Exit;
 use crate::flags::Format;
 use crate::flags::store::read;
 use crate::output::Output;
-use crate::{Exit, render};
+use crate::render;
 
 #[derive(clap::Args)]
 pub(crate) struct Stats {

@@ -6,7 +6,7 @@ use mcp_trace_exporter::pipeline::{self, WriterStatus};
 use mcp_trace_exporter::store::StoreDir;
 use serde_json::{Value, json};
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::Format;
 use crate::flags::store::read;
 use crate::output::Output;

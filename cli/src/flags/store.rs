@@ -7,11 +7,10 @@ use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::session::Selection;
-use mcp_trace_reconstruct::sources::reference::{self, Found};
+use mcp_trace_reconstruct::sources::reference::{self, Found, MIN_PREFIX_CHARS, ReferenceError};
 
 use super::explain_selection;
 use crate::output;
-use crate::render::sessions::explain_reference;
 
 /// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
 pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
@@ -54,4 +53,24 @@ pub(crate) fn select_one(found: Found, selection: Selection) -> Result<Session> 
 pub(crate) fn first_session(sessions: Vec<Session>) -> Result<Session> {
     let first = sessions.into_iter().next();
     first.ok_or_else(|| Error::new("that names no session"))
+}
+
+/// The error, followed by the flag or the command that would help.
+pub(crate) fn explain_reference(error: ReferenceError) -> Error {
+    let message = match error {
+        ReferenceError::NoLastSession { .. } => {
+            format!("{error}; --dir or MCP_TRACE_DIR chooses another store")
+        }
+        ReferenceError::LinkNotInStore { .. } => format!(
+            "{error}; `mcp-trace reconstruct LINK --backend URL` fetches it from Jaeger or Tempo"
+        ),
+        ReferenceError::NoMatch { .. } => format!(
+            "{error}; `mcp-trace list` shows what is there, \
+             and a prefix needs {MIN_PREFIX_CHARS} characters"
+        ),
+        ReferenceError::UnreadableFile(_)
+        | ReferenceError::NoSuchFile { .. }
+        | ReferenceError::Ambiguous { .. } => error.to_string(),
+    };
+    Error::new(message)
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::registry::Registration;
 use super::{api, api_client};
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::{self, Format};
 use crate::output::{self, Output};
 use crate::render::table::{Cell, Heading, Table};

@@ -21,7 +21,7 @@ use std::path::Path;
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 
-use crate::Exit;
+use crate::exit::Exit;
 use registry::Registration;
 
 pub(crate) use registry::remove_exit_reports;

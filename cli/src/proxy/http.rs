@@ -11,7 +11,8 @@ use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::http_client::{self, AsyncClient};
 
 use super::RecorderFlags;
-use crate::{Exit, local, output};
+use crate::exit::Exit;
+use crate::{local, output};
 
 /// The largest body that is read whole before it is passed on.
 const MAX_BUFFERED_BYTES: usize = 1 << 20;

@@ -13,7 +13,7 @@ use std::path::Path;
 use mcp_trace::Recorder;
 use mcp_trace_core::error::Result;
 
-use crate::Exit;
+use crate::exit::Exit;
 
 pub(crate) use launch::{program, share_session};
 

@@ -15,7 +15,7 @@ use mcp_trace_reconstruct::client::describe_exit;
 
 use super::pump::{Piece, Pump};
 use super::{RecorderFlags, launch, platform, service_name};
-use crate::Exit;
+use crate::exit::Exit;
 
 /// Runs the server to its end, and then ends in the same way as it did.
 pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>) -> Result<Exit> {

@@ -1,8 +1,6 @@
-//! A list of sessions as a table, and the advice for a reference that names none.
+//! A list of sessions as a table.
 
-use mcp_trace_core::error::Error;
 use mcp_trace_exporter::store::{RecordingSummary, SessionStatus, Summary};
-use mcp_trace_reconstruct::sources::reference::{MIN_PREFIX_CHARS, ReferenceError};
 use mcp_trace_reconstruct::text::{self, Style, Tone};
 use serde_json::Value;
 
@@ -73,24 +71,4 @@ fn describe_recording(recording: &RecordingSummary) -> String {
         Some(name) => format!("recording {id} {name}: {goal}"),
         None => format!("recording {id}: {goal}"),
     }
-}
-
-/// The error, followed by the flag or the command that would help.
-pub(crate) fn explain_reference(error: ReferenceError) -> Error {
-    let message = match error {
-        ReferenceError::NoLastSession { .. } => {
-            format!("{error}; --dir or MCP_TRACE_DIR chooses another store")
-        }
-        ReferenceError::LinkNotInStore { .. } => format!(
-            "{error}; `mcp-trace reconstruct LINK --backend URL` fetches it from Jaeger or Tempo"
-        ),
-        ReferenceError::NoMatch { .. } => format!(
-            "{error}; `mcp-trace list` shows what is there, \
-             and a prefix needs {MIN_PREFIX_CHARS} characters"
-        ),
-        ReferenceError::UnreadableFile(_)
-        | ReferenceError::NoSuchFile { .. }
-        | ReferenceError::Ambiguous { .. } => error.to_string(),
-    };
-    Error::new(message)
 }

@@ -18,8 +18,8 @@ use serde_json::json;
 
 use super::{detail, listing, outline, page, side_by_side};
 use crate::flags;
+use crate::flags::store::explain_reference;
 use crate::flags::store::first_session;
-use crate::render::sessions::explain_reference;
 
 /// Enough for the two sides of a comparison.
 const MAX_RECENT_SESSIONS: usize = 2;

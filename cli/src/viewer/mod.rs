@@ -26,8 +26,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub(crate) use page::standalone;
 
+use crate::exit::Exit;
 use crate::flags::store::{find, first_session, read};
-use crate::{Exit, local, output};
+use crate::{local, output};
 use api::ViewerApi;
 
 const DEFAULT_PORT: u16 = 4242;

@@ -1,6 +1,8 @@
 //! The names of the MCP methods that a rule of ours depends on.
 #![allow(missing_docs, reason = "the MCP specification describes each method")]
 
+use crate::record::Record;
+
 pub const INITIALIZE: &str = "initialize";
 pub const DISCOVER: &str = "server/discover";
 pub const PING: &str = "ping";
@@ -25,4 +27,11 @@ pub fn is_about_task(method: &str) -> bool {
 /// Whether a name that a user typed is a method, and not a tool.
 pub fn is_method_name(name: &str) -> bool {
     name.contains('/') || name == INITIALIZE || name == PING
+}
+
+impl Record {
+    /// Whether this row is a tool call.
+    pub fn is_call(&self) -> bool {
+        self.is_request_for(TOOLS_CALL)
+    }
 }

@@ -79,23 +79,25 @@ pub fn status_of(response: &Value) -> Status {
     }
 }
 
-/// Whether a stored row counts as an error, wherever errors are counted.
-pub(crate) fn has_failed(row: &Record) -> bool {
-    row.status == Status::Error || is_unanswered(row)
-}
-
-/// Whether the server owed an answer to a stored row, and never gave one.
-pub(crate) fn is_unanswered(row: &Record) -> bool {
-    let is_open_request = row.kind == Kind::Request
-        && row.direction == Some(Direction::Inbound)
-        && row.status == Status::Unfinished;
-    if !is_open_request {
-        return false;
+impl Record {
+    /// Whether this row counts as an error, wherever errors are counted.
+    pub fn has_failed(&self) -> bool {
+        self.status == Status::Error || self.is_unanswered()
     }
-    // A subscription is meant to stay open, and a server may ignore what was not valid JSON.
-    let is_subscription = row.is_request_for(methods::SUBSCRIPTIONS_LISTEN);
-    let was_malformed = row.flags.has(Part::Request, Change::Repaired);
-    !is_subscription && !was_malformed
+
+    /// Whether the server owed an answer to this, and never gave one.
+    pub fn is_unanswered(&self) -> bool {
+        let is_open_request = self.kind == Kind::Request
+            && self.direction == Some(Direction::Inbound)
+            && self.status == Status::Unfinished;
+        if !is_open_request {
+            return false;
+        }
+        // A subscription is meant to stay open, and a server may ignore what was not valid JSON.
+        let is_subscription = self.is_request_for(methods::SUBSCRIPTIONS_LISTEN);
+        let was_malformed = self.flags.has(Part::Request, Change::Repaired);
+        !is_subscription && !was_malformed
+    }
 }
 
 #[cfg(test)]

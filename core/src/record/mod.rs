@@ -1,4 +1,6 @@
 //! The one span record. The exporter maps it to and from Parquet, and to and from OpenTelemetry.
+//!
+//! What a row means in MCP, such as whether it has failed, is in `mcp`.
 
 mod flags;
 mod kinds;
@@ -12,7 +14,6 @@ pub use kinds::{Change, Direction, Kind, Part, Status};
 
 use crate::ids::{Key, SpanId};
 use crate::json;
-use crate::mcp::{methods, outcome};
 use crate::units::Micros;
 
 /// Shared, immutable text. Rows read together share the buffer that they came from.
@@ -111,11 +112,6 @@ impl Record {
             && self.method.as_deref() == Some(method)
     }
 
-    /// Whether this is a tool call.
-    pub fn is_call(&self) -> bool {
-        self.is_request_for(methods::TOOLS_CALL)
-    }
-
     /// Whether this is a message that travelled over HTTP.
     pub fn is_over_http(&self) -> bool {
         self.attribute("network.protocol.name").is_some()
@@ -124,16 +120,6 @@ impl Record {
     /// Whether this is the `event` row of that name.
     pub fn is_event(&self, name: &str) -> bool {
         self.kind == Kind::Event && self.name == name
-    }
-
-    /// Whether the server owed an answer to this and never gave one.
-    pub fn is_unanswered(&self) -> bool {
-        outcome::is_unanswered(self)
-    }
-
-    /// Whether this counts as an error, wherever errors are counted.
-    pub fn has_failed(&self) -> bool {
-        outcome::has_failed(self)
     }
 
     /// The JSON text of an attribute.

@@ -8,7 +8,7 @@ use mcp_trace_core::units::DAY;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::query::calls::{CallFilter, call_json};
 
-use crate::Exit;
+use crate::exit::Exit;
 use crate::flags::store::read;
 use crate::flags::{self, Format, Times, Tools, When};
 use crate::output::{self, Output};

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::{Child, Command, ExitStatus};
 
-use crate::Exit;
+use crate::exit::Exit;
 
 pub(crate) fn spawn(mut command: Command) -> io::Result<Child> {
     command.spawn()
