@@ -139,6 +139,7 @@ mod wrappers {
 
     type BoxedFuture<T, E> = Pin<Box<dyn Future<Output = Result<T, E>> + Send>>;
 
+    #[expect(clippy::type_complexity, reason = "the type is what is checked")]
     fn service<S, In, Out>(
         service: HttpService<S>,
     ) -> impl tower_service::Service<
