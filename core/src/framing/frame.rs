@@ -90,7 +90,7 @@ impl Gatherer {
     }
 
     /// Whether there is no byte yet.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.length == 0
     }
 

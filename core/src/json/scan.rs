@@ -29,7 +29,7 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that is not white space.
     #[inline(always)]
-    pub fn peek(&mut self) -> Option<u8> {
+    pub(crate) fn peek(&mut self) -> Option<u8> {
         let byte = *self.bytes.get(self.at)?;
         if byte > b' ' {
             Some(byte)
@@ -53,7 +53,7 @@ impl<'a> Scanner<'a> {
 
     /// Passes one value and returns its text. If it is an object, `member` gets each key, still
     /// escaped, and must pass that key's value.
-    pub fn object(
+    pub(crate) fn object(
         &mut self,
         mut member: impl FnMut(&'a [u8], &mut Self) -> Option<()>,
     ) -> Option<&'a [u8]> {
@@ -61,7 +61,10 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes one value and returns its text. If it is an array, `element` must pass each item.
-    pub fn array(&mut self, element: impl FnMut(&mut Self) -> Option<()>) -> Option<&'a [u8]> {
+    pub(crate) fn array(
+        &mut self,
+        element: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<&'a [u8]> {
         self.container(b'[', element)
     }
 

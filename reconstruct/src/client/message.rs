@@ -101,18 +101,8 @@ impl Response {
         })
     }
 
-    /// The whole message, exactly as the server sent it.
-    pub fn bytes(&self) -> &[u8] {
-        self.original.as_deref().unwrap_or(self.text.as_bytes())
-    }
-
-    /// The JSON text of `result`, unless that is missing or `null`.
-    pub fn result(&self) -> Option<&str> {
-        self.get(&["result"])
-    }
-
     /// The JSON text of `error`, unless that is missing or `null`.
-    pub fn error(&self) -> Option<&str> {
+    pub(crate) fn error(&self) -> Option<&str> {
         self.get(&["error"])
     }
 
@@ -132,7 +122,7 @@ impl Response {
         }
     }
 
-    /// The whole message as valid JSON, which differs from [`Self::bytes`] only if those are not.
+    /// The whole message as valid JSON, which is what the server sent unless that was not valid.
     pub(crate) fn text(&self) -> &str {
         &self.text
     }

@@ -125,7 +125,7 @@ impl Selection {
     }
 
     /// The selected part of a session, with what it takes for the part to stand alone.
-    pub fn cut(&self, session: Session) -> Result<Session, SelectionError> {
+    pub(crate) fn cut(&self, session: Session) -> Result<Session, SelectionError> {
         if self.is_everything() {
             return Ok(session);
         }
