@@ -1,6 +1,8 @@
-//! A small stateful MCP server: a text adventure. Fetch the key from the dark cellar, and open the vault.
+//! A small stateful MCP server: a text adventure. Fetch the key from the dark cellar, and open the
+//! vault.
 //!
-//! Its handlers know of mcp-trace in two places only: `state` after each move, and a `marker` when the quest is done.
+//! Its handlers know of mcp-trace in two places only: `state` after each move, and a `marker` when
+//! the quest is done.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,4 +1,5 @@
-//! The game on stdio, recorded, and with the tools that let an agent mark out recordings of its own.
+//! The game on stdio, recorded, and with the tools that let an agent mark out recordings of its
+//! own.
 
 use mcp_trace_examples::{Game, Rules};
 use tracing_subscriber::EnvFilter;
@@ -6,7 +7,8 @@ use tracing_subscriber::prelude::*;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // The filter is on the printing layer alone, so the recording keeps the logs that stderr leaves out.
+    // The filter is on the printing layer alone, so the recording keeps the logs that stderr leaves
+    // out.
     let printing = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_filter(EnvFilter::from_default_env());

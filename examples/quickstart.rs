@@ -1,4 +1,5 @@
-//! Starts the game server as a child process, plays a quest through an rmcp client, and prints what was recorded.
+//! Starts the game server as a child process, plays a quest through an rmcp client, and prints what
+//! was recorded.
 
 use std::error::Error;
 use std::path::Path;

@@ -1,5 +1,6 @@
-//! The game beside tracing-opentelemetry. Point `OTEL_EXPORTER_OTLP_ENDPOINT` at a collector: mcp-trace sends the MCP
-//! spans, the application's own pipeline sends its `tracing` spans, and they make one trace.
+//! The game beside tracing-opentelemetry. Point `OTEL_EXPORTER_OTLP_ENDPOINT` at a collector:
+//! mcp-trace sends the MCP spans, the application's own pipeline sends its `tracing` spans, and
+//! they make one trace.
 
 use std::error::Error;
 

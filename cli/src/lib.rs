@@ -1,4 +1,5 @@
-//! The `mcp-trace` command. It is a library only so that the end-to-end tests can build it; none of this is API.
+//! The `mcp-trace` command. It is a library only so that the end-to-end tests can build it; none of
+//! this is API.
 
 mod commands;
 mod exit;

@@ -27,8 +27,8 @@ pub const BATCH: &str = "mcp_trace.batch";
 pub const FRAMING: &str = "mcp_trace.framing";
 /// The span is exported by the application's own OpenTelemetry layer.
 pub const LOCAL: &str = "mcp_trace.local";
-/// Successful pings are not exported. This counts their steps so far, so that a reader does not take
-/// them for a gap.
+/// Successful pings are not exported. This counts their steps so far, so that a reader does not
+/// take them for a gap.
 pub const PING_STEPS: &str = "mcp_trace.ping_steps";
 /// Why a payload is shorter at a back end than in the store.
 pub const CUT_BY: &str = "mcp_trace.cut_by";

@@ -55,13 +55,14 @@ impl Path {
         Self(vec![Segment::Key(key.into())])
     }
 
-    /// Reads `a.b`, `a[0].b`, `a.*.b` or `$.a.b`. A key with punctuation is written `["like.this"]`.
+    /// Reads `a.b`, `a[0].b`, `a.*.b` or `$.a.b`. A key with punctuation is written
+    /// `["like.this"]`.
     pub fn parse(text: &str) -> Self {
         Self::parse_between(text, &['.', '[', ']'])
     }
 
-    /// Like [`Path::parse`], and also reads `/a/b`. Most settings cannot take that spelling, because
-    /// they let a key such as `tools/call` be written without quotes.
+    /// Like [`Path::parse`], and also reads `/a/b`. Most settings cannot take that spelling,
+    /// because they let a key such as `tools/call` be written without quotes.
     pub fn parse_with_slashes(text: &str) -> Self {
         Self::parse_between(text, &['.', '[', ']', '/'])
     }

@@ -1,4 +1,5 @@
-//! File-system steps shared by the journal and the store: private, atomic and durable where it matters.
+//! File-system steps shared by the journal and the store: private, atomic and durable where it
+//! matters.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, IoSlice, Write};
@@ -103,7 +104,8 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The name and the path of everything in a directory, sorted by name. A missing directory is empty.
+/// The name and the path of everything in a directory, sorted by name. A missing directory is
+/// empty.
 pub fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
     let Some(entries) = optional(fs::read_dir(dir)).cannot("read", dir)? else {
         return Ok(Vec::new());
@@ -156,7 +158,8 @@ pub enum Contention {
     Yield,
 }
 
-/// Takes an exclusive lock that lasts until the file is dropped or the process dies. `None` means it is taken.
+/// Takes an exclusive lock that lasts until the file is dropped or the process dies. `None` means
+/// it is taken.
 pub fn lock_file(path: &Path, contention: Contention) -> Result<Option<File>> {
     let file = private().open(path).cannot("open", path)?;
     match file.try_lock() {
@@ -175,6 +178,7 @@ pub fn is_locked(path: &Path) -> bool {
     let Ok(file) = File::open(path) else {
         return false;
     };
-    // A shared lock is tried, so that two processes that ask at once do not take each other for the holder.
+    // A shared lock is tried, so that two processes that ask at once do not take each other for the
+    // holder.
     matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
 }

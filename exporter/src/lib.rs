@@ -1,12 +1,14 @@
 //! The storage half of mcp-trace: the crash-safe journal, the daily Parquet store and OTLP.
 //!
-//! Servers use this through the `mcp-trace` crate. Use it directly for [`ParquetExporter`], which gives an
-//! OpenTelemetry pipeline of your own a store that DuckDB and the `mcp-trace` command can read.
+//! Servers use this through the `mcp-trace` crate. Use it directly for [`ParquetExporter`], which
+//! gives an OpenTelemetry pipeline of your own a store that DuckDB and the `mcp-trace` command can
+//! read.
 //!
-//! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
+//! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They
+//! are not public API.
 
-// Imports run one way. `pipeline` uses `store`, `otlp` and `journal`; `store` reads `journal`; and `store` and
-// `otlp` do not know each other. The single files are tools for all of them.
+// Imports run one way. `pipeline` uses `store`, `otlp` and `journal`; `store` reads `journal`; and
+// `store` and `otlp` do not know each other. The single files are tools for all of them.
 
 mod monitor;
 mod signal;

@@ -1,7 +1,8 @@
-//! How other threads wake a background thread and wait for it. An idle thread has no timer, and so costs nothing.
+//! How other threads wake a background thread and wait for it. An idle thread has no timer, and so
+//! costs nothing.
 //!
-//! The background thread works in rounds: it calls [`Signal::next_round`], does all that there is to do, and calls
-//! [`Signal::finish`].
+//! The background thread works in rounds: it calls [`Signal::next_round`], does all that there is
+//! to do, and calls [`Signal::finish`].
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -53,7 +54,8 @@ impl Signal {
         }
         let had_work = self.has_work.swap(true, SeqCst);
         if !had_work {
-            // Taking the lock makes sure that the thread is not between its look at the flag and its sleep.
+            // Taking the lock makes sure that the thread is not between its look at the flag and
+            // its sleep.
             drop(lock(&self.state));
             self.changed.notify_all();
         }
@@ -77,7 +79,8 @@ impl Signal {
         WorkRound { last_request }
     }
 
-    /// Waits for a round until the deadline, or until an [optional step](Self::optional_step) has taken `patience`.
+    /// Waits for a round until the deadline, or until an [optional step](Self::optional_step) has
+    /// taken `patience`.
     pub(crate) fn wait_for(&self, round: WorkRound, deadline: Instant, patience: Duration) {
         let mut state = lock(&self.state);
         while state.requests_served < round.last_request && !state.is_stopped {
@@ -105,7 +108,8 @@ impl Signal {
         lock(&self.state).is_stopped
     }
 
-    /// Sleeps until there is work, then lets more gather for `delay`. `None` means that the thread is to end.
+    /// Sleeps until there is work, then lets more gather for `delay`. `None` means that the thread
+    /// is to end.
     pub(crate) fn next_round(&self, delay: Duration) -> Option<WorkRound> {
         let is_idle =
             |state: &mut SignalState| state.allows_waiting() && !self.has_work.load(SeqCst);

@@ -188,7 +188,8 @@ fn are_equivalent(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// `1` is `1.0`. Two integers are not compared as floats, which would lose the digits of large ones.
+/// `1` is `1.0`. Two integers are not compared as floats, which would lose the digits of large
+/// ones.
 fn is_same_number(a: &Number, b: &Number) -> bool {
     (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
 }

@@ -1,6 +1,7 @@
 //! Turns what mcp-trace recorded back into sessions, and those into tests.
 //!
-//! A session exported with `mcp-trace export`, or a routine, becomes a regression test in three lines:
+//! A session exported with `mcp-trace export`, or a routine, becomes a regression test in three
+//! lines:
 //!
 //! ```no_run
 //! use std::process::Command;
@@ -12,10 +13,12 @@
 //! # Ok::<(), mcp_trace_reconstruct::Error>(())
 //! ```
 //!
-//! [`Store`] finds sessions, [`Session`] gives the timeline and the state at any step, and [`diff`] compares two.
-//! With the `arrow` feature, `Store::record_batches` gives a store's rows as Arrow record batches.
+//! [`Store`] finds sessions, [`Session`] gives the timeline and the state at any step, and [`diff`]
+//! compares two. With the `arrow` feature, `Store::record_batches` gives a store's rows as Arrow
+//! record batches.
 //!
-//! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They are not public API.
+//! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They
+//! are not public API.
 
 // Imports run one way. Each module uses only those on earlier lines:
 //

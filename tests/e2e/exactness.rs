@@ -4,7 +4,8 @@ use mcp_trace_core::record::Record;
 
 use crate::support::*;
 
-/// Members that do not survive parsing: they are out of order, and their numbers would be rewritten.
+/// Members that do not survive parsing: they are out of order, and their numbers would be
+/// rewritten.
 const FRAGILE: &str = r#""z": 123456789012345678901234567890, "price": 1.10, "count": 1e2"#;
 
 /// A request and its response, as the JSON text of their members behind the id.
@@ -58,7 +59,8 @@ fn record(sandbox: &Sandbox, exchanges: &[Exchange]) -> String {
     })
 }
 
-/// Replays against the fixture, whatever the verdict, and returns the rows that the fixture itself recorded.
+/// Replays against the fixture, whatever the verdict, and returns the rows that the fixture itself
+/// recorded.
 fn rows_seen_by_server(sandbox: &Sandbox, session: &str, flags: &[&str]) -> Vec<Record> {
     let replay = ["replay", session, "--yes", "--format", "json"];
     let ran = sandbox.run_with(&[&replay, flags, &["--", FIXTURE, "stdio"]].concat(), &[]);

@@ -208,7 +208,8 @@ impl Victim {
     }
 }
 
-/// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left in `KILLS_STORE`.
+/// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left in
+/// `KILLS_STORE`.
 #[test]
 fn kills_at_random_moments_lose_and_double_nothing() {
     let sandbox = Sandbox::new();
@@ -221,7 +222,8 @@ fn kills_at_random_moments_lose_and_double_nothing() {
         if landed == kills {
             break;
         }
-        // The pause is the random moment. A server meets it in a request, in its flush, or recovering the one before.
+        // The pause is the random moment. A server meets it in a request, in its flush, or
+        // recovering the one before.
         let longest_pause = 1 << random.clone().u8(10..17);
         let pause = Duration::from_micros(random.u64(..longest_pause));
         let role = Victim::choose(&mut random);

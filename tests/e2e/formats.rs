@@ -1,4 +1,5 @@
-//! What a release stored must open in every later one. Never write `tests/fixtures/format-1` again: add a directory.
+//! What a release stored must open in every later one. Never write `tests/fixtures/format-1` again:
+//! add a directory.
 
 use std::path::Path;
 

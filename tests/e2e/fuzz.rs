@@ -1,4 +1,5 @@
-//! Seeded fuzzing of the parsers that we wrote. `FUZZ_ROUNDS` and `FUZZ_SEED` make a longer or another run.
+//! Seeded fuzzing of the parsers that we wrote. `FUZZ_ROUNDS` and `FUZZ_SEED` make a longer or
+//! another run.
 
 use fastrand::Rng;
 use mcp_trace_core::framing::{Events, Lines};

@@ -1,4 +1,5 @@
-//! End-to-end tests: real child processes, real signals and sockets on loopback, each test with a store of its own.
+//! End-to-end tests: real child processes, real signals and sockets on loopback, each test with a
+//! store of its own.
 
 mod diff;
 mod exactness;

@@ -6,7 +6,8 @@ use mcp_trace_core::record::Kind;
 use crate::otlp::Receiver;
 use crate::support::*;
 
-/// Sends the arguments through every place that content can get to. Returns all that we wrote anywhere.
+/// Sends the arguments through every place that content can get to. Returns all that we wrote
+/// anywhere.
 fn everything_written(arguments: &Value, env: Env<'_>) -> String {
     let sandbox = Sandbox::new();
     let receiver = Receiver::start();

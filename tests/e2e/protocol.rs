@@ -7,7 +7,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
 
-/// Plays lines that begin with `>` from the client and with `<` from the server. Returns the rows of the messages.
+/// Plays lines that begin with `>` from the client and with `<` from the server. Returns the rows
+/// of the messages.
 fn converse(script: &str) -> Vec<Record> {
     let sandbox = Sandbox::new();
     let connection = sandbox.builder().build().unwrap().connection();

@@ -121,7 +121,8 @@ fn list_filters_and_only_counts_idle_sessions() {
     );
 }
 
-/// What must not depend on how the application logs: the rows, then the stdout and the stderr of the server.
+/// What must not depend on how the application logs: the rows, then the stdout and the stderr of
+/// the server.
 fn essentials(mode: &str, env: Env<'_>) -> (Vec<String>, Vec<String>, String) {
     let sandbox = Sandbox::new();
     std::fs::create_dir_all(sandbox.path("store/spans")).unwrap();

@@ -276,8 +276,8 @@ fn feed_line(connection: &Connection, direction: Direction, message: &[u8]) {
     connection.feed(direction, &line);
 }
 
-/// The row that says what a session is a replay of. It has no step number, since the server may still be handing those
-/// out.
+/// The row that says what a session is a replay of. It has no step number, since the server may
+/// still be handing those out.
 fn link_to_original(session: &Session, original: &str) -> Option<Record> {
     let last = session.rows().last()?;
     let time = session.summary().last;

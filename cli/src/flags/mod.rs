@@ -1,8 +1,10 @@
 //! The flags and arguments that mean one thing in every command.
 //!
-//! The libraries know no flags. Where an error of theirs is cured with one, a function here adds it.
+//! The libraries know no flags. Where an error of theirs is cured with one, a function here adds
+//! it.
 
-// The groups of flags have plain comments, since clap would put a doc comment into a command's help.
+// The groups of flags have plain comments, since clap would put a doc comment into a command's
+// help.
 
 mod selection;
 pub(crate) mod store;

@@ -51,8 +51,8 @@ fn status(step: &StepReport) -> TestCaseStatus {
     }
 }
 
-/// Text with only characters that XML allows. `quick-junit` would drop control characters without a trace, and let
-/// U+FFFE and U+FFFF through.
+/// Text with only characters that XML allows. `quick-junit` would drop control characters without a
+/// trace, and let U+FFFE and U+FFFF through.
 fn xml_text(text: &str) -> String {
     let lines: Vec<_> = text.lines().map(clean).collect();
     lines
@@ -60,8 +60,9 @@ fn xml_text(text: &str) -> String {
         .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-/// Puts the suite's counts into the order that they have had since the first release, for scripts that search the text
-/// for `tests="9" failures="0"`. Recorded text cannot be hit, since its quotes are escaped.
+/// Puts the suite's counts into the order that they have had since the first release, for scripts
+/// that search the text for `tests="9" failures="0"`. Recorded text cannot be hit, since its quotes
+/// are escaped.
 fn with_failures_after_tests(xml: &str, junit: &quick_junit::Report) -> String {
     let tests = format!(r#"tests="{}""#, junit.tests);
     let failures = format!(r#"failures="{}""#, junit.failures);

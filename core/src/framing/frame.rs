@@ -94,8 +94,8 @@ impl Gatherer {
         self.length == 0
     }
 
-    /// Hands over the message that ends with this piece, and starts the next. A message that came in
-    /// one piece is not copied.
+    /// Hands over the message that ends with this piece, and starts the next. A message that came
+    /// in one piece is not copied.
     pub fn take<T>(&mut self, last: &[u8], visit: impl FnOnce(Frame<'_>) -> T) -> T {
         if self.is_empty() {
             return visit(Frame::of(last));

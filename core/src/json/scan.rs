@@ -96,7 +96,8 @@ impl<'a> Scanner<'a> {
         Some(&self.bytes[start..self.at])
     }
 
-    /// A loop with a stack of its own, since recursion would let deep nesting overflow the thread's.
+    /// A loop with a stack of its own, since recursion would let deep nesting overflow the
+    /// thread's.
     fn skip_value(&mut self) -> Option<()> {
         let mut open = Nesting::default();
         loop {
@@ -113,8 +114,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Passes a value that has no others inside, or else only its opening bracket. Returns whether a
-    /// bracket was opened.
+    /// Passes a value that has no others inside, or else only its opening bracket. Returns whether
+    /// a bracket was opened.
     #[inline(always)]
     fn begin_value(&mut self, open: &mut Nesting) -> Option<bool> {
         match self.peek()? {
@@ -240,7 +241,8 @@ fn closing_bracket(opening: u8) -> u8 {
     if opening == b'{' { b'}' } else { b']' }
 }
 
-/// The open brackets, as a stack of bits that are 1 for an object. It allocates only beyond 64 levels.
+/// The open brackets, as a stack of bits that are 1 for an object. It allocates only beyond 64
+/// levels.
 #[derive(Default)]
 struct Nesting {
     depth: usize,

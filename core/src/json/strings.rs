@@ -87,7 +87,8 @@ impl QuoteSearch {
     /// The bytes that a backslash escapes: those behind a run of backslashes of odd length.
     ///
     /// Adding a run's first bit to the run carries into the byte behind it. The run's length is odd
-    /// if one of the two, the run's start and that byte, is at an even position and the other is not.
+    /// if one of the two, the run's start and that byte, is at an even position and the other is
+    /// not.
     #[inline(always)]
     fn escaped_bytes(&mut self, backslashes: u64) -> u64 {
         const EVEN: u64 = 0x5555_5555_5555_5555;

@@ -201,7 +201,8 @@ fn name_behind<'k>(prefix: &[u8], key: &'k [u8]) -> Option<&'k [u8]> {
     rest.strip_prefix(b"/").or(rest.strip_prefix(b"\\/"))
 }
 
-/// The id of a message too large to keep, if it is the last member. The TypeScript SDK puts it there.
+/// The id of a message too large to keep, if it is the last member. The TypeScript SDK puts it
+/// there.
 fn id_at_end(ending: &[u8]) -> Member<'_> {
     const ID_KEY: &[u8] = b"\"id\":";
 

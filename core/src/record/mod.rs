@@ -197,8 +197,8 @@ impl Record {
         }
     }
 
-    /// Gives each message that has only raw bytes the nearest JSON, if there is any, and makes `data`
-    /// fit.
+    /// Gives each message that has only raw bytes the nearest JSON, if there is any, and makes
+    /// `data` fit.
     pub fn repair_content(&mut self) {
         repair_message(&mut self.request, Part::Request, &mut self.flags);
         repair_message(&mut self.response, Part::Response, &mut self.flags);

@@ -1,5 +1,5 @@
-//! JSON inside a string has its quotes escaped once for each level. Undoing one level at a time lets
-//! the same search run on each, while a trail of offsets leads back to the original bytes.
+//! JSON inside a string has its quotes escaped once for each level. Undoing one level at a time
+//! lets the same search run on each, while a trail of offsets leads back to the original bytes.
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -2,7 +2,8 @@
 //! stays as it was.
 //!
 //! [`Redactor::mask`] is the way in. `form` says how a text is to be read, `search` applies the
-//! rules for keys and patterns, `paths` those for paths and functions, and `edit` makes the changes.
+//! rules for keys and patterns, `paths` those for paths and functions, and `edit` makes the
+//! changes.
 
 mod edit;
 mod form;

@@ -63,8 +63,8 @@ fn apply_operation(
     })
 }
 
-/// The place that an operation names, unless it is too deep. A JSON Pointer does not tell a key from
-/// an index, so the value decides.
+/// The place that an operation names, unless it is too deep. A JSON Pointer does not tell a key
+/// from an index, so the value decides.
 fn segments_of(operation: &PatchOperation, value: &Value) -> Option<Vec<Segment>> {
     let mut segments = Vec::new();
     for token in operation.path().tokens() {

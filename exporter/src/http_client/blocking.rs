@@ -36,7 +36,8 @@ impl BlockingClient {
         })
     }
 
-    /// Sends a request and waits for the head of the reply. The timeout covers reading its body too.
+    /// Sends a request and waits for the head of the reply. The timeout covers reading its body
+    /// too.
     pub fn send(
         &self,
         method: Method,

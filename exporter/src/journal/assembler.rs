@@ -1,7 +1,9 @@
-//! Puts entries together into rows. Every output runs its own assembler and, since this is pure, gets the same rows.
+//! Puts entries together into rows. Every output runs its own assembler and, since this is pure,
+//! gets the same rows.
 //!
-//! A session opens its `session.end` row when it starts, so that a death cannot leave it without an end. The assembler
-//! keeps track of each session's latest activity, which is where that row belongs if the writer dies.
+//! A session opens its `session.end` row when it starts, so that a death cannot leave it without an
+//! end. The assembler keeps track of each session's latest activity, which is where that row
+//! belongs if the writer dies.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -159,7 +161,8 @@ impl Assembler {
         self.open_rows.values().map(Box::as_ref)
     }
 
-    /// Takes the open rows: as `pending` while the writer lives, and as its death left them otherwise.
+    /// Takes the open rows: as `pending` while the writer lives, and as its death left them
+    /// otherwise.
     pub(super) fn take_open_rows(&mut self, writer: Liveness) -> Vec<Record> {
         std::mem::take(&mut self.open_rows)
             .into_values()

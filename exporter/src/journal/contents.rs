@@ -1,4 +1,5 @@
-//! What a journal still has on disk, whether or not its outputs have passed it. Deleting a session must know.
+//! What a journal still has on disk, whether or not its outputs have passed it. Deleting a session
+//! must know.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -34,7 +35,8 @@ pub(crate) fn holds_only(journal: &JournalDir, keep: impl Fn(&Record) -> bool) -
     Ok(doubtful.is_subset(&kept))
 }
 
-/// Gives `visit` each row that is open in a cursor, and each entry as a row of its own. A row may come several times.
+/// Gives `visit` each row that is open in a cursor, and each entry as a row of its own. A row may
+/// come several times.
 fn visit_row_parts(journal: &JournalDir, mut visit: impl FnMut(&Record)) -> Result<()> {
     let segments = journal.segments(JournalPosition::START, JournalPosition::FINISHED)?;
 

@@ -1,8 +1,8 @@
 //! How far an output has come through a journal.
 //!
-//! A cursor carries the rows that are open at its position, so a call that stays open for a week does not keep a week
-//! of segments. Saved, it is `crc:u32 segment:u64 offset:u64 batch:u64 entry*`, where the entries open those rows
-//! again.
+//! A cursor carries the rows that are open at its position, so a call that stays open for a week
+//! does not keep a week of segments. Saved, it is
+//! `crc:u32 segment:u64 offset:u64 batch:u64 entry*`, where the entries open those rows again.
 
 use std::ops::ControlFlow;
 
@@ -90,7 +90,8 @@ impl Cursor {
         Some(cursor)
     }
 
-    /// Gives `visit` each row that finishes in the segments, until it breaks off. Returns whether it came to their end.
+    /// Gives `visit` each row that finishes in the segments, until it breaks off. Returns whether
+    /// it came to their end.
     pub(crate) fn read_while(
         &mut self,
         segments: &[JournalSegment],
@@ -136,7 +137,8 @@ impl Cursor {
         Ok(flow)
     }
 
-    /// Gives `visit` rows until they take `max_bytes` of memory. Returns whether it came to the end of the segments.
+    /// Gives `visit` rows until they take `max_bytes` of memory. Returns whether it came to the end
+    /// of the segments.
     pub(crate) fn read_batch(
         &mut self,
         segments: &[JournalSegment],

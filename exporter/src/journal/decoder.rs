@@ -1,4 +1,5 @@
-//! Reads the fields of one entry into a row. The row's texts share the entry's buffer, so nothing is copied.
+//! Reads the fields of one entry into a row. The row's texts share the entry's buffer, so nothing
+//! is copied.
 
 use bytes::{Buf, Bytes};
 use mcp_trace_core::ids::{Key, SpanId, TraceId};
@@ -130,8 +131,8 @@ fn set_field(record: &mut Record, field: Field, value: &FieldValue<'_>) {
     }
 }
 
-/// The request path checks only a message's structure, and leaves its strings to be checked here, in the background.
-/// A message that a JSON column cannot hold is kept as raw bytes.
+/// The request path checks only a message's structure, and leaves its strings to be checked here,
+/// in the background. A message that a JSON column cannot hold is kept as raw bytes.
 fn set_message(payload: &mut Payload, value: &FieldValue<'_>) {
     if let Some(text) = value.text()
         && json::strings_fit(value.bytes)

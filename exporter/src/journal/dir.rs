@@ -31,7 +31,8 @@ const SEGMENT_SUFFIX: &str = ".segment";
 
 /// A younger directory without a header may be one that a writer is just creating.
 const MIN_LEFTOVER_AGE: Duration = Duration::from_secs(60);
-/// How the names end of the files that can be left of a journal. A directory with any other file is not removed.
+/// How the names end of the files that can be left of a journal. A directory with any other file is
+/// not removed.
 const LEFTOVER_SUFFIXES: [&str; 4] = [".lock", ".cursor", ".tmp", COUNTERS_FILE];
 
 /// Something that follows a journal with a cursor of its own.
@@ -101,7 +102,8 @@ impl JournalDir {
         Ok(Listing { found, problems })
     }
 
-    /// Removes the directories that a kill left before their header was written or after it was removed.
+    /// Removes the directories that a kill left before their header was written or after it was
+    /// removed.
     pub(crate) fn remove_leftovers(store: &Path) {
         for (_, path) in files::list(&store.join(JOURNALS_DIR)).unwrap_or_default() {
             if is_leftover(&path) {
@@ -110,8 +112,8 @@ impl JournalDir {
         }
     }
 
-    /// Creates the directory, and lets `fill` put files in it. The writer counts as alive for as long as it holds the
-    /// returned lock.
+    /// Creates the directory, and lets `fill` put files in it. The writer counts as alive for as
+    /// long as it holds the returned lock.
     pub(crate) fn create(&self, fill: impl FnOnce() -> Result<()>) -> Result<Option<File>> {
         files::create_dir(&self.path)?;
         let alive_lock = files::lock_file(&self.path.join(ALIVE_LOCK), Contention::Wait)?;
@@ -122,14 +124,16 @@ impl JournalDir {
         Ok(alive_lock)
     }
 
-    /// Removes a dead writer's journal. Its cursors go last: without them its segments would be stored again.
+    /// Removes a dead writer's journal. Its cursors go last: without them its segments would be
+    /// stored again.
     pub(crate) fn remove(&self) -> Result<()> {
         for file in self.segment_files()? {
             files::remove(&file.path)?;
         }
         files::remove(&self.path.join(HEADER_FILE))?;
 
-        // Windows keeps a directory while one of its locks is open; `remove_leftovers` comes back for it.
+        // Windows keeps a directory while one of its locks is open; `remove_leftovers` comes back
+        // for it.
         let _ = fs::remove_dir_all(&self.path);
         Ok(())
     }
@@ -158,7 +162,8 @@ impl JournalDir {
         }
     }
 
-    /// Takes the right to move a dead writer's cursor. `None` means that it is taken, or that the journal is gone.
+    /// Takes the right to move a dead writer's cursor. `None` means that it is taken, or that the
+    /// journal is gone.
     pub(crate) fn claim(
         &self,
         output: JournalOutput,

@@ -181,7 +181,8 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Undoes [`Self::finish`], so that an entry that could not be written can be tried again without its content.
+    /// Undoes [`Self::finish`], so that an entry that could not be written can be tried again
+    /// without its content.
     pub(super) fn reopen(&mut self) {
         if self.content.is_some() {
             self.head.truncate(self.head.len() - FIELD_HEADER_BYTES);

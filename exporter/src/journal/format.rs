@@ -5,7 +5,8 @@
 //! field   tag:u8 length:u32 value
 //! ```
 //!
-//! Integers are little-endian. An entry's length and its CRC-32, called its frame, cover everything behind them.
+//! Integers are little-endian. An entry's length and its CRC-32, called its frame, cover everything
+//! behind them.
 
 /// The length of an entry's frame.
 pub(super) const FRAME_BYTES: usize = 4 + 4;

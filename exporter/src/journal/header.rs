@@ -14,7 +14,8 @@ use crate::files::{self, Durability};
 
 pub(super) const HEADER_FILE: &str = "header.json";
 
-/// What a journal is for. Whoever finishes a dead writer's journal obeys this, not their own settings.
+/// What a journal is for. Whoever finishes a dead writer's journal obeys this, not their own
+/// settings.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct JournalHeader {
     pub(crate) format: u32,
@@ -30,7 +31,8 @@ pub(crate) struct JournalHeader {
     pub(crate) otlp: Option<SavedRoute>,
 }
 
-/// Enough for another process to go on sending a journal's spans, and no credential. The journal only keeps it.
+/// Enough for another process to go on sending a journal's spans, and no credential. The journal
+/// only keeps it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SavedRoute {
     /// A hash of the destination.
@@ -78,7 +80,8 @@ impl JournalHeader {
         files::replace(&journal.join(HEADER_FILE), &bytes, Durability::Process)
     }
 
-    /// The name, without its extension, of the files that one batch of the journal's rows is stored in.
+    /// The name, without its extension, of the files that one batch of the journal's rows is stored
+    /// in.
     pub(crate) fn file_stem(&self, batch: u64) -> String {
         format!("{}-{batch}", self.writer_id)
     }

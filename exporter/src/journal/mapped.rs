@@ -1,8 +1,9 @@
-//! Segments that are written through memory, which spares a busy server a system call for each message.
+//! Segments that are written through memory, which spares a busy server a system call for each
+//! message.
 //!
-//! A write into a mapping cannot return an error: where the file system has no block for it, the process gets SIGBUS.
-//! So only file systems that overwrite in place are used, and a segment's blocks and pages are obtained beforehand, by
-//! calls that can fail.
+//! A write into a mapping cannot return an error: where the file system has no block for it, the
+//! process gets SIGBUS. So only file systems that overwrite in place are used, and a segment's
+//! blocks and pages are obtained beforehand, by calls that can fail.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
@@ -64,15 +65,15 @@ impl MappedSegment {
         Ok(())
     }
 
-    /// Shows readers the entries so far. It takes one atomic write, ordered after the entries' bytes, so neither a kill
-    /// nor a reader can meet half an entry.
+    /// Shows readers the entries so far. It takes one atomic write, ordered after the entries'
+    /// bytes, so neither a kill nor a reader can meet half an entry.
     #[expect(unsafe_code)]
     fn commit(&mut self) {
         let mark_bytes = &mut self.memory[MAPPED_MAGIC.len()..MAPPED_HEADER_BYTES];
         let pointer = mark_bytes.as_mut_ptr().cast::<u64>();
 
-        // SAFETY: these are 8 writable bytes at offset 8 of a page-aligned mapping, and `&mut self` excludes other
-        // access.
+        // SAFETY: these are 8 writable bytes at offset 8 of a page-aligned mapping, and `&mut self`
+        // excludes other access.
         let mark = unsafe { AtomicU64::from_ptr(pointer) };
         mark.store(length_mark(self.length as u32).to_le(), Ordering::Release);
     }
@@ -98,8 +99,8 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     }
     fallocate(file, FallocateFlags::empty(), 0, bytes as u64)?;
 
-    // SAFETY: the file is new, private to this user, and in a directory that no other writer uses. Readers only
-    // read it, and `MappedSegment::close` shortens it only once it is unmapped.
+    // SAFETY: the file is new, private to this user, and in a directory that no other writer uses.
+    // Readers only read it, and `MappedSegment::close` shortens it only once it is unmapped.
     let memory = unsafe { MmapMut::map_mut(file) }?;
 
     for start in (0..bytes).step_by(STEP_BYTES) {
@@ -111,7 +112,8 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     Ok(memory)
 }
 
-/// Whether reserving the bytes harms nobody, and makes sure that every write into them finds a block.
+/// Whether reserving the bytes harms nobody, and makes sure that every write into them finds a
+/// block.
 #[cfg(target_os = "linux")]
 #[allow(
     clippy::unnecessary_cast,
@@ -120,8 +122,8 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
 fn may_reserve(file: &File, bytes: usize) -> io::Result<bool> {
     use rustix::process::{Resource, getrlimit};
 
-    // These file systems, as `statfs` names them, overwrite in place. Btrfs and ZFS copy on write, and an overlay may
-    // stand on either.
+    // These file systems, as `statfs` names them, overwrite in place. Btrfs and ZFS copy on write,
+    // and an overlay may stand on either.
     const EXT4: u32 = 0xEF53;
     const XFS: u32 = 0x5846_5342;
     const TMPFS: u32 = 0x0102_1994;

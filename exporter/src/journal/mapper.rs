@@ -16,7 +16,8 @@ use crate::system::lock;
 
 /// Readers ignore a file of this name.
 const SPARE_FILE: &str = "spare.tmp";
-/// How long a segment that nobody takes is kept ready. It must outlast the pause between two rounds of Parquet.
+/// How long a segment that nobody takes is kept ready. It must outlast the pause between two rounds
+/// of Parquet.
 const SPARE_LIFETIME: Duration = Duration::from_secs(10);
 
 enum MapperJob {
@@ -116,7 +117,8 @@ impl SpareSegment {
         self.is_ready.store(true, Relaxed);
     }
 
-    /// Takes the segment, and has its file moved away under the lock, so that no new spare replaces the file first.
+    /// Takes the segment, and has its file moved away under the lock, so that no new spare replaces
+    /// the file first.
     fn take(&self, move_away: impl FnOnce(&Path) -> io::Result<()>) -> Option<MappedSegment> {
         let mut slot = lock(&self.segment);
         self.is_ready.store(false, Relaxed);

@@ -1,7 +1,9 @@
-//! The journal: what a process has recorded and not yet handed on. It survives the death of the process.
+//! The journal: what a process has recorded and not yet handed on. It survives the death of the
+//! process.
 //!
-//! A journal is a directory of numbered files, called segments, which hold entries. An entry starts a row, adds to it
-//! or ends it. Each output follows the journal with a cursor, and a segment is removed once every output has passed it.
+//! A journal is a directory of numbered files, called segments, which hold entries. An entry starts
+//! a row, adds to it or ends it. Each output follows the journal with a cursor, and a segment is
+//! removed once every output has passed it.
 //!
 //! | Job | Files |
 //! |---|---|

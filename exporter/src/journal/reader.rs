@@ -43,7 +43,8 @@ impl EntryReader {
         self.offset
     }
 
-    /// The first damage that was skipped. An entry cut short at the end is no damage: that is what a kill leaves.
+    /// The first damage that was skipped. An entry cut short at the end is no damage: that is what
+    /// a kill leaves.
     pub(super) fn take_damage(&mut self) -> Option<Error> {
         self.damage.take()
     }
@@ -65,7 +66,8 @@ impl EntryReader {
                 continue;
             }
 
-            // A damaged length looks like an entry that was cut short, until sound entries turn up behind it.
+            // A damaged length looks like an entry that was cut short, until sound entries turn up
+            // behind it.
             self.fill(usize::MAX)?;
             let Some(damaged) = damaged_length(&self.buffer, claimed) else {
                 return Ok(None);
@@ -114,12 +116,14 @@ fn claimed_length(bytes: &[u8]) -> Option<usize> {
     Some(FRAME_BYTES + body_length as usize)
 }
 
-/// The length of the entry at the start of the bytes, if all of it is there and passes its checksum.
+/// The length of the entry at the start of the bytes, if all of it is there and passes its
+/// checksum.
 fn sound_length(bytes: &[u8]) -> Option<usize> {
     let entry = bytes.get(..claimed_length(bytes)?)?;
     let (frame, body) = entry.split_at(FRAME_BYTES);
 
-    // A search for the next entry comes here for every byte, and this check spares it most checksums.
+    // A search for the next entry comes here for every byte, and this check spares it most
+    // checksums.
     Op::from_byte(*body.first()?)?;
     if crc32fast::hash(body).to_le_bytes() != frame[CRC_OFFSET..] {
         return None;
@@ -127,7 +131,8 @@ fn sound_length(bytes: &[u8]) -> Option<usize> {
     Some(entry.len())
 }
 
-/// How much to skip of the rest of a segment, whose first entry is not sound. `None` means that it was only cut short.
+/// How much to skip of the rest of a segment, whose first entry is not sound. `None` means that it
+/// was only cut short.
 fn damaged_length(rest: &[u8], claimed: usize) -> Option<usize> {
     let next_sound = (1..rest.len()).find(|&start| entries_resume(&rest[start..]));
     if next_sound.is_some() {
@@ -139,8 +144,8 @@ fn damaged_length(rest: &[u8], claimed: usize) -> Option<usize> {
     None
 }
 
-/// Whether the bytes start with two sound entries, or are one. A single one among other bytes could be part of a
-/// payload.
+/// Whether the bytes start with two sound entries, or are one. A single one among other bytes could
+/// be part of a payload.
 fn entries_resume(bytes: &[u8]) -> bool {
     let Some(length) = sound_length(bytes) else {
         return false;

@@ -75,7 +75,8 @@ impl Room {
         if used >= self.cap / 8 * 7 {
             return Pressure::Content;
         }
-        // A disk that was low is asked again, so that content is kept as soon as there is room for it.
+        // A disk that was low is asked again, so that content is kept as soon as there is room for
+        // it.
         if self.disk_was_low() && self.check_disk_is_low() {
             return Pressure::Content;
         }

@@ -1,7 +1,7 @@
 //! What a recorder can write to the journal. A row is written in parts, as its facts become known.
 //!
-//! Everything here is borrowed, so that describing an entry costs no allocation. A field that is `None` leaves its
-//! column as it is. `docs/schema.md` describes the columns.
+//! Everything here is borrowed, so that describing an entry costs no allocation. A field that is
+//! `None` leaves its column as it is. `docs/schema.md` describes the columns.
 
 use mcp_trace_core::ids::{Key, SpanId};
 use mcp_trace_core::record::{Direction, Kind, Status};
@@ -57,7 +57,8 @@ pub struct RowEnd<'a> {
     pub content: Option<RowContent<'a>>,
 }
 
-/// A notification, a state, a marker, a log line outside any span, or a request whose start was lost.
+/// A notification, a state, a marker, a log line outside any span, or a request whose start was
+/// lost.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct WholeRow<'a> {
     /// The row's trace and span.
@@ -110,7 +111,8 @@ pub struct RowHeading<'a> {
     pub attributes: Option<&'a str>,
     /// A JSON array.
     pub links: Option<&'a str>,
-    /// The JSON of one of the recorder's own events. Unlike [`RowContent::Data`], it is never given up.
+    /// The JSON of one of the recorder's own events. Unlike [`RowContent::Data`], it is never given
+    /// up.
     pub data: Option<&'a str>,
 }
 
@@ -197,6 +199,7 @@ pub struct SessionStamp<'a> {
 pub enum Priority {
     /// The entry is lost if the journal is full or cannot be written.
     Normal,
-    /// The entry closes a row or explains a loss. It passes the cap, and waits in memory for a failed disk.
+    /// The entry closes a row or explains a loss. It passes the cap, and waits in memory for a
+    /// failed disk.
     Essential,
 }

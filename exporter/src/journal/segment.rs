@@ -1,7 +1,7 @@
 //! One file of a journal, opened for reading while it may still be growing.
 //!
-//! There are two kinds. A plain segment is nothing but entries. A mapped one is longer than its entries, so it begins
-//! with a header that says how long they are.
+//! There are two kinds. A plain segment is nothing but entries. A mapped one is longer than its
+//! entries, so it begins with a header that says how long they are.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -13,14 +13,16 @@ use mcp_trace_core::error::{Context, Result};
 
 use crate::files;
 
-/// The start of a mapped segment. No plain one starts like this, since no entry has the length zero.
+/// The start of a mapped segment. No plain one starts like this, since no entry has the length
+/// zero.
 pub(super) const MAPPED_MAGIC: [u8; 8] = *b"\0\0\0\0MMAP";
 /// The length of [`MAPPED_MAGIC`] and a [`length_mark`].
 pub(super) const MAPPED_HEADER_BYTES: usize = 16;
 /// A mark that is wrong this many times in a row is damaged, not just being changed.
 const MARK_READ_ATTEMPTS: usize = 100;
 
-/// The length of a mapped segment's entries beside its complement, which shows damage and a read that met a change.
+/// The length of a mapped segment's entries beside its complement, which shows damage and a read
+/// that met a change.
 pub(super) fn length_mark(length: u32) -> u64 {
     (u64::from(!length) << 32) | u64::from(length)
 }
@@ -46,7 +48,8 @@ impl Extent {
             }
         }
 
-        // A segment with a damaged mark is read as a plain one too. That gives all its entries and reports the damage.
+        // A segment with a damaged mark is read as a plain one too. That gives all its entries and
+        // reports the damage.
         Ok(Self {
             start: 0,
             length: file.metadata()?.len(),
@@ -69,7 +72,8 @@ fn read_length_mark(mut file: &File) -> io::Result<Option<u64>> {
 
 /// The entries that a file had when it was found.
 ///
-/// The file is open only while it is read: a long backlog has more segments than a process may have open files.
+/// The file is open only while it is read: a long backlog has more segments than a process may have
+/// open files.
 #[derive(Clone)]
 pub(crate) struct JournalSegment {
     pub(super) number: u64,

@@ -18,7 +18,8 @@ use crate::files;
 use crate::signal::Signal;
 
 const PLAIN_SEGMENT_BYTES: u64 = 16 << 20;
-/// These count as the server's memory, and there can be three: one being made, one in use and one being closed.
+/// These count as the server's memory, and there can be three: one being made, one in use and one
+/// being closed.
 const MAPPED_SEGMENT_BYTES: u64 = 4 << 20;
 /// Under a small cap segments are smaller, so that removing some of them makes room.
 const MIN_SEGMENTS_UNDER_CAP: u64 = 16;
@@ -30,11 +31,13 @@ const MIN_ROUNDS_UNDER_CAP: u64 = 8;
 /// With this many sealed segments on disk, an output is behind, and only full segments are sealed.
 const MANY_SEALED_SEGMENTS: usize = 8;
 
-/// Preparing a mapped segment costs about as much as this many small writes, so it pays only beyond them.
+/// Preparing a mapped segment costs about as much as this many small writes, so it pays only beyond
+/// them.
 const BUSY_WRITE_COST: u64 = 512;
 /// Copying this much costs about as much as a small write.
 const BYTES_PER_WRITE_COST: u64 = 4 << 10;
-/// A larger entry counts as one of this size: a few large messages alone are not worth a mapping's memory.
+/// A larger entry counts as one of this size: a few large messages alone are not worth a mapping's
+/// memory.
 const MAX_COSTED_BYTES: u64 = 64 << 10;
 
 /// The most that waits in memory for a journal that cannot be written.
@@ -46,7 +49,8 @@ enum OpenSegment {
 }
 
 impl OpenSegment {
-    /// Appends to a segment whose entries have the given length. A failure leaves no part of the new one to be read.
+    /// Appends to a segment whose entries have the given length. A failure leaves no part of the
+    /// new one to be read.
     fn append(&mut self, bytes: EntryBytes<'_>, length: u64) -> io::Result<()> {
         match self {
             Self::Mapped(mapped) => mapped.append(bytes),
@@ -133,7 +137,8 @@ impl JournalTail {
         // If only the header is gone, taking the lock again would wait for ourselves.
         self.alive_lock = None;
 
-        // A journal that someone removed goes on where it was, or its next file would take the name of its first.
+        // A journal that someone removed goes on where it was, or its next file would take the name
+        // of its first.
         let restore_cursor = || match &self.parquet_cursor {
             Some(cursor) => self.dir.save_cursor(JournalOutput::Parquet, cursor),
             None => Ok(()),
@@ -185,7 +190,8 @@ impl JournalTail {
         };
 
         if let Err(error) = segment.append(bytes, self.end.offset) {
-            // The next entry goes to a new segment, which also gets past a limit on the size of files.
+            // The next entry goes to a new segment, which also gets past a limit on the size of
+            // files.
             self.seal();
             return Err(error).cannot("write to", &self.dir.path);
         }
@@ -257,8 +263,8 @@ impl JournalTail {
 
     /// Closes the open segment, so that the next entry begins another.
     fn seal(&mut self) {
-        // An empty one keeps its number. Its file is about to be written again, so the mapper must not shorten it
-        // later.
+        // An empty one keeps its number. Its file is about to be written again, so the mapper must
+        // not shorten it later.
         if self.end.offset == 0 {
             self.open = None;
             return;
@@ -295,8 +301,8 @@ impl JournalTail {
 
     pub(super) fn sealed_end(&mut self) -> JournalPosition {
         let _ = self.write_held();
-        // While earlier segments wait for a collector this one could not be removed either, and small ones would
-        // pile up.
+        // While earlier segments wait for a collector this one could not be removed either, and
+        // small ones would pile up.
         if self.sealed.len() < MANY_SEALED_SEGMENTS {
             self.seal();
         }

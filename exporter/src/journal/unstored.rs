@@ -11,7 +11,8 @@ use super::cursor::{Cursor, JournalPosition};
 use super::dir::{JournalDir, JournalOutput, Listing};
 use super::segment::JournalSegment;
 
-/// The rows that one journal had behind its Parquet cursor at one moment. They stay readable whatever its writer does.
+/// The rows that one journal had behind its Parquet cursor at one moment. They stay readable
+/// whatever its writer does.
 pub(crate) struct UnstoredRows {
     journal: JournalDir,
     writer: Liveness,
@@ -23,8 +24,9 @@ pub(crate) struct UnstoredRows {
 }
 
 impl UnstoredRows {
-    /// Opens each journal of a store whose rows go to Parquet. List the store's files after this, not before: a journal
-    /// that is finished and removed meanwhile is left out, and has all its rows in those files.
+    /// Opens each journal of a store whose rows go to Parquet. List the store's files after this,
+    /// not before: a journal that is finished and removed meanwhile is left out, and has all its
+    /// rows in those files.
     pub(crate) fn of_store(store: &Path) -> Result<Listing<Self>> {
         let journals = JournalDir::find_all(store)?;
         let mut found = Vec::new();
@@ -51,7 +53,8 @@ impl UnstoredRows {
                 segment.pin()?;
             }
 
-            // If the cursor has moved, segments that it passed may have been removed before they were pinned.
+            // If the cursor has moved, segments that it passed may have been removed before they
+            // were pinned.
             let current = journal.cursor(JournalOutput::Parquet)?;
             if current.batch == cursor.batch {
                 return Ok(Self {
@@ -114,7 +117,8 @@ pub(crate) struct UnstoredReader {
 }
 
 impl UnstoredReader {
-    /// The next rows, which take about `max_bytes` of memory. The open ones come last, and `None` is the end.
+    /// The next rows, which take about `max_bytes` of memory. The open ones come last, and `None`
+    /// is the end.
     pub(crate) fn next_rows(&mut self, max_bytes: usize) -> Option<Vec<Record>> {
         let mut cursor = self.cursor.take()?;
         let mut rows = Vec::new();

@@ -1,4 +1,5 @@
-//! The request path's end of the journal: writing entries, and what to give up when there is no room.
+//! The request path's end of the journal: writing entries, and what to give up when there is no
+//! room.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -25,7 +26,8 @@ pub(crate) struct JournalSettings {
     pub(crate) disk: PathBuf,
     /// The most bytes that the segments may take.
     pub(crate) cap: u64,
-    /// Runs before the journal's directory is created: at the start, and again if someone removes it.
+    /// Runs before the journal's directory is created: at the start, and again if someone removes
+    /// it.
     pub(crate) before_create: Box<dyn Fn() -> Result<()> + Send>,
     /// The threads that follow the journal.
     pub(crate) outputs: Vec<Arc<Signal>>,
@@ -38,7 +40,8 @@ pub(crate) struct Journal {
     room: Arc<Room>,
     outputs: Vec<Arc<Signal>>,
     monitor: Arc<Monitor>,
-    /// The one lock that all sessions share. Entries are encoded and checksummed before it is taken.
+    /// The one lock that all sessions share. Entries are encoded and checksummed before it is
+    /// taken.
     tail: Mutex<JournalTail>,
 }
 
@@ -85,7 +88,8 @@ impl Journal {
         self.append(&mut encode_entry(entry, stamp), priority)
     }
 
-    /// Writes an entry if that is possible, and returns whether it did. A failure is not counted as a loss.
+    /// Writes an entry if that is possible, and returns whether it did. A failure is not counted as
+    /// a loss.
     pub(crate) fn try_write(
         &self,
         entry: &JournalEntry<'_>,
@@ -134,7 +138,8 @@ impl Journal {
         Pressure::None
     }
 
-    /// Returns whether the entry was written or, being essential, is held in memory until the disk works again.
+    /// Returns whether the entry was written or, being essential, is held in memory until the disk
+    /// works again.
     pub(super) fn try_append(&self, entry: &mut Encoder<'_>, priority: Priority) -> bool {
         let bytes = entry.finish();
 
@@ -171,7 +176,8 @@ impl Journal {
         lock(&self.tail).end()
     }
 
-    /// Like [`Self::end`], but first seals the open segment, so that it can be removed as soon as it has been read.
+    /// Like [`Self::end`], but first seals the open segment, so that it can be removed as soon as
+    /// it has been read.
     pub(crate) fn sealed_end(&self) -> JournalPosition {
         lock(&self.tail).sealed_end()
     }

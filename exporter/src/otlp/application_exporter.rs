@@ -1,4 +1,5 @@
-//! The transport of `Builder::exporter`, which hands spans to any exporter of the OpenTelemetry SDK.
+//! The transport of `Builder::exporter`, which hands spans to any exporter of the OpenTelemetry
+//! SDK.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;

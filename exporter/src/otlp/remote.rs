@@ -21,7 +21,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// A remote that gets everything. Two with the same `destination` may send each other's backlog.
+    /// A remote that gets everything. Two with the same `destination` may send each other's
+    /// backlog.
     pub(super) fn new(
         destination: &str,
         label: String,

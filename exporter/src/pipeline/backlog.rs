@@ -8,7 +8,8 @@ use mcp_trace_core::record::Record;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition, Liveness, SavedRoute};
 use crate::otlp::Route;
 
-/// What a journal's header keeps of a route, so that any process can tell which of its rows go where.
+/// What a journal's header keeps of a route, so that any process can tell which of its rows go
+/// where.
 pub(super) fn route_to_save(route: &Route) -> SavedRoute {
     SavedRoute {
         destination: route.destination.clone(),

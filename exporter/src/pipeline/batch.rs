@@ -1,4 +1,5 @@
-//! Sends rows through a transport, in batches that are sized in bytes. `retry` decides what follows a refusal.
+//! Sends rows through a transport, in batches that are sized in bytes. `retry` decides what follows
+//! a refusal.
 
 use std::time::Duration;
 
@@ -37,7 +38,8 @@ struct SpanBatch {
     size: BatchSize,
 }
 
-/// Sends rows until none is left or there is an outage. A row is taken out once it is accepted or rejected for good.
+/// Sends rows until none is left or there is an outage. A row is taken out once it is accepted or
+/// rejected for good.
 pub(super) fn send_rows(
     transport: &mut dyn Transport,
     rows: &mut Vec<Record>,

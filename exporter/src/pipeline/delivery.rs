@@ -1,7 +1,9 @@
-//! The OTLP thread, which sends the spans of this process's journal, and those that dead processes left.
+//! The OTLP thread, which sends the spans of this process's journal, and those that dead processes
+//! left.
 //!
-//! Spans wait in the journal until they are sent, so an outage only delays them. `retry` decides when they are tried
-//! again. This file gives them up when they have waited too long, or take too much room.
+//! Spans wait in the journal until they are sent, so an outage only delays them. `retry` decides
+//! when they are tried again. This file gives them up when they have waited too long, or take too
+//! much room.
 
 use std::time::{Duration, Instant};
 
@@ -38,7 +40,8 @@ enum SendOutcome {
 
 /// Runs until the signal says stop.
 pub(super) fn run(context: &PipelineContext, signal: &Signal, remote: Remote) {
-    // The HTTP client's own spans and logs would reach the application's layers, and come back to us.
+    // The HTTP client's own spans and logs would reach the application's layers, and come back to
+    // us.
     let _tracing_muted = tracing::dispatcher::set_default(&tracing::Dispatch::none());
 
     let journal = context.journal.dir();
@@ -110,7 +113,8 @@ impl<'a> SpanSender<'a> {
         Ok(outcome)
     }
 
-    /// Sends a journal's spans up to `end`, and tells `on_saved` each position before which none is left.
+    /// Sends a journal's spans up to `end`, and tells `on_saved` each position before which none is
+    /// left.
     fn send_journal(
         &mut self,
         follower: &mut Follower,
@@ -230,7 +234,8 @@ impl<'a> SpanSender<'a> {
         Ok(())
     }
 
-    /// Whether the backlog takes more than half the journal, or is stuck while the disk is nearly full.
+    /// Whether the backlog takes more than half the journal, or is stuck while the disk is nearly
+    /// full.
     fn takes_too_much_room(&self, own: &Follower) -> bool {
         let journal = &self.context.journal;
         if journal.bytes_behind(own.saved_position()) > journal.room().cap() / 2 {

@@ -34,8 +34,8 @@ impl Follower {
         self.saved_position
     }
 
-    /// Reads about one batch of rows, and returns whether it reached `end`. For a dead writer that is
-    /// [`JournalPosition::FINISHED`], and the rows that it left open are read too.
+    /// Reads about one batch of rows, and returns whether it reached `end`. For a dead writer that
+    /// is [`JournalPosition::FINISHED`], and the rows that it left open are read too.
     pub(super) fn read_batch(&mut self, end: JournalPosition) -> Result<bool> {
         let mut add_row = |mut record: Record| {
             if self.route.carries(&record) {
@@ -68,7 +68,8 @@ impl Follower {
         self.journal.save_cursor(JournalOutput::Otlp, &encoded)?;
         self.saved_position = self.cursor.position;
 
-        // Open rows would otherwise each keep alive the whole chunk of the journal that they were read from.
+        // Open rows would otherwise each keep alive the whole chunk of the journal that they were
+        // read from.
         self.cursor = Cursor::decode(&self.journal.header, encoded)
             .ok_or_else(|| Error::new("cannot read a cursor back"))?;
         Ok(())

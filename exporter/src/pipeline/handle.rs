@@ -28,7 +28,8 @@ use crate::system::{self, lock, notice};
 const FLUSH_LIMIT: Duration = Duration::from_millis(1200);
 /// How long a flush waits for one request to a collector.
 const COLLECTOR_PATIENCE: Duration = Duration::from_millis(400);
-/// How long a flush lets a merge go on. Servers that run for a moment would otherwise never finish one.
+/// How long a flush lets a merge go on. Servers that run for a moment would otherwise never finish
+/// one.
 const MERGE_PATIENCE: Duration = Duration::from_millis(150);
 /// How long a shutdown waits, after its flush, for the threads to end.
 const SHUTDOWN_LIMIT: Duration = Duration::from_millis(200);
@@ -59,7 +60,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Starts the threads. A store that cannot be written is reported, and tried again with each entry.
+    /// Starts the threads. A store that cannot be written is reported, and tried again with each
+    /// entry.
     pub fn start(settings: Settings) -> Self {
         let parquet_signal = Arc::new(Signal::default());
         let otlp_signal = Arc::new(Signal::default());
@@ -144,8 +146,8 @@ impl Pipeline {
         self.context.journal.write(entry, stamp, priority)
     }
 
-    /// Writes a `gap` row if the journal works again, or if it is essential, and returns whether it did.
-    /// A failure is not counted as a further loss.
+    /// Writes a `gap` row if the journal works again, or if it is essential, and returns whether it
+    /// did. A failure is not counted as a further loss.
     pub fn write_gap(
         &self,
         gap: &JournalEntry<'_>,
@@ -178,7 +180,8 @@ impl Pipeline {
         }
     }
 
-    /// Has the outputs catch up, and waits for a bounded time. What they do not get to stays in the journal.
+    /// Has the outputs catch up, and waits for a bounded time. What they do not get to stays in the
+    /// journal.
     pub fn flush(&self) {
         let deadline = Instant::now() + FLUSH_LIMIT;
 
@@ -207,7 +210,8 @@ impl Pipeline {
         }
         self.upkeep.stop();
 
-        // A thread may be waiting for a collector, and a join has no time limit, so another thread does the joining.
+        // A thread may be waiting for a collector, and a join has no time limit, so another thread
+        // does the joining.
         let context = self.context.clone();
         let (done, is_done) = mpsc::channel();
         let _ = thread::Builder::new()

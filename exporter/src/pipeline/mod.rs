@@ -1,4 +1,5 @@
-//! Moves rows from journals to where they are kept. This is the only part that knows the journal, the store and OTLP.
+//! Moves rows from journals to where they are kept. This is the only part that knows the journal,
+//! the store and OTLP.
 //!
 //! | Job | Files |
 //! |---|---|

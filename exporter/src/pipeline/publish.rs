@@ -1,10 +1,12 @@
 //! Moves rows from a journal into the store exactly once, whenever the process dies.
 //!
-//! 1. The rows are written to Parquet files in the journal's directory, named `DAY_STEM.staged`, and synced.
+//! 1. The rows are written to Parquet files in the journal's directory, named `DAY_STEM.staged`,
+//!    and synced.
 //! 2. The cursor behind them is written to `parquet.next`. That is the commit.
 //! 3. The staged files are renamed into the store, and then `parquet.next` becomes the cursor.
 //!
-//! Whoever comes next repeats the third step after a commit, and discards what was staged without one.
+//! Whoever comes next repeats the third step after a commit, and discards what was staged without
+//! one.
 
 use std::fs;
 
@@ -40,8 +42,8 @@ struct StagedBatch {
     reached_end: bool,
 }
 
-/// Commits one batch of the rows before `end`. For a dead writer that is [`JournalPosition::FINISHED`], and the
-/// rows that it left open are stored too.
+/// Commits one batch of the rows before `end`. For a dead writer that is
+/// [`JournalPosition::FINISHED`], and the rows that it left open are stored too.
 pub(super) fn publish_batch(
     store: &StoreDir,
     journal: &JournalDir,

@@ -39,7 +39,8 @@ pub(super) fn finish_dead_journals(store: &StoreDir, contention: Contention) -> 
     problems
 }
 
-/// Stores the rest of a dead writer's rows, and removes its journal unless spans still wait for a collector.
+/// Stores the rest of a dead writer's rows, and removes its journal unless spans still wait for a
+/// collector.
 ///
 /// Returns what was lost: damaged entries, and spans that waited too long.
 pub(super) fn finish_journal(

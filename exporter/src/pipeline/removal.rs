@@ -1,4 +1,5 @@
-//! Pruning and deleting: taking rows out of the Parquet files, and out of the journals that still hold them.
+//! Pruning and deleting: taking rows out of the Parquet files, and out of the journals that still
+//! hold them.
 
 use std::collections::BTreeSet;
 
@@ -89,8 +90,9 @@ pub fn delete(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<Removal> 
 
 /// Leaves nothing but rows to `keep` in the journals of dead writers.
 ///
-/// Entries cannot be taken out of a journal, so the spans to keep are copied to a new one, and the old one is removed
-/// with all else that it held. A kill in between sends some spans twice, which OTLP allows.
+/// Entries cannot be taken out of a journal, so the spans to keep are copied to a new one, and the
+/// old one is removed with all else that it held. A kill in between sends some spans twice, which
+/// OTLP allows.
 fn filter_backlogs(upkeep: &Upkeep<'_>, keep: impl Fn(&Record) -> bool) -> Result<()> {
     let store = upkeep.store();
     for journal in JournalDir::find_all(store.dir())?.found {

@@ -1,7 +1,8 @@
-//! Decides whether spans that a receiver did not take are sent again: in what size, after what pause, and how often.
+//! Decides whether spans that a receiver did not take are sent again: in what size, after what
+//! pause, and how often.
 //!
-//! A transport in `otlp` turns the receiver's answer into a [`Refusal`], and this file says what follows from it. All
-//! of it is pure. `docs/otlp.md` gives the same rules for users.
+//! A transport in `otlp` turns the receiver's answer into a [`Refusal`], and this file says what
+//! follows from it. All of it is pure. `docs/otlp.md` gives the same rules for users.
 
 use std::time::Duration;
 
@@ -69,10 +70,11 @@ impl BatchLimits {
 
     /// The limits after a batch was too large, or `None` if nothing smaller is worth trying.
     ///
-    /// A batch is halved until one span is left, and only that span is cut, so that its neighbours arrive whole.
+    /// A batch is halved until one span is left, and only that span is cut, so that its neighbours
+    /// arrive whole.
     fn shrink(mut self, refused: BatchSize) -> Option<Self> {
-        // A span can stay over its limit however much is cut. The limit must shrink all the same, or this would not
-        // end.
+        // A span can stay over its limit however much is cut. The limit must shrink all the same,
+        // or this would not end.
         let refused_bytes = refused.bytes.min(self.span_bytes);
         if refused.spans > 1 {
             self.batch_bytes = refused_bytes / 2;
@@ -84,7 +86,8 @@ impl BatchLimits {
         Some(self)
     }
 
-    /// The limits once a batch is done with. Batches stay as small as they had to be, but each span gets its chance.
+    /// The limits once a batch is done with. Batches stay as small as they had to be, but each span
+    /// gets its chance.
     pub(super) fn for_next_batch(self) -> Self {
         Self {
             span_bytes: MAX_SPAN_BYTES,
@@ -113,7 +116,8 @@ pub(super) fn decide(refusal: Refusal, refused: BatchSize, limits: BatchLimits) 
 
 /// How long to wait after an outage. The pause doubles with each earlier failure in a row.
 ///
-/// `jitter` is a random number between 0 and 1. It takes up to half off, so that servers do not all return at once.
+/// `jitter` is a random number between 0 and 1. It takes up to half off, so that servers do not all
+/// return at once.
 pub(super) fn pause(outage: &Outage, earlier_failures: u32, jitter: f64) -> Duration {
     let factor = 2_u32.saturating_pow(earlier_failures);
     let backoff = FIRST_PAUSE.saturating_mul(factor).min(LONGEST_PAUSE);

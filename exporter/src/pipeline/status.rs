@@ -35,7 +35,8 @@ pub struct WriterStatus {
     pub counters: Counters,
 }
 
-/// Each writer that has a journal, oldest first. A journal that cannot be read is left out; `recover` says why.
+/// Each writer that has a journal, oldest first. A journal that cannot be read is left out;
+/// `recover` says why.
 pub fn writers(store: &StoreDir) -> Result<Vec<WriterStatus>> {
     let mut journals = JournalDir::find_all(store.dir())?.found;
     journals.sort_by_key(|journal| journal.header.started);

@@ -1,4 +1,5 @@
-//! The upkeep thread, which finishes dead processes' journals, merges small files and applies the retention.
+//! The upkeep thread, which finishes dead processes' journals, merges small files and applies the
+//! retention.
 //!
 //! It never waits for another process: whatever is locked is left to whoever holds the lock.
 

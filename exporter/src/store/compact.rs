@@ -18,13 +18,13 @@ const LARGE_BYTES: u64 = TARGET_BYTES / 2;
 /// A single file that is larger than this is worth rewriting just to sort it.
 const WORTH_SORTING_BYTES: u64 = 1 << 20;
 
-/// A server merges only within these classes of size, so that each row is rewritten a few times at most, and a server
-/// that lives for a moment has work that it can finish.
+/// A server merges only within these classes of size, so that each row is rewritten a few times at
+/// most, and a server that lives for a moment has work that it can finish.
 const SIZE_CLASSES: [u64; 3] = [32 << 10, 512 << 10, 8 << 20];
 /// A server does not merge fewer files than this.
 const MIN_FILES_TO_MERGE: usize = 8;
-/// An outside reader such as DuckDB can trip over a merge, so a server leaves new files alone until there are this
-/// many. It is also the most that a server merges at once.
+/// An outside reader such as DuckDB can trip over a merge, so a server leaves new files alone until
+/// there are this many. It is also the most that a server merges at once.
 const MANY_FILES: usize = 64;
 /// How long a file counts as new.
 const NEW_FILE_AGE: Duration = Duration::from_secs(3600);
@@ -74,7 +74,8 @@ fn is_worth_rewriting(group: &[DataFile]) -> bool {
     }
 }
 
-/// The light merge that a server does in the background: the smallest files first, and the newest day first.
+/// The light merge that a server does in the background: the smallest files first, and the newest
+/// day first.
 pub(crate) fn merge_small_files(upkeep: &Upkeep<'_>) -> Result<()> {
     let mut problems = Vec::new();
     let mut days = upkeep.files_by_day()?;
@@ -113,7 +114,8 @@ fn groups_due_for_merging(mut size_class: Vec<SizedFile>) -> Vec<Vec<DataFile>> 
     groups
 }
 
-/// Splits files, in their order, into groups that stay within a size and a count. No group is empty.
+/// Splits files, in their order, into groups that stay within a size and a count. No group is
+/// empty.
 fn split_into_groups(
     files: Vec<SizedFile>,
     max_bytes: u64,

@@ -50,7 +50,8 @@ impl DataFile {
     }
 }
 
-/// The stems of the files that a swap removes, and of the one that takes their place. `swap` describes the steps.
+/// The stems of the files that a swap removes, and of the one that takes their place. `swap`
+/// describes the steps.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SwapPlan {
     pub(super) old: Vec<String>,

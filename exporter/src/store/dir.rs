@@ -98,7 +98,8 @@ impl StoreDir {
         Ok(is_new)
     }
 
-    /// The secret from which session ids are derived. A store that has none yet keeps `fresh` as its own.
+    /// The secret from which session ids are derived. A store that has none yet keeps `fresh` as
+    /// its own.
     pub fn session_key(&self, fresh: [u8; 16]) -> Result<[u8; 16]> {
         let path = self.dir.join("session.key");
         let mut file = files::lock_file(&path, Contention::Wait)?
@@ -114,7 +115,8 @@ impl StoreDir {
         Ok(fresh)
     }
 
-    /// Writes finished rows straight to Parquet, one file for each of their days. Returns their number.
+    /// Writes finished rows straight to Parquet, one file for each of their days. Returns their
+    /// number.
     pub fn add(&self, records: impl IntoIterator<Item = Record>) -> Result<u64> {
         self.create()?;
         let name = unique_name();
@@ -134,7 +136,8 @@ impl StoreDir {
         Ok(written.rows)
     }
 
-    /// Merges every day's files, today's too. Before each merge, `progress` is given the day and the number of files.
+    /// Merges every day's files, today's too. Before each merge, `progress` is given the day and
+    /// the number of files.
     pub fn compact(&self, progress: impl FnMut(&str, usize)) -> Result<Compacted> {
         if !self.exists() {
             return Ok(Compacted::default());

@@ -1,7 +1,8 @@
-//! The store: a directory of daily Parquet files, journals and a cache for look-ups, shared by any number of processes.
+//! The store: a directory of daily Parquet files, journals and a cache for look-ups, shared by any
+//! number of processes.
 //!
-//! This folder reads the store, and writes, merges and removes its Parquet files. It reads journals too, since they
-//! hold the newest rows, but only `pipeline` changes them.
+//! This folder reads the store, and writes, merges and removes its Parquet files. It reads journals
+//! too, since they hold the newest rows, but only `pipeline` changes them.
 
 pub mod columns;
 pub mod file;

@@ -1,6 +1,8 @@
-//! Takes old files, or the rows of some sessions, out of the Parquet files and their indexes for good.
+//! Takes old files, or the rows of some sessions, out of the Parquet files and their indexes for
+//! good.
 //!
-//! Journals can hold the same rows. `pipeline::removal` calls these functions, and sees to the journals.
+//! Journals can hold the same rows. `pipeline::removal` calls these functions, and sees to the
+//! journals.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -49,7 +51,8 @@ pub(crate) enum PruneMode {
     Remove,
 }
 
-/// Removes the days that are too old at the time `now`, and then the oldest files while the store is too large.
+/// Removes the days that are too old at the time `now`, and then the oldest files while the store
+/// is too large.
 pub(crate) fn prune_files(
     upkeep: &Upkeep<'_>,
     retention: &Retention,

@@ -1,4 +1,5 @@
-//! Rewrites some of a day's files as one file that is sorted by session. Merging and deleting both do this.
+//! Rewrites some of a day's files as one file that is sorted by session. Merging and deleting both
+//! do this.
 
 use std::path::PathBuf;
 
@@ -52,7 +53,8 @@ struct DamagedFile {
     problem: Error,
 }
 
-/// Replaces files of one day by one file with their rows to `keep`, or by none if there are no such rows.
+/// Replaces files of one day by one file with their rows to `keep`, or by none if there are no such
+/// rows.
 pub(super) fn rewrite(
     upkeep: &Upkeep<'_>,
     mut old: Vec<DataFile>,
@@ -123,7 +125,8 @@ fn read_rows(
     Ok(None)
 }
 
-/// Writes the new file and its index in the scratch directory. Returns the file, unless it has no rows.
+/// Writes the new file and its index in the scratch directory. Returns the file, unless it has no
+/// rows.
 fn write_sorted(
     upkeep: &Upkeep<'_>,
     sorter: Sorter<'_>,

@@ -1,7 +1,7 @@
 //! Sorts any number of rows by session in bounded memory.
 //!
-//! Whenever the rows in memory reach the budget, they are sorted and written to a file, called a run. At the end the
-//! runs are merged.
+//! Whenever the rows in memory reach the budget, they are sorted and written to a file, called a
+//! run. At the end the runs are merged.
 
 use std::mem;
 use std::path::{Path, PathBuf};

@@ -1,9 +1,11 @@
-//! Replaces some of a day's files by another, so that readers see each row exactly once whenever the process dies.
+//! Replaces some of a day's files by another, so that readers see each row exactly once whenever
+//! the process dies.
 //!
 //! 1. `swap.json` names the files that are to go, and the one that is to take their place.
-//! 2. The new file is moved in. That is the commit: from then on readers ignore the old files. With no new file, the
-//!    first step is the commit.
-//! 3. The old files are removed, and then `swap.json`. After a kill, the next holder of the upkeep lock does this.
+//! 2. The new file is moved in. That is the commit: from then on readers ignore the old files. With
+//!    no new file, the first step is the commit.
+//! 3. The old files are removed, and then `swap.json`. After a kill, the next holder of the upkeep
+//!    lock does this.
 
 use std::fs;
 use std::path::Path;
@@ -73,7 +75,8 @@ fn remove_replaced(store: &StoreDir, day: &str) -> Result<()> {
         files::remove(&file.path)?;
     }
 
-    // If the plan went before the removals were on disk, a power cut could bring the old files back.
+    // If the plan went before the removals were on disk, a power cut could bring the old files
+    // back.
     let dir = day::day_dir(store, day);
     files::sync_dir(&dir);
     files::remove(&dir.join(SWAP_FILE))

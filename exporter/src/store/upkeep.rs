@@ -31,7 +31,8 @@ pub(crate) struct Upkeep<'a> {
 }
 
 impl<'a> Upkeep<'a> {
-    /// Takes the right, and clears up after its last holder. `None` means that it yielded to that holder or to readers.
+    /// Takes the right, and clears up after its last holder. `None` means that it yielded to that
+    /// holder or to readers.
     pub(crate) fn begin(store: &'a StoreDir, contention: Contention) -> Result<Option<Self>> {
         let Some(lock) = files::lock_file(&store.dir().join("upkeep.lock"), contention)? else {
             return Ok(None);

@@ -18,7 +18,8 @@ pub(super) fn is_rmcp_starting(metadata: &Metadata<'_>) -> bool {
         && metadata.fields().field("peer_info").is_some()
 }
 
-/// Prints the advice, once in a process, if it is a server that starts. A client logs the same event.
+/// Prints the advice, once in a process, if it is a server that starts. A client logs the same
+/// event.
 pub(super) fn advise_if_server(starting: &Event<'_>) {
     static ADVISED: Once = Once::new();
 

@@ -13,8 +13,9 @@ const USUAL_HEADING_BYTES: usize = 64;
 
 /// The names of a message, which are kept after its bytes are gone.
 pub(crate) struct Heading {
-    /// The method, a space and the subject if there is one, and then the id, as in `tools/call look7`.
-    /// One string holds them all, so that a call costs one allocation here and not three.
+    /// The method, a space and the subject if there is one, and then the id, as in
+    /// `tools/call look7`. One string holds them all, so that a call costs one allocation here and
+    /// not three.
     text: String,
     method_end: usize,
     name_end: usize,

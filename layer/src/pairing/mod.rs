@@ -312,7 +312,8 @@ impl<C: Pairable> Pairing<C> {
         self.earlier.get(&handle)
     }
 
-    /// Notes what the call's next round, or the polls and progress of its task, will point back with.
+    /// Notes what the call's next round, or the polls and progress of its task, will point back
+    /// with.
     fn remember_for_continuation(&mut self, request: &WaitingRequest<C>, response: &Envelope<'_>) {
         let call = &request.call;
 

@@ -31,7 +31,8 @@ impl SharedSessions {
             return session;
         }
 
-        // Clearing up only when the map would have to grow keeps the cost for each session constant.
+        // Clearing up only when the map would have to grow keeps the cost for each session
+        // constant.
         if sessions.len() == sessions.capacity() {
             sessions.retain(|_, session| session.strong_count() > 0);
         }

@@ -1,6 +1,7 @@
 //! Sends requests and pairs the server's responses with them.
 //!
-//! The lock of the server's process is taken before the observer's. No other lock is held while one more is taken.
+//! The lock of the server's process is taken before the observer's. No other lock is held while one
+//! more is taken.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -27,10 +28,12 @@ const STRAY_LINE_CHARS: usize = 100;
 /// The two ways in which a client is used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// One request at a time, to test a server. A response without an id can only be meant for that request, JSON
-    /// without `jsonrpc` is no message, and a request that times out is not cancelled, since it ends the test.
+    /// One request at a time, to test a server. A response without an id can only be meant for that
+    /// request, JSON without `jsonrpc` is no message, and a request that times out is not
+    /// cancelled, since it ends the test.
     Sequential,
-    /// Many requests at a time, to get work done. A request that times out is cancelled, and the server goes on.
+    /// Many requests at a time, to get work done. A request that times out is cancelled, and the
+    /// server goes on.
     Concurrent,
 }
 

@@ -106,7 +106,8 @@ impl Response {
         self.get(&["error"])
     }
 
-    /// The whole message, parsed. That rounds long numbers, and gives `null` if one is beyond the range of a float.
+    /// The whole message, parsed. That rounds long numbers, and gives `null` if one is beyond the
+    /// range of a float.
     pub fn to_value(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_default()
     }

@@ -1,10 +1,11 @@
 //! The one MCP client, which replays and managed servers share.
 //!
-//! It sends and keeps bytes. A message that is parsed and written out again is another message: its keys are sorted,
-//! `1.10` becomes `1.1`, and a long integer loses digits.
+//! It sends and keeps bytes. A message that is parsed and written out again is another message: its
+//! keys are sorted, `1.10` becomes `1.1`, and a long integer loses digits.
 //!
-//! A request blocks the thread that makes it. The transport's threads read what the server sends, and one more thread
-//! hands each response to the request that waits for it and answers the server's own requests.
+//! A request blocks the thread that makes it. The transport's threads read what the server sends,
+//! and one more thread hands each response to the request that waits for it and answers the
+//! server's own requests.
 
 mod answers;
 mod error;
@@ -57,10 +58,12 @@ pub(crate) struct ClientSettings {
     pub(crate) observer: Observer,
 }
 
-/// A connection to one server, which any number of threads may use. Dropping it ends a server that it started.
+/// A connection to one server, which any number of threads may use. Dropping it ends a server that
+/// it started.
 pub struct Client {
     exchange: Arc<Exchange>,
-    /// What each request carries in `_meta`. It is set only for a protocol version without a handshake.
+    /// What each request carries in `_meta`. It is set only for a protocol version without a
+    /// handshake.
     stateless_introduction: OnceLock<Introduction>,
 }
 
@@ -115,8 +118,8 @@ impl Client {
 
     /// Finds out which kind of protocol the server speaks, and introduces the client in that way.
     ///
-    /// `initialize` comes first. A server without a handshake refuses it at once, while an older one may ignore a
-    /// `server/discover` for ever, or exit.
+    /// `initialize` comes first. A server without a handshake refuses it at once, while an older
+    /// one may ignore a `server/discover` for ever, or exit.
     pub fn shake_hands(&self, timeout: Duration) -> Result<(), ClientError> {
         let params = Introduction::new(LATEST_WITH_HANDSHAKE).initialize_params();
         let initialize = self.send_request(methods::INITIALIZE, Some(params), timeout)?;
@@ -188,7 +191,8 @@ impl Client {
         Ok(tools)
     }
 
-    /// Sends a request and waits for its response. A successful `initialize` is confirmed before this returns.
+    /// Sends a request and waits for its response. A successful `initialize` is confirmed before
+    /// this returns.
     pub(crate) fn send_request(
         &self,
         method: &str,
@@ -231,7 +235,8 @@ impl Client {
         self.exchange.transport().process()?.wait(EXIT_WAIT)
     }
 
-    /// The last lines on a stdio server's stderr, worded to go behind a sentence about its end. Empty if there are none.
+    /// The last lines on a stdio server's stderr, worded to go behind a sentence about its end.
+    /// Empty if there are none.
     pub fn stderr_ending(&self) -> String {
         match self.exchange.transport().process() {
             Some(process) => process.stderr_ending(),
@@ -246,7 +251,8 @@ impl Client {
 }
 
 impl Drop for Client {
-    // Other threads may hold the exchange a little longer. The server, and what the observer owns, must be gone now.
+    // Other threads may hold the exchange a little longer. The server, and what the observer owns,
+    // must be gone now.
     fn drop(&mut self) {
         if let Some(mut process) = self.exchange.transport().process() {
             process.stop();

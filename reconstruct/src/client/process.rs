@@ -18,7 +18,8 @@ use crate::text;
 /// How long a server gets to exit, after the end of its input and again after SIGTERM.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
-/// The pause between two looks at whether the server has exited doubles from the first to the longest.
+/// The pause between two looks at whether the server has exited doubles from the first to the
+/// longest.
 const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -65,11 +66,11 @@ pub fn read_lines(mut stream: impl Read, mut visit: impl FnMut(&[u8])) {
     lines.finish(|line| visit(line.bytes));
 }
 
-/// A shell that leads the server's process group, and signals that group: SIGTERM when it reads a first line, and
-/// SIGKILL when it reads a second.
+/// A shell that leads the server's process group, and signals that group: SIGTERM when it reads a
+/// first line, and SIGKILL when it reads a second.
 ///
-/// If we die, however suddenly, the end of its input does both. And while it lives, the group's id cannot be given to
-/// another group.
+/// If we die, however suddenly, the end of its input does both. And while it lives, the group's id
+/// cannot be given to another group.
 struct Watchdog {
     shell: Child,
 }
@@ -224,7 +225,8 @@ impl ServerProcess {
         self.input = None;
         let mut status = self.wait(GRACE_PERIOD);
 
-        // The group gets its signals even if the server has exited, for the sake of what the server started.
+        // The group gets its signals even if the server has exited, for the sake of what the server
+        // started.
         if let Some(mut watchdog) = self.watchdog.take() {
             watchdog.send_next_signal();
             if status.is_none() {

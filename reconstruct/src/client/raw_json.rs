@@ -48,7 +48,8 @@ impl RawJson {
         Self::new(value.to_string())
     }
 
-    /// A recorded message as it was on the wire, or its repaired form if those bytes lack the structure of JSON.
+    /// A recorded message as it was on the wire, or its repaired form if those bytes lack the
+    /// structure of JSON.
     pub(crate) fn from_payload(payload: &Payload) -> Option<Self> {
         let stored = payload.json.as_deref()?;
         Some(Self::original_or(payload.raw.as_deref(), stored))
@@ -93,7 +94,8 @@ impl RawJson {
         self.get(path).map_or_else(Self::null, Self::new)
     }
 
-    /// Puts a value at a path, making the objects on the way. Returns `false` if the path leads past the end of an array.
+    /// Puts a value at a path, making the objects on the way. Returns `false` if the path leads
+    /// past the end of an array.
     pub(crate) fn set(&mut self, path: &[&str], value: &[u8]) -> bool {
         let mut place = 0..self.bytes.len();
         let mut missing = path;
@@ -140,8 +142,8 @@ impl RawJson {
         self.splice(removed, b"");
     }
 
-    /// Gives `visit` each value that is no array or object, with the nearest key above it, or `key` if there is none.
-    /// Only the values that `visit` changes are written anew.
+    /// Gives `visit` each value that is no array or object, with the nearest key above it, or `key`
+    /// if there is none. Only the values that `visit` changes are written anew.
     pub(crate) fn edit_leaves(&mut self, key: &str, mut visit: impl FnMut(&str, &mut Value)) {
         let mut leaves = Vec::new();
         self.collect_leaves(0..self.bytes.len(), key, 0, &mut leaves);
@@ -264,7 +266,8 @@ fn parse(bytes: &[u8]) -> Option<Value> {
     serde_json::from_str(&json::repair(bytes)?).ok()
 }
 
-/// A message as one line. In JSON a line break can stand only between tokens, where a space means the same.
+/// A message as one line. In JSON a line break can stand only between tokens, where a space means
+/// the same.
 pub fn on_one_line(message: &[u8]) -> Vec<u8> {
     let without_break = |&byte: &u8| match byte {
         b'\n' | b'\r' => b' ',

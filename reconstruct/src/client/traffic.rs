@@ -22,7 +22,8 @@ pub enum Traffic<'a> {
     Closed,
 }
 
-/// Sees all traffic in the order of the wire, from any thread but one at a time. It must not call the client.
+/// Sees all traffic in the order of the wire, from any thread but one at a time. It must not call
+/// the client.
 pub type Observer = Box<dyn Fn(Traffic<'_>) + Send>;
 
 /// An observer that several threads report to, until it is removed.
@@ -65,7 +66,8 @@ impl Inbox {
         (Self { observer, queue }, receiver)
     }
 
-    /// The observer sees the message first, so a response is on record before the request's caller goes on.
+    /// The observer sees the message first, so a response is on record before the request's caller
+    /// goes on.
     pub(super) fn message(&self, bytes: &[u8]) {
         self.observer.report(Traffic::Received(bytes));
         let _ = self.queue.send(Incoming::Message(bytes.to_vec()));

@@ -1,7 +1,7 @@
 //! Pairs the turns of two sessions so that the fewest differ.
 //!
-//! This is edit distance with substitution. (A longest common subsequence would count a changed call
-//! twice.) The table has a row for each turn of A and a column for each turn of B. Only a band
+//! This is edit distance with substitution. (A longest common subsequence would count a changed
+//! call twice.) The table has a row for each turn of A and a column for each turn of B. Only a band
 //! around its diagonal is filled in, and the band is widened until it is known to be wide enough.
 
 use std::fmt;
@@ -9,8 +9,8 @@ use std::ops::RangeInclusive;
 
 use mcp_trace_core::error::Error;
 
-/// The band is not widened past this many cells, which take a byte each. The result is then the best
-/// alignment within it.
+/// The band is not widened past this many cells, which take a byte each. The result is then the
+/// best alignment within it.
 const MAX_CELLS: usize = 64 << 20;
 /// Sessions are refused if even the first band would have more cells.
 const MAX_FIRST_CELLS: usize = 2 * MAX_CELLS;

@@ -26,7 +26,8 @@ use crate::session::turn::Turn;
 use crate::text;
 use align::{IndexPair, Signature};
 
-/// Aligns two sessions and compares them call by call: arguments, results, status, state and large changes of duration.
+/// Aligns two sessions and compares them call by call: arguments, results, status, state and large
+/// changes of duration.
 ///
 /// Each rule in `ignore` is a key or a path, such as `created_at` or `result.items[*].id`.
 ///

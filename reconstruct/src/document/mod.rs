@@ -36,7 +36,8 @@ pub enum Detail {
 }
 
 impl Session {
-    /// The session as `mcp-trace reconstruct --format json` gives it: one item of that document's `sessions`.
+    /// The session as `mcp-trace reconstruct --format json` gives it: one item of that document's
+    /// `sessions`.
     pub fn to_json(&self) -> String {
         let mut bytes = Vec::new();
         // Writing to a vector cannot fail.
@@ -109,8 +110,8 @@ fn entries(session: &Session, detail: Detail) -> impl Iterator<Item = TimelineEn
     })
 }
 
-/// The OpenTelemetry resource that an export states once, for all rows that have it. `None` if a row
-/// has no resource, since that row would get this one when it is imported.
+/// The OpenTelemetry resource that an export states once, for all rows that have it. `None` if a
+/// row has no resource, since that row would get this one when it is imported.
 fn shared_resource(session: &Session) -> Option<&Text> {
     let rows = session.rows();
     if rows.iter().any(|row| row.resource.is_none()) {

@@ -52,7 +52,8 @@ impl Mock {
         Self { session, questions }
     }
 
-    /// What the server sends for one message or batch: the recorded notifications, then the response. Each is one line.
+    /// What the server sends for one message or batch: the recorded notifications, then the
+    /// response. Each is one line.
     pub fn answer(&self, times_asked: &mut TimesAsked, message: &[u8]) -> Vec<Vec<u8>> {
         if message.trim_ascii().is_empty() {
             return Vec::new();

@@ -24,9 +24,11 @@ pub(super) fn during(session: &Session, call: usize, request: &MockRequest) -> V
     messages
 }
 
-/// The call's own rows, and those without a call from its start until the first request after its response.
+/// The call's own rows, and those without a call from its start until the first request after its
+/// response.
 ///
-/// On stdio only progress says which call it belongs to, so other notifications have to go by their place.
+/// On stdio only progress says which call it belongs to, so other notifications have to go by their
+/// place.
 fn rows_during(session: &Session, call: usize) -> BTreeSet<usize> {
     let numbers = session.numbers_of(call);
     let steps = session.steps();

@@ -24,7 +24,8 @@ pub(super) struct Question {
 }
 
 impl Question {
-    /// Drops `_meta`, and makes a member that is left out the same as one that is empty. All handshakes are alike.
+    /// Drops `_meta`, and makes a member that is left out the same as one that is empty. All
+    /// handshakes are alike.
     pub(super) fn new(method: &str, params: &Value) -> Self {
         let mut members = match params {
             Value::Object(members) if method != methods::INITIALIZE => members.clone(),
@@ -116,7 +117,8 @@ impl RecordedQuestions {
         });
     }
 
-    /// The row that answers a question this time. The matching rows serve in order, and then the last one again.
+    /// The row that answers a question this time. The matching rows serve in order, and then the
+    /// last one again.
     pub(super) fn next_row(&self, asked: &Question, times_asked: &mut TimesAsked) -> Option<usize> {
         let matching = self.matching(asked);
         let times = times_asked

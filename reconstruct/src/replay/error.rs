@@ -9,7 +9,8 @@ use crate::routine::VariableError;
 use crate::session::SelectionError;
 use crate::text;
 
-/// A failed replay. The cases that a caller can put right with an option have variants of their own.
+/// A failed replay. The cases that a caller can put right with an option have variants of their
+/// own.
 #[derive(Debug)]
 pub enum ReplayError {
     /// The selection names a step or a tool that is not there.
@@ -86,7 +87,8 @@ impl NoAnswer {
         }
     }
 
-    /// What happened, in a sentence. If the server was only too slow, `timeout_advice` is added to it.
+    /// What happened, in a sentence. If the server was only too slow, `timeout_advice` is added to
+    /// it.
     pub fn text(&self, timeout_advice: &str) -> String {
         let what_happened = match (self.exit, &self.cause) {
             (Some(status), _) => format!("the server {}", describe_exit(status)),

@@ -1,6 +1,8 @@
-//! Handles: values that a server makes up and a client passes back, such as ids, cursors and request state.
+//! Handles: values that a server makes up and a client passes back, such as ids, cursors and
+//! request state.
 //!
-//! A new run makes up new ones, which then take the place of the recorded ones in later requests and expected results.
+//! A new run makes up new ones, which then take the place of the recorded ones in later requests
+//! and expected results.
 
 use std::collections::HashMap;
 
@@ -70,7 +72,8 @@ impl Handles {
         }
     }
 
-    /// Learns from a turn's two replies. A value that changed is taken for a handle only if a later request sends it.
+    /// Learns from a turn's two replies. A value that changed is taken for a handle only if a later
+    /// request sends it.
     pub(super) fn learn(&mut self, turn: usize, recorded: &Value, live: &Value) {
         let no_rules = Ignore::default();
         for difference in differences(Path::default(), Some(recorded), Some(live), &no_rules) {
@@ -89,7 +92,8 @@ impl Handles {
             return;
         }
 
-        // A handle may stand in a sentence, such as "Created ticket t4711.", if the new one has the same shape.
+        // A handle may stand in a sentence, such as "Created ticket t4711.", if the new one has the
+        // same shape.
         if words(old).count() != words(new).count() {
             return;
         }
@@ -179,7 +183,8 @@ impl Handles {
             return Some(&same.value);
         }
 
-        // Order 1 and user 1 are two things, so a small number is replaced only under a key like the one it came under.
+        // Order 1 and user 1 are two things, so a small number is replaced only under a key like
+        // the one it came under.
         let is_small_number =
             recorded.bytes().all(|byte| byte.is_ascii_digit()) && !looks_random(recorded);
         let is_alike = |other: &str| wanted.ends_with(other) || other.ends_with(&wanted);
@@ -232,7 +237,8 @@ fn scalar_text(value: &Value) -> Option<String> {
     }
 }
 
-/// The text of a value that may be or hold a handle. A progress token is made up by the client, so it is none.
+/// The text of a value that may be or hold a handle. A progress token is made up by the client, so
+/// it is none.
 fn candidate_text(key: &str, value: &Value) -> Option<String> {
     if key == "progressToken" {
         return None;

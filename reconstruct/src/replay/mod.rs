@@ -1,7 +1,8 @@
-//! Sends a session's or a routine's requests to a live server, and compares the replies and the state.
+//! Sends a session's or a routine's requests to a live server, and compares the replies and the
+//! state.
 //!
-//! A [`Source`] gives a script of steps. `plan` applies the [`Options`] to it, `run` carries it out, and the [`Report`]
-//! says what came of each step.
+//! A [`Source`] gives a script of steps. `plan` applies the [`Options`] to it, `run` carries it
+//! out, and the [`Report`] says what came of each step.
 
 mod error;
 mod handles;
@@ -35,7 +36,8 @@ pub use update::update;
 
 use crate::session::Session;
 
-/// A replay for a test. The server runs with a temporary store, and every recorded call is made without asking.
+/// A replay for a test. The server runs with a temporary store, and every recorded call is made
+/// without asking.
 #[must_use]
 pub struct Replay {
     source: Source,
@@ -84,7 +86,8 @@ impl Replay {
         self
     }
 
-    /// Replaces text in arguments and expected results, such as a directory that differs on this machine.
+    /// Replaces text in arguments and expected results, such as a directory that differs on this
+    /// machine.
     pub fn replace(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
         self.options.replace.push(Replacement {
             old: old.into(),
@@ -102,7 +105,8 @@ impl Replay {
     /// Starts the stdio server, replays, and ends it again.
     ///
     /// # Errors
-    /// If the server cannot be started or does not shake hands. Whatever goes wrong later is in the report.
+    /// If the server cannot be started or does not shake hands. Whatever goes wrong later is in the
+    /// report.
     pub fn run(&self, server: Command) -> Result<Report, Error> {
         let target = Target::Command(Box::new(server));
         let no_observer = Box::new(|_: crate::client::Traffic<'_>| {});

@@ -11,7 +11,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Options {
     /// The steps to compare.
     pub selection: Selection,
-    /// Whether to skip the calls before the selected steps, instead of making them without comparing.
+    /// Whether to skip the calls before the selected steps, instead of making them without
+    /// comparing.
     pub no_setup: bool,
     /// Whether to call only the tools that the server marks read-only.
     pub read_only: bool,

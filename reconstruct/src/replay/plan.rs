@@ -1,4 +1,5 @@
-//! Decides what becomes of each step before anything is sent: changed, skipped, run for its effect, or compared.
+//! Decides what becomes of each step before anything is sent: changed, skipped, run for its effect,
+//! or compared.
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
@@ -14,7 +15,8 @@ use super::{rules, tools};
 use crate::client::is_stateless;
 use crate::session::turn::{Turn, is_handshake};
 
-/// Says what a replay would do. With no server to ask, it goes by the recorded definitions of the tools.
+/// Says what a replay would do. With no server to ask, it goes by the recorded definitions of the
+/// tools.
 pub fn dry_run(source: &Source, options: &Options) -> Result<Report, ReplayError> {
     let mut script = plan(source, options)?;
     if options.read_only {
@@ -145,7 +147,8 @@ fn ensure_one_handshake(script: &mut Script) {
         script.steps.insert(0, handshake);
     }
 
-    // A session that several processes served has several handshakes, and one process takes only one.
+    // A session that several processes served has several handshakes, and one process takes only
+    // one.
     let handshakes = script.steps.iter_mut().filter(|step| step.is_initialize());
     for later in handshakes.skip(1) {
         later.role = Role::Skip(SkipReason::HandshakeMade);

@@ -1,4 +1,5 @@
-//! The caller's changes to what is sent and expected. Each leaves the bytes around it as they were recorded.
+//! The caller's changes to what is sent and expected. Each leaves the bytes around it as they were
+//! recorded.
 
 use mcp_trace_core::json;
 use mcp_trace_core::path::{Path, Segment, for_each_leaf};

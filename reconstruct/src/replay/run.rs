@@ -79,7 +79,8 @@ impl Run<'_> {
     fn perform_all(&mut self) -> Result<(), ReplayError> {
         let mut has_checked_tools = false;
         for index in 0..self.script.steps.len() {
-            // The tools are checked at the first call, by when the handshake is made and they may have been listed.
+            // The tools are checked at the first call, by when the handshake is made and they may
+            // have been listed.
             let step = &self.script.steps[index];
             if !has_checked_tools && step.is_sent() && step.turn.tool.is_some() {
                 self.check_tools()?;
@@ -256,7 +257,8 @@ impl Run<'_> {
         }
     }
 
-    /// Adds the differences in state to the reports. Returns a note for each state that could not always be compared.
+    /// Adds the differences in state to the reports. Returns a note for each state that could not
+    /// always be compared.
     fn compare_state(&mut self, live: &Session) -> Vec<String> {
         let mut reports = std::mem::take(&mut self.reports);
         let unrecorded = self.state_check().compare(live, &mut reports);

@@ -29,7 +29,8 @@ pub(super) enum Role {
 pub(super) struct ScriptStep {
     /// The parsed request and the expected reply, which are compared and shown, but never sent.
     pub(super) turn: Turn,
-    /// What is sent. `null` for a request without parameters, and `None` for one that was not recorded.
+    /// What is sent. `null` for a request without parameters, and `None` for one that was not
+    /// recorded.
     params: Option<RawJson>,
     pub(super) role: Role,
     /// Whether only the members that the expected reply lists are compared, as in a routine.
@@ -57,13 +58,14 @@ impl ScriptStep {
     }
 
     fn recorded(mut turn: Turn, row: &Record) -> Self {
-        // A rule of the recorder's found this failure. The reply itself says that all is well, and will again.
+        // A rule of the recorder's found this failure. The reply itself says that all is well, and
+        // will again.
         if row.error_type.as_deref() == Some(names::ERROR_IN_TEXT) {
             turn.status = Status::Ok;
         }
 
-        // A server may ignore a request that is not valid JSON. If it did, the repaired one is sent, so that the replay
-        // does not end in a timeout.
+        // A server may ignore a request that is not valid JSON. If it did, the repaired one is
+        // sent, so that the replay does not end in a timeout.
         let request = if row.status == Status::Unfinished {
             row.request.json.as_deref().map(RawJson::new)
         } else {
@@ -137,8 +139,8 @@ impl Script {
     fn of_session(session: &Session) -> Self {
         let introduction = Introduction::of_session(session);
 
-        // A client may first try the kind of protocol that the server does not speak. That says nothing about the
-        // server's work, and may get no answer at all.
+        // A client may first try the kind of protocol that the server does not speak. That says
+        // nothing about the server's work, and may get no answer at all.
         let failed_probe = if is_stateless(&introduction.version) {
             methods::INITIALIZE
         } else {
@@ -184,7 +186,8 @@ impl Script {
         })
     }
 
-    /// The answers to give, less those that were given during a step that is skipped. The roots hold for all steps.
+    /// The answers to give, less those that were given during a step that is skipped. The roots
+    /// hold for all steps.
     pub(super) fn answers_to_give(&self) -> RecordedAnswers {
         let mut answers = RecordedAnswers::default();
         for recorded in &self.answers {

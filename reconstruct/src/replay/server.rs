@@ -31,7 +31,8 @@ pub(super) struct LiveServer {
     pub(super) client: Client,
     /// Where the server records, if it has the layer.
     store: StoreDir,
-    /// A stdio server's store. It comes after `client`, so that it is removed only once the server has ended.
+    /// A stdio server's store. It comes after `client`, so that it is removed only once the server
+    /// has ended.
     _temporary_store: Option<TempDir>,
 }
 
@@ -83,7 +84,8 @@ impl LiveServer {
     }
 
     fn session_id(&self, snapshot: &Snapshot) -> Option<String> {
-        // An HTTP server's store has other clients' sessions too, and ours is the one with our trace.
+        // An HTTP server's store has other clients' sessions too, and ours is the one with our
+        // trace.
         if let Some(trace) = self.client.http_trace() {
             let mut sessions = snapshot.traces(trace..=trace).remove(&trace)?;
             return sessions.pop_first();

@@ -37,8 +37,8 @@ impl StateCheck<'_> {
         }
     }
 
-    /// Adds the differences in state to the reports, however often it is called. Returns the names of the states that the
-    /// server had not recorded where they were expected.
+    /// Adds the differences in state to the reports, however often it is called. Returns the names
+    /// of the states that the server had not recorded where they were expected.
     pub(super) fn compare(&self, live: &Session, reports: &mut [StepReport]) -> BTreeSet<String> {
         let settled_at = settling_steps(live);
         let mut live_walk = StateWalk::new(live);
@@ -62,7 +62,8 @@ impl StateCheck<'_> {
                 continue;
             }
 
-            // A session is compared wherever either run changed something, and a routine where it says.
+            // A session is compared wherever either run changed something, and a routine where it
+            // says.
             changed.extend(live_changed);
             let expectations = match &recorded_walk {
                 Some(walk) => self.recorded_values(walk.states(), changed),

@@ -20,7 +20,8 @@ use crate::session::Session;
 use crate::session::turn::reply_of;
 use crate::sources::import;
 
-/// Rewrites the routine or the export at `path`. Each new response is masked as the recorder would mask it.
+/// Rewrites the routine or the export at `path`. Each new response is masked as the recorder would
+/// mask it.
 pub fn update(
     path: &Path,
     source: &Source,
@@ -102,7 +103,8 @@ fn export_like(old: &str, session: Session) -> std::io::Result<Vec<u8>> {
 }
 
 fn updated_session(session: &Session, report: &Report, redactor: &Redactor) -> Result<Session> {
-    // A new state row or response needs a step of its own, so only the server's whole new record can hold it.
+    // A new state row or response needs a step of its own, so only the server's whole new record
+    // can hold it.
     let needs_new_steps =
         |step: &StepReport| step.differs_in_state() || had_no_response(session, step);
     if report.mismatched_steps().any(needs_new_steps) {
@@ -140,7 +142,8 @@ fn whole_new_session(old: &Session, report: &Report) -> Result<Session> {
     )
 }
 
-/// Gives a row the bytes that the server sent, but for the id, which stays that of the recorded request.
+/// Gives a row the bytes that the server sent, but for the id, which stays that of the recorded
+/// request.
 fn replace_response(row: &mut Record, response: &Response, redactor: &Redactor) {
     let mut message = response.to_raw_json();
     let id = match &row.request_id {

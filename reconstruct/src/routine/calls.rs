@@ -15,7 +15,8 @@ pub(crate) struct RoutineCall {
     pub(crate) params: Value,
     pub(crate) answers: Vec<RoutineAnswer>,
     pub(crate) status: Status,
-    /// `{"result": …}` or `{"error": …}`, with only the members that the step lists. `None` if it lists none.
+    /// `{"result": …}` or `{"error": …}`, with only the members that the step lists. `None` if it
+    /// lists none.
     pub(crate) reply: Option<Value>,
     pub(crate) state: Vec<StateValue>,
     /// A variable without a value, in something that would be sent.
@@ -51,7 +52,8 @@ impl RoutineCall {
         call.unset_variable = call.expand_what_is_sent(variables);
         unset.extend(call.unset_variable.clone());
 
-        // A declared variable may lack a value, as that of a masked argument does. Any other is a mistake.
+        // A declared variable may lack a value, as that of a masked argument does. Any other is a
+        // mistake.
         match unset.into_iter().find(|name| !variables.is_declared(name)) {
             Some(name) => Err(VariableError::Undefined {
                 name,

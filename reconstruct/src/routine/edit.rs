@@ -87,7 +87,8 @@ fn set_key(lines: &mut Vec<String>, first: usize, key: &str, new_lines: &[String
         .map(|line| format!("{indent}{line}"))
         .collect();
 
-    // The step's first key shares its line with the dash, so that line stays even if nothing is left below it.
+    // The step's first key shares its line with the dash, so that line stays even if nothing is
+    // left below it.
     if old.start == first {
         let with_dash = format!("{}{key}:", &first_line[..depth]);
         match new.first_mut() {
@@ -99,7 +100,8 @@ fn set_key(lines: &mut Vec<String>, first: usize, key: &str, new_lines: &[String
     Ok(())
 }
 
-/// The lines of a step's key and its value. If the step lacks the key, the empty range at the step's end.
+/// The lines of a step's key and its value. If the step lacks the key, the empty range at the
+/// step's end.
 fn lines_of_key(lines: &[String], first: usize, depth: usize, key: &str) -> Range<usize> {
     let step_end = block_end(lines, first + 1, depth);
     let opening = format!("{key}:");
@@ -113,8 +115,8 @@ fn lines_of_key(lines: &[String], first: usize, depth: usize, key: &str) -> Rang
     step_end..step_end
 }
 
-/// The end of the lines from `start` on that are indented at least this far. Comments and blank lines behind them belong
-/// to what follows.
+/// The end of the lines from `start` on that are indented at least this far. Comments and blank
+/// lines behind them belong to what follows.
 fn block_end(lines: &[String], start: usize, depth: usize) -> usize {
     let mut end = start;
     for (index, line) in lines.iter().enumerate().skip(start) {

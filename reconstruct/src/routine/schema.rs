@@ -74,7 +74,8 @@ impl RoutineFile {
         if text.len() > MAX_ROUTINE_MIB << 20 {
             bail!("a routine may have {MAX_ROUTINE_MIB} MiB at most; replay an export instead");
         }
-        // A later format has keys that we do not know, and the parser's complaint about those would mislead.
+        // A later format has keys that we do not know, and the parser's complaint about those would
+        // mislead.
         if let Some(format) = text.lines().find_map(stated_format)
             && format > FORMAT
         {

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::schema::RoutineFile;
 
-/// A shorter value is too likely to turn up in a result by chance, so it is not written back as its variable.
+/// A shorter value is too likely to turn up in a result by chance, so it is not written back as its
+/// variable.
 const MIN_RESTORED_BYTES: usize = 3;
 
 /// The values that whoever runs a routine gives its variables, by name.
@@ -79,7 +80,8 @@ impl<'a> Variables<'a> {
         let default = default.filter(|default| !default.is_null());
 
         if let Some(text) = self.given.get(name) {
-            // What is given is text. It is read as JSON only where the default shows that no string is meant.
+            // What is given is text. It is read as JSON only where the default shows that no string
+            // is meant.
             if default.is_some_and(|default| !default.is_string())
                 && let Ok(value) = serde_json::from_str(text)
             {
@@ -93,8 +95,8 @@ impl<'a> Variables<'a> {
         std::env::var(name).ok().map(Value::from)
     }
 
-    /// Fills in each variable. One that has no value becomes the mask, which matches anything, and the name of the last
-    /// such variable is returned.
+    /// Fills in each variable. One that has no value becomes the mask, which matches anything, and
+    /// the name of the last such variable is returned.
     pub(super) fn expand(&self, value: &mut Value) -> Option<String> {
         let mut unset = None;
         for_each_leaf(value, "", &mut |_, leaf| {
@@ -133,7 +135,8 @@ impl<'a> Variables<'a> {
         expanded.into()
     }
 
-    /// Puts each declared variable back in the place of its value, so that the value is not written into the routine.
+    /// Puts each declared variable back in the place of its value, so that the value is not written
+    /// into the routine.
     pub(super) fn restore(&self, text: &str) -> String {
         let mut restored = text.to_owned();
         for name in self.declared.into_iter().flat_map(BTreeMap::keys) {

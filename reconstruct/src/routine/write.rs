@@ -85,7 +85,8 @@ impl Draft {
     }
 
     fn request_lines(&mut self, tool: &str, turn: &Turn) -> Vec<String> {
-        // A request that was not kept gets a variable too, so that it is skipped until someone fills it in.
+        // A request that was not kept gets a variable too, so that it is skipped until someone
+        // fills it in.
         let not_recorded = json!({"arguments": {"not_recorded": MASK}});
         let params = turn.params.as_ref().unwrap_or(&not_recorded);
         let mut lines = vec![format!("call: {}", yaml::name(tool))];
@@ -205,7 +206,8 @@ fn expect_block(turn: &Turn) -> Block {
     }
 }
 
-/// The name has a prefix because a variable may come from the environment, where `PWD` and `USER` mean something else.
+/// The name has a prefix because a variable may come from the environment, where `PWD` and `USER`
+/// mean something else.
 fn variable_for_masked(key: &str) -> String {
     let upper = key.to_ascii_uppercase();
     let name = upper.replace(|c: char| !c.is_ascii_alphanumeric(), "_");

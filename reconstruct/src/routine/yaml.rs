@@ -1,4 +1,5 @@
-//! The pieces of a routine's text. Values are in JSON's syntax, which is YAML too and leaves no doubt about their types.
+//! The pieces of a routine's text. Values are in JSON's syntax, which is YAML too and leaves no
+//! doubt about their types.
 
 use mcp_trace_core::path::for_each_leaf;
 use serde_json::{Value, json};

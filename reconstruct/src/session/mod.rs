@@ -33,7 +33,8 @@ use turn::{ClientAnswer, Turn};
 /// The most markers that an error lists.
 const MAX_LISTED_MARKERS: usize = 20;
 
-/// One client's conversation with one server. `Display` gives the timeline that `mcp-trace reconstruct` prints.
+/// One client's conversation with one server. `Display` gives the timeline that
+/// `mcp-trace reconstruct` prints.
 ///
 /// ```no_run
 /// for session in mcp_trace_reconstruct::Store::from_env()?.sessions("last")? {
@@ -89,7 +90,8 @@ impl Session {
         self.summary.status()
     }
 
-    /// Each named state as it was once the step had happened. A state that a loss has made unknown is left out.
+    /// Each named state as it was once the step had happened. A state that a loss has made unknown
+    /// is left out.
     pub fn state_at(&self, step: u64) -> BTreeMap<String, Value> {
         States::at(self, step).into_known()
     }
@@ -99,7 +101,8 @@ impl Session {
         self.steps.last().map_or(0, |step| step.number)
     }
 
-    /// The step that a number or a marker's label names. Of markers with one label, the first counts.
+    /// The step that a number or a marker's label names. Of markers with one label, the first
+    /// counts.
     ///
     /// # Errors
     /// If it names neither.

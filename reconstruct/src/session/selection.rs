@@ -86,7 +86,8 @@ impl Selection {
     }
 
     /// Refuses a name that is neither a method nor a known tool. A misspelt name to skip would let
-    /// through what it was meant to stop, and a misspelt name to keep would leave nothing to differ.
+    /// through what it was meant to stop, and a misspelt name to keep would leave nothing to
+    /// differ.
     pub(crate) fn check_tools(
         &self,
         is_known: impl Fn(&str) -> bool,

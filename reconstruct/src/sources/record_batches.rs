@@ -29,8 +29,8 @@ use mcp_trace_exporter::store::snapshot::BatchReader;
 /// The iterator then goes on, so a program can stop there, or warn and take the rest as the
 /// `mcp-trace` command does.
 ///
-/// Until the iterator is dropped, `mcp-trace compact`, `prune` and `delete` wait for it, and servers
-/// put off merging and pruning. Recording is not held up.
+/// Until the iterator is dropped, `mcp-trace compact`, `prune` and `delete` wait for it, and
+/// servers put off merging and pruning. Recording is not held up.
 pub struct RecordBatches {
     reader: BatchReader,
 }

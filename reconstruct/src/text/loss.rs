@@ -4,7 +4,8 @@ use super::count;
 use crate::session::{Loss, Session};
 
 impl Session {
-    /// Why the session is not all that happened: gaps, and content that was cut or left out. Empty if it is complete.
+    /// Why the session is not all that happened: gaps, and content that was cut or left out. Empty
+    /// if it is complete.
     pub fn incomplete_reasons(&self) -> Vec<String> {
         let mut reasons = self.caveats().to_vec();
         let mut add = |number: u64, noun: &str, cause: &str| {

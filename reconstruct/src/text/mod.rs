@@ -1,7 +1,8 @@
 //! Sessions and their parts as plain text.
 //!
-//! Everything recorded passes through [`clean`], so that it stays text wherever it is shown. A piece
-//! of text may be given a [`Tone`], which says what it means. How that looks is up to the caller.
+//! Everything recorded passes through [`clean`], so that it stays text wherever it is shown. A
+//! piece of text may be given a [`Tone`], which says what it means. How that looks is up to the
+//! caller.
 
 mod brief;
 mod header;

@@ -304,7 +304,8 @@ impl TimelineWriter<'_> {
         text
     }
 
-    /// The whole payloads in a full timeline, and the trace id where a reader will want to look it up.
+    /// The whole payloads in a full timeline, and the trace id where a reader will want to look it
+    /// up.
     fn write_message_details(&mut self, row: &Record, depth: usize) -> fmt::Result {
         if self.full {
             self.write_payload(Part::Request, row.request.bytes(), depth)?;

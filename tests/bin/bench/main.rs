@@ -1,6 +1,8 @@
-//! The benchmarks behind `docs/performance.md`. Run `tests/bench [overhead|load|life|proxy|diff|store CALLS]`.
+//! The benchmarks behind `docs/performance.md`. Run
+//! `tests/bench [overhead|load|life|proxy|diff|store CALLS]`.
 //!
-//! Each measurement runs in a child process, since a subscriber is global. Peak memory is read on Linux only.
+//! Each measurement runs in a child process, since a subscriber is global. Peak memory is read on
+//! Linux only.
 
 mod child;
 mod driver;

@@ -1,4 +1,5 @@
-//! Realistic text: this repository's source code, and JSON records. Inside a message both are full of escapes.
+//! Realistic text: this repository's source code, and JSON records. Inside a message both are full
+//! of escapes.
 
 use std::path::{Path, PathBuf};
 

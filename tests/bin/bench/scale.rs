@@ -171,7 +171,8 @@ fn report_size(store: &Path, label: &str, json_lines_bytes: u64) {
     );
 }
 
-/// Times DuckDB at what `reconstruct` does: from a trace to its session, and on to that session's rows.
+/// Times DuckDB at what `reconstruct` does: from a trace to its session, and on to that session's
+/// rows.
 fn report_duckdb(duckdb: &str, store: &Path, trace_id: &str) {
     let files = format!("'{}/spans/*/*.parquet'", store.display());
     let query = format!(

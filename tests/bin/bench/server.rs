@@ -1,6 +1,7 @@
 //! One rmcp server, bare, with our layer or with the usual set-up, and a client on the same thread.
 //!
-//! No pipe or socket lies between the two, whose wake-ups would vary by more than what is being measured.
+//! No pipe or socket lies between the two, whose wake-ups would vary by more than what is being
+//! measured.
 
 use std::time::{Duration, Instant};
 

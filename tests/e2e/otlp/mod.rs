@@ -1,4 +1,5 @@
-//! OTLP against a scripted receiver, and Tempo's documented replies. `tests/interop` has the Collector and Jaeger.
+//! OTLP against a scripted receiver, and Tempo's documented replies. `tests/interop` has the
+//! Collector and Jaeger.
 
 mod delivery;
 mod receiver;

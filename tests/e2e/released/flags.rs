@@ -39,7 +39,8 @@ fn note<'a>(entry: &'a str, label: &str) -> Option<&'a str> {
     rest.split(']').next()
 }
 
-/// The default and the choices of an argument or a flag. Choices are keys, so that a new one passes.
+/// The default and the choices of an argument or a flag. Choices are keys, so that a new one
+/// passes.
 fn describe_value(entry: &str) -> Value {
     let mut description = json!({});
 

@@ -23,7 +23,8 @@ fn format_1_fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1")
 }
 
-/// A sandbox with its own copy of the format-1 fixtures, since reading a store recovers its journals.
+/// A sandbox with its own copy of the format-1 fixtures, since reading a store recovers its
+/// journals.
 fn sandbox_with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
     copy_files(&format_1_fixtures(), &sandbox.path(""));

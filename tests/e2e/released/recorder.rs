@@ -389,7 +389,8 @@ fn a_certificate_that_cannot_be_read_is_named() {
 /// Tells the copy of the test binary that it is the copy.
 const IS_CHILD: &str = "RELEASED_TEST_IS_CHILD";
 
-/// These items read the environment and install a global subscriber, so they get a process of their own.
+/// These items read the environment and install a global subscriber, so they get a process of their
+/// own.
 #[test]
 fn the_environment_sets_up_the_layer_and_names_the_store() {
     if std::env::var_os(IS_CHILD).is_some() {

@@ -64,7 +64,8 @@ impl Peer {
         Some(line.into())
     }
 
-    /// The response with this id, or null if the server ends first. A request for roots is answered on the way.
+    /// The response with this id, or null if the server ends first. A request for roots is answered
+    /// on the way.
     pub fn response(&mut self, id: &Value) -> Value {
         while let Some(line) = self.line() {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();

@@ -43,7 +43,8 @@ impl Sandbox {
         }
     }
 
-    /// On a file system where a busy server's journal is mapped, whichever holds the other temporary files.
+    /// On a file system where a busy server's journal is mapped, whichever holds the other
+    /// temporary files.
     #[cfg(target_os = "linux")]
     pub fn in_memory() -> Self {
         Self {

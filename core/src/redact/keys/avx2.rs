@@ -1,8 +1,8 @@
 //! The first step of the quick test on 32 bytes at once, where the processor can.
 //!
 //! JSON has a colon every few dozen bytes, and going from one to the next mispredicts a branch each
-//! time. A byte shuffle looks up the letters before all of them together. It takes only four bits of
-//! each letter, so whatever passes is checked again.
+//! time. A byte shuffle looks up the letters before all of them together. It takes only four bits
+//! of each letter, so whatever passes is checked again.
 
 use std::arch::x86_64::*;
 
@@ -10,8 +10,8 @@ const LANES: usize = 32;
 /// How far before a colon a key's last two letters can stand: behind them may come `\"`.
 const LOOK_BACK: usize = 4;
 
-/// Keys are sorted into eight groups by their last letter. Each table gives, for a letter's low four
-/// bits, one bit for each group in which a key has such a letter in that place.
+/// Keys are sorted into eight groups by their last letter. Each table gives, for a letter's low
+/// four bits, one bit for each group in which a key has such a letter in that place.
 #[derive(Clone, Default)]
 pub(super) struct LetterPairs {
     last: [u8; 16],
@@ -40,8 +40,8 @@ impl LetterPairs {
         }
     }
 
-    /// Whether `confirm` holds for the position of a colon that may follow a key, or of a `u` behind
-    /// a backslash. `None` if this processor cannot tell, or the text is too short.
+    /// Whether `confirm` holds for the position of a colon that may follow a key, or of a `u`
+    /// behind a backslash. `None` if this processor cannot tell, or the text is too short.
     #[expect(unsafe_code)]
     pub(super) fn any_suspect(&self, text: &[u8], confirm: impl Fn(usize) -> bool) -> Option<bool> {
         if !is_x86_feature_detected!("avx2") {

@@ -57,7 +57,8 @@ pub(super) struct QuickTest {
 
 impl QuickTest {
     pub(super) fn new() -> Self {
-        // No key ends in any letter yet. Other bytes tell nothing, and always go on to the next test.
+        // No key ends in any letter yet. Other bytes tell nothing, and always go on to the next
+        // test.
         let letters_before = LETTER_BITS.map(|bits| if bits == ANY_LETTER { bits } else { 0 });
         Self {
             letters_before,

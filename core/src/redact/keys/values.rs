@@ -116,7 +116,8 @@ impl<'a, F: FnMut(Range<usize>, bool)> ValueSearch<'a, F> {
         }
     }
 
-    /// Reports the string whose opening quote is at `start`. Returns the position of what follows it.
+    /// Reports the string whose opening quote is at `start`. Returns the position of what follows
+    /// it.
     fn string(&mut self, start: usize) -> usize {
         let end = self.string_end(start);
         let next = self.skip_space(end + 1);

@@ -1,9 +1,9 @@
 //! Reads one Parquet file.
 //!
 //! There are two decoders. Every build has the plain one. With the `arrow` feature, scans of whole
-//! files go through Arrow's. That one refuses more, such as a group in which one value is not UTF-8,
-//! so a group that it refuses goes to the plain one. A build with Arrow therefore reads all that one
-//! without it does, and names damage in the same words.
+//! files go through Arrow's. That one refuses more, such as a group in which one value is not
+//! UTF-8, so a group that it refuses goes to the plain one. A build with Arrow therefore reads all
+//! that one without it does, and names damage in the same words.
 
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -165,7 +165,8 @@ mod with_arrow {
 
             let read = read_all(&file, Projection::All).map_err(|error| error.to_string());
             let scanned = scan_all(&file, Projection::All).map_err(|error| error.to_string());
-            // Arrow ignores the unused bits of a mark for null, so it gets past some harmless damage.
+            // Arrow ignores the unused bits of a mark for null, so it gets past some harmless
+            // damage.
             if scanned.as_ref() != Ok(&records) {
                 assert_eq!(scanned, read, "byte {damaged_at}");
             }

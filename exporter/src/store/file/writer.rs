@@ -53,7 +53,8 @@ impl Effort {
     }
 }
 
-/// Writes a file, under a name that readers ignore. The file is removed again unless it is finished.
+/// Writes a file, under a name that readers ignore. The file is removed again unless it is
+/// finished.
 pub(crate) struct FileWriter {
     path: PathBuf,
     /// `None` once the file is finished.

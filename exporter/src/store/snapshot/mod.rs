@@ -225,7 +225,8 @@ impl Snapshot {
             .collect()
     }
 
-    /// Gives `visit` the facts of each tool call that started within the times, the oldest day first.
+    /// Gives `visit` the facts of each tool call that started within the times, the oldest day
+    /// first.
     pub fn calls(&self, times: RangeInclusive<Micros>, mut visit: impl FnMut(CallFacts<'_>)) {
         for file in self.files_within(&times) {
             let Some(calls) = self.ask(file, Index::calls) else {
@@ -249,8 +250,8 @@ impl Snapshot {
     /// Gives `visit` the whole row of each call that started within the times and that `admits`
     /// accepts: those in journals, then day by day backwards.
     ///
-    /// `visit` returns the earliest start that it still wants, so a search for the latest calls ends
-    /// once it has enough. A file is read only if its index shows a call that is wanted.
+    /// `visit` returns the earliest start that it still wants, so a search for the latest calls
+    /// ends once it has enough. A file is read only if its index shows a call that is wanted.
     pub fn scan_calls(
         &self,
         times: RangeInclusive<Micros>,

@@ -16,7 +16,8 @@ use crate::taps::connection::Connection;
 const REMEMBERED_BYTES: usize = 128;
 
 pin_project_lite::pin_project! {
-    /// The writing half of a [`tap`](crate::tap). It is `AsyncWrite` or `Write` if what it wraps is.
+    /// The writing half of a [`tap`](crate::tap). It is `AsyncWrite` or `Write` if what it wraps
+    /// is.
     #[derive(Debug)]
     pub struct TapWriter<W> {
         #[pin]

@@ -36,7 +36,8 @@ impl Header {
     }
 }
 
-/// The headers that a message needs in a protocol version. `tools` are the server's definitions, by name.
+/// The headers that a message needs in a protocol version. `tools` are the server's definitions, by
+/// name.
 pub(in crate::client) fn message_headers(
     message: &[u8],
     version: Option<&str>,

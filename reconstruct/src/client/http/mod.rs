@@ -100,7 +100,8 @@ impl HttpTransport {
             return Ok(());
         }
 
-        // A notification or a response must have arrived before the next request is sent, so it gets no thread.
+        // A notification or a response must have arrived before the next request is sent, so it
+        // gets no thread.
         self.post(headers, body, None);
         if method.as_deref() == Some(methods::INITIALIZED) {
             self.listen();

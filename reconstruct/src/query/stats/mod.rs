@@ -74,7 +74,8 @@ impl StoreSize {
 type Tallies = HashMap<String, HashMap<String, ToolTally>>;
 
 impl Stats {
-    /// With a `series_period`, each tool also gets its figures over time, in periods of that length.
+    /// With a `series_period`, each tool also gets its figures over time, in periods of that
+    /// length.
     pub fn gather(snapshot: &Snapshot, filter: &CallFilter, series_period: Option<Micros>) -> Self {
         let period = series_period.unwrap_or(units::DAY);
         let mut tallies = Tallies::new();

@@ -1,7 +1,8 @@
 //! What a report says about a step besides its differences.
 //!
-//! These texts name the flags of `mcp-trace replay`, although the library has none. They are the `reason` of a step in
-//! the JSON, which [`Report::to_json`](super::Report::to_json) promises to give exactly as the command does.
+//! These texts name the flags of `mcp-trace replay`, although the library has none. They are the
+//! `reason` of a step in the JSON, which [`Report::to_json`](super::Report::to_json) promises to
+//! give exactly as the command does.
 
 use std::fmt;
 

@@ -62,7 +62,8 @@ fn service_and_start(summary: &Summary) -> String {
     format!("{}, {start}", summary.service)
 }
 
-/// What a reference may mean. If it is a whole id or name, the ids that only begin with it are left out.
+/// What a reference may mean. If it is a whole id or name, the ids that only begin with it are left
+/// out.
 pub(super) fn search(snapshot: &Snapshot, reference: &PastedReference<'_>) -> Vec<Candidate> {
     let summaries = snapshot.summaries();
     if reference.is_last() {
