@@ -92,7 +92,7 @@ async function sessionView(reference, wanted) {
   );
   const indexOf = (/** @type {number | null} */ step) =>
     outline.lines.findIndex((line) => line[0] === step || (line[8] === step && step !== null));
-  const hasFailed = (/** @type {number} */ index) => ["error", "fatal", "unfinished"].includes(outline.lines[index][4]);
+  const needsLook = (/** @type {number} */ index) => ["error", "fatal", "unfinished"].includes(outline.lines[index][4]);
   scrubber.oninput = () => list.choose(Number(scrubber.value));
 
   const draw = () => {
@@ -125,7 +125,7 @@ async function sessionView(reference, wanted) {
     el("kbd", "", "m"),
     " marker",
   );
-  const nextError = () => list.seek(1, hasFailed);
+  const nextError = () => list.seek(1, needsLook);
   return {
     element: el(
       "main",
@@ -138,7 +138,7 @@ async function sessionView(reference, wanted) {
     keys: {
       ...list.keys,
       e: nextError,
-      E: () => list.seek(-1, hasFailed),
+      E: () => list.seek(-1, needsLook),
       m: () => list.seek(1, (index) => outline.lines[index][1] === "marker"),
     },
     shown() {

@@ -7,7 +7,7 @@
 //! | `journal/` | a journal for each writer that has not finished |
 //! | `readers.lock` | a lock that readers share, and that whoever removes files holds alone |
 //! | `upkeep.lock`, `upkeep.tmp/` | the right to rewrite files, and the holder's files in the making |
-//! | `session.key` | the secret from which session ids are derived |
+//! | `session.key` | the secret from which session ids are derived; locked while it is read |
 
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};

@@ -1,7 +1,9 @@
 //! The pieces of a routine's text. Values are in JSON's syntax, which is YAML too and leaves no
 //! doubt about their types.
 
+use mcp_trace_core::mcp::outcome;
 use mcp_trace_core::path::for_each_leaf;
+use mcp_trace_core::record::Status;
 use serde_json::{Value, json};
 
 use super::StateValue;
@@ -80,7 +82,7 @@ impl Block {
         let result = &reply["result"];
         if let Some(error) = reply.get("error") {
             block.add("error", error);
-        } else if result["isError"] == true {
+        } else if outcome::status_of(reply) == Status::Error {
             block.add("error", &Value::Bool(true));
         }
 
