@@ -41,7 +41,13 @@ impl Segment {
     }
 
     fn matches(&self, other: &Self) -> bool {
-        self.is_wildcard() || self.text() == other.text()
+        if self.is_wildcard() {
+            return true;
+        }
+        match other {
+            Self::Key(key) => self.text() == *key,
+            Self::Index(index) => self.index() == Some(*index),
+        }
     }
 }
 
@@ -88,8 +94,9 @@ impl Path {
 
             let end = rest.find(separators).unwrap_or(rest.len());
             let word = &rest[..end];
-            segments.push(match word.parse() {
-                Ok(index) if in_brackets => Segment::Index(index),
+            segments.push(match word.parse::<usize>() {
+                // `[007]` keeps its zeros, since it may be a key.
+                Ok(index) if in_brackets && index.to_string() == word => Segment::Index(index),
                 _ => Segment::Key(word.into()),
             });
             rest = &rest[end..];
@@ -315,6 +322,14 @@ mod tests {
         assert_eq!(Path::parse("tools/call"), Path::key("tools/call"));
         assert_eq!(Path::parse("$ref"), Path::key("$ref"));
         assert_eq!(Path::parse_with_slashes(r#"["a/b"]"#), Path::key("a/b"));
+    }
+
+    #[test]
+    fn a_number_with_leading_zeros_names_that_key_or_that_item() {
+        let pattern = Path::parse("accounts[007]");
+        assert!(pattern.matches_end_of(&Path::parse(r#"accounts["007"]"#)));
+        assert!(pattern.matches_end_of(&Path::parse("accounts[7]")));
+        assert!(!pattern.matches_end_of(&Path::parse(r#"accounts["7"]"#)));
     }
 
     #[test]
