@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::error::Error;
 use crate::names;
 use crate::record::{Change, Direction, Kind, Part, Payload, Record, parse_or_default};
+use crate::state::stored;
 
 /// How much is recorded. A later level keeps more.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
@@ -127,7 +128,8 @@ fn remove_state(row: &mut Record) {
     if row.kind == Kind::Marker
         && let Value::Object(mut data) = row.data_value()
     {
-        data.retain(|key, _| key != "state" && key != "versions");
+        let checkpoint = [stored::CHECKPOINT_VALUES, stored::CHECKPOINT_VERSIONS];
+        data.retain(|key, _| !checkpoint.contains(&key.as_str()));
         row.data = Some(Value::from(data).to_string().into());
     }
 }

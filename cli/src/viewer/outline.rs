@@ -3,6 +3,7 @@
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::json;
 use mcp_trace_core::record::{Direction, Kind, Record, Status};
+use mcp_trace_core::state::stored;
 use mcp_trace_reconstruct::session::NumberedRow;
 use mcp_trace_reconstruct::{Session, document, text};
 use serde::{Serialize, Serializer};
@@ -107,7 +108,7 @@ fn detail_of(row: &Record) -> String {
 
 /// The places that a state row's patch changes, without applying it. `None` if it has no patch.
 fn patched_places(row: &Record) -> Option<String> {
-    let patch = json::get(row.data.as_deref()?.as_bytes(), &["patch"])?;
+    let patch = json::get(row.data.as_deref()?.as_bytes(), &[stored::PATCH])?;
 
     let mut places = Vec::new();
     for operation in json::elements(patch).into_iter().take(MAX_PATCHED_PLACES) {

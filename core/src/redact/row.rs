@@ -4,9 +4,7 @@ use super::Redactor;
 use super::form::Form;
 use crate::json;
 use crate::record::{Change, Flags, Kind, Part, Payload, Record, Status, Text};
-
-/// How the `data` of a state row with a whole value begins.
-const WHOLE_VALUE: &str = "{\"value\":";
+use crate::state::stored;
 
 pub(super) fn mask(redactor: &Redactor, row: &mut Record) {
     let method = row.method.as_deref().unwrap_or_default();
@@ -54,19 +52,24 @@ fn mask_message(redactor: &Redactor, message: &mut Payload, form: Form) -> Vec<C
 
 fn masked_data(redactor: &Redactor, row: &Record) -> Option<String> {
     let data = row.data.as_deref()?;
-    let value = match data.strip_prefix(WHOLE_VALUE) {
+    let stored_opening = opening_of_object(stored::VALUE);
+    let value = match data.strip_prefix(&stored_opening) {
         Some(value) if row.kind == Kind::State => value,
         _ => return redactor.mask_text(data, Form::Json),
     };
 
     // A path into a state begins with the state's name, so the name stands in for `value`.
-    let name = row.name.strip_prefix("state ").unwrap_or_default();
-    let opening = format!("{{{}:", json::quote(name));
+    let opening = opening_of_object(stored::state_name(&row.name));
     let masked = redactor.mask_text(&format!("{opening}{value}"), Form::Json)?;
     match masked.strip_prefix(&opening) {
-        Some(value) => Some(format!("{WHOLE_VALUE}{value}")),
+        Some(value) => Some(format!("{stored_opening}{value}")),
         None => Some(masked),
     }
+}
+
+/// The text of an object up to its first value.
+fn opening_of_object(first_key: &str) -> String {
+    format!("{{{}:", json::quote(first_key))
 }
 
 /// Returns whether any of them was changed.

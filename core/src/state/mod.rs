@@ -3,6 +3,7 @@
 #[cfg(feature = "apply")]
 mod apply;
 pub mod patch;
+pub mod stored;
 
 #[cfg(feature = "apply")]
 pub use apply::{StateChange, apply};

@@ -6,6 +6,7 @@ use mcp_trace_core::capture::ContentKind;
 use mcp_trace_core::json::Object;
 use mcp_trace_core::names;
 use mcp_trace_core::record::Kind;
+use mcp_trace_core::state::stored;
 use mcp_trace_exporter::journal::DataContent;
 use mcp_trace_exporter::system::lock;
 
@@ -123,8 +124,8 @@ impl<'a> Checkpoint<'a> {
 
         if keeps_state {
             let whole = states.whole(is_recording);
-            self.data.json("state", whole.values);
-            self.data.json("versions", whole.versions);
+            self.data.json(stored::CHECKPOINT_VALUES, whole.values);
+            self.data.json(stored::CHECKPOINT_VERSIONS, whole.versions);
             self.is_masked |= whole.is_masked;
         }
 

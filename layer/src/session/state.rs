@@ -7,7 +7,7 @@ use mcp_trace_core::capture::{Capture, ContentKind};
 use mcp_trace_core::json::{MAX_DEPTH, Object};
 use mcp_trace_core::record::Kind;
 use mcp_trace_core::redact::{Form, Redactor};
-use mcp_trace_core::state::patch;
+use mcp_trace_core::state::{patch, stored};
 use mcp_trace_core::{names, units};
 use mcp_trace_exporter::journal::DataContent;
 use mcp_trace_exporter::system::lock;
@@ -130,8 +130,8 @@ impl TrackedState {
 
         let patch = if is_kept { self.patch_to(&new) } else { None };
         let data = match &patch {
-            Some(patch) => Object::default().json("patch", patch).finish(),
-            None => Object::default().json("value", &new.json).finish(),
+            Some(patch) => Object::default().json(stored::PATCH, patch).finish(),
+            None => Object::default().json(stored::VALUE, &new.json).finish(),
         };
 
         self.version += 1;
@@ -140,7 +140,7 @@ impl TrackedState {
             .finish();
         let is_written = scope.write_data_row(DataRow {
             kind: Kind::State,
-            name: &format!("state {}", units::prefix(name, MAX_NAME_BYTES_IN_ROW)),
+            name: &stored::row_name(units::prefix(name, MAX_NAME_BYTES_IN_ROW)),
             attributes: Some(&attributes),
             data: DataContent {
                 json: is_kept.then_some(&data),

@@ -10,7 +10,7 @@ use mcp_trace_core::json::Object;
 use mcp_trace_core::names;
 use mcp_trace_core::path::{self, Path, Segment};
 use mcp_trace_core::record::{Kind, Record, Text};
-use mcp_trace_core::state::{self, StateChange};
+use mcp_trace_core::state::{self, StateChange, stored};
 use serde_json::Value;
 
 use super::{Session, data_member};
@@ -73,7 +73,7 @@ impl States {
     /// The `data` of a row that holds this state's whole value. `None` if that is not known.
     pub(super) fn whole_value_data(&self, name: &str) -> Option<Text> {
         let value = self.value(name)?;
-        Some(Object::default().json("value", value).finish().into())
+        Some(Object::default().json(stored::VALUE, value).finish().into())
     }
 
     /// Takes the session's next row into account, whatever its kind. Returns what a state row
@@ -91,13 +91,15 @@ impl States {
 
     fn restore_checkpoint(&mut self, row: &Record) {
         let mut data = row.data_value();
-        let Value::Object(values) = data["state"].take() else {
+        let Value::Object(values) = data[stored::CHECKPOINT_VALUES].take() else {
             return;
         };
         for (name, value) in values {
             let state = VersionedState {
                 value: Some(value),
-                version: data["versions"][&name].as_i64().unwrap_or(0),
+                version: data[stored::CHECKPOINT_VERSIONS][&name]
+                    .as_i64()
+                    .unwrap_or(0),
             };
             self.by_name.insert(name, state);
         }
@@ -114,7 +116,7 @@ impl VersionedState {
         let before = self.value.take();
         self.version = version;
 
-        if let Some(text) = data_member(row, "value")
+        if let Some(text) = data_member(row, stored::VALUE)
             && let Ok(whole) = serde_json::from_slice(text)
         {
             let changes = changes_between(Path::key(name), before.as_ref(), &whole);
@@ -124,7 +126,7 @@ impl VersionedState {
 
         if is_next_version
             && let Some(mut value) = before
-            && let Some(patch) = data_member(row, "patch")
+            && let Some(patch) = data_member(row, stored::PATCH)
             && let Some(changes) = state::apply(name, &mut value, patch)
         {
             self.value = Some(value);
@@ -148,14 +150,14 @@ fn changes_between(root: Path, before: Option<&Value>, after: &Value) -> Vec<Sta
 
 /// The name of the state that a state row is about.
 pub(crate) fn state_name(row: &Record) -> &str {
-    row.name.strip_prefix("state ").unwrap_or(&row.name)
+    stored::state_name(&row.name)
 }
 
 fn is_checkpoint(row: &Record) -> bool {
     let may_hold_one = row.kind == Kind::Marker
         || row.is_event(names::RECORDING_START)
         || row.is_event(names::RECORDING_STOP);
-    may_hold_one && data_member(row, "state").is_some()
+    may_hold_one && data_member(row, stored::CHECKPOINT_VALUES).is_some()
 }
 
 /// The rows that the states at a step depend on, in order: the last checkpoint, and each state's
@@ -174,7 +176,7 @@ fn rows_that_decide(session: &Session, step: u64) -> Vec<&Record> {
                 continue;
             }
             needed.push(record);
-            if data_member(record, "value").is_some() {
+            if data_member(record, stored::VALUE).is_some() {
                 have_whole_value.insert(name);
             }
         } else if !have_checkpoint && is_checkpoint(record) {
