@@ -16,15 +16,16 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use percent_encoding::percent_decode;
-use tonic::Status;
 use tonic::body::Body;
 use tonic::codec::CompressionEncoding;
 use tonic::codegen::Service;
+use tonic::{Code, Status};
 
 use super::connection::ReceiverConnection;
 use super::replies;
 use crate::otlp::transport::{Receipt, Refusal, Transport};
 
+const CODE_HEADER: &str = "grpc-status";
 const MESSAGE_HEADER: &str = "grpc-message";
 const DETAILS_HEADER: &str = "grpc-status-details-bin";
 
@@ -79,9 +80,9 @@ impl ExportCall<'_> {
         replies::check_http_status(&reply)?;
 
         let (head, message) = reply.into_parts();
-        let Some(status) = read_status(head.headers) else {
+        let Some(status) = read_status(&head.headers) else {
             // Something on the way has cut the reply short.
-            return Err(Refusal::later("gRPC status missing "));
+            return Err(Refusal::later("gRPC status missing"));
         };
         replies::check_grpc_status(&status)?;
         Ok(message)
@@ -119,22 +120,15 @@ fn successful_response(message: Bytes) -> Result<Response<Body>, Status> {
     Ok(Response::new(Body::new(body)))
 }
 
-/// The status in a reply's headers and trailers. A malformed part is left out: tonic panics on
-/// details that are not base64, and forgets the code if the message is not UTF-8.
-fn read_status(mut headers: HeaderMap) -> Option<Status> {
-    let details = headers.remove(DETAILS_HEADER);
-    let details = details.as_ref().and_then(decode_details);
-
-    if let Some(message) = headers.get(MESSAGE_HEADER)
-        && percent_decode(message.as_bytes()).decode_utf8().is_err()
-    {
-        headers.remove(MESSAGE_HEADER);
-    }
-
-    let status = Status::from_header_map(&headers)?;
+/// The status in a reply's headers and trailers. tonic's own reader will not do: it takes a
+/// malformed code or message for a final refusal, and panics on details that are not base64.
+fn read_status(headers: &HeaderMap) -> Option<Status> {
+    let code: u8 = headers.get(CODE_HEADER)?.to_str().ok()?.parse().ok()?;
+    let message = headers.get(MESSAGE_HEADER).map(HeaderValue::as_bytes);
+    let details = headers.get(DETAILS_HEADER).and_then(decode_details);
     Some(Status::with_details(
-        status.code(),
-        status.message(),
+        Code::from_i32(code.into()),
+        percent_decode(message.unwrap_or_default()).decode_utf8_lossy(),
         details.unwrap_or_default(),
     ))
 }

@@ -254,6 +254,21 @@ mod grpc {
     }
 
     #[test]
+    fn a_code_that_is_no_number_is_tried_again() {
+        for code in ["", "abc", "300"] {
+            let refusal = outcome_of(ending_with(&[("grpc-status", code)])).unwrap_err();
+            assert_eq!(requested_pause(refusal), None, "{code:?}");
+        }
+    }
+
+    #[test]
+    fn an_explanation_that_is_not_utf8_is_kept() {
+        let answer = ending_with(&[("grpc-status", "3"), ("grpc-message", "bad %FF key")]);
+        let reason = "gRPC status 3 bad \u{fffd} key";
+        assert_eq!(outcome_of(answer), Err(Refusal::Final(reason.into())));
+    }
+
+    #[test]
     fn a_proxys_http_status_counts() {
         let answer = Answer {
             status: StatusCode::PAYLOAD_TOO_LARGE,
