@@ -216,3 +216,43 @@ fn update_leaves_the_schema_of_a_secret_argument_unmasked() {
 
     assert_has(&update_from(&sandbox, "tools.json", &new), &[tools]);
 }
+
+#[test]
+fn a_number_beyond_a_float_hides_no_difference_beside_it() {
+    let sandbox = Sandbox::new();
+    let session_saying = |word: &str| {
+        let response = format!(r#""result":{{"structuredContent":{{"n":1e999,"word":"{word}"}}}}"#);
+        record(&sandbox, &[Exchange::call("say", "{}", &response)])
+    };
+    let one = session_saying("one");
+    let two = session_saying("two");
+    let store = sandbox.path("store");
+    let replay_against = |live: &str, status| {
+        let mock = [CLI, "mock", live, "--dir", store.to_str().unwrap()];
+        let replay = [&["replay", &one, "--yes", "--"], &mock[..]].concat();
+        sandbox.expect(status, &replay, &[])
+    };
+
+    assert_has(&replay_against(&one, 0), &["100% match"]);
+    assert_has(&replay_against(&two, 1), &[r#""one""#, r#""two""#]);
+}
+
+#[test]
+fn a_number_beyond_a_float_hides_no_masked_argument_beside_it() {
+    let sandbox = Sandbox::new();
+    let call = Exchange::call(
+        "echo",
+        r#"{"password":"hunter2","max":1e999}"#,
+        &text_result(""),
+    );
+    let recorder = sandbox.builder().build().unwrap();
+    let connection = recorder.connection();
+    connection.inbound(message(1, &call.request).as_bytes());
+    connection.outbound(message(1, &call.response).as_bytes());
+    let id = connection.session_id().unwrap();
+    drop(connection);
+    recorder.shutdown();
+
+    let replay = ["replay", &id, "--yes", "--", FIXTURE, "stdio"];
+    assert_has(&sandbox.expect(2, &replay, &[]), &["password", "masked"]);
+}

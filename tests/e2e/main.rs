@@ -7,6 +7,7 @@ mod faults;
 mod formats;
 mod fuzz;
 mod http;
+mod late_output;
 mod layout;
 mod manager;
 mod mock;

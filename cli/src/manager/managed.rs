@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use mcp_trace::Connection;
 use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::Direction;
 use mcp_trace_reconstruct::client::{Client, ClientError, Traffic, describe_exit};
@@ -109,7 +110,7 @@ impl ManagedServer {
     pub(super) fn list_tools(&self, timeout: Duration) -> Result<Vec<Value>> {
         let tools = self.client.list_tools(timeout);
         let tools = tools.map_err(|error| self.explain(error))?;
-        let parse = |tool: &String| serde_json::from_str(tool).unwrap_or_default();
+        let parse = |tool: &String| json::nearest_value(tool.as_bytes()).unwrap_or_default();
         Ok(tools.iter().map(parse).collect())
     }
 

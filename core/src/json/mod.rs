@@ -8,6 +8,7 @@ mod lanes;
 mod read;
 mod scan;
 mod strings;
+mod value;
 mod write;
 
 pub(crate) use escape::{UNICODE_ESCAPE_BYTES, code_unit};
@@ -15,6 +16,7 @@ pub use fit::{MAX_DEPTH, fits, repair, strings_fit};
 pub(crate) use lanes::any_block;
 pub use read::{elements, get, members, offset_in, text};
 pub use scan::Scanner;
+pub use value::nearest_value;
 pub use write::{Object, quote};
 
 /// The byte order mark, which some Windows programs put before UTF-8.

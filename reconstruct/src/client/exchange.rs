@@ -20,6 +20,7 @@ use super::message::{self, Response};
 use super::raw_json::{RawJson, on_one_line};
 use super::traffic::{Inbox, Incoming, Observer, ObserverSlot, Traffic};
 use super::transport::Transport;
+use crate::session::turn::tools_by_name;
 use crate::text;
 
 /// How many characters of a line that is no message are kept to show.
@@ -42,6 +43,14 @@ pub(crate) enum Mode {
 pub(crate) struct StrayOutput {
     pub(crate) lines: u64,
     pub(crate) first_line: String,
+}
+
+#[derive(Default)]
+struct StrayCounts {
+    so_far: Option<StrayOutput>,
+    /// As it was when the latest request ended. Whether a later line has been read yet is a matter
+    /// of timing, and a report must not depend on that.
+    at_last_request: Option<StrayOutput>,
 }
 
 type Waiter = mpsc::Sender<Result<Response, ClientError>>;
@@ -68,7 +77,7 @@ pub(super) struct Exchange {
     pending: Mutex<PendingRequests>,
     answers: Mutex<RecordedAnswers>,
     facts: Mutex<ServerFacts>,
-    stray_output: Mutex<Option<StrayOutput>>,
+    stray_output: Mutex<StrayCounts>,
 }
 
 impl Exchange {
@@ -111,7 +120,7 @@ impl Exchange {
     }
 
     pub(super) fn stray_output(&self) -> Option<StrayOutput> {
-        lock(&self.stray_output).clone()
+        lock(&self.stray_output).at_last_request.clone()
     }
 
     pub(super) fn set_protocol_version(&self, version: &str) {
@@ -142,6 +151,9 @@ impl Exchange {
                 waited: timeout,
             });
         };
+        if outcome.is_err() {
+            self.note_end_of_request();
+        }
         let response = outcome?;
         if response.error().is_none() {
             self.learn_from(method, &response)?;
@@ -162,6 +174,7 @@ impl Exchange {
 
     fn give_up(&self, id: u64, method: &str) {
         lock(&self.pending).by_id.remove(&id);
+        self.note_end_of_request();
 
         // MCP does not allow a client to cancel `initialize`.
         if self.mode == Mode::Concurrent && method != methods::INITIALIZE {
@@ -179,12 +192,8 @@ impl Exchange {
         }
 
         if method == methods::TOOLS_LIST {
-            for definition in response.listed_tools() {
-                let tool: Value = serde_json::from_str(definition).unwrap_or_default();
-                if let Some(name) = tool["name"].as_str() {
-                    lock(&self.facts).tools.insert(name.to_owned(), tool);
-                }
-            }
+            let tools = tools_by_name(response.listed_tools());
+            lock(&self.facts).tools.extend(tools);
         }
         Ok(())
     }
@@ -243,12 +252,17 @@ impl Exchange {
         if line.trim_ascii().is_empty() {
             return;
         }
-        let mut stray_output = lock(&self.stray_output);
-        let stray_output = stray_output.get_or_insert_with(|| StrayOutput {
+        let mut counts = lock(&self.stray_output);
+        let stray_output = counts.so_far.get_or_insert_with(|| StrayOutput {
             lines: 0,
             first_line: text::clip(&String::from_utf8_lossy(line), STRAY_LINE_CHARS),
         });
         stray_output.lines += 1;
+    }
+
+    fn note_end_of_request(&self) {
+        let mut counts = lock(&self.stray_output);
+        counts.at_last_request = counts.so_far.clone();
     }
 
     fn deliver(&self, response: Response) {
@@ -261,6 +275,7 @@ impl Exchange {
         if let Some(id) = id
             && let Some(waiter) = lock(&self.pending).by_id.remove(&id)
         {
+            self.note_end_of_request();
             let _ = waiter.send(Ok(response));
         }
     }

@@ -106,10 +106,9 @@ impl Response {
         self.get(&["error"])
     }
 
-    /// The whole message, parsed. That rounds long numbers, and gives `null` if one is beyond the
-    /// range of a float.
+    /// The whole message, parsed. That rounds long numbers.
     pub fn to_value(&self) -> Value {
-        serde_json::from_str(&self.text).unwrap_or_default()
+        json::nearest_value(self.text.as_bytes()).unwrap_or_default()
     }
 
     pub(crate) fn to_raw_json(&self) -> RawJson {

@@ -215,7 +215,7 @@ impl Client {
         self.exchange.known_tools()
     }
 
-    /// What the server has written that was no message.
+    /// What the server wrote that was no message, up to the end of the latest request.
     pub(crate) fn stray_output(&self) -> Option<StrayOutput> {
         self.exchange.stray_output()
     }
@@ -244,6 +244,11 @@ impl Client {
         }
     }
 
+    /// Shows the observer nothing more.
+    pub(crate) fn stop_observing(&self) {
+        self.exchange.remove_observer();
+    }
+
     /// Ends a stdio server and returns how it exited, or ends the session with an HTTP server.
     pub fn stop(&self) -> Option<ExitStatus> {
         self.exchange.transport().stop()
@@ -257,6 +262,6 @@ impl Drop for Client {
         if let Some(mut process) = self.exchange.transport().process() {
             process.stop();
         }
-        self.exchange.remove_observer();
+        self.stop_observing();
     }
 }

@@ -82,7 +82,7 @@ impl RawJson {
 
     /// The nearest parsed value, for comparing and showing. It is `null` if there is none.
     pub(crate) fn to_value(&self) -> Value {
-        parse(&self.bytes).unwrap_or_default()
+        json::nearest_value(&self.bytes).unwrap_or_default()
     }
 
     pub(crate) fn get(&self, path: &[&str]) -> Option<&[u8]> {
@@ -151,7 +151,7 @@ impl RawJson {
         let mut edited = Vec::new();
         let mut copied = 0;
         for leaf in leaves {
-            let Some(old) = parse(&self.bytes[leaf.range.clone()]) else {
+            let Some(old) = json::nearest_value(&self.bytes[leaf.range.clone()]) else {
                 continue;
             };
             let mut new = old.clone();
@@ -257,13 +257,6 @@ fn nest(keys: &[&str], value: &[u8]) -> Vec<u8> {
     nested.extend(value);
     nested.extend(b"}".repeat(keys.len()));
     nested
-}
-
-fn parse(bytes: &[u8]) -> Option<Value> {
-    if let Ok(value) = serde_json::from_slice(bytes) {
-        return Some(value);
-    }
-    serde_json::from_str(&json::repair(bytes)?).ok()
 }
 
 /// A message as one line. In JSON a line break can stand only between tokens, where a space means

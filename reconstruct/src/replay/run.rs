@@ -283,6 +283,8 @@ impl Run<'_> {
             ));
         }
 
+        // An answer that comes while the server is being stopped is too late for the record of the run.
+        self.server.client.stop_observing();
         self.server.client.stop();
         let live = self.server.recorded_session();
         if let Some(live) = &live {

@@ -55,7 +55,7 @@ impl Turn {
             method: record.method.as_deref().unwrap_or_default().into(),
             tool: record.tool.as_deref().map(String::from),
             params: parse(&record.request).map(params_of),
-            reply: parse(&record.response).map(reply_of),
+            reply: nearest_value(&record.response).map(reply_of),
             status: record.status,
             duration_ms: record.duration_ms,
             damage: record.flags.changes(Part::Request).last(),
@@ -127,17 +127,18 @@ pub(super) fn listed_tools(session: &Session) -> HashMap<String, Value> {
             definitions.extend(json::elements(list.as_bytes()));
         }
     }
-    let parsed = definitions
-        .into_iter()
-        .filter_map(|definition| serde_json::from_slice(definition).ok());
-    tools_by_name(parsed)
+    tools_by_name(definitions)
 }
 
 /// Tool definitions by their names. Of two with one name, the later counts.
-pub(crate) fn tools_by_name(tools: impl IntoIterator<Item = Value>) -> HashMap<String, Value> {
+pub(crate) fn tools_by_name(
+    definitions: impl IntoIterator<Item = impl AsRef<[u8]>>,
+) -> HashMap<String, Value> {
     let mut by_name = HashMap::new();
-    for tool in tools {
-        if let Some(name) = tool["name"].as_str() {
+    for definition in definitions {
+        if let Some(tool) = json::nearest_value(definition.as_ref())
+            && let Some(name) = tool["name"].as_str()
+        {
             by_name.insert(name.to_owned(), tool);
         }
     }
@@ -167,7 +168,13 @@ pub(crate) fn is_task_working(method: &str, reply: &Value) -> bool {
     method == methods::TASKS_GET && reply["result"]["status"] == "working"
 }
 
-/// A stored message as a value. `None` if it was not kept as JSON.
+/// A stored message as a value that is only compared. `None` if it was not kept as JSON.
+fn nearest_value(payload: &Payload) -> Option<Value> {
+    json::nearest_value(payload.json.as_deref()?.as_bytes())
+}
+
+/// A stored message as a value that may be sent again. `None` if it was not kept as JSON, or has a
+/// number that a value cannot hold.
 pub(crate) fn parse(payload: &Payload) -> Option<Value> {
     serde_json::from_str(payload.json.as_deref()?).ok()
 }
