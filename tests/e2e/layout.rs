@@ -59,6 +59,18 @@ fn the_pure_parts_use_no_file_socket_clock_or_thread() {
 }
 
 #[test]
+fn every_file_that_the_architecture_page_names_exists() {
+    let page = fs::read_to_string(workspace().join("docs/architecture.md")).unwrap();
+    let code_spans = page.split('`').skip(1).step_by(2);
+    let files: Vec<_> = code_spans.filter(|span| span.contains("/src/")).collect();
+
+    assert!(!files.is_empty());
+    for file in files {
+        assert!(workspace().join(file).exists(), "{file}");
+    }
+}
+
+#[test]
 fn a_circle_is_found_however_its_imports_are_written() {
     let paths = paths_in_text(
         "// crate::comment
