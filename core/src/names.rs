@@ -44,6 +44,9 @@ pub const SCOPE_NAME: &str = "otel.scope.name";
 pub const SCOPE_VERSION: &str = "otel.scope.version";
 pub const TRACE_STATE: &str = "otel.trace_state";
 
+/// In the metadata of a session that is a replay, the session that it repeats.
+pub const REPLAY_OF: &str = "replay_of";
+
 /// What stands in the place of a secret.
 pub const MASK: &str = "[masked]";
 

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 /// In a pattern, the segment that stands for any key or index.
 const WILDCARD: &str = "*";
@@ -217,23 +217,6 @@ pub fn get<'a>(root: &'a Value, segments: &[Segment]) -> Option<&'a Value> {
         };
     }
     Some(value)
-}
-
-/// Puts a value at a place, making the objects on the way. `None` if the way leads past the end of
-/// a list.
-pub fn set(root: &mut Value, segments: &[Segment], value: Value) -> Option<()> {
-    let mut place = root;
-    for segment in segments {
-        if !place.is_object() && !place.is_array() {
-            *place = Value::Object(Map::new());
-        }
-        place = match place {
-            Value::Array(items) => items.get_mut(segment.index()?)?,
-            _ => &mut place[&*segment.text()],
-        };
-    }
-    *place = value;
-    Some(())
 }
 
 fn remove(value: &mut Value, pattern: &[Segment]) {

@@ -15,7 +15,7 @@ use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
-use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
+use mcp_trace_reconstruct::routine::{RoutineOptions, WrittenRoutine, write_routine};
 use mcp_trace_reconstruct::text::count;
 
 use crate::exit::Exit;
@@ -105,7 +105,7 @@ impl Export {
         self.check_flags()?;
         let excerpt = self.find_excerpt(store)?;
         let routine = self.routine_of(&excerpt);
-        let routine = routine.as_deref();
+        let routine = routine.as_ref();
 
         match &self.otlp {
             Some(url) => self.send(url, &excerpt)?,
@@ -184,7 +184,7 @@ impl Export {
     }
 
     /// The text of the routine, if that is the format. Warns of what a routine cannot do.
-    fn routine_of(&self, excerpt: &Excerpt) -> Option<String> {
+    fn routine_of(&self, excerpt: &Excerpt) -> Option<WrittenRoutine> {
         if self.format() != ExportFormat::Routine {
             return None;
         }
@@ -211,7 +211,7 @@ impl Export {
         &self,
         out: &mut dyn Write,
         excerpt: &Excerpt,
-        routine: Option<&str>,
+        routine: Option<&WrittenRoutine>,
     ) -> io::Result<()> {
         let sessions = &excerpt.sessions;
         match self.format() {
@@ -227,7 +227,10 @@ impl Export {
                 }
                 Ok(())
             }
-            ExportFormat::Routine => out.write_all(routine.unwrap_or_default().as_bytes()),
+            ExportFormat::Routine => match routine {
+                Some(routine) => out.write_all(routine.text.as_bytes()),
+                None => Ok(()),
+            },
         }
     }
 
@@ -250,11 +253,11 @@ fn non_empty_variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&str>) {
+fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&WrittenRoutine>) {
     for (session, &total_calls) in excerpt.sessions.iter().zip(&excerpt.total_calls) {
         let calls = match routine {
             // A routine may leave out calls that the session has.
-            Some(routine) => routine.matches("\n  - call: ").count() as u64,
+            Some(routine) => routine.calls,
             None => session.summary().calls,
         };
         output::tell(format_args!(

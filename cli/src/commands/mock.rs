@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use mcp_trace_core::error::Result;
 use mcp_trace_core::framing::MAX_MESSAGE_BYTES;
+use mcp_trace_core::mcp::SESSION_HEADER;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::{ids, json};
 use mcp_trace_exporter::store::StoreDir;
@@ -20,8 +21,6 @@ use mcp_trace_reconstruct::mock::{self, TimesAsked};
 use crate::exit::Exit;
 use crate::flags::store::find_one;
 use crate::{local, output};
-
-const SESSION_HEADER: &str = "mcp-session-id";
 
 /// Clients need not end their sessions, so at this many all are forgotten.
 const MAX_SESSIONS: usize = 10_000;

@@ -10,7 +10,6 @@ use mcp_trace_core::ids::Key;
 use mcp_trace_core::record::{Direction, Kind, Record};
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_core::{bail, names};
-use mcp_trace_exporter::files;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::client::{Observer, Traffic, on_one_line};
 use mcp_trace_reconstruct::replay::{
@@ -228,7 +227,7 @@ impl ClientSideRecording {
     fn start(source: &Source) -> Result<Self> {
         let dir = tempfile::tempdir().context("cannot make a temporary store")?;
         // A recorder announces a new store on stderr, and an existing one it does not.
-        files::create_dir(&dir.path().join("spans"))?;
+        StoreDir::new(dir.path()).create()?;
 
         let service = match source {
             Source::Session(session) => session.service(),
@@ -281,7 +280,7 @@ fn feed_line(connection: &Connection, direction: Direction, message: &[u8]) {
 fn link_to_original(session: &Session, original: &str) -> Option<Record> {
     let last = session.rows().last()?;
     let time = session.summary().last;
-    let data = json!({"metadata": {"replay_of": original}});
+    let data = json!({"metadata": {names::REPLAY_OF: original}});
     Some(Record {
         key: Key::below(None),
         session_id: last.session_id.clone(),

@@ -16,7 +16,8 @@ use super::managed::ServerLaunch;
 /// Where different clients keep their servers, as JSON pointers.
 const SERVER_LISTS: [&str; 3] = ["/mcpServers", "/servers", "/mcp/servers"];
 
-/// JSON with the comments and trailing commas that editors allow, and no other liberties.
+/// JSON with the comments and trailing commas that editors allow. Each other liberty that can be
+/// turned off is.
 const SYNTAX: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,

@@ -1,5 +1,6 @@
 //! A list of sessions as a table.
 
+use mcp_trace_core::names;
 use mcp_trace_exporter::store::{RecordingSummary, SessionStatus, Summary};
 use mcp_trace_reconstruct::text::{self, Style, Tone};
 use serde_json::Value;
@@ -56,7 +57,7 @@ fn session_row(session: &Summary) -> Vec<Cell> {
 
 /// The user and the client, or for a replay the session that it repeats.
 fn who(session: &Summary) -> String {
-    if let Some(Value::String(original)) = session.metadata.get("replay_of") {
+    if let Some(Value::String(original)) = session.metadata.get(names::REPLAY_OF) {
         return format!("replay of {original}");
     }
     let names = [session.user.as_deref(), session.client.as_deref()];

@@ -3,3 +3,6 @@
 pub mod envelope;
 pub mod methods;
 pub mod outcome;
+
+/// The header that names a session over streamable HTTP, in lower case.
+pub const SESSION_HEADER: &str = "mcp-session-id";

@@ -5,6 +5,7 @@
 //! when they are tried again. This file gives them up when they have waited too long, or take too
 //! much room.
 
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::Result;
@@ -16,7 +17,7 @@ use super::batch::{self, SpanTally};
 use super::context::PipelineContext;
 use super::follower::Follower;
 use super::recovery;
-use super::retry::{BACKLOG_LIFETIME, Outage};
+use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME, Outage};
 use crate::files::Contention;
 use crate::journal::{Cursor, JournalDir, JournalOutput, JournalPosition};
 use crate::monitor::Topic;
@@ -214,7 +215,8 @@ impl<'a> SpanSender<'a> {
         let expiry = system::now() - BACKLOG_LIFETIME.as_micros() as Micros;
         let count_before = rows.len();
         rows.retain(|record| record.end_time.is_none_or(|end| end > expiry));
-        self.count_dropped(count_before - rows.len(), "spans waited 7 days");
+        let reason = format_args!("spans waited {BACKLOG_DAYS} days");
+        self.count_dropped(count_before - rows.len(), reason);
     }
 
     /// Gives up the oldest spans, batch by batch, for as long as the backlog takes too much room.
@@ -261,7 +263,7 @@ impl<'a> SpanSender<'a> {
         }
     }
 
-    fn count_dropped(&self, spans: usize, reason: &str) {
+    fn count_dropped(&self, spans: usize, reason: impl Display) {
         if spans == 0 {
             return;
         }

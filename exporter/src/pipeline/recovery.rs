@@ -4,7 +4,7 @@ use mcp_trace_core::error::{Error, Result};
 
 use super::backlog;
 use super::publish::publish_batch;
-use super::retry::BACKLOG_LIFETIME;
+use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME};
 use crate::files::Contention;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition};
 use crate::store::StoreDir;
@@ -70,7 +70,7 @@ pub(super) fn finish_journal(
             return Ok(losses);
         }
         losses.push(Error::new(format_args!(
-            "gave up {} spans that waited 7 days for {}",
+            "gave up {} spans that waited {BACKLOG_DAYS} days for {}",
             backlog::count(journal)?,
             backlog::endpoint(journal).unwrap_or_default()
         )));

@@ -21,7 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_REQUESTED_PAUSE: Duration = Duration::from_secs(3600);
 
 /// A server goes on trying until the spans have waited this long.
-pub(super) const BACKLOG_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
+pub(super) const BACKLOG_DAYS: u64 = 7;
+pub(super) const BACKLOG_LIFETIME: Duration = Duration::from_secs(BACKLOG_DAYS * 86_400);
 /// Someone is waiting for a command, so it tries again only this often.
 const COMMAND_RETRIES: u32 = 3;
 /// For the same reason it gives up on a receiver that asks for a longer pause than this.

@@ -88,7 +88,7 @@ impl StoreDir {
     }
 
     /// Creates the store if it is missing, and returns whether it was.
-    pub(crate) fn create(&self) -> Result<bool> {
+    pub fn create(&self) -> Result<bool> {
         let is_new = !self.exists();
         files::create_dir(&self.spans_dir())?;
         if is_new {

@@ -4,6 +4,8 @@
     allow(dead_code, reason = "other transports have no headers")
 )]
 
+use mcp_trace_core::mcp::SESSION_HEADER;
+
 /// Enough for the known headers of most requests.
 const USUAL_VALUE_BYTES: usize = 256;
 
@@ -27,7 +29,7 @@ impl KnownHeader {
 
     fn named(lower_case_name: &str) -> Option<Self> {
         match lower_case_name {
-            "mcp-session-id" => Some(Self::Session),
+            SESSION_HEADER => Some(Self::Session),
             "mcp-protocol-version" => Some(Self::ProtocolVersion),
             "traceparent" => Some(Self::Traceparent),
             "tracestate" => Some(Self::Tracestate),

@@ -23,7 +23,7 @@ pub(super) fn write_page(caller: &Caller<'_>, arguments: &Arguments) -> Result<S
     };
     let mut routine = String::new();
     for part in found.trimmed()? {
-        routine += &write_routine(&part, options);
+        routine += &write_routine(&part, options).text;
     }
 
     let pages = split_into_pages(&routine, PAGE_BYTES);

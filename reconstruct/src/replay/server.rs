@@ -4,7 +4,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_exporter::files;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use tempfile::TempDir;
 
@@ -60,7 +59,7 @@ impl LiveServer {
     fn start(mut command: Command, settings: ClientSettings) -> Result<Self> {
         let dir = tempfile::tempdir().context("cannot make a temporary store")?;
         // A server announces a new store on its stderr, and an existing one it does not.
-        files::create_dir(&dir.path().join("spans"))?;
+        StoreDir::new(dir.path()).create()?;
         command
             .env("MCP_TRACE_DIR", dir.path())
             .env("MCP_TRACE_PARQUET", "on");

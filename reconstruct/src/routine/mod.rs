@@ -16,7 +16,7 @@ pub(crate) use calls::RoutineCall;
 pub(crate) use edit::StepUpdate;
 pub(crate) use variables::GivenValues;
 pub use variables::VariableError;
-pub use write::{RoutineOptions, write_routine};
+pub use write::{RoutineOptions, WrittenRoutine, write_routine};
 
 use crate::client::{Introduction, LATEST_WITH_HANDSHAKE};
 use crate::session::state::States;

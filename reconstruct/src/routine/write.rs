@@ -25,15 +25,27 @@ pub struct RoutineOptions {
     pub skip_read_only: bool,
 }
 
+/// A routine that has been made from a session.
+pub struct WrittenRoutine {
+    /// Its YAML.
+    pub text: String,
+    /// How many of the session's calls it has.
+    pub calls: u64,
+}
+
 /// A session, or a part of one, as a routine.
-pub fn write_routine(session: &Session, options: RoutineOptions) -> String {
+pub fn write_routine(session: &Session, options: RoutineOptions) -> WrittenRoutine {
     let mut draft = Draft::default();
     draft.add_phases(session);
     draft.add_calls(session, options);
 
+    let calls = draft.calls;
     let mut lines = heading_lines(session);
     lines.extend(draft.into_lines());
-    lines.join("\n") + "\n"
+    WrittenRoutine {
+        text: lines.join("\n") + "\n",
+        calls,
+    }
 }
 
 /// A routine's steps and variables, as they are gathered.
@@ -43,6 +55,7 @@ struct Draft {
     steps: BTreeMap<u64, Vec<String>>,
     /// The variables that stand for masked arguments.
     variables: BTreeSet<String>,
+    calls: u64,
 }
 
 impl Draft {
@@ -81,6 +94,7 @@ impl Draft {
             lines.extend(expect_block(&turn).into_lines());
             lines.extend(Block::state(&state).into_lines());
             self.steps.insert(turn.step, lines);
+            self.calls += 1;
         }
     }
 

@@ -45,17 +45,17 @@ const MAX_LISTED_MARKERS: usize = 20;
 /// ```
 #[derive(Clone)]
 pub struct Session {
-    pub(crate) summary: Summary,
+    summary: Summary,
     /// In the order of their start times.
-    pub(crate) rows: Vec<Record>,
+    rows: Vec<Record>,
     /// In the order of their numbers.
-    pub(crate) steps: Vec<Step>,
+    steps: Vec<Step>,
     /// For each row, the numbers of its steps.
     step_numbers: Vec<StepNumbers>,
     /// For each row, the row that it happened directly inside.
-    pub(crate) parents: Vec<Option<usize>>,
+    parents: Vec<Option<usize>>,
     /// For each row, the rows that happened directly inside it.
-    pub(crate) children: Vec<Vec<usize>>,
+    children: Vec<Vec<usize>>,
     /// How many steps should be here and are not.
     pub(crate) missing_steps: u64,
     /// What the source of the rows knows to be lacking, such as a file that could not be read.
@@ -243,6 +243,10 @@ impl Session {
     #[doc(hidden)]
     pub fn rows(&self) -> &[Record] {
         &self.rows
+    }
+
+    pub(crate) fn into_rows(self) -> Vec<Record> {
+        self.rows
     }
 
     /// The row with this index, which must come from this session.

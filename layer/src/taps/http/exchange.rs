@@ -7,6 +7,7 @@ use http::{Method, StatusCode};
 use mcp_trace_core::framing::Frame;
 use mcp_trace_core::ids::{Key, stable_hash};
 use mcp_trace_core::json::{self, Object};
+use mcp_trace_core::mcp::SESSION_HEADER;
 use mcp_trace_core::mcp::envelope::Envelope;
 use mcp_trace_core::record::{Direction, Status};
 
@@ -177,7 +178,7 @@ impl HttpExchange {
         caller_key: ClientKey,
         reply: &http::response::Parts,
     ) {
-        let header = reply.headers.get("mcp-session-id");
+        let header = reply.headers.get(SESSION_HEADER);
         let session_key = header.and_then(|id| caller::session_key(&self.clients, id.as_bytes()));
         let session = client.channel.default_session();
 

@@ -11,6 +11,7 @@ use mcp_trace_core::error::Result;
 use mcp_trace_core::framing::{Events, MAX_MESSAGE_BYTES};
 use mcp_trace_core::ids::{SpanId, TraceId};
 use mcp_trace_core::json;
+use mcp_trace_core::mcp::SESSION_HEADER;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_exporter::http_client::{self, BlockingClient, Reply};
 use mcp_trace_exporter::system::lock;
@@ -22,8 +23,6 @@ use crate::text;
 
 use headers::Header;
 pub(super) use headers::message_headers;
-
-const SESSION_HEADER: &str = "mcp-session-id";
 
 /// An HTTP request times out this much later than the MCP request in it, whose error says more.
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(1);

@@ -39,7 +39,7 @@ pub fn add_to(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession
     for session in Session::group(rows) {
         let id = session.id().to_owned();
         let stored = stored_keys(&snapshot, &id);
-        let mut rows = session.rows;
+        let mut rows = session.into_rows();
         rows.retain(|row| !stored.contains(&row.key));
 
         imported.push(ImportedSession {

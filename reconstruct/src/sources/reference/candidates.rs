@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use mcp_trace_core::ids::TraceId;
+use mcp_trace_core::names;
 use mcp_trace_core::units;
 use mcp_trace_exporter::store::{RecordingSummary, Snapshot, Summary};
 
@@ -97,7 +98,7 @@ fn last_session(latest_first: &[Summary]) -> Option<&Summary> {
     let originals = || {
         latest_first
             .iter()
-            .filter(|summary| !summary.metadata.contains_key("replay_of"))
+            .filter(|summary| !summary.metadata.contains_key(names::REPLAY_OF))
     };
     let with_work = originals().find(|summary| summary.work > 0);
     with_work.or_else(|| originals().find(|summary| summary.requests > 0))
