@@ -47,5 +47,7 @@ pub(crate) use dir::{JournalDir, JournalOutput};
 pub(crate) use header::{JournalHeader, SavedRoute};
 pub(crate) use room::MAX_JOURNAL_BYTES;
 pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};
-pub(crate) use unstored::{UnstoredReader, UnstoredRows};
+#[cfg(feature = "arrow")]
+pub(crate) use unstored::UnstoredReader;
+pub(crate) use unstored::UnstoredRows;
 pub(crate) use writer::{Journal, JournalSettings};

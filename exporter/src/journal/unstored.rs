@@ -95,6 +95,7 @@ impl UnstoredRows {
     }
 
     /// For a caller that asks for the rows piece by piece.
+    #[cfg(feature = "arrow")]
     pub(crate) fn into_reader(self) -> UnstoredReader {
         UnstoredReader {
             cursor: self.fresh_cursor(),
@@ -109,6 +110,7 @@ impl UnstoredRows {
 }
 
 /// Gives [`UnstoredRows`] in pieces of a bounded size.
+#[cfg(feature = "arrow")]
 pub(crate) struct UnstoredReader {
     rows: UnstoredRows,
     /// `None` once all is read, or reading has failed.
@@ -116,6 +118,7 @@ pub(crate) struct UnstoredReader {
     problems: Vec<Error>,
 }
 
+#[cfg(feature = "arrow")]
 impl UnstoredReader {
     /// The next rows, which take about `max_bytes` of memory. The open ones come last, and `None`
     /// is the end.
