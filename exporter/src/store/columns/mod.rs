@@ -1,6 +1,6 @@
 //! A [`Record`](mcp_trace_core::record::Record) as a row of Parquet or Arrow.
 //!
-//! [`table`] lists the columns once. The schemas, the writer and both readers are loops over that
+//! `table` lists the columns once. The schemas, the writer and both readers are loops over that
 //! list, and name no column themselves.
 
 #[cfg(feature = "arrow")]
