@@ -33,7 +33,8 @@ use align::{IndexPair, Signature};
 ///
 /// ```no_run
 /// let store = mcp_trace_reconstruct::Store::from_env()?;
-/// let (good, bad) = (store.sessions("good.json")?, store.sessions("last")?);
+/// let good = store.sessions("good.json")?;
+/// let bad = store.sessions("last")?;
 /// let diff = mcp_trace_reconstruct::diff(&good[0], &bad[0], &["created_at"])?;
 /// assert!(diff.is_empty(), "{diff}");
 /// # Ok::<(), mcp_trace_reconstruct::Error>(())
