@@ -33,7 +33,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 A REF is a session id, a trace id, a prefix of either, a traceparent, a Jaeger link, a recording, an exported file, or `last`.
-Exit status: 0 for success, 1 for a difference or a failed call, 2 for an error.";
+Exit status: 0 for success, 1 for a difference, a failed call or a secret found, 2 for an error.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -68,7 +68,14 @@ enum Command {
     Server(manager::Server),
     /// Show the store, and each writer's backlog and last error
     Status(commands::status::Status),
-    /// Merge each day's small files
+    /// Let a backlog be sent with other credentials, after a key was rotated
+    Release(commands::release::Release),
+    /// Report the secrets that the store or a file holds in the clear
+    Scan(commands::scan::Scan),
+    /// Make a key for an encrypted store
+    #[command(subcommand)]
+    Key(commands::key::Key),
+    /// Merge each day's small files, and encrypt them if there is a key
     Compact,
     /// Remove old days, or shrink the store to a size
     Prune(commands::prune::Prune),
@@ -98,6 +105,9 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Run(command) => command.run(cli.dir.as_deref()),
         Command::Server(command) => command.run(&store()?, cli.dir.as_deref()),
         Command::Status(command) => command.run(&store()?),
+        Command::Release(command) => command.run(&store()?),
+        Command::Scan(command) => command.run(&store()?),
+        Command::Key(command) => command.run(),
         Command::Compact => commands::compact::compact(&store()?),
         Command::Prune(command) => command.run(&store()?),
         Command::Delete(command) => command.run(&store()?),

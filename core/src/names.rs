@@ -1,6 +1,8 @@
 //! The names of attributes and lifecycle rows that writers and readers must agree on.
 #![allow(missing_docs, reason = "docs/schema.md describes each name")]
 
+use crate::record::Part;
+
 pub const SESSION_START: &str = "session.start";
 pub const SESSION_END: &str = "session.end";
 pub const SESSION_INFO: &str = "session.info";
@@ -34,7 +36,20 @@ pub const PING_STEPS: &str = "mcp_trace.ping_steps";
 pub const CUT_BY: &str = "mcp_trace.cut_by";
 pub const LOG_CUT: &str = "mcp_trace.cut";
 pub const LOG_MASKED: &str = "mcp_trace.masked";
+/// In a log line or a span with masked fields, the rules that masked them.
+pub const LOG_MASKED_BY: &str = "mcp_trace.masked_by";
 pub const LOG_OMITTED: &str = "mcp_trace.omitted";
+/// In the resource, the keys and detectors that the recorder was told to leave alone.
+pub const REDACT_EXEMPT: &str = "mcp_trace.redact.exempt";
+
+/// The attribute that names the rules which masked a part of a row.
+pub fn masked_by(part: Part) -> &'static str {
+    match part {
+        Part::Request => "mcp_trace.masked_by.request",
+        Part::Response => "mcp_trace.masked_by.response",
+        Part::Data => "mcp_trace.masked_by.data",
+    }
+}
 
 pub const SERVICE_NAME: &str = "service.name";
 pub const PROTOCOL_VERSION: &str = "mcp.protocol.version";

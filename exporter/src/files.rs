@@ -17,6 +17,16 @@ pub fn create_dir(path: &Path) -> Result<()> {
     builder.recursive(true).create(path).cannot("create", path)
 }
 
+/// The path that a setting names. Clients pass `~` on to a server unexpanded.
+pub fn expand_home(path: PathBuf) -> PathBuf {
+    if let Ok(below_home) = path.strip_prefix("~")
+        && let Some(home) = dirs::home_dir()
+    {
+        return home.join(below_home);
+    }
+    path
+}
+
 /// Options for writing a file that this user alone can read.
 pub fn private() -> OpenOptions {
     let mut options = OpenOptions::new();

@@ -14,6 +14,8 @@ mod monitor;
 mod signal;
 
 #[doc(hidden)]
+pub mod encryption;
+#[doc(hidden)]
 pub mod files;
 #[cfg(feature = "http")]
 #[doc(hidden)]

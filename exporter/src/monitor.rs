@@ -45,6 +45,8 @@ pub(crate) enum Topic {
     Rejection,
     /// Spans that waited for it were given up.
     Backlog,
+    /// A dead writer's spans wait for their own credentials.
+    HeldBacklog,
 }
 
 #[derive(Default)]
@@ -72,11 +74,15 @@ impl Monitor {
     /// Counts an error, and prints it if it is the first on its topic.
     pub(crate) fn report(&self, topic: Topic, error: impl Display) {
         self.count_error(&error);
+        self.mention(topic, error);
+    }
 
+    /// Prints a line if it is the first on its topic.
+    pub(crate) fn mention(&self, topic: Topic, line: impl Display) {
         let topic_bit = 1 << topic as u8;
         let printed_before = self.printed_topics.fetch_or(topic_bit, Relaxed);
         if printed_before & topic_bit == 0 {
-            notice(error);
+            notice(line);
         }
     }
 }

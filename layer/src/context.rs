@@ -60,9 +60,12 @@ impl RecorderContext {
         self.has_seen_opentelemetry.store(true, Relaxed);
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn mask_error_text(&self, text: &str) -> String {
-        let masked = self.redactor.mask_field("error", text);
-        masked.unwrap_or_else(|| text.to_owned())
+        match self.redactor.mask_field("error", text) {
+            Some(masked) => masked.content,
+            None => text.to_owned(),
+        }
     }
 
     /// The value of [`proxied::HEADER`]. Only a holder of the store's key can make it, so no client

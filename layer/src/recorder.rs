@@ -139,6 +139,17 @@ impl Recorder {
         Connection::open_for_proxy(self.running.clone(), takes_server_name)
     }
 
+    /// What the recorder has said on stderr as it started, for a process whose stderr nobody reads.
+    #[doc(hidden)]
+    pub fn opening_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if let Some(running) = &self.running {
+            lines.extend(running.context.pipeline.greeting().map(String::from));
+        }
+        lines.extend(self.counters().last_error);
+        lines
+    }
+
     /// The value with which the HTTP proxy tells a server's own tap that a request is recorded.
     #[doc(hidden)]
     pub fn proxy_pass(&self) -> Option<String> {

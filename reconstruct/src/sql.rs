@@ -5,29 +5,54 @@ use std::path::Path;
 /// The views that are built on `spans`.
 const VIEWS: &str = include_str!("views.sql");
 
-/// Views over whatever files the store has when they are queried.
-pub fn views_of_store(dir: &Path) -> String {
-    views(&format!("'{}/spans/*/*.parquet'", escape_path(dir)))
+/// Some files that DuckDB reads in one way.
+pub struct FileSource {
+    /// An SQL expression: a glob, or a list of paths.
+    files: String,
+    /// The name under which DuckDB has their key.
+    key_name: Option<String>,
 }
 
-/// Views over exactly these files.
-pub fn views_of_files(files: &[&Path]) -> String {
-    let literals: Vec<String> = files
-        .iter()
-        .map(|path| format!("'{}'", escape_path(path)))
-        .collect();
-    views(&format!("[{}]", literals.join(",\n")))
+impl FileSource {
+    /// Whatever files of a store have names like `pattern` when they are queried.
+    pub fn matching(dir: &Path, pattern: &str, key_name: Option<String>) -> Self {
+        let files = format!("'{}/spans/*/{pattern}'", escape_path(dir));
+        Self { files, key_name }
+    }
+
+    /// Exactly these files.
+    pub fn listed(paths: &[&Path], key_name: Option<String>) -> Self {
+        let literals: Vec<String> = paths
+            .iter()
+            .map(|path| format!("'{}'", escape_path(path)))
+            .collect();
+        let files = format!("[{}]", literals.join(",\n"));
+        Self { files, key_name }
+    }
+
+    fn select(&self) -> String {
+        let mut options = String::new();
+        if let Some(name) = &self.key_name {
+            options = format!(", encryption_config = {{footer_key: '{name}'}}");
+        }
+        // Hive partitioning makes a column of the `date=` in a file's path. It is the day of
+        // `start_time`, and lets a query skip whole days.
+        format!(
+            "SELECT * FROM read_parquet({}, hive_partitioning = true{options})",
+            self.files
+        )
+    }
 }
 
-/// `files` is an SQL expression: a glob, or a list of paths.
-fn views(files: &str) -> String {
-    // Hive partitioning makes a column of the `date=` in a file's path. It is the day of
-    // `start_time`, and lets a query skip whole days.
+/// The views over the files of all these sources together.
+pub fn views(sources: &[FileSource]) -> String {
+    let selects: Vec<String> = sources.iter().map(FileSource::select).collect();
     format!(
         "SET TimeZone = 'UTC';\n\n\
          CREATE OR REPLACE VIEW spans AS\n\
-         SELECT * FROM read_parquet({files}, hive_partitioning = true);\n\n\
-         {VIEWS}"
+         {};\n\n\
+         {VIEWS}",
+        selects.join("\nUNION ALL\n")
     )
 }
 

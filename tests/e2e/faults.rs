@@ -208,11 +208,19 @@ impl Victim {
     }
 }
 
-/// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left in
-/// `KILLS_STORE`.
 #[test]
 fn kills_at_random_moments_lose_and_double_nothing() {
-    let sandbox = Sandbox::new();
+    kill_at_random_moments(&Sandbox::new(), "plain");
+}
+
+#[test]
+fn kills_at_random_moments_lose_and_double_nothing_in_an_encrypted_store() {
+    kill_at_random_moments(&Sandbox::encrypted(), "encrypted");
+}
+
+/// `tests/faults/run` sets `KILLS` to 1,000, and has DuckDB read the store that is left under this
+/// name in `KILLS_STORES`.
+fn kill_at_random_moments(sandbox: &Sandbox, name: &str) {
     let mut random = Rng::with_seed(setting("KILLS_SEED", 1));
     let kills = setting("KILLS", 40);
     let mut answered = BTreeSet::new();
@@ -227,7 +235,7 @@ fn kills_at_random_moments_lose_and_double_nothing() {
         let longest_pause = 1 << random.clone().u8(10..17);
         let pause = Duration::from_micros(random.u64(..longest_pause));
         let role = Victim::choose(&mut random);
-        let mut victim = role.start(&sandbox, round, &mut random);
+        let mut victim = role.start(sandbox, round, &mut random);
 
         std::thread::sleep(pause);
         let was_running = victim.child.try_wait().unwrap().is_none();
@@ -253,17 +261,24 @@ fn kills_at_random_moments_lose_and_double_nothing() {
             answered.len() > 50 && answered.is_subset(&stored),
             "recovered: {is_recovered}"
         );
-        assert_no_doubles(&sandbox);
+        assert_no_doubles(sandbox);
+        if sandbox.key.is_some() {
+            assert!(!holds(&bytes_below(&sandbox.path("store")), "tools/call"));
+        }
 
         sandbox.text(&["compact"]);
     }
-    if let Ok(kept) = std::env::var("KILLS_STORE") {
+    if let Ok(kept) = std::env::var("KILLS_STORES") {
         println!(
-            "{landed} kills, {} replies, {} rows",
+            "{name}: {landed} kills, {} replies, {} rows",
             answered.len(),
             sandbox.rows().len()
         );
-        std::fs::rename(sandbox.path("store"), kept).unwrap();
+        let kept = std::path::Path::new(&kept).join(name);
+        std::fs::rename(sandbox.path("store"), &kept).unwrap();
+        if let Some(key) = &sandbox.key {
+            std::fs::write(kept.with_extension("key"), key).unwrap();
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use mcp_trace_core::json;
 use mcp_trace_core::record::Record;
 use mcp_trace_core::redact::{Form, Redactor};
 
+use crate::secrets;
 use crate::support::*;
 
 /// A generator for each round. A slow test takes only one in `share` of the rounds.
@@ -195,14 +196,15 @@ fn masking_removes_a_planted_secret_and_keeps_json_whole() {
         assert_eq!(
             Redactor::default()
                 .mask(message.as_bytes(), Form::Json)
-                .map(String::from_utf8),
+                .map(|masked| String::from_utf8(masked.content)),
             Some(Ok(wrap("[masked]".into(), random.clone()))),
             "{message}"
         );
 
         let masked = with_rules
-            .mask(message.as_bytes(), Form::ErrorJson)
-            .unwrap();
+            .mask(message.as_bytes(), Form::Json)
+            .unwrap()
+            .content;
         assert!(
             json::fits(&masked) && !holds(&masked, "SECRET"),
             "{message}\n{}",
@@ -214,8 +216,81 @@ fn masking_removes_a_planted_secret_and_keeps_json_whole() {
         assert!(
             with_rules
                 .mask(&broken, Form::Text)
-                .is_none_or(|masked| masked != broken)
+                .is_none_or(|masked| masked.content != broken)
         );
+    }
+}
+
+#[test]
+fn every_notation_is_masked_wherever_it_stands_in_a_long_text() {
+    let redactor = Redactor::default();
+    for mut random in rounds(50) {
+        let mut samples = secrets::samples(&mut random);
+        random.shuffle(&mut samples);
+        // A private key that is cut short would take the next secret for more of itself.
+        samples.retain(|sample| sample.text.contains("BEGIN") == sample.text.contains("END"));
+
+        let mut text = String::new();
+        let mut expected = String::new();
+        for sample in samples.iter().take(20) {
+            let harmless = random.choice(secrets::HARMLESS).unwrap();
+            let between = format!("\n\n{}\n{harmless}\n\n", "so ".repeat(random.usize(..300)));
+            text += &(between.clone() + &sample.text);
+            expected += &(between + &sample.masked);
+        }
+        for _ in 0..random.u8(1..4) {
+            text = json!({"text": text}).to_string();
+            expected = json!({"text": expected}).to_string();
+        }
+
+        let masked = redactor.mask_text(&text, Form::Json).unwrap().content;
+        let same = masked
+            .bytes()
+            .zip(expected.bytes())
+            .take_while(|(a, b)| a == b)
+            .count();
+        let around = |text: &str| {
+            text.as_bytes()[same.saturating_sub(80)..]
+                .iter()
+                .take(160)
+                .copied()
+                .map(char::from)
+                .collect::<String>()
+        };
+        assert_eq!(around(&masked), around(&expected));
+    }
+}
+
+#[test]
+fn masking_keeps_json_whole_whatever_its_strings_say() {
+    let mut redactor = Redactor::default();
+    redactor.add_rules("pin,clé").unwrap();
+    let samples = secrets::samples(&mut Rng::with_seed(1));
+    for mut random in rounds(1) {
+        // Scraps of the notations, so that each rule meets the ends of strings at each of its steps.
+        let mut scrap = || {
+            let mut text = String::new();
+            for _ in 0..random.usize(..4) {
+                let sample = &random.choice(&samples).unwrap().text;
+                let start = random.usize(..sample.len()) * usize::from(random.bool());
+                text.extend(sample.chars().skip(start).take(random.usize(..60)));
+                text += random
+                    .choice(["", "", "\\", "\"", "'", "pin", "clé=", "\u{1b}"])
+                    .unwrap();
+            }
+            text
+        };
+        let message = json!([{scrap(): scrap(), scrap(): [scrap(), scrap(), 12345]}, scrap(), {scrap(): 12345}]);
+        let message = message.to_string();
+
+        if let Some(masked) = redactor.mask_text(&message, Form::Json) {
+            let value = serde_json::from_str::<Value>(&masked.content);
+            let has_same_shape = value.is_ok_and(|value| items(&value).len() == 3);
+            assert!(has_same_shape, "{message}\n{}", masked.content);
+        }
+        let mut broken = message.into_bytes();
+        mutate_bytes(&mut random, &mut broken);
+        redactor.mask(&broken, Form::Text);
     }
 }
 

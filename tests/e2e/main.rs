@@ -2,6 +2,7 @@
 //! store of its own.
 
 mod diff;
+mod encryption;
 mod exactness;
 mod faults;
 mod formats;
@@ -20,6 +21,7 @@ mod recording;
 mod released;
 mod replay;
 mod routines;
+mod secrets;
 mod store;
 mod support;
 mod tools;

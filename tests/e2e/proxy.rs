@@ -18,7 +18,7 @@ fn bytes_stderr_and_the_exit_status_pass_through() {
     ]
     .concat();
     std::fs::write(sandbox.path("input"), &input).unwrap();
-    std::fs::create_dir_all(sandbox.path("store/spans")).unwrap();
+    sandbox.store().create_temporary().unwrap();
     let mut proxy = sandbox.command(
         CLI,
         &[

@@ -125,7 +125,7 @@ fn list_filters_and_only_counts_idle_sessions() {
 /// the server.
 fn essentials(mode: &str, env: Env<'_>) -> (Vec<String>, Vec<String>, String) {
     let sandbox = Sandbox::new();
-    std::fs::create_dir_all(sandbox.path("store/spans")).unwrap();
+    sandbox.store().create_temporary().unwrap();
     let mut server = sandbox.server(mode, env);
     for n in 0..2 {
         server.call("step", json!({"n": n}));

@@ -32,6 +32,7 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+        store.snapshot()?.check_all_keys()?;
         let sessions = read(store, |snapshot| self.find_sessions(snapshot))?;
         // A REF that names nothing is an error already.
         if sessions.is_empty() {
@@ -75,7 +76,7 @@ fn sessions_of_user(snapshot: &Snapshot, user: &str) -> Vec<Summary> {
 
 fn delete_sessions(store: &StoreDir, ids: &BTreeSet<String>) -> Result<()> {
     let removal = pipeline::delete(store, ids)?;
-    manager::remove_exit_reports(store, ids)?;
+    manager::remove_exit_reports(store, |report| ids.iter().any(|id| report.contains(id)))?;
 
     let sessions = count(ids.len(), "session");
     let files = count(removal.files.len(), "file");

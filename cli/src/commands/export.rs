@@ -11,8 +11,8 @@ use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::{Change, Record};
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::otlp::{Endpoint, Protocol, mapping};
-use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::{pipeline, system};
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::routine::{RoutineOptions, WrittenRoutine, write_routine};
@@ -62,7 +62,7 @@ pub(crate) struct Export {
     output: Output,
     #[command(flatten)]
     steps: Steps,
-    /// Mask credential keys, and these too: KEY, dotted.PATH or /PATTERN/
+    /// Mask these too: KEY, dotted.PATH or /PATTERN/; !NAME exempts a key or a detector
     #[arg(long, value_name = "RULES", num_args = 0..=1, default_missing_value = "")]
     redact: Vec<String>,
     /// Leave failed calls out of a routine
@@ -158,9 +158,9 @@ impl Export {
             .collect();
 
         // Masking comes first, so that the state that a part starts from is made of masked values.
-        if !self.redact.is_empty() {
-            found.sessions = self.mask(found.sessions)?;
-        }
+        let redactor = self.redactor()?;
+        let sessions = found.sessions.into_iter();
+        found.sessions = sessions.map(|session| session.masked(&redactor)).collect();
         Ok(Excerpt {
             sessions: select(found, self.steps.selection())?,
             total_calls,
@@ -168,19 +168,16 @@ impl Export {
         })
     }
 
-    fn mask(&self, sessions: Vec<Session>) -> Result<Vec<Session>> {
-        let mut redactor = Redactor::default();
+    /// Rows may be older than today's rules, so even the default ones are applied again.
+    fn redactor(&self) -> Result<Redactor> {
+        let mut redactor = system::masking_rules()?;
+        if !self.redact.is_empty() {
+            redactor.add_defaults();
+        }
         for rules in &self.redact {
             redactor.add_rules(rules)?;
         }
-
-        let mut masked = Vec::new();
-        for session in sessions {
-            // A rule's path leads through a whole state, and would miss the same value in a patch.
-            let session = session.with_whole_states();
-            masked.push(session.map_rows(|row| redactor.mask_row(row)));
-        }
-        Ok(masked)
+        Ok(redactor)
     }
 
     /// The text of the routine, if that is the format. Warns of what a routine cannot do.

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::record::Record;
 use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system;
+use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::sources::import::{self, ImportedSession};
 use mcp_trace_reconstruct::text::{clean, count};
 
@@ -27,7 +29,11 @@ impl Import {
             rows.append(&mut read_rows(path)?);
         }
 
-        let imported = import::add_to(store, rows)?;
+        let redactor = system::masking_rules()?;
+        let sessions = Session::group(rows).into_iter();
+        let rows = sessions.flat_map(|session| session.masked(&redactor).into_rows());
+
+        let imported = import::add_to(store, rows.collect())?;
         let lines: String = imported.iter().map(describe).collect();
         output::print(lines)?;
         Ok(Exit::Success)

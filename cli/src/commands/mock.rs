@@ -51,11 +51,18 @@ impl Mock {
     }
 }
 
+/// Warns before it answers, so that a client which then ends the mock has the warning.
+fn answer(mock: &mock::Mock, times_asked: &mut TimesAsked, message: &[u8]) -> Vec<Vec<u8>> {
+    let messages = mock.answer(times_asked, message);
+    output::warn(times_asked.take_guesses());
+    messages
+}
+
 fn serve_stdio(mock: &mock::Mock) {
     let mut times_asked = TimesAsked::default();
     let mut stdout = std::io::stdout().lock();
     read_lines(std::io::stdin().lock(), |line| {
-        for mut message in mock.answer(&mut times_asked, line) {
+        for mut message in answer(mock, &mut times_asked, line) {
             message.push(b'\n');
             // A client that has gone ends our input too.
             let _ = stdout.write_all(&message);
@@ -126,7 +133,7 @@ impl HttpMock {
             sessions.clear();
         }
         let times_asked = sessions.entry(session.to_owned()).or_default();
-        self.mock.answer(times_asked, message)
+        answer(&self.mock, times_asked, message)
     }
 
     fn end_session(&self, session: &str) -> StatusCode {

@@ -28,6 +28,7 @@ pub(crate) struct Prune {
 
 impl Prune {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+        store.snapshot()?.check_all_keys()?;
         output::warn(pipeline::recover(store));
         let retention = Retention {
             max_age: self.older_than,

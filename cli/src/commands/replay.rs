@@ -8,7 +8,6 @@ use mcp_trace::{Connection, Recorder};
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::record::{Direction, Kind, Record};
-use mcp_trace_core::redact::Redactor;
 use mcp_trace_core::{bail, names};
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::client::{Observer, Traffic, on_one_line};
@@ -186,6 +185,7 @@ impl Replay {
         let mut report =
             replay::run(source, options, target, consent, observer).map_err(explain)?;
         let client_side = recording.finish()?;
+        let client_side = client_side.map(|session| session.masked(report.redactor()));
 
         // The server's own record is the better one, since it has the state and the logs too.
         let Some(session) = report.server_session.as_ref().or(client_side.as_ref()) else {
@@ -226,8 +226,7 @@ struct ClientSideRecording {
 impl ClientSideRecording {
     fn start(source: &Source) -> Result<Self> {
         let dir = tempfile::tempdir().context("cannot make a temporary store")?;
-        // A recorder announces a new store on stderr, and an existing one it does not.
-        StoreDir::new(dir.path()).create()?;
+        StoreDir::new(dir.path()).create_temporary()?;
 
         let service = match source {
             Source::Session(session) => session.service(),
@@ -298,11 +297,7 @@ fn link_to_original(session: &Session, original: &str) -> Option<Record> {
 
 /// Writes the new results into the file that was replayed.
 fn accept(path: &Path, source: &Source, options: &Options, report: &Report) -> Result<()> {
-    let rules = std::env::var("MCP_TRACE_REDACT").unwrap_or_default();
-    let mut redactor = Redactor::default();
-    redactor.apply_setting(&rules).context("MCP_TRACE_REDACT")?;
-
-    replay::update(path, source, options, report, &redactor)?;
+    replay::update(path, source, options, report)?;
     output::tell(format_args!(
         "Accepted {} into {}.",
         text::count(report.mismatched(), "new result"),

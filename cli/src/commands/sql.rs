@@ -6,17 +6,18 @@ use std::process::{ChildStdout, Command, Stdio};
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_exporter::store::{Snapshot, StoreDir};
-use mcp_trace_reconstruct::{sql, text};
+use mcp_trace_exporter::encryption::StoreKey;
+use mcp_trace_exporter::store::{FileGroup, Snapshot, StoreDir, encrypted_names};
+use mcp_trace_reconstruct::sql::{self, FileSource};
+use mcp_trace_reconstruct::text;
 
-use crate::exit::Exit;
+use crate::exit::{ERROR_STATUS, Exit};
 use crate::flags::store::read;
 use crate::output::{self, Output};
 
 /// The most memory that rows from journals take while they are copied for DuckDB.
 const COPY_BYTES: usize = 64 << 20;
-/// The exit status of any error.
-const ERROR_STATUS: u8 = 2;
+const PLAIN_NAMES: &str = "*.parquet";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ResultFormat {
@@ -62,7 +63,26 @@ impl Sql {
                 snapshot.dir().display()
             ));
         }
-        self.output.print(sql::views_of_store(snapshot.dir()))?;
+        let mut script = String::new();
+        let mut sources = Vec::new();
+        for FileGroup { key, .. } in snapshot.sound_files() {
+            let pattern = key.map_or(PLAIN_NAMES.into(), encrypted_names);
+            sources.push(FileSource::matching(
+                snapshot.dir(),
+                &pattern,
+                key.map(key_name),
+            ));
+            if let Some(key) = key {
+                // This script is printed and saved, so the key stays out of it.
+                let name = key_name(key);
+                script +=
+                    &format!("-- First give the key: PRAGMA add_parquet_key('{name}', 'KEY');\n");
+            }
+        }
+        if sources.is_empty() {
+            sources.push(FileSource::matching(snapshot.dir(), PLAIN_NAMES, None));
+        }
+        self.output.print(script + &sql::views(&sources))?;
         Ok(Exit::Success)
     }
 
@@ -81,15 +101,29 @@ impl Sql {
         copy_journal_rows(snapshot, &scratch_store)?;
         let copies = scratch_store.snapshot()?;
 
-        let mut files = snapshot.sound_files();
-        files.extend(copies.sound_files());
-        if files.is_empty() {
+        let mut groups = snapshot.sound_files();
+        groups.extend(copies.sound_files());
+        if groups.is_empty() {
             bail!("nothing has been recorded in {}", snapshot.dir().display());
         }
 
-        let mode = self.format.duckdb_mode();
-        let views = sql::views_of_files(&files);
-        self.run_script(&duckdb, format!(".mode {mode}\n{views}\n{query}\n;\n"))
+        // DuckDB gets the script on its stdin, so no argument list shows a key.
+        let mut script = format!(".mode {}\n", self.format.duckdb_mode());
+        let mut sources = Vec::new();
+        for FileGroup { key, paths } in groups {
+            sources.push(FileSource::listed(&paths, key.map(key_name)));
+            if let Some(key) = key {
+                script += &format!(
+                    "PRAGMA add_parquet_key('{}', '{}');\n",
+                    key_name(key),
+                    key.to_base64()
+                );
+                // A query that outgrows the memory would put rows on the disk in the clear.
+                script += "SET temp_directory = '';\n";
+            }
+        }
+        let views = sql::views(&sources);
+        self.run_script(&duckdb, format!("{script}{views}\n{query}\n;\n"))
     }
 
     fn run_script(&self, duckdb: &Path, script: String) -> Result<Exit> {
@@ -138,6 +172,11 @@ impl Sql {
         }
         Ok(())
     }
+}
+
+/// What DuckDB is to call a key.
+fn key_name(key: &StoreKey) -> String {
+    format!("key_{}", key.id())
 }
 
 fn copy_journal_rows(snapshot: &Snapshot, destination: &StoreDir) -> Result<()> {

@@ -21,6 +21,7 @@ pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T
     }
 
     let snapshot = store.snapshot()?;
+    snapshot.check_some_key()?;
     let result = work(&snapshot);
 
     problems.extend(snapshot.problems());
@@ -30,9 +31,13 @@ pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T
 
 /// The whole sessions that a reference names.
 pub(crate) fn find(store: &StoreDir, reference: &str) -> Result<Found> {
-    read(store, |snapshot| {
-        reference::find(snapshot, reference).map_err(explain_reference)
-    })
+    let find_in =
+        |snapshot: &Snapshot| reference::find(snapshot, reference).map_err(explain_reference);
+    // A file needs no key of the store's.
+    if reference::file_of(reference).is_some() {
+        return find_in(&store.snapshot()?);
+    }
+    read(store, find_in)
 }
 
 /// The one session that a reference names, cut down to its recording if it names one.

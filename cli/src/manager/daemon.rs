@@ -35,6 +35,8 @@ pub(super) struct StartRequest {
 pub(super) struct StartReply {
     /// `None` means that the server is ready.
     pub(super) error: Option<String>,
+    /// What the recorder said on the manager's stderr, which leads nowhere.
+    pub(super) notices: Vec<String>,
 }
 
 pub(super) fn run(registration: Registration, dir: Option<&Path>) -> Result<()> {
@@ -46,9 +48,11 @@ pub(super) fn run(registration: Registration, dir: Option<&Path>) -> Result<()> 
     let listener = local::listen(any_free_port)?;
     let port = local::address_of(&listener)?.port();
 
-    let started = start(registration, dir, port);
+    let mut notices = Vec::new();
+    let started = start(registration, dir, port, &mut notices);
     let reply = StartReply {
         error: started.as_ref().err().map(Error::to_string),
+        notices,
     };
     output::print(format_args!("{}\n", json!(reply)))?;
 
@@ -57,7 +61,12 @@ pub(super) fn run(registration: Registration, dir: Option<&Path>) -> Result<()> 
     local::serve(listener, app, shut_down_when_due(running))
 }
 
-fn start(registration: Registration, dir: Option<&Path>, port: u16) -> Result<RunningServer> {
+fn start(
+    registration: Registration,
+    dir: Option<&Path>,
+    port: u16,
+    notices: &mut Vec<String>,
+) -> Result<RunningServer> {
     let request: StartRequest = serde_json::from_reader(std::io::stdin())
         .context("this is run by `mcp-trace server start`")?;
     let name = registration.name();
@@ -70,9 +79,9 @@ fn start(registration: Registration, dir: Option<&Path>, port: u16) -> Result<Ru
         service_name: None,
     };
     let takes_server_name = false;
-    let connection = flags
-        .start_recorder(name)?
-        .proxy_connection(takes_server_name);
+    let recorder = flags.start_recorder(name)?;
+    notices.extend(recorder.opening_lines());
+    let connection = recorder.proxy_connection(takes_server_name);
     let server = ManagedServer::start(&request.launch, connection, dir)?;
 
     match make_ready(&server, &registration, &request, port) {

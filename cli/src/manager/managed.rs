@@ -1,6 +1,7 @@
 //! A managed server: the MCP client that talks to it, joined to the recording of all that they say.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -11,6 +12,7 @@ use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::Direction;
+use mcp_trace_exporter::system;
 use mcp_trace_reconstruct::client::{Client, ClientError, Traffic, describe_exit};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,13 +38,38 @@ pub(super) enum StopReason {
     Failed,
 }
 
+/// How a server ended. `Display` gives all of it.
+pub(super) struct ServerEnding {
+    exit: String,
+    /// The last lines of its stderr, masked, and worded to go behind `exit`.
+    stderr: String,
+    may_store_stderr: bool,
+}
+
+impl ServerEnding {
+    /// As much as a file in the store may hold.
+    pub(super) fn for_file(&self) -> String {
+        if self.may_store_stderr {
+            self.to_string()
+        } else {
+            self.exit.clone()
+        }
+    }
+}
+
+impl fmt::Display for ServerEnding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.exit, self.stderr)
+    }
+}
+
 pub(super) struct ManagedServer {
     client: Client,
     connection: Connection,
     started: Instant,
     tool_calls: AtomicU64,
     /// How the server ended, once it has been stopped.
-    ending: OnceLock<String>,
+    ending: OnceLock<ServerEnding>,
     gone: Arc<Notify>,
 }
 
@@ -64,6 +91,8 @@ impl ManagedServer {
             command,
             |command, stdin| proxy::share_session(command, stdin, &connection, dir),
             record_traffic(connection.clone(), gone.clone()),
+            // The recorder reports rules that it cannot read, and then keeps no content.
+            system::masking_rules().unwrap_or_default(),
         )?;
         Ok(Self {
             client,
@@ -141,20 +170,24 @@ impl ManagedServer {
     }
 
     /// Ends the server and its session, once. Returns how it exited, with the end of its stderr.
-    pub(super) fn stop(&self, reason: StopReason) -> &str {
+    pub(super) fn stop(&self, reason: StopReason) -> &ServerEnding {
         self.ending.get_or_init(|| {
             let exit = match self.client.stop() {
                 Some(status) => format!("the server {}", describe_exit(status)),
                 None => "the server could not be waited for".into(),
             };
             // This waits for the last lines on stderr, which belong in the session too.
-            let stderr_ending = self.client.stderr_ending();
+            let stderr = self.client.stderr_ending();
 
             match reason {
                 StopReason::Requested => self.connection.end(&format!("stopped; {exit}"), false),
                 StopReason::Failed => self.connection.end(&exit, true),
             }
-            exit + &stderr_ending
+            ServerEnding {
+                exit,
+                stderr,
+                may_store_stderr: self.connection.keeps_text_in_the_clear(),
+            }
         })
     }
 

@@ -24,7 +24,7 @@ use mcp_trace_exporter::store::StoreDir;
 use crate::exit::Exit;
 use registry::Registration;
 
-pub(crate) use registry::remove_exit_reports;
+pub(crate) use registry::{exit_reports, remove_exit_reports};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Server {

@@ -10,7 +10,6 @@
 //! An address counts only while its manager holds the lock, so a crash or a reboot leaves nothing
 //! that matters. No process is ever signalled from here: a server is stopped by asking its manager.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
@@ -165,14 +164,32 @@ impl Registration {
     }
 }
 
-/// Removes the exit reports of deleted sessions, which quote their servers' stderr.
-pub(crate) fn remove_exit_reports(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<()> {
+/// How a managed server ended. It quotes the server's stderr.
+pub(crate) struct ExitReport {
+    pub(crate) path: PathBuf,
+    pub(crate) text: String,
+}
+
+pub(crate) fn exit_reports(store: &StoreDir) -> Result<Vec<ExitReport>> {
+    let mut reports = Vec::new();
     for (file_name, path) in files::list(&registry_dir(store))? {
         if file_name.ends_with(EXIT_REPORT_ENDING)
-            && let Ok(report) = fs::read_to_string(&path)
-            && sessions.iter().any(|id| report.contains(id))
+            && let Ok(text) = fs::read_to_string(&path)
         {
-            files::remove(&path)?;
+            reports.push(ExitReport { path, text });
+        }
+    }
+    Ok(reports)
+}
+
+/// Removes the exit reports whose text is unwanted.
+pub(crate) fn remove_exit_reports(
+    store: &StoreDir,
+    is_unwanted: impl Fn(&str) -> bool,
+) -> Result<()> {
+    for report in exit_reports(store)? {
+        if is_unwanted(&report.text) {
+            files::remove(&report.path)?;
         }
     }
     Ok(())

@@ -25,7 +25,7 @@ impl RunningServer {
         }
         let mut report = match reason {
             StopReason::Requested => "it was stopped".to_owned(),
-            StopReason::Failed => ending.to_owned(),
+            StopReason::Failed => ending.for_file(),
         };
         if let Some(id) = self.server.session_id() {
             report += &format!("\nIts session is {id}.");

@@ -8,6 +8,7 @@ use std::time::Duration;
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system;
 use mcp_trace_reconstruct::text;
 
 use super::daemon::{StartReply, StartRequest};
@@ -59,7 +60,11 @@ impl StartArgs {
         if let Some(stdin) = manager.stdin.take() {
             serde_json::to_writer(stdin, &request).context("cannot reach the manager")?;
         }
-        if let Some(error) = read_reply(&mut manager)?.error {
+        let reply = read_reply(&mut manager)?;
+        for line in reply.notices {
+            system::notice(line);
+        }
+        if let Some(error) = reply.error {
             let _ = manager.wait();
             bail!("{error}");
         }

@@ -3,6 +3,7 @@
 pub(crate) mod calls;
 pub(crate) mod junit;
 pub(crate) mod report;
+pub(crate) mod secrets;
 pub(crate) mod sessions;
 pub(crate) mod stats;
 pub(crate) mod table;

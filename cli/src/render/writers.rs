@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mcp_trace_core::units::size_text;
-use mcp_trace_exporter::pipeline::WriterStatus;
+use mcp_trace_exporter::pipeline::{BacklogWait, WriterStatus};
 use mcp_trace_reconstruct::text::{Style, Tone, clean, count};
 
 /// What `status` has found out.
@@ -49,6 +49,9 @@ fn render_writer(writer: &WriterStatus, style: Style) -> String {
     } else {
         text += &field("parquet", "off");
     }
+    if let Some(id) = &writer.key_id {
+        text += &field("key id", &clean(id));
+    }
     text += &delivery_fields(writer);
 
     if counters.dropped > 0 || counters.content_dropped > 0 {
@@ -86,8 +89,8 @@ fn delivery_fields(writer: &WriterStatus) -> String {
     };
 
     let mut backlog = count(writer.backlog_spans, "span");
-    if !writer.live {
-        backlog += "; the next server with this endpoint sends them";
+    if let Some(wait) = writer.backlog_waits_for {
+        backlog += &why_it_waits(writer, wait);
     }
     let counters = &writer.counters;
     let spans = format!(
@@ -101,6 +104,25 @@ fn delivery_fields(writer: &WriterStatus) -> String {
         field("spans", &spans),
     ];
     fields.concat()
+}
+
+fn why_it_waits(writer: &WriterStatus, wait: BacklogWait) -> String {
+    let next_server = format!("the next {} with this endpoint", clean(&writer.service));
+    let condition = match wait {
+        BacklogWait::AnyCredentials => return format!("; released, so {next_server} sends them"),
+        BacklogWait::SameCredentials => "and the same credentials",
+        BacklogWait::NoCredentials => {
+            "and no credentials, since release 0.1.0 did not note its own"
+        }
+    };
+    let advice = format!(
+        "if other credentials are for the same account: mcp-trace release {}",
+        clean(&writer.id)
+    );
+    format!(
+        "; they wait for {next_server} {condition}\n{}",
+        field("", &advice).trim_end()
+    )
 }
 
 /// One indented line, with the values of all lines beneath each other.

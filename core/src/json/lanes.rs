@@ -55,31 +55,6 @@ pub(super) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
     mask
 }
 
-/// Whether `test` holds for any block of the text. It gets the block's position, and a bit for each
-/// `byte` from there on.
-#[inline(always)]
-pub(crate) fn any_block(text: &[u8], byte: u8, test: impl Fn(usize, u64) -> bool) -> bool {
-    let mut starts = (0..text.len()).step_by(BLOCK);
-    starts.any(|start| test(start, mask_from(text, start, byte)))
-}
-
-#[inline(always)]
-fn mask_from(text: &[u8], start: usize, byte: u8) -> u64 {
-    if let Some(block) = text[start..].first_chunk() {
-        return block_mask(block, byte);
-    }
-    // Less than a block is left, so the last block is taken, less the bytes that were seen already.
-    if let Some(last) = text.last_chunk() {
-        let seen = start + BLOCK - text.len();
-        return block_mask(last, byte) >> seen;
-    }
-    let mut mask = 0;
-    for other in text.iter().rev() {
-        mask = mask << 1 | u64::from(*other == byte);
-    }
-    mask
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,15 +1,13 @@
-//! Which form of masking a text gets.
+//! How a text is to be read. The rules are the same for all, but a mask must keep JSON whole.
 
 use crate::mcp::methods;
 
 /// What is being masked.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Form {
-    /// Well-formed JSON, in which only quoted keys count.
+    /// Well-formed JSON.
     Json,
-    /// Well-formed JSON whose strings are error text, where `password=x` counts too.
-    ErrorJson,
-    /// Tool definitions, whose keys describe credentials and hold none.
+    /// Tool definitions in well-formed JSON, whose keys describe credentials and hold none.
     Schemas,
     /// Anything else: a log line, or a message that is broken or cut.
     Text,
@@ -18,9 +16,7 @@ pub enum Form {
 impl Form {
     /// The form for the response to a request for this method.
     pub fn of_response(method: &str, has_failed: bool) -> Self {
-        if has_failed {
-            Self::ErrorJson
-        } else if method == methods::TOOLS_LIST {
+        if method == methods::TOOLS_LIST && !has_failed {
             Self::Schemas
         } else {
             Self::Json

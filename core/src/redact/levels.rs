@@ -1,5 +1,5 @@
 //! JSON inside a string has its quotes escaped once for each level. Undoing one level at a time
-//! lets the same search run on each, while a trail of offsets leads back to the original bytes.
+//! lets the same pattern run on each, while a trail of offsets leads back to the original bytes.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,12 +9,12 @@ use crate::json::{UNICODE_ESCAPE_BYTES, code_unit};
 /// Stands for a quote of the outermost level. No search crosses it, and UTF-8 never contains it.
 pub(super) const OUTER_QUOTE: u8 = 0xFF;
 /// The same for the quotes of the other levels that were undone.
-pub(super) const INNER_QUOTE: u8 = 0xFE;
+const INNER_QUOTE: u8 = 0xFE;
 /// Takes the place of those two bytes where they are in the input, so that it cannot fake a quote.
 const NOT_A_QUOTE: u8 = 0xFD;
 
 /// Whether a byte stands for a quote of a level that was undone.
-pub(super) fn is_quote_mark(byte: u8) -> bool {
+fn is_quote_mark(byte: u8) -> bool {
     byte >= INNER_QUOTE
 }
 

@@ -3,18 +3,15 @@
 use std::borrow::Cow;
 
 use super::Redactor;
-use super::edit::{Edits, QUOTED_MASK};
+use super::edit::{Edits, Masked, QUOTED_MASK};
 use super::form::Form;
-use super::search::Search;
+use super::rule_names::PATH;
 use crate::json::{self, MAX_DEPTH, Scanner};
 use crate::path::{Path, Segment};
 
 /// Visits every value of a JSON text, and adds the edits that these rules ask for.
-pub(super) fn search(redactor: &Redactor, bytes: &[u8], edits: &mut Edits) {
-    search_below(Path::default(), redactor, bytes, edits);
-}
-
-fn search_below(path: Path, redactor: &Redactor, bytes: &[u8], edits: &mut Edits) {
+/// `path` is where the text itself stands.
+pub(super) fn search(path: Path, redactor: &Redactor, bytes: &[u8], edits: &mut Edits) {
     let mut walk = Walk {
         redactor,
         bytes,
@@ -37,7 +34,7 @@ impl<'a> Walk<'a, '_> {
     fn value(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
         // What is too deep to search may hold a secret too.
         if self.is_named_by_rule() || self.path.segments().len() > MAX_DEPTH {
-            self.replace(scanner.value()?, QUOTED_MASK);
+            self.replace(scanner.value()?, QUOTED_MASK, PATH);
             return Some(());
         }
         match scanner.peek()? {
@@ -86,40 +83,39 @@ impl<'a> Walk<'a, '_> {
             return;
         };
         let replaced = self.redactor.ask_callbacks(&self.path.dotted(), &text);
-        let Some(replaced) = replaced.or_else(|| self.mask_json_inside(&text)) else {
+        let Some(mut replaced) = replaced.or_else(|| self.mask_json_inside(&text)) else {
             return;
         };
 
         // Replacing the whole string overrides what the other rules found in it, so they run again.
-        let quoted = json::quote(&replaced);
-        let search = Search {
-            keys: Some(&self.redactor.keys),
-            patterns: &self.redactor.patterns,
-            form: Form::ErrorJson,
-        };
+        let mut quoted = json::quote(&replaced.content);
         let mut edits = Edits::default();
-        search.run(quoted.as_bytes(), &mut edits);
-        let masked = edits.apply_to_text(&quoted).unwrap_or(quoted);
-        self.replace(value, masked);
+        self.redactor
+            .search_text(quoted.as_bytes(), Form::Json, &mut edits);
+        if let Some(masked) = edits.apply(quoted.as_bytes()) {
+            replaced.rules.extend(&masked.rules);
+            quoted = masked.into_text().content;
+        }
+        self.replace(value, quoted, &replaced.rules.to_string());
     }
 
     /// A string that holds JSON is searched as if that JSON stood in its place.
-    fn mask_json_inside(&self, text: &str) -> Option<String> {
+    fn mask_json_inside(&self, text: &str) -> Option<Masked<String>> {
         if !text.trim_start().starts_with(['{', '[']) {
             return None;
         }
         let mut edits = Edits::default();
-        search_below(
+        search(
             self.path.clone(),
             self.redactor,
             text.as_bytes(),
             &mut edits,
         );
-        edits.apply_to_text(text)
+        edits.apply(text.as_bytes()).map(Masked::into_text)
     }
 
-    fn replace(&mut self, value: &[u8], with: impl Into<Cow<'static, str>>) {
+    fn replace(&mut self, value: &[u8], with: impl Into<Cow<'static, str>>, rules: &str) {
         let start = json::offset_in(self.bytes, value);
-        self.edits.replace(start..start + value.len(), with);
+        self.edits.replace(start..start + value.len(), with, rules);
     }
 }

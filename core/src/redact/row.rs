@@ -1,96 +1,143 @@
-//! Masks a row that is already stored, before it is shared.
+//! Masks a row that is already stored or comes from elsewhere.
 
-use super::Redactor;
+use std::borrow::Cow;
+
 use super::form::Form;
-use crate::json;
+use super::rule_names::{PATH, RuleNames};
+use super::{Redactor, state};
 use crate::record::{Change, Flags, Kind, Part, Payload, Record, Status, Text};
 use crate::state::stored;
+use crate::{json, names};
 
-pub(super) fn mask(redactor: &Redactor, row: &mut Record) {
+/// A column in which something was masked.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct MaskedColumn {
+    /// Its name.
+    pub column: &'static str,
+    /// The rules that found something there.
+    pub rules: RuleNames,
+}
+
+pub(super) fn mask(redactor: &Redactor, row: &mut Record) -> Vec<MaskedColumn> {
+    let mut redactor = Cow::Borrowed(redactor);
+    if exemptions_of(row).is_some() {
+        redactor.to_mut().adopt_exemptions(row);
+    }
+    let mut masker = RowMasker {
+        redactor: &redactor,
+        found: Vec::new(),
+    };
+
     let method = row.method.as_deref().unwrap_or_default();
     let response_form = Form::of_response(method, row.status == Status::Error);
+    masker.message(Part::Request, &mut row.request, Form::Json, &mut row.flags);
+    masker.message(
+        Part::Response,
+        &mut row.response,
+        response_form,
+        &mut row.flags,
+    );
+    masker.data(row);
 
-    for change in mask_message(redactor, &mut row.request, Form::Json) {
-        row.flags.set(Part::Request, change);
-    }
-    for change in mask_message(redactor, &mut row.response, response_form) {
-        row.flags.set(Part::Response, change);
-    }
-    if let Some(masked) = masked_data(redactor, row) {
-        row.data = Some(masked.into());
-        row.flags.set(Part::Data, Change::Masked);
-    }
+    masker.column("error_message", &mut row.error_message, Form::Text);
+    masker.column("user_id", &mut row.user_id, Form::Text);
+    masker.column("tool", &mut row.tool, Form::Text);
+    masker.column("attributes", &mut row.attributes, Form::Json);
+    masker.column("events", &mut row.events, Form::Json);
+    masker.column("links", &mut row.links, Form::Json);
+    masker.column("resource", &mut row.resource, Form::Json);
+    // Other people's spans are often named after a URL or a statement.
+    let mut name = Some(row.name.clone());
+    masker.column("name", &mut name, Form::Text);
+    row.name = name.unwrap_or_default();
 
-    // The other columns have no flag of their own, but the row must show that it was changed.
-    if mask_other_columns(redactor, row) && row.flags == Flags::default() {
-        row.flags.set(Part::Data, Change::Masked);
+    for found in &masker.found {
+        mark(row, found);
     }
+    masker.found
 }
 
-/// Returns what was done to the message.
-fn mask_message(redactor: &Redactor, message: &mut Payload, form: Form) -> Vec<Change> {
-    let mut changes = Vec::new();
-    if mask_column(redactor, &mut message.json, form) {
-        changes.push(Change::Masked);
-    }
+/// The names, with commas between them, that the row's recorder was told to leave alone.
+pub(super) fn exemptions_of(row: &Record) -> Option<Cow<'_, str>> {
+    let resource = row.resource.as_deref()?.as_bytes();
+    json::text(json::get(resource, &[names::REDACT_EXEMPT])?)
+}
 
-    let Some(raw) = &message.raw else {
-        return changes;
-    };
-    if redactor.needs_structure() {
-        // Paths cannot be followed through bytes that are not JSON, so those have to go.
-        message.raw = None;
-        if message.json.is_none() {
-            changes.push(Change::Omitted);
+/// Gives the row the flag and the attribute that say what was masked, and by which rule.
+fn mark(row: &mut Record, found: &MaskedColumn) {
+    // The other columns have no flag of their own, and share that of a part which is masked already.
+    let mut parts = Part::ALL.iter().copied();
+    let masked_part = parts.find(|&part| row.flags.has(part, Change::Masked));
+    let part = Part::parse(found.column)
+        .or(masked_part)
+        .unwrap_or(Part::Data);
+    found.rules.mark(row, part);
+}
+
+struct RowMasker<'a> {
+    redactor: &'a Redactor,
+    found: Vec<MaskedColumn>,
+}
+
+impl RowMasker<'_> {
+    fn message(&mut self, part: Part, message: &mut Payload, form: Form, flags: &mut Flags) {
+        self.column(part.as_str(), &mut message.json, form);
+
+        let Some(raw) = &message.raw else {
+            return;
+        };
+        if self.redactor.needs_structure() {
+            // Paths cannot be followed through bytes that are not JSON, so those have to go.
+            message.raw = None;
+            if message.json.is_none() {
+                flags.set(part, Change::Omitted);
+                self.note(part.as_str(), &RuleNames::parse(PATH));
+            }
+        } else if let Some(masked) = self.redactor.mask(raw, Form::Text) {
+            message.raw = Some(masked.content.into());
+            self.note(part.as_str(), &masked.rules);
         }
-    } else if let Some(masked) = redactor.mask(raw, Form::Text) {
-        message.raw = Some(masked.into());
-        changes.push(Change::Masked);
     }
-    changes
-}
 
-fn masked_data(redactor: &Redactor, row: &Record) -> Option<String> {
-    let data = row.data.as_deref()?;
-    let stored_opening = opening_of_object(stored::VALUE);
-    let value = match data.strip_prefix(&stored_opening) {
-        Some(value) if row.kind == Kind::State => value,
-        _ => return redactor.mask_text(data, Form::Json),
-    };
-
-    // A path into a state begins with the state's name, so the name stands in for `value`.
-    let opening = opening_of_object(stored::state_name(&row.name));
-    let masked = redactor.mask_text(&format!("{opening}{value}"), Form::Json)?;
-    match masked.strip_prefix(&opening) {
-        Some(value) => Some(format!("{stored_opening}{value}")),
-        None => Some(masked),
+    fn data(&mut self, row: &mut Record) {
+        let column = Part::Data.as_str();
+        if row.kind != Kind::State {
+            self.column(column, &mut row.data, Form::Json);
+            return;
+        }
+        let name = stored::state_name(&row.name);
+        if let Some(data) = &row.data
+            && let Some(masked) = state::mask_data(self.redactor, name, data)
+        {
+            row.data = Some(masked.content.into());
+            self.note(column, &masked.rules);
+        }
     }
-}
 
-/// The text of an object up to its first value.
-fn opening_of_object(first_key: &str) -> String {
-    format!("{{{}:", json::quote(first_key))
-}
+    fn column(&mut self, name: &'static str, column: &mut Option<Text>, form: Form) {
+        let Some(masked) = column
+            .as_deref()
+            .and_then(|text| self.redactor.mask_text(text, form))
+        else {
+            return;
+        };
+        self.note(name, &masked.rules);
+        // A JSON column must hold JSON, whatever went wrong.
+        let is_broken = form != Form::Text && !json::fits(masked.content.as_bytes());
+        *column = if is_broken {
+            None
+        } else {
+            Some(masked.content.into())
+        };
+    }
 
-/// Returns whether any of them was changed.
-fn mask_other_columns(redactor: &Redactor, row: &mut Record) -> bool {
-    let mut is_changed = false;
-    for column in [&mut row.error_message, &mut row.user_id] {
-        is_changed |= mask_column(redactor, column, Form::Text);
+    fn note(&mut self, column: &'static str, rules: &RuleNames) {
+        match self.found.last_mut() {
+            Some(last) if last.column == column => last.rules.extend(rules),
+            _ => self.found.push(MaskedColumn {
+                column,
+                rules: rules.clone(),
+            }),
+        }
     }
-    for column in [&mut row.attributes, &mut row.events, &mut row.resource] {
-        is_changed |= mask_column(redactor, column, Form::ErrorJson);
-    }
-    is_changed
-}
-
-/// Returns whether the column was changed.
-fn mask_column(redactor: &Redactor, column: &mut Option<Text>, form: Form) -> bool {
-    if let Some(text) = column
-        && let Some(masked) = redactor.mask_text(text, form)
-    {
-        *text = masked.into();
-        return true;
-    }
-    false
 }

@@ -1,4 +1,4 @@
-//! The rules together, on whole texts.
+//! The rules together, on whole texts. `tests/e2e/secrets` has the table of notations.
 
 use super::*;
 
@@ -7,7 +7,7 @@ fn masked(rules: &str, form: Form, text: &str) -> String {
     redactor.add_rules(rules).unwrap();
     redactor
         .mask(text.as_bytes(), form)
-        .map_or(text.into(), |bytes| String::from_utf8(bytes).unwrap())
+        .map_or(text.into(), |masked| masked.into_text().content)
 }
 
 /// `§` stands for the secret, and must be all that changes.
@@ -57,7 +57,7 @@ fn what_only_looks_like_a_credential_stays() {
     );
     assert_masks(
         "",
-        Form::ErrorJson,
+        Form::Json,
         &[r#"{"a":"password=","b":"invalid token: expired"}"#],
     );
 }
@@ -67,7 +67,7 @@ fn a_key_inside_a_secret_takes_no_more_text_with_it() {
     for (form, secret) in [
         (Form::Json, "secret':'"),
         (Form::Json, "'token':'x"),
-        (Form::ErrorJson, "password="),
+        (Form::Json, "password="),
     ] {
         let message = |secret: &str| {
             let inner = serde_json::json!({"password": secret, "rest": "it's kept"}).to_string();
@@ -78,59 +78,10 @@ fn a_key_inside_a_secret_takes_no_more_text_with_it() {
 }
 
 #[test]
-fn the_quick_tests_agree_wherever_a_key_stands() {
-    let mut keys = Keys::credentials();
-    for key in ["q", "pin2", "clé"] {
-        keys.add(key);
-    }
-    let mut random = fastrand::Rng::with_seed(1);
-    let pieces = [
-        "Token",
-        "api_ke-y",
-        "pin2",
-        "clé",
-        "Q",
-        "state",
-        "\"",
-        "\":",
-        "\\\":",
-        ":",
-        " ",
-        "\\n",
-        "'",
-        "\\u0041",
-        "0123456789",
-    ];
-    let mut found = 0;
-    for _ in 0..20_000 {
-        let text: String = (0..random.usize(..24))
-            .map(|_| pieces[random.usize(..pieces.len())])
-            .collect();
-        let text = format!("{{   {text}");
-        let is_key = keys.may_match_json(text.as_bytes());
-        assert_eq!(
-            is_key,
-            keys.may_match_json_portably(text.as_bytes()),
-            "{text}"
-        );
-        let mut has_value = false;
-        let syntax = keys::Syntax {
-            is_inner: false,
-            single_quotes: true,
-            bare_keys: false,
-        };
-        keys.search(text.as_bytes(), syntax, |_, _| has_value = true);
-        assert!(is_key || !has_value, "{text}");
-        found += usize::from(has_value);
-    }
-    assert!(found > 100);
-}
-
-#[test]
 fn error_text_and_logs_need_no_quotes() {
     assert_masks(
         "",
-        Form::ErrorJson,
+        Form::Json,
         &[r#"{"message":"GET /x?api_key=§&y=1 failed, password: \"§\""}"#],
     );
     assert_masks(
@@ -177,4 +128,77 @@ fn added_keys_paths_and_patterns_keep_the_json_whole() {
             .to_string()
             .contains("secret")
     );
+}
+
+#[test]
+fn an_added_key_counts_in_any_spelling_and_notation() {
+    assert_masks(
+        "card_number, q, clé",
+        Form::Json,
+        &[
+            r#"{"cardNumber":"§","Card Numbe-r":"§","q":"§","faq":"kept"}"#,
+            r#"{"clé":"§","cl\u00e9":"§","text":"<card-number>§</card-number> q=§"}"#,
+        ],
+    );
+}
+
+#[test]
+fn a_password_that_is_a_number_leaves_json_whole_at_each_level() {
+    assert_eq!(
+        masked(
+            "",
+            Form::Json,
+            r#"{"password":123456,"a":"{\"pwd\": 1234}","token":123456}"#
+        ),
+        r#"{"password":"[masked]","a":"{\"pwd\": \"[masked]\"}","token":123456}"#
+    );
+}
+
+#[test]
+fn a_long_secret_is_masked_to_its_end() {
+    let secret = "a b ".repeat(20_000);
+    let text = format!(r#"{{"password":"{secret}","next":"token=abc123xyz"}}"#);
+    assert_eq!(
+        masked("", Form::Json, &text),
+        r#"{"password":"[masked]","next":"token=[masked]"}"#
+    );
+}
+
+#[test]
+fn of_a_key_and_its_exemption_the_later_wins() {
+    let text = r#"{"token":"a","access_token":"b"}"#;
+    assert_eq!(
+        masked("token,!token", Form::Json, text),
+        r#"{"token":"a","access_token":"[masked]"}"#
+    );
+    assert_eq!(
+        masked("!token,token,!key:AccessToken", Form::Json, text),
+        r#"{"token":"[masked]","access_token":"b"}"#
+    );
+}
+
+#[test]
+fn a_path_reaches_a_log_field_of_any_type() {
+    let mut redactor = Redactor::default();
+    redactor.add_rules("card.number").unwrap();
+    let field = |name, value| {
+        redactor
+            .mask_field(name, value)
+            .map(|masked| masked.content)
+    };
+
+    for (name, value) in [
+        ("card.number", "4111"),
+        ("order.card.number", "true"),
+        ("card", "Card { number: 4111 }"),
+        ("order", "Order { card: Card { number: 4111 } }"),
+    ] {
+        assert_eq!(field(name, value).as_deref(), Some(MASK), "{name}");
+    }
+    assert_eq!(
+        field("card", r#"{"number":4111,"cvc":1}"#).unwrap(),
+        r#"{"number":"[masked]","cvc":1}"#
+    );
+    assert_eq!(field("card", "Card { holder: ann }"), None);
+    assert_eq!(field("number", "4111"), None);
 }

@@ -15,6 +15,7 @@ use mcp_trace_core::units::Micros;
 use super::decoder::DecodedEntry;
 use super::fields::{encode_record, encode_resource};
 use super::format::Op;
+use crate::encryption::StoreKey;
 
 /// Whether the process that writes a journal is still running.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -194,9 +195,9 @@ impl Assembler {
     }
 
     /// Appends the entries that bring a new assembler to this one's state.
-    pub(super) fn save(&self, buffer: &mut Vec<u8>) {
+    pub(super) fn save(&self, buffer: &mut Vec<u8>, key: Option<&StoreKey>) {
         let service_name = self.service_name.as_deref();
-        encode_resource(0, service_name, self.resource.as_deref()).append_to(buffer);
+        encode_resource(0, service_name, self.resource.as_deref()).append_to(buffer, key);
 
         for record in self.open_rows() {
             if is_session_end(record)
@@ -207,9 +208,9 @@ impl Assembler {
                     end_seq: Some(latest.seq),
                     ..record.clone()
                 };
-                encode_record(Op::Start, &with_latest).append_to(buffer);
+                encode_record(Op::Start, &with_latest).append_to(buffer, key);
             } else {
-                encode_record(Op::Start, record).append_to(buffer);
+                encode_record(Op::Start, record).append_to(buffer, key);
             }
         }
     }
@@ -256,7 +257,7 @@ mod tests {
     }
 
     fn apply_all(assembler: &mut Assembler, bytes: Vec<u8>) -> Vec<Record> {
-        let mut reader = EntryReader::of_bytes(bytes.into());
+        let mut reader = EntryReader::of_bytes(bytes.into(), None);
         let mut rows = Vec::new();
         while let Some(entry) = reader.next_entry().unwrap() {
             rows.extend(assembler.apply(&entry));
@@ -271,7 +272,7 @@ mod tests {
             ..SessionStamp::default()
         };
         let mut bytes = Vec::new();
-        encode_entry(&entry, &stamp).append_to(&mut bytes);
+        encode_entry(&entry, &stamp).append_to(&mut bytes, None);
         apply_all(assembler, bytes)
     }
 
@@ -338,7 +339,7 @@ mod tests {
     fn a_restored_assembler_gives_the_same_rows() {
         let mut original = session_with_open_call();
         let mut saved = Vec::new();
-        original.save(&mut saved);
+        original.save(&mut saved, None);
         let mut restored = new_assembler();
         apply_all(&mut restored, saved);
 

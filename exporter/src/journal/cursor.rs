@@ -14,6 +14,7 @@ use super::assembler::{Assembler, Liveness};
 use super::header::JournalHeader;
 use super::reader::EntryReader;
 use super::segment::JournalSegment;
+use crate::encryption::StoreKey;
 
 const CRC_BYTES: usize = 4;
 
@@ -46,16 +47,19 @@ pub(crate) struct Cursor {
     /// The damage that was skipped since the cursor was loaded.
     pub(crate) damage: Vec<Error>,
     assembler: Assembler,
+    /// That of the journal, since the open rows are content too.
+    key: Option<StoreKey>,
 }
 
 impl Cursor {
-    pub(crate) fn at_start(header: &JournalHeader) -> Self {
+    pub(super) fn at_start(header: &JournalHeader, key: Option<&StoreKey>) -> Self {
         let resource = header.resource.to_string();
         Self {
             position: JournalPosition::START,
             batch: 0,
             damage: Vec::new(),
             assembler: Assembler::new(&header.writer_id, &header.service_name, &resource),
+            key: key.cloned(),
         }
     }
 
@@ -64,7 +68,7 @@ impl Cursor {
         bytes.put_u64_le(self.position.segment);
         bytes.put_u64_le(self.position.offset);
         bytes.put_u64_le(self.batch);
-        self.assembler.save(&mut bytes);
+        self.assembler.save(&mut bytes, self.key.as_ref());
 
         let crc = crc32fast::hash(&bytes[CRC_BYTES..]);
         bytes[..CRC_BYTES].copy_from_slice(&crc.to_le_bytes());
@@ -72,20 +76,27 @@ impl Cursor {
     }
 
     /// Returns `None` if the bytes are damaged.
-    pub(crate) fn decode(header: &JournalHeader, mut bytes: Bytes) -> Option<Self> {
+    pub(super) fn decode(
+        header: &JournalHeader,
+        key: Option<&StoreKey>,
+        mut bytes: Bytes,
+    ) -> Option<Self> {
         let crc = bytes.try_get_u32_le().ok()?;
         if crc != crc32fast::hash(&bytes) {
             return None;
         }
 
-        let mut cursor = Self::at_start(header);
+        let mut cursor = Self::at_start(header, key);
         cursor.position.segment = bytes.try_get_u64_le().ok()?;
         cursor.position.offset = bytes.try_get_u64_le().ok()?;
         cursor.batch = bytes.try_get_u64_le().ok()?;
 
-        let mut entries = EntryReader::of_bytes(bytes);
+        let mut entries = EntryReader::of_bytes(bytes, key.cloned());
         while let Some(entry) = entries.next_entry().ok()? {
             cursor.assembler.apply(&entry);
+        }
+        if entries.take_damage().is_some() {
+            return None;
         }
         Some(cursor)
     }

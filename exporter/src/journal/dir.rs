@@ -7,19 +7,23 @@
 //! | `0000000000.segment`, … | the entries |
 //! | `parquet.cursor`, `otlp.cursor` | how far each output has come |
 //! | `parquet.lock`, `otlp.lock` | the right to move that cursor once the writer is dead |
+//! | `released` | nothing; its backlog may be sent with other credentials than its writer's |
 //! | `counters.json` | the writer's counters, for `mcp-trace status` |
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytes::Bytes;
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Error, Result};
 
 use super::assembler::Liveness;
 use super::cursor::{Cursor, JournalPosition};
+use super::format::ENCRYPTED_FORMAT;
 use super::header::{HEADER_FILE, JournalHeader};
 use super::segment::JournalSegment;
+use crate::encryption::{MissingKey, StoreKey, StoreKeys};
 use crate::files::{self, Contention, Durability};
 use crate::monitor::Counters;
 
@@ -27,13 +31,14 @@ use crate::monitor::Counters;
 const JOURNALS_DIR: &str = "journal";
 const ALIVE_LOCK: &str = "alive.lock";
 const COUNTERS_FILE: &str = "counters.json";
+const RELEASED_FILE: &str = "released";
 const SEGMENT_SUFFIX: &str = ".segment";
 
 /// A younger directory without a header may be one that a writer is just creating.
 const MIN_LEFTOVER_AGE: Duration = Duration::from_secs(60);
 /// How the names end of the files that can be left of a journal. A directory with any other file is
 /// not removed.
-const LEFTOVER_SUFFIXES: [&str; 4] = [".lock", ".cursor", ".tmp", COUNTERS_FILE];
+const LEFTOVER_SUFFIXES: [&str; 5] = [".lock", ".cursor", ".tmp", COUNTERS_FILE, RELEASED_FILE];
 
 /// Something that follows a journal with a cursor of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +67,8 @@ impl JournalOutput {
 pub(crate) struct Listing<T> {
     pub(crate) found: Vec<T>,
     pub(crate) problems: Vec<Error>,
+    /// The keys of the journals that this process cannot open.
+    pub(crate) locked: Vec<MissingKey>,
 }
 
 struct SegmentFile {
@@ -74,32 +81,52 @@ struct SegmentFile {
 pub(crate) struct JournalDir {
     pub(crate) path: PathBuf,
     pub(crate) header: JournalHeader,
+    /// The key that the header names.
+    pub(crate) key: Option<StoreKey>,
 }
 
 impl JournalDir {
-    /// A journal that is yet to be created.
-    pub(crate) fn new(store: &Path, name: &str, header: JournalHeader) -> Self {
+    /// A journal that is yet to be created. Its header is made to name the key.
+    pub(crate) fn new(
+        store: &Path,
+        name: &str,
+        mut header: JournalHeader,
+        key: Option<StoreKey>,
+    ) -> Self {
+        if let Some(key) = &key {
+            header.format = ENCRYPTED_FORMAT;
+            header.key_id = Some(key.id().to_owned());
+        }
         Self {
             path: store.join(JOURNALS_DIR).join(name),
             header,
+            key,
         }
     }
 
     /// The journals of a store.
-    pub(crate) fn find_all(store: &Path) -> Result<Listing<Self>> {
+    pub(crate) fn find_all(store: &Path, keys: &StoreKeys) -> Result<Listing<Self>> {
         let mut found = Vec::new();
         let mut problems = Vec::new();
+        let mut locked = Vec::new();
         for (_, path) in files::list(&store.join(JOURNALS_DIR))? {
             if !path.is_dir() {
                 continue;
             }
             match JournalHeader::read(&path) {
-                Ok(Some(header)) => found.push(Self { path, header }),
+                Ok(Some(header)) => match keys.for_id(header.key_id.as_deref()) {
+                    Ok(key) => found.push(Self { path, header, key }),
+                    Err(missing) => locked.push(missing),
+                },
                 Ok(None) => {}
                 Err(problem) => problems.push(problem),
             }
         }
-        Ok(Listing { found, problems })
+        Ok(Listing {
+            found,
+            problems,
+            locked,
+        })
     }
 
     /// Removes the directories that a kill left before their header was written or after it was
@@ -206,7 +233,8 @@ impl JournalDir {
             if file.number < from.segment || file.number > to.segment {
                 continue;
             }
-            let Some(mut segment) = JournalSegment::at(file.number, &file.path)? else {
+            let Some(mut segment) = JournalSegment::at(file.number, &file.path, self.key.clone())?
+            else {
                 continue;
             };
             if file.number == to.segment {
@@ -221,19 +249,28 @@ impl JournalDir {
         self.path.join(output.cursor_file())
     }
 
+    pub(crate) fn cursor_at_start(&self) -> Cursor {
+        Cursor::at_start(&self.header, self.key.as_ref())
+    }
+
+    /// Reads what [`Cursor::encode`] gave. Returns `None` if it is damaged.
+    pub(crate) fn decode_cursor(&self, encoded: Bytes) -> Option<Cursor> {
+        Cursor::decode(&self.header, self.key.as_ref(), encoded)
+    }
+
     /// Loads an output's cursor as it was last saved.
     pub(crate) fn cursor(&self, output: JournalOutput) -> Result<Cursor> {
         let path = self.cursor_path(output);
         let Some(bytes) = files::optional(fs::read(&path)).cannot("read", &path)? else {
-            return Ok(Cursor::at_start(&self.header));
+            return Ok(self.cursor_at_start());
         };
-        if let Some(cursor) = Cursor::decode(&self.header, bytes.into()) {
+        if let Some(cursor) = self.decode_cursor(bytes.into()) {
             return Ok(cursor);
         }
 
         match output {
             // Spans are sent at least once, so sending can start again.
-            JournalOutput::Otlp => Ok(Cursor::at_start(&self.header)),
+            JournalOutput::Otlp => Ok(self.cursor_at_start()),
             // Rows are stored exactly once, and starting again could store one twice.
             JournalOutput::Parquet => bail!(
                 "skipped the journal with the damaged cursor {}",
@@ -253,6 +290,15 @@ impl JournalDir {
             return Ok(false);
         }
         Ok(self.cursor(JournalOutput::Parquet)?.position != JournalPosition::FINISHED)
+    }
+
+    /// Whether the backlog may be sent with other credentials than its writer's.
+    pub(crate) fn is_released(&self) -> bool {
+        self.path.join(RELEASED_FILE).exists()
+    }
+
+    pub(crate) fn release(&self) -> Result<()> {
+        files::replace(&self.path.join(RELEASED_FILE), &[], Durability::PowerCut)
     }
 
     /// The counters as they were last saved. Missing or damaged ones are zero.

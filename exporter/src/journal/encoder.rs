@@ -6,7 +6,8 @@ use mcp_trace_core::ids::{Key, SpanId};
 use mcp_trace_core::record::{Change, Direction, Flags, Kind, Part, Status};
 use mcp_trace_core::units::Micros;
 
-use super::format::{CRC_OFFSET, FIELD_HEADER_BYTES, FRAME_BYTES, Field, Op};
+use super::format::{CRC_OFFSET, FIELD_HEADER_BYTES, FRAME_BYTES, Field, Op, SEALED};
+use crate::encryption::{Purpose, StoreKey};
 
 /// A larger buffer is freed, so that one unusual entry does not cost a thread memory for good.
 const MAX_SPARE_BYTES: usize = 16 << 10;
@@ -21,6 +22,8 @@ pub(super) struct Encoder<'a> {
     /// Everything but the content.
     head: Vec<u8>,
     content: Option<LastField<'a>>,
+    /// The whole entry, once it has been finished with a key.
+    sealed: Vec<u8>,
 }
 
 /// An entry's content. It comes last, so that it can be written from where it is, without a copy.
@@ -63,6 +66,7 @@ impl<'a> Encoder<'a> {
         Self {
             head,
             content: None,
+            sealed: Vec::new(),
         }
     }
 
@@ -159,26 +163,24 @@ impl<'a> Encoder<'a> {
         true
     }
 
-    /// Fills in the frame.
-    pub(super) fn finish(&mut self) -> EntryBytes<'_> {
+    /// Seals the entry if there is a key, and fills in the frame.
+    pub(super) fn finish(&mut self, key: Option<&StoreKey>) -> EntryBytes<'_> {
         let mut content: &[u8] = &[];
         if let Some(last) = self.content {
             self.field_header(last.field, last.value.len());
             content = last.value;
         }
 
-        let (frame, body) = self.head.split_at_mut(FRAME_BYTES);
-        let length = (body.len() + content.len()) as u32;
-        let mut crc = crc32fast::Hasher::new();
-        crc.update(body);
-        crc.update(content);
-        frame[..CRC_OFFSET].copy_from_slice(&length.to_le_bytes());
-        frame[CRC_OFFSET..].copy_from_slice(&crc.finalize().to_le_bytes());
-
-        EntryBytes {
-            head: &self.head,
-            content,
-        }
+        let Some(key) = key else {
+            return framed(&mut self.head, content);
+        };
+        self.sealed.clear();
+        self.sealed.extend_from_slice(&[0; FRAME_BYTES]);
+        self.sealed.push(SEALED);
+        // A failure leaves an entry with nothing in it, which a reader reports as damage.
+        let parts = [&self.head[FRAME_BYTES..], content];
+        let _ = key.seal(Purpose::JournalEntry, &parts, &mut self.sealed);
+        framed(&mut self.sealed, &[])
     }
 
     /// Undoes [`Self::finish`], so that an entry that could not be written can be tried again
@@ -190,9 +192,21 @@ impl<'a> Encoder<'a> {
     }
 
     /// Finishes the entry and appends its bytes to a buffer.
-    pub(super) fn append_to(mut self, buffer: &mut Vec<u8>) {
-        self.finish().append_to(buffer);
+    pub(super) fn append_to(mut self, buffer: &mut Vec<u8>, key: Option<&StoreKey>) {
+        self.finish(key).append_to(buffer);
     }
+}
+
+/// Fills in the frame that `head` begins with.
+fn framed<'a>(head: &'a mut [u8], content: &'a [u8]) -> EntryBytes<'a> {
+    let (frame, body) = head.split_at_mut(FRAME_BYTES);
+    let length = (body.len() + content.len()) as u32;
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(body);
+    crc.update(content);
+    frame[..CRC_OFFSET].copy_from_slice(&length.to_le_bytes());
+    frame[CRC_OFFSET..].copy_from_slice(&crc.finalize().to_le_bytes());
+    EntryBytes { head, content }
 }
 
 impl Drop for Encoder<'_> {

@@ -221,12 +221,12 @@ mod tests {
 
     fn bytes_of(encoder: Encoder<'_>) -> Vec<u8> {
         let mut bytes = Vec::new();
-        encoder.append_to(&mut bytes);
+        encoder.append_to(&mut bytes, None);
         bytes
     }
 
     fn read_back(encoder: Encoder<'_>) -> Record {
-        let mut reader = EntryReader::of_bytes(bytes_of(encoder).into());
+        let mut reader = EntryReader::of_bytes(bytes_of(encoder).into(), None);
         reader.next_entry().unwrap().unwrap().to_record()
     }
 
@@ -296,7 +296,7 @@ mod tests {
     #[test]
     fn content_can_be_given_up_after_a_failed_write() {
         let mut encoder = request_with(MessageBody::Json(b"{}"));
-        encoder.finish();
+        encoder.finish(None);
         encoder.reopen();
         assert!(encoder.omit_content());
 

@@ -7,6 +7,17 @@
 //!
 //! Integers are little-endian. An entry's length and its CRC-32, called its frame, cover everything
 //! behind them.
+//!
+//! In an encrypted journal, all of that behind the frame is sealed, and gets a frame of its own:
+//!
+//! ```text
+//! entry   length:u32 crc:u32 SEALED:u8 nonce ciphertext tag
+//! ```
+
+/// The format of a journal whose entries are sealed. Releases that cannot open one leave it alone.
+pub(super) const ENCRYPTED_FORMAT: u32 = 2;
+/// Stands in the place of the [`Op`] in a sealed entry.
+pub(super) const SEALED: u8 = 6;
 
 /// The length of an entry's frame.
 pub(super) const FRAME_BYTES: usize = 4 + 4;

@@ -10,6 +10,7 @@ use mcp_trace_core::record::FORMAT;
 use mcp_trace_core::units::Micros;
 use serde::{Deserialize, Serialize};
 
+use super::format::ENCRYPTED_FORMAT;
 use crate::files::{self, Durability};
 
 pub(super) const HEADER_FILE: &str = "header.json";
@@ -29,6 +30,9 @@ pub(crate) struct JournalHeader {
     pub(crate) parquet: bool,
     /// Where they are sent, if anywhere.
     pub(crate) otlp: Option<SavedRoute>,
+    /// The id of the key that its entries are sealed with, and its Parquet files encrypted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key_id: Option<String>,
 }
 
 /// Enough for another process to go on sending a journal's spans, and no credential. The journal
@@ -37,6 +41,9 @@ pub(crate) struct JournalHeader {
 pub(crate) struct SavedRoute {
     /// A hash of the destination.
     pub(crate) destination: String,
+    /// A salted hash of the credentials. The first release kept none.
+    #[serde(default)]
+    pub(crate) account: Option<String>,
     /// The destination's name in messages.
     pub(crate) label: String,
     /// How much content is sent.
@@ -45,10 +52,11 @@ pub(crate) struct SavedRoute {
     pub(crate) ratio: f64,
 }
 
-/// The one key that the header of every format has.
+/// What tells whether this release can read the rest. Every header has a format.
 #[derive(Deserialize)]
 struct HeaderFormat {
     format: u32,
+    key_id: Option<String>,
 }
 
 impl JournalHeader {
@@ -63,8 +71,13 @@ impl JournalHeader {
             file.display()
         );
 
-        let HeaderFormat { format } = serde_json::from_slice(&bytes).context(&damaged)?;
-        if format > FORMAT {
+        let HeaderFormat { format, key_id } = serde_json::from_slice(&bytes).context(&damaged)?;
+        let newest_known = if key_id.is_some() {
+            ENCRYPTED_FORMAT
+        } else {
+            FORMAT
+        };
+        if format > newest_known {
             bail!(
                 "left {} untouched: it has format {format}, so upgrade mcp-trace to read it",
                 journal.display()
@@ -88,7 +101,8 @@ impl JournalHeader {
 
     /// The reverse of [`Self::file_stem`]. Returns `None` for the file of another writer.
     pub(super) fn batch_of_file(&self, stem: &str) -> Option<u64> {
-        let batch = stem.strip_prefix(&self.writer_id)?.strip_prefix('-')?;
-        batch.parse().ok()
+        let rest = stem.strip_prefix(&self.writer_id)?.strip_prefix('-')?;
+        // The stem of an encrypted file goes on with the id of its key.
+        rest.split('.').next()?.parse().ok()
     }
 }

@@ -160,7 +160,7 @@ mod tests {
     fn append(mapped: &mut MappedSegment, number: i64) {
         let mut entry = Encoder::new(Op::Whole, Key::default(), number);
         entry.content(Field::Data, &[b'1'; 100]);
-        mapped.append(entry.finish()).unwrap();
+        mapped.append(entry.finish(None)).unwrap();
     }
 
     /// The entries' numbers, and whether damage was reported.
@@ -178,7 +178,7 @@ mod tests {
         let dir = tempfile::tempdir_in("/dev/shm").unwrap();
         let path = dir.path().join("segment");
         let mut mapped = MappedSegment::create(&path, 4096).unwrap();
-        let open = || JournalSegment::at(0, &path).unwrap().unwrap();
+        let open = || JournalSegment::at(0, &path, None).unwrap().unwrap();
         assert_eq!(read(&open()), (vec![], false));
 
         for number in 0..3 {
@@ -216,7 +216,7 @@ mod tests {
         for at in 0..MAPPED_HEADER_BYTES {
             mapped.memory[at] ^= 0x40;
             assert_eq!(
-                read(&JournalSegment::at(0, &path).unwrap().unwrap()),
+                read(&JournalSegment::at(0, &path, None).unwrap().unwrap()),
                 (vec![0, 1, 2], true),
                 "byte {at}"
             );

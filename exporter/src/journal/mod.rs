@@ -43,7 +43,7 @@ pub use rows::{
 pub(crate) use assembler::Liveness;
 pub(crate) use contents::{holds_only, sessions_held};
 pub(crate) use cursor::{Cursor, JournalPosition};
-pub(crate) use dir::{JournalDir, JournalOutput};
+pub(crate) use dir::{JournalDir, JournalOutput, Listing};
 pub(crate) use header::{JournalHeader, SavedRoute};
 pub(crate) use room::MAX_JOURNAL_BYTES;
 pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};

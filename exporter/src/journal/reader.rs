@@ -4,8 +4,9 @@ use bytes::{Buf, Bytes};
 use mcp_trace_core::error::{Context, Error, Result};
 
 use super::decoder::DecodedEntry;
-use super::format::{CRC_OFFSET, FRAME_BYTES, Op};
+use super::format::{CRC_OFFSET, FRAME_BYTES, Op, SEALED};
 use super::segment::JournalSegment;
+use crate::encryption::{Purpose, StoreKey};
 
 /// The least that is read from a file at once.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -16,12 +17,14 @@ pub(super) struct EntryReader {
     /// Bytes from `offset` on.
     buffer: Bytes,
     offset: u64,
+    key: Option<StoreKey>,
     damage: Option<Error>,
 }
 
 impl EntryReader {
     pub(super) fn of_segment(segment: JournalSegment, offset: u64) -> Self {
         Self {
+            key: segment.key.clone(),
             segment: Some(segment),
             buffer: Bytes::new(),
             offset,
@@ -29,11 +32,12 @@ impl EntryReader {
         }
     }
 
-    pub(super) fn of_bytes(buffer: Bytes) -> Self {
+    pub(super) fn of_bytes(buffer: Bytes, key: Option<StoreKey>) -> Self {
         Self {
             segment: None,
             buffer,
             offset: 0,
+            key,
             damage: None,
         }
     }
@@ -58,8 +62,11 @@ impl EntryReader {
             self.fill(claimed)?;
 
             if let Some(length) = sound_length(&self.buffer) {
-                let mut body = self.take(length);
-                body.advance(FRAME_BYTES);
+                let Some(body) = self.open(self.buffer.slice(FRAME_BYTES..length)) else {
+                    self.skip_damage(length);
+                    continue;
+                };
+                self.advance(length);
                 if let Some(entry) = DecodedEntry::from_body(body) {
                     return Ok(Some(entry));
                 }
@@ -90,9 +97,19 @@ impl EntryReader {
         Ok(())
     }
 
-    fn take(&mut self, length: usize) -> Bytes {
+    /// What is behind an entry's frame, in the clear. An encrypted journal has no other entries than
+    /// those that its key opens, and a plain one has none that is sealed.
+    fn open(&self, body: Bytes) -> Option<Bytes> {
+        match (body.strip_prefix(&[SEALED]), &self.key) {
+            (None, None) => Some(body),
+            (Some(sealed), Some(key)) => key.open(Purpose::JournalEntry, sealed).map(Bytes::from),
+            _ => None,
+        }
+    }
+
+    fn advance(&mut self, length: usize) {
         self.offset += length as u64;
-        self.buffer.split_to(length)
+        self.buffer.advance(length);
     }
 
     fn skip_damage(&mut self, length: usize) {
@@ -106,7 +123,7 @@ impl EntryReader {
                 self.offset
             )));
         }
-        self.take(length);
+        self.advance(length);
     }
 }
 
@@ -124,7 +141,10 @@ fn sound_length(bytes: &[u8]) -> Option<usize> {
 
     // A search for the next entry comes here for every byte, and this check spares it most
     // checksums.
-    Op::from_byte(*body.first()?)?;
+    let op = *body.first()?;
+    if op != SEALED && Op::from_byte(op).is_none() {
+        return None;
+    }
     if crc32fast::hash(body).to_le_bytes() != frame[CRC_OFFSET..] {
         return None;
     }
@@ -165,7 +185,7 @@ mod tests {
     fn three_entries() -> Vec<u8> {
         let mut bytes = Vec::new();
         for time in 0..3 {
-            Encoder::new(Op::Whole, Key::default(), time).append_to(&mut bytes);
+            Encoder::new(Op::Whole, Key::default(), time).append_to(&mut bytes, None);
         }
         bytes
     }
@@ -183,7 +203,7 @@ mod tests {
         let mut bytes = three_entries();
         bytes.pop();
 
-        let mut reader = EntryReader::of_bytes(bytes.into());
+        let mut reader = EntryReader::of_bytes(bytes.into(), None);
         assert_eq!(read_times(&mut reader), [0, 1]);
         assert!(reader.take_damage().is_none());
     }
@@ -195,7 +215,7 @@ mod tests {
             let mut bytes = three_entries();
             bytes[damaged] ^= 0x40;
 
-            let mut reader = EntryReader::of_bytes(bytes.into());
+            let mut reader = EntryReader::of_bytes(bytes.into(), None);
             assert_eq!(read_times(&mut reader), [1, 2], "byte {damaged}");
             assert!(reader.take_damage().is_some(), "byte {damaged}");
         }

@@ -12,6 +12,7 @@ use super::fields::encode_record;
 use super::format::Op;
 use super::reader::EntryReader;
 use super::segment::JournalSegment;
+use crate::encryption::StoreKey;
 use crate::files::{self, Durability};
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -22,20 +23,22 @@ const FILLED_SEGMENT_BYTES: usize = 16 << 20;
 pub(crate) struct RowFileWriter {
     path: PathBuf,
     file: BufWriter<File>,
+    key: Option<StoreKey>,
 }
 
 impl RowFileWriter {
-    pub(crate) fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path, key: Option<&StoreKey>) -> Result<Self> {
         let file = files::create_empty(path).cannot("create", path)?;
         Ok(Self {
             path: path.into(),
             file: BufWriter::with_capacity(WRITE_BUFFER_BYTES, file),
+            key: key.cloned(),
         })
     }
 
     pub(crate) fn push(&mut self, record: &Record) -> Result<()> {
         let mut encoder = encode_record(Op::Whole, record);
-        let bytes = encoder.finish();
+        let bytes = encoder.finish(self.key.as_ref());
         self.file
             .write_all(bytes.head)
             .cannot("write", &self.path)?;
@@ -55,8 +58,8 @@ pub(crate) struct RowFileReader {
 }
 
 impl RowFileReader {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        let segment = JournalSegment::at(0, path)?
+    pub(crate) fn open(path: &Path, key: Option<&StoreKey>) -> Result<Self> {
+        let segment = JournalSegment::at(0, path, key.cloned())?
             .ok_or("it is gone")
             .cannot("open", path)?;
         Ok(Self {
@@ -91,7 +94,7 @@ impl<'a> SegmentFiller<'a> {
     }
 
     pub(crate) fn push(&mut self, record: &Record) -> Result<()> {
-        encode_record(Op::Whole, record).append_to(&mut self.buffer);
+        encode_record(Op::Whole, record).append_to(&mut self.buffer, self.journal.key.as_ref());
         if self.buffer.len() > FILLED_SEGMENT_BYTES {
             self.write_segment()?;
         }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mcp_trace_core::error::{Context, Result};
 
+use crate::encryption::StoreKey;
 use crate::files;
 
 /// The start of a mapped segment. No plain one starts like this, since no entry has the length
@@ -83,11 +84,13 @@ pub(crate) struct JournalSegment {
     /// The place in the file from which offsets count.
     start: u64,
     pinned: Option<Arc<File>>,
+    /// What its entries are sealed with.
+    pub(super) key: Option<StoreKey>,
 }
 
 impl JournalSegment {
     /// Returns `None` if there is no such file.
-    pub(super) fn at(number: u64, path: &Path) -> Result<Option<Self>> {
+    pub(super) fn at(number: u64, path: &Path, key: Option<StoreKey>) -> Result<Option<Self>> {
         let Some(file) = files::optional(File::open(path)).cannot("read", path)? else {
             return Ok(None);
         };
@@ -98,6 +101,7 @@ impl JournalSegment {
             length: extent.length,
             start: extent.start,
             pinned: None,
+            key,
         }))
     }
 

@@ -10,6 +10,7 @@ use super::assembler::Liveness;
 use super::cursor::{Cursor, JournalPosition};
 use super::dir::{JournalDir, JournalOutput, Listing};
 use super::segment::JournalSegment;
+use crate::encryption::StoreKeys;
 
 /// The rows that one journal had behind its Parquet cursor at one moment. They stay readable
 /// whatever its writer does.
@@ -27,8 +28,8 @@ impl UnstoredRows {
     /// Opens each journal of a store whose rows go to Parquet. List the store's files after this,
     /// not before: a journal that is finished and removed meanwhile is left out, and has all its
     /// rows in those files.
-    pub(crate) fn of_store(store: &Path) -> Result<Listing<Self>> {
-        let journals = JournalDir::find_all(store)?;
+    pub(crate) fn of_store(store: &Path, keys: &StoreKeys) -> Result<Listing<Self>> {
+        let journals = JournalDir::find_all(store, keys)?;
         let mut found = Vec::new();
         let mut problems = journals.problems;
         for journal in journals.found {
@@ -41,7 +42,11 @@ impl UnstoredRows {
                 Err(problem) => problems.push(problem),
             }
         }
-        Ok(Listing { found, problems })
+        Ok(Listing {
+            found,
+            problems,
+            locked: journals.locked,
+        })
     }
 
     fn open(journal: JournalDir) -> Result<Self> {
@@ -105,7 +110,7 @@ impl UnstoredRows {
     }
 
     fn fresh_cursor(&self) -> Option<Cursor> {
-        Cursor::decode(&self.journal.header, self.cursor.clone())
+        self.journal.decode_cursor(self.cursor.clone())
     }
 }
 

@@ -141,7 +141,7 @@ impl Journal {
     /// Returns whether the entry was written or, being essential, is held in memory until the disk
     /// works again.
     pub(super) fn try_append(&self, entry: &mut Encoder<'_>, priority: Priority) -> bool {
-        let bytes = entry.finish();
+        let bytes = entry.finish(self.dir.key.as_ref());
 
         let mut tail = lock(&self.tail);
         if tail.is_closed() {

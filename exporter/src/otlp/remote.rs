@@ -17,12 +17,13 @@ use super::transport::Transport;
 /// A destination for spans, with the means to reach it.
 pub struct Remote {
     pub(crate) route: Route,
+    /// All that tells the receiver whose spans these are. It is never stored.
+    pub(crate) credentials: Vec<u8>,
     pub(crate) transport: Box<dyn Transport>,
 }
 
 impl Remote {
-    /// A remote that gets everything. Two with the same `destination` may send each other's
-    /// backlog.
+    /// A remote that gets everything, and has no credentials.
     pub(super) fn new(
         destination: &str,
         label: String,
@@ -36,6 +37,7 @@ impl Remote {
         };
         Self {
             route,
+            credentials: Vec::new(),
             transport: Box::new(transport),
         }
     }
@@ -54,6 +56,12 @@ impl Remote {
         Ok(Self::new(&destination, type_name.into(), transport))
     }
 
+    /// Says which credentials it sends. Only a process with the same may send its backlog.
+    pub fn with_credentials(mut self, credentials: Vec<u8>) -> Self {
+        self.credentials = credentials;
+        self
+    }
+
     /// Sends less content, or fewer sessions, than are stored.
     pub fn limited(mut self, capture: Capture, sampling: Sampling) -> Self {
         self.route.capture = capture;
@@ -66,7 +74,7 @@ impl Remote {
 /// and so it holds no credential.
 #[derive(Clone)]
 pub(crate) struct Route {
-    /// A hash of the destination. A process with the same one takes over the backlog.
+    /// A hash of the destination.
     pub(crate) destination: String,
     /// What messages call the destination.
     pub(crate) label: String,

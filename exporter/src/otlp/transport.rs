@@ -34,6 +34,12 @@ pub(crate) enum Refusal {
         expect(dead_code, reason = "only a receiver can tell")
     )]
     TooLarge(String),
+    /// It will be taken once someone has mended the credentials or the address, here or there.
+    #[cfg_attr(
+        not(feature = "http"),
+        expect(dead_code, reason = "only a receiver can tell")
+    )]
+    Misconfigured(String),
     /// It will never be taken.
     Final(String),
 }

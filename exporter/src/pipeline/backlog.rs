@@ -8,11 +8,16 @@ use mcp_trace_core::record::Record;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition, Liveness, SavedRoute};
 use crate::otlp::Route;
 
+/// Stands before a saved destination. The first release sends any backlog whose destination it
+/// knows, whatever the account, and so must not know these.
+const OWNED_PREFIX: &str = "owned:";
+
 /// What a journal's header keeps of a route, so that any process can tell which of its rows go
 /// where.
-pub(super) fn route_to_save(route: &Route) -> SavedRoute {
+pub(super) fn route_to_save(route: &Route, account: String) -> SavedRoute {
     SavedRoute {
-        destination: route.destination.clone(),
+        destination: format!("{OWNED_PREFIX}{}", route.destination),
+        account: Some(account),
         label: route.label.clone(),
         capture: route.capture,
         ratio: route.ratio,
@@ -23,7 +28,10 @@ pub(super) fn route_to_save(route: &Route) -> SavedRoute {
 pub(super) fn route_of(journal: &JournalDir) -> Option<Route> {
     let saved = journal.header.otlp.clone()?;
     Some(Route {
-        destination: saved.destination,
+        destination: saved
+            .destination
+            .trim_start_matches(OWNED_PREFIX)
+            .to_owned(),
         label: saved.label,
         capture: saved.capture,
         ratio: saved.ratio,

@@ -12,6 +12,7 @@ use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 use mcp_trace_core::units::Micros;
 
+use super::adoption::{self, Adoption};
 use super::backlog;
 use super::batch::{self, SpanTally};
 use super::context::PipelineContext;
@@ -19,7 +20,7 @@ use super::follower::Follower;
 use super::recovery;
 use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME, Outage};
 use crate::files::Contention;
-use crate::journal::{Cursor, JournalDir, JournalOutput, JournalPosition};
+use crate::journal::{JournalDir, JournalOutput, JournalPosition};
 use crate::monitor::Topic;
 use crate::otlp::Remote;
 use crate::signal::Signal;
@@ -46,7 +47,7 @@ pub(super) fn run(context: &PipelineContext, signal: &Signal, remote: Remote) {
     let _tracing_muted = tracing::dispatcher::set_default(&tracing::Dispatch::none());
 
     let journal = context.journal.dir();
-    let cursor = Cursor::at_start(&journal.header);
+    let cursor = journal.cursor_at_start();
     let mut own = Follower::new(journal.clone(), remote.route.clone(), cursor);
     let mut sender = SpanSender::new(context, signal, remote);
 
@@ -180,14 +181,14 @@ impl<'a> SpanSender<'a> {
         self.next_adoption = now;
     }
 
-    /// Sends what dead processes left for the same destination.
+    /// Sends what dead processes of the same service left for the same account.
     fn adopt_dead_journals(&mut self) -> Result<SendOutcome> {
         let store = &self.context.store;
-        for journal in JournalDir::find_all(store.dir())?.found {
+        for journal in store.journals()?.found {
             let Some(route) = backlog::route_of(&journal) else {
                 continue;
             };
-            if route.destination != self.remote.route.destination || journal.writer_lives() {
+            if journal.writer_lives() || !self.may_adopt(&journal) {
                 continue;
             }
 
@@ -208,6 +209,21 @@ impl<'a> SpanSender<'a> {
             let _ = recovery::finish_journal(store, &journal, Contention::Yield);
         }
         Ok(SendOutcome::Done)
+    }
+
+    fn may_adopt(&self, journal: &JournalDir) -> bool {
+        let service = &self.context.journal.dir().header.service_name;
+        let adoption = adoption::decide(journal, service, &self.remote);
+        if adoption == Adoption::NeedsRelease
+            && backlog::is_left_by_dead_writer(journal).unwrap_or(false)
+        {
+            self.context.monitor.mention(
+                Topic::HeldBacklog,
+                "an earlier run left spans that may be for other credentials, and they wait; \
+                 `mcp-trace status` says how to release them",
+            );
+        }
+        adoption == Adoption::Allowed
     }
 
     /// Gives up the spans that have waited too long.

@@ -70,7 +70,9 @@ impl Follower {
 
         // Open rows would otherwise each keep alive the whole chunk of the journal that they were
         // read from.
-        self.cursor = Cursor::decode(&self.journal.header, encoded)
+        self.cursor = self
+            .journal
+            .decode_cursor(encoded)
             .ok_or_else(|| Error::new("cannot read a cursor back"))?;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,8 @@ use mcp_trace_core::record::FORMAT;
 use serde_json::{Map, Value};
 
 use super::context::PipelineContext;
-use super::{backlog, delivery, recovery, storing, upkeep};
+use super::{adoption, backlog, delivery, greeting, recovery, storing, upkeep};
+use crate::encryption::StoreKeys;
 use crate::files::Contention;
 use crate::journal::{
     Journal, JournalDir, JournalEntry, JournalHeader, JournalSettings, MAX_JOURNAL_BYTES, Pressure,
@@ -38,6 +39,8 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_millis(200);
 pub struct Settings {
     /// The store's directory.
     pub dir: PathBuf,
+    /// The keys for its files.
+    pub keys: StoreKeys,
     /// The OpenTelemetry resource, with `service.name`.
     pub resource: Map<String, Value>,
     /// Whether rows are kept in Parquet.
@@ -56,6 +59,7 @@ pub struct Pipeline {
     /// The signals of the Parquet thread and of the OTLP thread, as far as those are in use.
     outputs: Vec<Arc<Signal>>,
     upkeep: Arc<Signal>,
+    greeting: Arc<OnceLock<String>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -73,8 +77,10 @@ impl Pipeline {
             outputs.push(otlp_signal.clone());
         }
 
+        let greeting = Arc::<OnceLock<String>>::default();
         let pipeline = Self {
-            context: Arc::new(create_context(&settings, outputs.clone())),
+            context: Arc::new(create_context(&settings, outputs.clone(), greeting.clone())),
+            greeting,
             outputs,
             upkeep: Arc::default(),
             threads: Mutex::default(),
@@ -134,6 +140,11 @@ impl Pipeline {
     /// The name that the process started with.
     pub fn service_name(&self) -> &str {
         &self.context.journal.dir().header.service_name
+    }
+
+    /// The notice that this process has given on stderr, if it was due.
+    pub fn greeting(&self) -> Option<&str> {
+        self.greeting.get().map(String::as_str)
     }
 
     /// Makes an entry safe from the death of the process. Returns what had to be given up.
@@ -241,28 +252,30 @@ fn give_up_journal(context: &PipelineContext, threads: Vec<JoinHandle<()>>) {
 }
 
 /// Creates the journal, and the store if it is missing.
-fn create_context(settings: &Settings, outputs: Vec<Arc<Signal>>) -> PipelineContext {
-    let store = StoreDir::new(&settings.dir);
+fn create_context(
+    settings: &Settings,
+    outputs: Vec<Arc<Signal>>,
+    given_greeting: Arc<OnceLock<String>>,
+) -> PipelineContext {
+    let store = StoreDir::with_keys(&settings.dir, settings.keys.clone());
     let monitor = Arc::new(Monitor::default());
 
-    let greeting = format!(
-        "recording MCP traffic to {} (retention: {}); MCP_TRACE_CAPTURE=off turns this off",
-        settings.dir.display(),
-        settings.retention
-    );
+    let writer_id = unique_name();
+    let header = new_header(&writer_id, settings);
+    let key = settings.keys.current().cloned();
+
+    let greeting = greeting::for_writer(&store, &header, &settings.retention);
     let store_to_create = store.clone();
     let create_store = move || {
-        let is_new = store_to_create.create()?;
-        if is_new {
-            notice(&greeting);
+        store_to_create.create()?;
+        if store_to_create.is_news(&greeting) {
+            notice(given_greeting.get_or_init(|| greeting.clone()));
         }
         Ok(())
     };
 
-    let writer_id = unique_name();
-    let header = new_header(&writer_id, settings);
     let journal = Journal::create(JournalSettings {
-        dir: JournalDir::new(&settings.dir, &writer_id, header),
+        dir: JournalDir::new(&settings.dir, &writer_id, header, key),
         disk: store.dir().into(),
         cap: settings.journal_cap.unwrap_or(MAX_JOURNAL_BYTES),
         before_create: Box::new(create_store),
@@ -277,7 +290,10 @@ fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
         .resource
         .get(names::SERVICE_NAME)
         .and_then(Value::as_str);
-    let route = settings.remote.as_ref().map(|remote| &remote.route);
+    let saved_route = |remote: &Remote| {
+        let account = adoption::account_of(writer_id, &remote.credentials);
+        backlog::route_to_save(&remote.route, account)
+    };
     JournalHeader {
         format: FORMAT,
         writer_id: writer_id.into(),
@@ -286,6 +302,7 @@ fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
         service_name: service_name.unwrap_or_default().into(),
         resource: settings.resource.clone().into(),
         parquet: settings.parquet,
-        otlp: route.map(backlog::route_to_save),
+        otlp: settings.remote.as_ref().map(saved_route),
+        key_id: None,
     }
 }

@@ -3,20 +3,24 @@
 //!
 //! | Job | Files |
 //! |---|---|
-//! | What a recorder holds: its journal and its three threads | `handle`, `context` |
+//! | What a recorder holds: its journal and its three threads | `handle`, `context`, `greeting` |
 //! | The Parquet thread, and the commit that stores each row exactly once | `storing`, `publish` |
 //! | The OTLP thread, and what it has yet to send | `delivery`, `follower`, `batch`, `backlog` |
 //! | **When spans are sent again** | `retry` |
-//! | The upkeep thread, and finishing the journals of dead processes | `upkeep`, `recovery` |
+//! | **Who may send a dead writer's spans** | `adoption` |
+//! | The upkeep thread, and finishing the journals of dead processes | `upkeep`, `recovery`, `losses` |
 //! | What commands do that touches journals or receivers | `removal`, `status`, `send_now` |
 //! | A store behind someone else's OpenTelemetry pipeline | `parquet_exporter` |
 
+mod adoption;
 mod backlog;
 mod batch;
 mod context;
 mod delivery;
 mod follower;
+mod greeting;
 mod handle;
+mod losses;
 mod parquet_exporter;
 mod publish;
 mod recovery;
@@ -27,12 +31,13 @@ mod status;
 mod storing;
 mod upkeep;
 
+pub use adoption::{ReleasedBacklog, release};
 pub use handle::{Pipeline, Settings};
 pub use parquet_exporter::ParquetExporter;
 pub use recovery::recover;
-pub use removal::{delete, plan_prune, prune, refuse_live};
+pub use removal::{compact, delete, mask, plan_prune, prune, refuse_live, visit_backlogs};
 pub use send_now::send_now;
-pub use status::{WriterStatus, writers};
+pub use status::{BacklogWait, WriterStatus, writers};
 
 pub use crate::monitor::Counters;
 pub use crate::store::remove::{Removal, RemovedFile};

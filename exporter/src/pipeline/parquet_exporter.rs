@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use mcp_trace_core::capture::{self, Capture};
+use mcp_trace_core::record::Record;
+use mcp_trace_core::redact::Redactor;
 use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
 use opentelemetry_sdk::Resource;
@@ -10,12 +13,14 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 
 use crate::otlp::mapping::from_resource_spans;
 use crate::store::StoreDir;
+use crate::system;
 
 /// A [`SpanExporter`] that writes an mcp-trace store, for an OpenTelemetry pipeline of your own.
 ///
 /// Each batch is in a finished, synced Parquet file when `export` returns, and small files are
 /// merged as they gather. Use it behind a batch processor. Spans that follow the conventions for
-/// MCP become requests and notifications.
+/// MCP become requests and notifications. Secrets are masked as `MCP_TRACE_REDACT` says, and with the
+/// `encryption` feature the files are encrypted with `MCP_TRACE_KEY`.
 ///
 /// ```
 /// use opentelemetry::trace::{Tracer, TracerProvider};
@@ -34,22 +39,45 @@ use crate::store::StoreDir;
 pub struct ParquetExporter {
     store: StoreDir,
     resource: ResourceAttributesWithSchema,
+    /// `None` if content cannot be masked or encrypted as was asked.
+    redactor: Option<Redactor>,
 }
 
 impl ParquetExporter {
     /// An exporter to the store in this directory, which is created with the first batch.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
+        let store = StoreDir::new(dir);
+        let redactor = store.keys().check().and_then(|()| system::masking_rules());
+        if let Err(problem) = &redactor {
+            system::notice(format_args!("{problem}; only metadata is stored"));
+        }
         Self {
-            store: StoreDir::new(dir),
+            store,
+            redactor: redactor.ok(),
             resource: ResourceAttributesWithSchema::default(),
         }
     }
 }
 
+fn leave_content_out(row: &mut Record) {
+    capture::reduce(row, Capture::Metadata);
+    // Other people's spans may have content in any attribute.
+    row.attributes = None;
+}
+
 impl SpanExporter for ParquetExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let spans = group_spans_by_resource_and_scope(batch, &self.resource);
-        if let Err(error) = self.store.add(from_resource_spans(spans)) {
+        let mut rows = from_resource_spans(spans);
+        for row in &mut rows {
+            match &self.redactor {
+                Some(redactor) => {
+                    redactor.mask_row(row);
+                }
+                None => leave_content_out(row),
+            }
+        }
+        if let Err(error) = self.store.add(rows) {
             return Err(OTelSdkError::InternalFailure(error.to_string()));
         }
 

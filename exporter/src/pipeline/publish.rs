@@ -15,7 +15,7 @@ use mcp_trace_core::error::{Context, Error, Result};
 
 use crate::files::{self, Durability};
 use crate::journal::{Cursor, JournalDir, JournalOutput, JournalPosition, Liveness};
-use crate::store::{DayFiles, Effort, StoreDir, move_in};
+use crate::store::{DayFiles, Effort, StoreDir, move_in, stem_with_key};
 
 const COMMIT_FILE: &str = "parquet.next";
 const STAGED_SUFFIX: &str = ".staged";
@@ -88,9 +88,10 @@ fn stage_batch(
         Effort::Usual
     };
 
-    let stem = journal.header.file_stem(cursor.batch);
+    let key = journal.key.as_ref();
+    let stem = stem_with_key(&journal.header.file_stem(cursor.batch), key);
     let staged_path = |day: &str| journal.path.join(format!("{day}_{stem}{STAGED_SUFFIX}"));
-    let mut staged = DayFiles::new(effort, staged_path);
+    let mut staged = DayFiles::new(effort, key, staged_path);
 
     let reached_end = cursor.read_batch(&segments, BATCH_BYTES, |record| staged.push(record))?;
     if reached_end && end == JournalPosition::FINISHED {

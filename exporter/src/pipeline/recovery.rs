@@ -3,6 +3,7 @@
 use mcp_trace_core::error::{Error, Result};
 
 use super::backlog;
+use super::losses::{self, LossReport};
 use super::publish::publish_batch;
 use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME};
 use crate::files::Contention;
@@ -17,7 +18,7 @@ pub fn recover(store: &StoreDir) -> Vec<Error> {
 }
 
 pub(super) fn finish_dead_journals(store: &StoreDir, contention: Contention) -> Vec<Error> {
-    let journals = match JournalDir::find_all(store.dir()) {
+    let journals = match store.journals() {
         Ok(journals) => journals,
         Err(error) => return vec![error],
     };
@@ -62,6 +63,7 @@ pub(super) fn finish_journal(
     let Some(_otlp_claim) = journal.claim(JournalOutput::Otlp, Contention::Yield)? else {
         return Ok(losses);
     };
+    let mut counters = journal.counters();
     if backlog::is_left_by_dead_writer(journal)? {
         let has_expired = journal
             .idle_for()
@@ -69,13 +71,17 @@ pub(super) fn finish_journal(
         if !has_expired {
             return Ok(losses);
         }
+        let spans = backlog::count(journal)?;
+        counters.backlog_dropped += spans;
         losses.push(Error::new(format_args!(
-            "gave up {} spans that waited {BACKLOG_DAYS} days for {}",
-            backlog::count(journal)?,
+            "gave up {spans} spans that waited {BACKLOG_DAYS} days for {}",
             backlog::endpoint(journal).unwrap_or_default()
         )));
     }
 
+    let header = journal.header.clone();
+    // On a full disk, the room that the journal frees matters more than its counts.
+    losses.extend(losses::save(store, &LossReport { header, counters }).err());
     journal.remove()?;
     Ok(losses)
 }

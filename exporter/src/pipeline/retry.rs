@@ -34,6 +34,8 @@ pub(super) struct Outage {
     pub(super) reason: String,
     /// The pause that the receiver asked for, if it did.
     pub(super) requested_pause: Option<Duration>,
+    /// Whether it passes only when someone mends a setting.
+    pub(super) needs_operator: bool,
 }
 
 /// What follows from a refusal.
@@ -106,6 +108,12 @@ pub(super) fn decide(refusal: Refusal, refused: BatchSize, limits: BatchLimits) 
         } => RetryDecision::Later(Outage {
             reason,
             requested_pause,
+            needs_operator: false,
+        }),
+        Refusal::Misconfigured(reason) => RetryDecision::Later(Outage {
+            reason,
+            requested_pause: None,
+            needs_operator: true,
         }),
         Refusal::TooLarge(reason) => match limits.shrink(refused) {
             Some(smaller) => RetryDecision::Smaller(smaller),
@@ -133,7 +141,9 @@ pub(super) fn pause(outage: &Outage, earlier_failures: u32, jitter: f64) -> Dura
 /// Whether a command such as `export --otlp` tries again after an outage.
 pub(super) fn command_tries_again(outage: &Outage, earlier_failures: u32) -> bool {
     let requested_pause = outage.requested_pause.unwrap_or_default();
-    earlier_failures < COMMAND_RETRIES && requested_pause <= COMMAND_LONGEST_PAUSE
+    !outage.needs_operator
+        && earlier_failures < COMMAND_RETRIES
+        && requested_pause <= COMMAND_LONGEST_PAUSE
 }
 
 #[cfg(test)]
@@ -144,6 +154,7 @@ mod tests {
         Outage {
             reason: "down".into(),
             requested_pause: requested_seconds.map(Duration::from_secs),
+            needs_operator: false,
         }
     }
 

@@ -9,6 +9,7 @@ use super::remove;
 use super::rewrite::{Rewritten, rewrite};
 use super::swap::{MERGED_PREFIX, SwapOutcome};
 use super::upkeep::{SizedFile, Upkeep};
+use crate::encryption::StoreKey;
 use crate::files;
 
 /// `mcp-trace compact` fills files up to this size.
@@ -53,13 +54,16 @@ pub(super) fn merge_all_files(
     upkeep: &Upkeep<'_>,
     mut progress: impl FnMut(&str, usize),
 ) -> Result<Compacted> {
+    let key = upkeep.store().keys().current();
     let mut compacted = Compacted::default();
     for mut of_day in upkeep.files_by_day()? {
-        of_day.files.retain(|sized| sized.bytes < LARGE_BYTES);
+        of_day
+            .files
+            .retain(|sized| sized.bytes < LARGE_BYTES || !sized.file.has_key(key));
         for group in split_into_groups(of_day.files, TARGET_BYTES, usize::MAX) {
-            if is_worth_rewriting(&group) {
+            if is_worth_rewriting(&group, key) {
                 progress(&of_day.day, group.len());
-                compacted.add(rewrite(upkeep, group, |_| true)?);
+                compacted.add(rewrite(upkeep, group, key, |_| true)?);
             }
         }
     }
@@ -67,8 +71,9 @@ pub(super) fn merge_all_files(
     Ok(compacted)
 }
 
-fn is_worth_rewriting(group: &[DataFile]) -> bool {
+fn is_worth_rewriting(group: &[DataFile], key: Option<&StoreKey>) -> bool {
     match group {
+        [only] if !only.has_key(key) => true,
         [only] => !only.stem.starts_with(MERGED_PREFIX) && only.bytes() > WORTH_SORTING_BYTES,
         _ => true,
     }
@@ -79,6 +84,12 @@ fn is_worth_rewriting(group: &[DataFile]) -> bool {
 pub(crate) fn merge_small_files(upkeep: &Upkeep<'_>) -> Result<()> {
     let mut problems = Vec::new();
     let mut days = upkeep.files_by_day()?;
+    // Other servers may share the store, and must go on being able to read their own files.
+    let key = upkeep.store().keys().current();
+    for of_day in &mut days {
+        of_day.files.retain(|sized| sized.file.has_key(key));
+    }
+
     for size_limit in SIZE_CLASSES {
         for of_day in days.iter_mut().rev() {
             let size_class = of_day
@@ -86,7 +97,7 @@ pub(crate) fn merge_small_files(upkeep: &Upkeep<'_>) -> Result<()> {
                 .extract_if(.., |sized| sized.bytes < size_limit)
                 .collect();
             for group in groups_due_for_merging(size_class) {
-                let rewritten = rewrite(upkeep, group, |_| true)?;
+                let rewritten = rewrite(upkeep, group, key, |_| true)?;
                 if rewritten.outcome == SwapOutcome::ReadersInTheWay {
                     return Ok(());
                 }
@@ -141,10 +152,14 @@ fn split_into_groups(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::StoreDir;
 
     fn group_lengths(sizes: &[u64], max_bytes: u64, max_files: usize) -> Vec<usize> {
-        let file = DataFile::new(&StoreDir::new("store"), "2026-01-01", "stem");
+        let file = DataFile {
+            day: "2026-01-01".into(),
+            stem: "stem".into(),
+            path: "stem.parquet".into(),
+            key: None,
+        };
         let files = sizes.iter().map(|&bytes| SizedFile {
             file: file.clone(),
             bytes,

@@ -1,5 +1,6 @@
 //! A day's directory, and which of its files count as part of the store.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,10 +9,17 @@ use mcp_trace_core::error::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::dir::StoreDir;
+use super::file::ParquetFile;
+use crate::encryption::{MissingKey, StoreKey};
 use crate::files;
 
 /// The file in a day's directory that holds a [`SwapPlan`].
 pub(super) const SWAP_FILE: &str = "swap.json";
+const PLAIN_EXTENSION: &str = ".parquet";
+/// No `*.parquet` matches this, so a query without a key never meets such a file.
+const ENCRYPTED_EXTENSION: &str = ".encrypted";
+/// In the stem of an encrypted file, this stands before the id of its key.
+const KEY_MARK: &str = ".key-";
 const DAY_PREFIX: &str = "date=";
 
 /// The directory of one UTC day.
@@ -22,32 +30,62 @@ pub(super) struct DayDir {
 }
 
 /// One of the store's Parquet files.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct DataFile {
     pub(super) day: String,
     /// Its name without the extension.
     pub(super) stem: String,
     pub(super) path: PathBuf,
+    /// What it is encrypted with.
+    pub(super) key: Option<StoreKey>,
 }
 
 impl DataFile {
-    pub(super) fn new(store: &StoreDir, day: &str, stem: &str) -> Self {
-        Self {
-            day: day.into(),
-            stem: stem.into(),
-            path: day_dir(store, day).join(format!("{stem}.parquet")),
-        }
+    pub(super) fn open(&self) -> Result<ParquetFile> {
+        ParquetFile::open(&self.path, self.key.as_ref())
+    }
+
+    /// Whether it is encrypted with this key, or is plain and there is none.
+    pub(super) fn has_key(&self, key: Option<&StoreKey>) -> bool {
+        self.key.as_ref().map(StoreKey::id) == key.map(StoreKey::id)
     }
 
     /// Its size, or zero if it is gone.
     pub(super) fn bytes(&self) -> u64 {
         fs::metadata(&self.path).map_or(0, |metadata| metadata.len())
     }
+}
 
-    pub(super) fn index_path(&self, store: &StoreDir) -> PathBuf {
-        let name = format!("{}.index", self.stem);
-        store.index_dir().join(&self.day).join(name)
+/// The stem of a new file that is written with this key.
+pub(crate) fn stem_with_key(name: &str, key: Option<&StoreKey>) -> String {
+    match key {
+        Some(key) => format!("{name}{KEY_MARK}{}", key.id()),
+        None => name.to_owned(),
     }
+}
+
+/// A pattern for the names of all files that are encrypted with a key.
+pub fn encrypted_names(key: &StoreKey) -> String {
+    format!("{}{ENCRYPTED_EXTENSION}", stem_with_key("*", Some(key)))
+}
+
+fn key_id_in(stem: &str) -> Option<&str> {
+    stem.rsplit_once(KEY_MARK).map(|(_, id)| id)
+}
+
+fn extension_for(stem: &str) -> &'static str {
+    match key_id_in(stem) {
+        Some(_) => ENCRYPTED_EXTENSION,
+        None => PLAIN_EXTENSION,
+    }
+}
+
+pub(super) fn file_path(store: &StoreDir, day: &str, stem: &str) -> PathBuf {
+    day_dir(store, day).join(format!("{stem}{}", extension_for(stem)))
+}
+
+pub(super) fn index_path(store: &StoreDir, day: &str, stem: &str) -> PathBuf {
+    store.index_dir().join(day).join(format!("{stem}.index"))
 }
 
 /// The stems of the files that a swap removes, and of the one that takes their place. `swap`
@@ -66,7 +104,7 @@ impl SwapPlan {
 
     fn is_committed(&self, store: &StoreDir, day: &str) -> bool {
         match &self.new {
-            Some(stem) => DataFile::new(store, day, stem).path.exists(),
+            Some(stem) => file_path(store, day, stem).exists(),
             None => true,
         }
     }
@@ -108,9 +146,17 @@ pub(super) fn list_days(store: &StoreDir) -> Result<Vec<DayDir>> {
     Ok(days)
 }
 
-/// The files that count, oldest day first.
-pub(super) fn list_files(store: &StoreDir) -> Result<Vec<DataFile>> {
-    let mut found = Vec::new();
+/// The files that count.
+#[derive(Default)]
+pub(super) struct FileListing {
+    /// The oldest day first.
+    pub(super) found: Vec<DataFile>,
+    /// The keys of those that this process cannot open.
+    pub(super) locked: BTreeSet<MissingKey>,
+}
+
+pub(super) fn list_files(store: &StoreDir) -> Result<FileListing> {
+    let mut listing = FileListing::default();
     for dir in list_days(store)? {
         let contents = files::list(&dir.path)?;
         let has_swap = contents.iter().any(|(name, _)| name == SWAP_FILE);
@@ -121,27 +167,33 @@ pub(super) fn list_files(store: &StoreDir) -> Result<Vec<DataFile>> {
         };
 
         for (name, path) in contents {
-            if let Some(stem) = name.strip_suffix(".parquet")
-                && !replaced.iter().any(|old| old == stem)
-            {
-                found.push(DataFile {
+            let Some(stem) = name.strip_suffix(extension_for(&name)) else {
+                continue;
+            };
+            if replaced.iter().any(|old| old == stem) {
+                continue;
+            }
+            match store.keys().for_id(key_id_in(stem)) {
+                Ok(key) => listing.found.push(DataFile {
                     day: dir.day.clone(),
                     stem: stem.into(),
                     path,
-                });
+                    key,
+                }),
+                Err(missing) => {
+                    listing.locked.insert(missing);
+                }
             }
         }
     }
-    Ok(found)
+    Ok(listing)
 }
 
 /// Makes a finished file part of the store.
 pub(crate) fn move_in(store: &StoreDir, day: &str, finished: &Path, stem: &str) -> Result<()> {
     let dir = day_dir(store, day);
-    let target = DataFile::new(store, day, stem);
-
     files::create_dir(&dir)?;
-    fs::rename(finished, target.path).cannot("move a file into", &dir)?;
+    fs::rename(finished, file_path(store, day, stem)).cannot("move a file into", &dir)?;
     files::sync_dir(&dir);
     Ok(())
 }

@@ -5,6 +5,8 @@
 //! | `spans/date=DAY/` | the Parquet files of one UTC day |
 //! | `index/DAY/` | an index for each of them, which is only a cache |
 //! | `journal/` | a journal for each writer that has not finished |
+//! | `losses/` | what finished writers could not deliver, for `status` |
+//! | `announced/` | an empty file for each notice that has been given on stderr |
 //! | `readers.lock` | a lock that readers share, and that whoever removes files holds alone |
 //! | `upkeep.lock`, `upkeep.tmp/` | the right to rewrite files, and the holder's files in the making |
 //! | `session.key` | the secret from which session ids are derived; locked while it is read |
@@ -20,31 +22,43 @@ use super::compact::{self, Compacted};
 use super::day;
 use super::file::{DayFiles, Effort};
 use super::upkeep::Upkeep;
+use crate::encryption::StoreKeys;
 use crate::files::{self, Contention};
+use crate::journal::{JournalDir, Listing};
 
 /// A store's directory. Nothing is created or opened until it is needed.
 #[derive(Clone, Debug)]
 pub struct StoreDir {
     pub(super) dir: PathBuf,
+    keys: StoreKeys,
 }
 
 impl StoreDir {
-    /// The store in this directory.
+    /// The store in this directory, with the keys that the environment gives.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self::with_keys(dir, StoreKeys::from_env())
+    }
+
+    /// The store in this directory, with these keys.
+    pub fn with_keys(dir: impl Into<PathBuf>, keys: StoreKeys) -> Self {
         let dir = dir.into();
         // A server may change its working directory while it runs.
         Self {
             dir: std::path::absolute(&dir).unwrap_or(dir),
+            keys,
         }
     }
 
-    /// The store in the directory given, else in `MCP_TRACE_DIR`, else the default one.
+    /// The store in the directory given, else in `MCP_TRACE_DIR`, else the default one. Fails if
+    /// a key was given that cannot be used.
     pub fn chosen(dir: Option<PathBuf>) -> Result<Self> {
         let dir = match dir.or_else(dir_from_environment) {
-            Some(dir) => Self::expand_home(dir),
+            Some(dir) => files::expand_home(dir),
             None => Self::default_dir()?,
         };
-        Ok(Self::new(dir))
+        let store = Self::new(dir);
+        store.keys.check()?;
+        Ok(store)
     }
 
     /// `mcp-trace` in the platform's data directory.
@@ -55,19 +69,23 @@ impl StoreDir {
         Ok(data_dir.join("mcp-trace"))
     }
 
-    /// The directory that a setting names. Clients pass `~` on to a server unexpanded.
-    pub fn expand_home(dir: PathBuf) -> PathBuf {
-        if let Ok(below_home) = dir.strip_prefix("~")
-            && let Some(home) = dirs::home_dir()
-        {
-            return home.join(below_home);
-        }
-        dir
-    }
-
     /// The directory, as an absolute path.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// The keys for its files.
+    pub fn keys(&self) -> &StoreKeys {
+        &self.keys
+    }
+
+    /// Whether what is written from here is encrypted.
+    pub fn is_encrypting(&self) -> bool {
+        self.keys.current().is_some()
+    }
+
+    pub(crate) fn journals(&self) -> Result<Listing<JournalDir>> {
+        JournalDir::find_all(&self.dir, &self.keys)
     }
 
     pub(super) fn spans_dir(&self) -> PathBuf {
@@ -87,15 +105,15 @@ impl StoreDir {
         self.spans_dir().is_dir()
     }
 
-    /// Creates the store if it is missing, and returns whether it was.
-    pub fn create(&self) -> Result<bool> {
+    /// Creates the store if it is missing.
+    pub(crate) fn create(&self) -> Result<()> {
         let is_new = !self.exists();
         files::create_dir(&self.spans_dir())?;
         if is_new {
             // Without this file a reader that may not write could not take the lock.
             let _ = files::private().open(self.lock_path());
         }
-        Ok(is_new)
+        Ok(())
     }
 
     /// The secret from which session ids are derived. A store that has none yet keeps `fresh` as
@@ -119,24 +137,25 @@ impl StoreDir {
     /// number.
     pub fn add(&self, records: impl IntoIterator<Item = Record>) -> Result<u64> {
         self.create()?;
+        let key = self.keys.current();
         let name = unique_name();
         let temporary_path = |day: &str| self.spans_dir().join(format!(".{day}_{name}.tmp"));
 
-        let mut staged = DayFiles::new(Effort::Usual, temporary_path);
+        let mut staged = DayFiles::new(Effort::Usual, key, temporary_path);
         for mut record in records {
             record.make_storable();
             staged.push(record)?;
         }
         let written = staged.finish()?;
 
-        let stem = format!("i{name}");
+        let stem = day::stem_with_key(&format!("i{name}"), key);
         for file in written.files {
             day::move_in(self, &file.day, &file.path, &stem)?;
         }
         Ok(written.rows)
     }
 
-    /// Merges every day's files, today's too. Before each merge, `progress` is given the day and
+    /// Merges every day's files, today's too, and gives them all the current key. Before each merge, `progress` is given the day and
     /// the number of files.
     pub fn compact(&self, progress: impl FnMut(&str, usize)) -> Result<Compacted> {
         if !self.exists() {

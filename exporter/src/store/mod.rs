@@ -13,6 +13,7 @@ pub mod summary;
 pub(crate) mod compact;
 pub(crate) mod remove;
 
+mod announcements;
 mod day;
 mod dir;
 mod retention;
@@ -24,11 +25,12 @@ mod upkeep;
 pub use columns::Projection;
 pub(crate) use file::{DayFiles, Effort};
 pub use index::CallFacts;
-pub use snapshot::Snapshot;
+pub use snapshot::{FileGroup, Snapshot};
 pub use summary::{RecordingSummary, SessionStatus, Summary};
 
 pub use compact::Compacted;
-pub(crate) use day::move_in;
+pub use day::encrypted_names;
+pub(crate) use day::{move_in, stem_with_key};
 pub use dir::StoreDir;
 pub use retention::Retention;
 pub(crate) use upkeep::Upkeep;

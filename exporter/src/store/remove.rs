@@ -1,4 +1,4 @@
-//! Takes old files, or the rows of some sessions, out of the Parquet files and their indexes for
+//! Takes old files, or the rows of some sessions or their secrets, out of the Parquet files and their indexes for
 //! good.
 //!
 //! Journals can hold the same rows. `pipeline::removal` calls these functions, and sees to the
@@ -11,11 +11,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::record::Record;
 use mcp_trace_core::units::{self, Micros};
 
 use super::day::{self, DataFile};
 use super::dir::StoreDir;
-use super::file::ParquetFile;
 use super::index::Index;
 use super::retention::Retention;
 use super::rewrite::rewrite;
@@ -78,7 +78,7 @@ pub(crate) fn prune_files(
                 break;
             }
             // A file that does not open may be someone else's, or of a newer format.
-            if let Err(problem) = ParquetFile::open(&file.path) {
+            if let Err(problem) = file.open() {
                 removal.problems.push(problem);
                 continue;
             }
@@ -89,7 +89,7 @@ pub(crate) fn prune_files(
         }
 
         if mode == PruneMode::Remove {
-            let outcome = upkeep.swap(&to_remove, None)?;
+            let outcome = upkeep.swap(&to_remove, None, None)?;
             if outcome == SwapOutcome::ReadersInTheWay {
                 break;
             }
@@ -103,15 +103,21 @@ fn oldest_first(mut files: Vec<SizedFile>) -> Vec<SizedFile> {
     files
 }
 
-/// Rewrites each file that holds a row of the sessions, without those rows.
-pub(crate) fn remove_sessions(upkeep: &Upkeep<'_>, sessions: &BTreeSet<String>) -> Result<Removal> {
+/// Rewrites each file that holds a row of the sessions. `edit` may change any row of such a file, and
+/// returns whether to keep it.
+pub(crate) fn rewrite_sessions(
+    upkeep: &Upkeep<'_>,
+    sessions: &BTreeSet<String>,
+    edit: impl Fn(&mut Record) -> bool,
+) -> Result<Removal> {
     let mut removal = Removal::default();
     for file in files_with_sessions(upkeep.store(), sessions, &mut removal.problems)? {
         removal.files.push(RemovedFile {
             day: file.day.clone(),
             bytes: file.bytes(),
         });
-        let rewritten = rewrite(upkeep, vec![file], |row| !sessions.contains(row.session()))?;
+        let key = file.key.clone();
+        let rewritten = rewrite(upkeep, vec![file], key.as_ref(), &edit)?;
         removal.problems.extend(rewritten.problems);
     }
     Ok(removal)
@@ -158,7 +164,7 @@ fn remove_stale_indexes(store: &StoreDir) -> Result<()> {
         }
         for (name, path) in files::list(&dir)? {
             let is_stale = match name.strip_suffix(".index") {
-                Some(stem) => !DataFile::new(store, &day, stem).path.exists(),
+                Some(stem) => !day::file_path(store, &day, stem).exists(),
                 None => name.ends_with(".tmp"),
             };
             if is_stale {

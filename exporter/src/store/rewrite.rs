@@ -1,5 +1,5 @@
-//! Rewrites some of a day's files as one file that is sorted by session. Merging and deleting both
-//! do this.
+//! Rewrites some of a day's files as one file that is sorted by session. Merging, deleting,
+//! masking and encrypting all do this.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,8 @@ use super::index;
 use super::sort::Sorter;
 use super::swap::SwapOutcome;
 use super::upkeep::Upkeep;
-use crate::files::{self, Contention, Durability};
+use crate::encryption::StoreKey;
+use crate::files::{self, Contention};
 
 /// How much memory and time a rewrite may take.
 struct RewriteBudget {
@@ -53,12 +54,13 @@ struct DamagedFile {
     problem: Error,
 }
 
-/// Replaces files of one day by one file with their rows to `keep`, or by none if there are no such
-/// rows.
+/// Replaces files of one day by one file that has `key`, or by none if no row is left. `edit` may
+/// change each row, and returns whether to keep it.
 pub(super) fn rewrite(
     upkeep: &Upkeep<'_>,
     mut old: Vec<DataFile>,
-    keep: impl Fn(&Record) -> bool,
+    key: Option<&StoreKey>,
+    edit: impl Fn(&mut Record) -> bool,
 ) -> Result<Rewritten> {
     files::create_dir(upkeep.scratch())?;
     let budget = RewriteBudget::of(upkeep);
@@ -66,8 +68,8 @@ pub(super) fn rewrite(
 
     let sorter = loop {
         old = files_that_open(old, &mut problems);
-        let mut sorter = Sorter::new(upkeep.scratch(), budget.sort_bytes);
-        let Some(damaged) = read_rows(&old, &keep, &mut sorter)? else {
+        let mut sorter = Sorter::new(upkeep.scratch(), key, budget.sort_bytes);
+        let Some(damaged) = read_rows(&old, &edit, &mut sorter)? else {
             break sorter;
         };
         // Some of its rows are in the sorter already, so start again without it.
@@ -75,8 +77,8 @@ pub(super) fn rewrite(
         problems.push(damaged.problem);
     };
 
-    let new = write_sorted(upkeep, sorter, budget.effort)?;
-    let outcome = upkeep.swap(&old, new.as_deref())?;
+    let new = write_sorted(upkeep, sorter, key, budget.effort)?;
+    let outcome = upkeep.swap(&old, new.as_deref(), key)?;
 
     let mut rewritten = Rewritten {
         outcome,
@@ -94,7 +96,7 @@ pub(super) fn rewrite(
 fn files_that_open(files: Vec<DataFile>, problems: &mut Vec<Error>) -> Vec<DataFile> {
     let mut sound = Vec::new();
     for file in files {
-        match ParquetFile::open(&file.path) {
+        match file.open() {
             Ok(_) => sound.push(file),
             Err(problem) => problems.push(problem),
         }
@@ -102,21 +104,21 @@ fn files_that_open(files: Vec<DataFile>, problems: &mut Vec<Error>) -> Vec<DataF
     sound
 }
 
-/// Gives the sorter the rows to `keep`. It stops at the first damaged file, and returns that.
+/// Gives the sorter the rows that `edit` keeps. It stops at the first damaged file, and returns that.
 fn read_rows(
     files: &[DataFile],
-    keep: impl Fn(&Record) -> bool,
+    edit: impl Fn(&mut Record) -> bool,
     sorter: &mut Sorter<'_>,
 ) -> Result<Option<DamagedFile>> {
     for (position, file) in files.iter().enumerate() {
-        let parquet = ParquetFile::open(&file.path)?;
+        let parquet = file.open()?;
         for group in 0..parquet.groups() {
             let rows = match parquet.read_group(group, Projection::All) {
                 Ok(rows) => rows,
                 Err(problem) => return Ok(Some(DamagedFile { position, problem })),
             };
-            for row in rows {
-                if keep(&row) {
+            for mut row in rows {
+                if edit(&mut row) {
                     sorter.push(row)?;
                 }
             }
@@ -130,9 +132,10 @@ fn read_rows(
 fn write_sorted(
     upkeep: &Upkeep<'_>,
     sorter: Sorter<'_>,
+    key: Option<&StoreKey>,
     effort: Effort,
 ) -> Result<Option<PathBuf>> {
-    let mut writer = FileWriter::create(upkeep.scratch().join("merged.tmp"), effort)?;
+    let mut writer = FileWriter::create(upkeep.scratch().join("merged.tmp"), effort, key)?;
     let mut has_rows = false;
     sorter.finish(|record| {
         has_rows = true;
@@ -142,8 +145,8 @@ fn write_sorted(
 
     // Making the index also proves that the new file reads back, before the old ones go.
     let file_bytes = path.metadata().cannot("read", &path)?.len();
-    let index = index::build(&path, file_bytes)?;
-    files::replace(&path.with_extension("index"), &index, Durability::Process)?;
+    let index = index::build(&ParquetFile::open(&path, key)?, file_bytes)?;
+    index::save(&path.with_extension("index"), &index, key)?;
 
     if !has_rows {
         return Ok(None);

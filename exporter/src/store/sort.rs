@@ -9,12 +9,15 @@ use std::path::{Path, PathBuf};
 use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 
+use crate::encryption::StoreKey;
 use crate::files;
 use crate::journal::{RowFileReader, RowFileWriter};
 
 pub(super) struct Sorter<'a> {
     /// The directory for the runs.
     scratch: &'a Path,
+    /// What the runs are sealed with.
+    key: Option<&'a StoreKey>,
     budget_bytes: usize,
     rows: Vec<Record>,
     rows_bytes: usize,
@@ -22,9 +25,10 @@ pub(super) struct Sorter<'a> {
 }
 
 impl<'a> Sorter<'a> {
-    pub(super) fn new(scratch: &'a Path, budget_bytes: usize) -> Self {
+    pub(super) fn new(scratch: &'a Path, key: Option<&'a StoreKey>, budget_bytes: usize) -> Self {
         Self {
             scratch,
+            key,
             budget_bytes,
             rows: Vec::new(),
             rows_bytes: 0,
@@ -53,7 +57,7 @@ impl<'a> Sorter<'a> {
         self.write_run()?;
         // The merge needs this memory for its own buffers.
         self.rows = Vec::new();
-        merge_runs(&self.runs, emit)?;
+        merge_runs(&self.runs, self.key, emit)?;
         for run in &self.runs {
             files::remove(run)?;
         }
@@ -69,7 +73,7 @@ impl<'a> Sorter<'a> {
 
     fn write_run(&mut self) -> Result<()> {
         let path = self.scratch.join(format!("{}.run", self.runs.len()));
-        let mut writer = RowFileWriter::create(&path)?;
+        let mut writer = RowFileWriter::create(&path, self.key)?;
         for record in self.take_sorted_rows() {
             writer.push(&record)?;
         }
@@ -85,10 +89,14 @@ struct OpenRun {
     rest: RowFileReader,
 }
 
-fn merge_runs(paths: &[PathBuf], mut emit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+fn merge_runs(
+    paths: &[PathBuf],
+    key: Option<&StoreKey>,
+    mut emit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
     let mut runs = Vec::new();
     for path in paths {
-        let mut rest = RowFileReader::open(path)?;
+        let mut rest = RowFileReader::open(path, key)?;
         if let Some(first_row) = rest.next_row()? {
             runs.push(OpenRun { first_row, rest });
         }
@@ -118,7 +126,7 @@ mod tests {
             ..Record::default()
         };
         let scratch = tempfile::tempdir().unwrap();
-        let mut sorter = Sorter::new(scratch.path(), 7 * row(0).weight());
+        let mut sorter = Sorter::new(scratch.path(), None, 7 * row(0).weight());
         for number in 0..100 {
             sorter.push(row(number * 37 % 100)).unwrap();
         }

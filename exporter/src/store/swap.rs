@@ -15,6 +15,7 @@ use mcp_trace_core::ids::unique_name;
 
 use super::day::{self, DataFile, SWAP_FILE, SwapPlan};
 use super::dir::StoreDir;
+use crate::encryption::StoreKey;
 use crate::files::{self, Contention, Durability};
 
 /// What the name of a file begins with if a swap put it there. Its rows are sorted by session.
@@ -33,6 +34,7 @@ pub(super) fn replace_files(
     contention: Contention,
     old: &[DataFile],
     new: Option<&Path>,
+    new_key: Option<&StoreKey>,
 ) -> Result<SwapOutcome> {
     let Some(DataFile { day, .. }) = old.first() else {
         return Ok(SwapOutcome::Done);
@@ -41,7 +43,7 @@ pub(super) fn replace_files(
         return Ok(SwapOutcome::ReadersInTheWay);
     };
 
-    let new_stem = format!("{MERGED_PREFIX}{}", unique_name());
+    let new_stem = day::stem_with_key(&format!("{MERGED_PREFIX}{}", unique_name()), new_key);
     let plan = SwapPlan {
         old: old.iter().map(|file| file.stem.clone()).collect(),
         new: new.map(|_| new_stem.clone()),
@@ -52,7 +54,7 @@ pub(super) fn replace_files(
 
     if let Some(new) = new {
         day::move_in(store, day, new, &new_stem)?;
-        let index = DataFile::new(store, day, &new_stem).index_path(store);
+        let index = day::index_path(store, day, &new_stem);
         move_index(&new.with_extension("index"), &index);
     }
 
@@ -70,9 +72,8 @@ fn move_index(from: &Path, to: &Path) {
 
 fn remove_replaced(store: &StoreDir, day: &str) -> Result<()> {
     for stem in day::replaced_stems(store, day) {
-        let file = DataFile::new(store, day, &stem);
-        files::remove(&file.index_path(store))?;
-        files::remove(&file.path)?;
+        files::remove(&day::index_path(store, day, &stem))?;
+        files::remove(&day::file_path(store, day, &stem))?;
     }
 
     // If the plan went before the removals were on disk, a power cut could bring the old files

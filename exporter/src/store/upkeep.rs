@@ -8,6 +8,7 @@ use mcp_trace_core::error::{Context, Result};
 use super::day::DataFile;
 use super::dir::StoreDir;
 use super::swap::{self, SwapOutcome};
+use crate::encryption::StoreKey;
 use crate::files::{self, Contention};
 
 /// A Parquet file, and its size when it was listed.
@@ -88,8 +89,13 @@ impl<'a> Upkeep<'a> {
     }
 
     /// Replaces files of one day by a finished one, or by none, in one step.
-    pub(super) fn swap(&self, old: &[DataFile], new: Option<&Path>) -> Result<SwapOutcome> {
-        swap::replace_files(self.store, self.contention, old, new)
+    pub(super) fn swap(
+        &self,
+        old: &[DataFile],
+        new: Option<&Path>,
+        new_key: Option<&StoreKey>,
+    ) -> Result<SwapOutcome> {
+        swap::replace_files(self.store, self.contention, old, new, new_key)
     }
 }
 

@@ -3,8 +3,11 @@
 //! Every message that a tap sees is masked here, before any part of it is written.
 
 use mcp_trace_core::framing::Frame;
+use mcp_trace_core::json::Object;
 use mcp_trace_core::mcp::envelope::Envelope;
-use mcp_trace_core::redact::{Form, Redactor};
+use mcp_trace_core::record::Part;
+use mcp_trace_core::redact::{Form, Masked, Redactor};
+use mcp_trace_core::{json, names};
 use mcp_trace_exporter::journal::{MessageBody, MessageContent};
 
 use super::message::TappedMessage;
@@ -15,9 +18,10 @@ const BOM_FIRST_BYTE: u8 = 0xEF;
 pub(super) struct MaskedMessage<'a> {
     original: Frame<'a>,
     /// `None` if there was nothing to mask.
-    masked: Option<Vec<u8>>,
+    masked: Option<Masked<Vec<u8>>>,
     fits_json_column: bool,
-    /// Whether some rule could not be applied, because it needs well-formed JSON.
+    /// Whether some rule could not be applied, because it needs well-formed JSON, or whether
+    /// masking has failed in another way.
     may_hold_secret: bool,
 }
 
@@ -29,11 +33,16 @@ impl<'a> MaskedMessage<'a> {
         let form = if is_json { json_form } else { Form::Text };
         let is_well_formed = is_json && bytes.first() != Some(&BOM_FIRST_BYTE);
 
+        let masked = redactor.mask(bytes, form);
+        let is_broken_by_mask = message.envelope.is_storable
+            && masked
+                .as_ref()
+                .is_some_and(|masked| !is_still_json(&masked.content));
         Self {
             original: message.frame,
-            masked: redactor.mask(bytes, form),
+            masked,
             fits_json_column: message.envelope.is_storable,
-            may_hold_secret: !is_well_formed && redactor.needs_structure(),
+            may_hold_secret: is_broken_by_mask || (!is_well_formed && redactor.needs_structure()),
         }
     }
 
@@ -43,15 +52,27 @@ impl<'a> MaskedMessage<'a> {
     /// It is boxed because an envelope is large and this is nearly always `None`.
     pub(super) fn masked_envelope(&self) -> Option<Box<Envelope<'_>>> {
         let frame = Frame {
-            bytes: self.masked.as_ref()?,
+            bytes: &self.masked.as_ref()?.content,
             ..self.original
         };
         Some(Box::new(Envelope::scan(frame)))
     }
 
+    /// Adds the names of the rules that masked the message, if it is kept. They quote its keys.
+    pub(super) fn name_rules(&self, part: Part, is_kept: bool, attributes: &mut Object) {
+        if let Some(masked) = &self.masked
+            && is_kept
+        {
+            attributes.text(names::masked_by(part), &masked.rules.to_string());
+        }
+    }
+
     /// What the journal gets: up to `max_bytes` of the message if it is kept, else only its size.
     pub(super) fn to_content(&self, is_kept: bool, max_bytes: usize) -> MessageContent<'_> {
-        let bytes = self.masked.as_deref().unwrap_or(self.original.bytes);
+        let bytes = match &self.masked {
+            Some(masked) => &masked.content,
+            None => self.original.bytes,
+        };
         let body = if !is_kept || self.may_hold_secret {
             MessageBody::Omitted
         } else if self.original.is_cut() || bytes.len() > max_bytes {
@@ -68,4 +89,8 @@ impl<'a> MaskedMessage<'a> {
             masked: self.masked.is_some(),
         }
     }
+}
+
+fn is_still_json(bytes: &[u8]) -> bool {
+    json::Scanner::new(bytes).value().is_some()
 }

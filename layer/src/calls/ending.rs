@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use mcp_trace_core::capture::ContentKind;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Kind, Status};
+use mcp_trace_core::record::{Kind, Part, Status};
 use mcp_trace_exporter::journal::{JournalEntry, Priority, RowContent, RowEnd, WholeRow};
 
 use super::LiveCall;
@@ -41,6 +41,10 @@ fn write_end(
     mut outcome: CallOutcome,
     response: Option<&MaskedMessage<'_>>,
 ) {
+    let is_kept = keeps_response(call);
+    if let Some(response) = response {
+        response.name_rules(Part::Response, is_kept, &mut outcome.attributes);
+    }
     let attributes = outcome.take_attributes();
     let mut outcome = outcome.to_row(attributes.as_deref(), call.scope.keeps(ContentKind::Text));
     // How long an unfinished call would have taken is not known.
@@ -48,7 +52,9 @@ fn write_end(
         outcome.duration_ms = Some(timing.duration_ms());
     }
 
-    let content = response.map(|response| response_content(call, response));
+    let max_bytes = call.scope.allowance.max_bytes;
+    let content =
+        response.map(|response| RowContent::Response(response.to_content(is_kept, max_bytes)));
     let numbering = match response {
         Some(_) => Numbering::ResponseStep,
         None => Numbering::None,
@@ -80,10 +86,11 @@ fn write_end(
     }
 }
 
-fn response_content<'a>(call: &LiveCall, response: &'a MaskedMessage<'_>) -> RowContent<'a> {
-    let allowance = call.scope.allowance;
+fn keeps_response(call: &LiveCall) -> bool {
     let kind = ContentKind::of_message(call.heading.direction().opposite());
     // A call belongs to the recording that it began in, even if that has stopped since.
-    let is_kept = allowance.capture.keeps(kind, || call.began_in_recording);
-    RowContent::Response(response.to_content(is_kept, allowance.max_bytes))
+    call.scope
+        .allowance
+        .capture
+        .keeps(kind, || call.began_in_recording)
 }

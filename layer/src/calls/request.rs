@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mcp_trace_core::capture::ContentKind;
 use mcp_trace_core::ids::Key;
+use mcp_trace_core::json::Object;
 use mcp_trace_core::mcp::envelope::Envelope;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Kind, Status};
+use mcp_trace_core::record::{Kind, Part, Status};
 use mcp_trace_core::redact::Form;
 use mcp_trace_core::{json, names, units};
 use mcp_trace_exporter::journal::{
@@ -207,9 +208,11 @@ impl NewRequest<'_> {
             scope.with_parent(None).client_events(events);
         }
 
-        let attributes = self.attributes();
-        let links = self.links();
         let is_kept = scope.keeps(ContentKind::of_message(self.message.direction));
+        let mut attributes = self.attributes();
+        content.name_rules(Part::Request, is_kept, &mut attributes);
+        let attributes = attributes.finish();
+        let links = self.links();
         let content = RowContent::Request(content.to_content(is_kept, scope.allowance.max_bytes));
         let entry = self.entry(&attributes, links.as_deref(), content);
 
@@ -253,7 +256,7 @@ impl NewRequest<'_> {
         }
     }
 
-    fn attributes(&self) -> String {
+    fn attributes(&self) -> Object {
         let mut attributes = self.channel.attributes.of_message(
             self.message,
             self.masked,
@@ -267,7 +270,7 @@ impl NewRequest<'_> {
         {
             attributes.text(names::RESOURCE_URI, units::prefix(&uri, MAX_URI_BYTES));
         }
-        attributes.finish()
+        attributes
     }
 
     /// The span's links as a JSON array, if it has any.

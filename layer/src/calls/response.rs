@@ -41,12 +41,8 @@ pub(super) fn record(channel: &Channel, response: &TappedMessage<'_>) {
 
 fn record_answer(channel: &Channel, response: &TappedMessage<'_>, ended: &EndedCall<LiveCall>) {
     let call = &ended.call;
-    let mask = |has_failed| {
-        let form = Form::of_response(call.method(), has_failed);
-        MaskedMessage::new(&channel.context.redactor, response, form)
-    };
-    let reports_failure = outcome::is_failure(response.envelope);
-    let content = mask(reports_failure);
+    let form = Form::of_response(call.method(), outcome::is_failure(response.envelope));
+    let content = MaskedMessage::new(&channel.context.redactor, response, form);
     let masked_envelope = content.masked_envelope();
     let masked = masked_envelope.as_deref().unwrap_or(response.envelope);
 
@@ -67,15 +63,7 @@ fn record_answer(channel: &Channel, response: &TappedMessage<'_>, ended: &EndedC
         channel.attributes.add_agreed_version(attributes, masked);
     }
 
-    if outcome.is_failure() && !reports_failure {
-        // The result has turned out to be error text, which is masked more strictly.
-        if let Some(message) = &mut outcome.error_message {
-            *message = channel.context.mask_error_text(message);
-        }
-        ending::finish(ended, outcome, Some(&mask(true)));
-    } else {
-        ending::finish(ended, outcome, Some(&content));
-    }
+    ending::finish(ended, outcome, Some(&content));
 }
 
 /// A call has failed if its response says so, or if a rule of the application's does.

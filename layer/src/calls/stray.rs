@@ -3,7 +3,7 @@
 
 use mcp_trace_core::capture::ContentKind;
 use mcp_trace_core::ids::Key;
-use mcp_trace_core::record::Kind;
+use mcp_trace_core::record::{Kind, Part};
 use mcp_trace_core::redact::Form;
 use mcp_trace_exporter::journal::{JournalEntry, Priority, RowContent, RowHeading, WholeRow};
 use mcp_trace_exporter::system;
@@ -46,13 +46,12 @@ fn write_row(channel: &Channel, message: &TappedMessage<'_>, kind: Kind, scope: 
     if !scope.records_messages() {
         return;
     }
-    // Nothing says what the message is about, so it gets the strictest form of masking.
-    let content = MaskedMessage::new(&channel.context.redactor, message, Form::ErrorJson);
-    let masked_envelope = content.masked_envelope();
+    let masked_message = MaskedMessage::new(&channel.context.redactor, message, Form::Json);
+    let masked_envelope = masked_message.masked_envelope();
     let masked = masked_envelope.as_deref().unwrap_or(message.envelope);
 
     let is_kept = scope.keeps(ContentKind::of_message(message.direction));
-    let content = content.to_content(is_kept, scope.allowance.max_bytes);
+    let content = masked_message.to_content(is_kept, scope.allowance.max_bytes);
     let content = match kind {
         Kind::Response => RowContent::Response(content),
         _ => RowContent::Request(content),
@@ -65,10 +64,15 @@ fn write_row(channel: &Channel, message: &TappedMessage<'_>, kind: Kind, scope: 
 
     let heading = Heading::unnamed(masked, message.direction);
     let peer = channel.sessions.peer();
-    let attributes = channel
+    let mut attributes = channel
         .attributes
-        .of_message(message, masked, peer, &scope.session)
-        .finish();
+        .of_message(message, masked, peer, &scope.session);
+    let part = match kind {
+        Kind::Response => Part::Response,
+        _ => Part::Request,
+    };
+    masked_message.name_rules(part, is_kept, &mut attributes);
+    let attributes = attributes.finish();
     let entry = JournalEntry::Whole(WholeRow {
         key: Key::below(scope.parent),
         time: system::now(),

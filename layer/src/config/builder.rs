@@ -8,6 +8,7 @@ use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::otlp::{Protocol, Remote, Sampling};
 use mcp_trace_exporter::store::Retention;
+use mcp_trace_exporter::system;
 use opentelemetry_sdk::trace::SpanExporter;
 use serde_json::Value;
 
@@ -120,7 +121,7 @@ impl Builder {
         self
     }
 
-    /// Masks the string values of this key too, in any case or spelling (`MCP_TRACE_REDACT=key`).
+    /// Masks the values of this key too, in any case or spelling (`MCP_TRACE_REDACT=key`).
     pub fn redact_key(mut self, key: &str) -> Self {
         self.options.redactor.add_key(key);
         self
@@ -151,7 +152,19 @@ impl Builder {
         self
     }
 
-    /// Drops the default keys and the rules added so far (`MCP_TRACE_REDACT=off`).
+    /// Leaves a key such as `token`, or a detector such as `jwt`, alone (`MCP_TRACE_REDACT=!token`).
+    /// A masked row names the rule that masked it.
+    ///
+    /// ```
+    /// // In this server a token is a currency.
+    /// let builder = mcp_trace::builder().redact_except("token");
+    /// ```
+    pub fn redact_except(mut self, key_or_detector: &str) -> Self {
+        self.options.redactor.exempt(key_or_detector);
+        self
+    }
+
+    /// Drops the default rules and the rules added so far (`MCP_TRACE_REDACT=off`).
     pub fn redact_nothing(mut self) -> Self {
         self.options.redactor = Redactor::none();
         self
@@ -308,7 +321,7 @@ impl Builder {
             return Err(error);
         }
         if self.reads_env {
-            self.options.resolve(&|name| std::env::var(name).ok())
+            self.options.resolve(&system::variable)
         } else {
             self.options.resolve(&|_| None)
         }

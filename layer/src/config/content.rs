@@ -3,7 +3,8 @@
 use mcp_trace_core::bail;
 use mcp_trace_core::capture::Capture;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::redact::Redactor;
+use mcp_trace_core::redact::{RULES_VARIABLE, Redactor};
+use mcp_trace_exporter::encryption::StoreKeys;
 
 use super::environment::{Environment, IGNORED, Reading};
 use super::policy::Policy;
@@ -30,7 +31,7 @@ pub(super) fn read_limits(env: &mut Environment<'_>, policy: &mut Policy, redact
     let capture = env.read("MCP_TRACE_CAPTURE", METADATA_ONLY, |text| {
         policy.apply_capture_rules(text)
     });
-    let masking = env.read("MCP_TRACE_REDACT", METADATA_ONLY, |text| {
+    let masking = env.read(RULES_VARIABLE, METADATA_ONLY, |text| {
         redactor.apply_setting(text)
     });
 
@@ -38,6 +39,16 @@ pub(super) fn read_limits(env: &mut Environment<'_>, policy: &mut Policy, redact
     if allows_content.is_invalid() || capture.is_invalid() || masking.is_invalid() {
         policy.keep_content_out();
     }
+}
+
+/// Reads the keys for the store. If they cannot be used, no content is stored in the clear instead.
+pub(super) fn read_keys(env: &mut Environment<'_>, policy: &mut Policy) -> StoreKeys {
+    let keys = StoreKeys::read(&|name| env.get(name));
+    if let Err(problem) = keys.check() {
+        env.note_problem(problem, METADATA_ONLY);
+        policy.keep_content_out();
+    }
+    keys
 }
 
 /// Applies the variables that say what counts as state, and what as a failure.

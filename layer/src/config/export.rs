@@ -89,7 +89,8 @@ impl ExportOptions {
 
         if let Some(make_exporter) = self.exporter.take() {
             let resource = Value::from(resource.clone());
-            return make_exporter(&resource).map(Some);
+            let remote = make_exporter(&resource)?;
+            return Ok(Some(remote.with_credentials(usual_credentials(env))));
         }
 
         let mut endpoint = std::mem::take(&mut self.endpoint);
@@ -100,4 +101,13 @@ impl ExportOptions {
         }
         endpoint.connect().map(Some)
     }
+}
+
+/// An application's exporter keeps its credentials to itself, but most take them from these.
+fn usual_credentials(env: &Environment<'_>) -> Vec<u8> {
+    let mut settings = Vec::new();
+    for suffix in ["ENDPOINT", "TRACES_ENDPOINT", "HEADERS", "TRACES_HEADERS"] {
+        settings.extend(env.get(&format!("OTEL_EXPORTER_OTLP_{suffix}")));
+    }
+    settings.join("\n").into_bytes()
 }

@@ -97,6 +97,14 @@ impl Policy {
         }
     }
 
+    /// The level of the tool that keeps the most.
+    pub(super) fn highest_capture(&self) -> Capture {
+        self.tool_capture
+            .values()
+            .copied()
+            .fold(self.capture, Capture::max)
+    }
+
     pub(super) fn records_nothing(&self) -> bool {
         let is_off = |level: &Capture| *level == Capture::Off;
         is_off(&self.capture) && self.tool_capture.values().all(is_off)

@@ -1,10 +1,12 @@
 //! Lays the environment over a builder, which gives the settings that a recorder starts from.
 
-use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::path::Segment;
 use mcp_trace_core::redact::Redactor;
+use mcp_trace_core::{bail, names};
 use mcp_trace_exporter::otlp::Sampling;
 use mcp_trace_exporter::pipeline;
+use serde_json::{Map, Value};
 use tracing_subscriber::filter::Targets;
 
 use super::environment::{Environment, IGNORED, Lookup};
@@ -97,8 +99,12 @@ impl BuilderOptions {
         self.export.read_capture(env);
         self.storage.read_retention(env);
         self.storage.read_dir(env);
-        let resource = self.resource.resolve(env);
+        let keys = content::read_keys(env, &mut self.policy);
+        let mut resource = self.resource.resolve(env);
+        apply_rules_to_resource(&self.redactor, &mut resource);
 
+        // No more can be sent than is recorded, and the notice on stderr goes by this.
+        self.export.capture = self.export.capture.min(self.policy.highest_capture());
         if content::is_sdk_disabled(env) {
             self.export.is_disabled = true;
         }
@@ -118,6 +124,7 @@ impl BuilderOptions {
         Ok(RecorderSettings {
             pipeline: pipeline::Settings {
                 dir,
+                keys,
                 resource,
                 parquet: self.storage.parquet,
                 remote,
@@ -133,12 +140,24 @@ impl BuilderOptions {
     }
 }
 
+/// Masks the resource's attributes, and adds the exemptions, which later masking is to respect.
+fn apply_rules_to_resource(redactor: &Redactor, resource: &mut Map<String, Value>) {
+    for (name, value) in resource.iter_mut() {
+        if let Some(masked) = redactor.mask_value_at(&[Segment::Key(name.clone())], value) {
+            *value = masked.content;
+        }
+    }
+    let exemptions = redactor.exemptions();
+    if !exemptions.is_empty() {
+        resource.insert(names::REDACT_EXEMPT.into(), exemptions.into());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::path::Path;
 
     use mcp_trace_core::capture::Capture;
-    use mcp_trace_core::names;
 
     use super::*;
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_core::units::parse_switch;
+use mcp_trace_exporter::files;
 use mcp_trace_exporter::store::{Retention, StoreDir};
 
 use super::environment::{Environment, IGNORED, Reading};
@@ -56,7 +57,7 @@ impl StorageOptions {
 
     pub(super) fn dir_or_default(&self) -> Result<PathBuf> {
         match &self.dir {
-            Some(dir) => Ok(StoreDir::expand_home(dir.clone())),
+            Some(dir) => Ok(files::expand_home(dir.clone())),
             None => StoreDir::default_dir(),
         }
     }

@@ -4,7 +4,7 @@
 use std::fmt::{self, Write};
 
 use mcp_trace_core::capture::ContentKind;
-use mcp_trace_core::redact::Form;
+use mcp_trace_core::redact::{Masked, RuleNames};
 use mcp_trace_core::{names, units};
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
@@ -38,31 +38,49 @@ impl<'a> FieldCollector<'a> {
         }
         let redactor = &self.scope.context().redactor;
         let masked = redactor.mask_field(name, units::prefix(text, MAX_FORMATTED_BYTES));
-        if masked.is_some() {
-            self.mark(names::LOG_MASKED);
-        }
         if text.len() > MAX_FIELD_BYTES {
             self.mark(names::LOG_CUT);
         }
 
-        let kept = units::prefix(masked.as_deref().unwrap_or(text), MAX_FIELD_BYTES);
-        self.values.insert(name.to_owned(), kept.into());
-    }
-
-    /// A number stays a number, unless a rule masks it.
-    fn add_number(&mut self, name: &str, number: Value) {
-        let text = number.to_string();
-        let redactor = &self.scope.context().redactor;
-        if redactor.mask(text.as_bytes(), Form::Text).is_some() {
-            self.add_text(name, &text);
-        } else {
-            self.add_as_it_is(name, number);
+        match masked {
+            Some(masked) => self.add_masked(name, &masked),
+            None => self.insert_text(name, text),
         }
     }
 
-    fn add_as_it_is(&mut self, name: &str, value: Value) {
-        if self.admit(name) {
-            self.values.insert(name.to_owned(), value);
+    /// Adds a field that a rule has changed, and names that rule.
+    pub(super) fn add_masked(&mut self, name: &str, masked: &Masked<String>) {
+        if !self.admit(name) {
+            return;
+        }
+        let earlier = self
+            .values
+            .get(names::LOG_MASKED_BY)
+            .and_then(Value::as_str);
+        let mut rules = RuleNames::parse(earlier.unwrap_or_default());
+        rules.extend(&masked.rules);
+
+        self.mark(names::LOG_MASKED);
+        self.insert_text(names::LOG_MASKED_BY, &rules.to_string());
+        self.insert_text(name, &masked.content);
+    }
+
+    fn insert_text(&mut self, name: &str, text: &str) {
+        let kept = units::prefix(text, MAX_FIELD_BYTES);
+        self.values.insert(name.to_owned(), kept.into());
+    }
+
+    /// A number or a flag stays one, unless a rule masks it.
+    fn add_scalar(&mut self, name: &str, value: Value) {
+        if !self.admit(name) {
+            return;
+        }
+        let redactor = &self.scope.context().redactor;
+        match redactor.mask_field(name, &value.to_string()) {
+            Some(masked) => self.add_masked(name, &masked),
+            None => {
+                self.values.insert(name.to_owned(), value);
+            }
         }
     }
 
@@ -97,7 +115,7 @@ impl Visit for FieldCollector<'_> {
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.add_number(field.name(), value.into());
+        self.add_scalar(field.name(), value.into());
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
@@ -111,14 +129,14 @@ impl Visit for FieldCollector<'_> {
     fn record_f64(&mut self, field: &Field, value: f64) {
         // JSON has no infinity and no NaN.
         if value.is_finite() {
-            self.add_number(field.name(), value.into());
+            self.add_scalar(field.name(), value.into());
         } else {
             self.record_debug(field, &value);
         }
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.add_as_it_is(field.name(), value.into());
+        self.add_scalar(field.name(), value.into());
     }
 }
 

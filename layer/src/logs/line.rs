@@ -3,6 +3,7 @@
 
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::record::{Kind, SpanEvent};
+use mcp_trace_core::redact::LineMasker;
 use mcp_trace_core::units::Micros;
 use mcp_trace_core::{names, units};
 use mcp_trace_exporter::journal::{JournalEntry, Priority, RowHeading, RowLog, WholeRow};
@@ -24,9 +25,13 @@ pub(super) fn record_event(scope: &SessionScope, room: Option<&LogRoom>, event: 
 }
 
 /// Records a line that a proxied server wrote to its stderr.
-pub(crate) fn record_stderr(scope: &SessionScope, text: &str) {
+pub(crate) fn record_stderr(scope: &SessionScope, text: &str, stream: &mut LineMasker) {
     let mut line = LogLine::new("STDERR", "stderr");
-    FieldCollector::new(scope, &mut line.fields).add_text(MESSAGE, text);
+    let mut fields = FieldCollector::new(scope, &mut line.fields);
+    match stream.mask_if_in_key(&scope.context().redactor, text) {
+        Some(masked) => fields.add_masked(MESSAGE, &masked),
+        None => fields.add_text(MESSAGE, text),
+    }
     line.write(scope, None);
 }
 

@@ -6,8 +6,8 @@ use mcp_trace_core::capture::ContentKind;
 use mcp_trace_core::json::Object;
 use mcp_trace_core::names;
 use mcp_trace_core::record::Kind;
+use mcp_trace_core::redact::RuleNames;
 use mcp_trace_core::state::stored;
-use mcp_trace_exporter::journal::DataContent;
 use mcp_trace_exporter::system::lock;
 
 use super::random_id;
@@ -96,7 +96,7 @@ pub(crate) fn count_call(scope: &SessionScope, has_failed: bool) {
 struct Checkpoint<'a> {
     scope: &'a SessionScope,
     data: Object,
-    is_masked: bool,
+    masked_by: RuleNames,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -104,15 +104,15 @@ impl<'a> Checkpoint<'a> {
         Self {
             scope,
             data: Object::default(),
-            is_masked: false,
+            masked_by: RuleNames::default(),
         }
     }
 
     /// Adds a text that the application or a client wrote.
     fn add_label(&mut self, key: &str, text: &str) {
         let label = self.scope.mask_label(text);
-        self.is_masked |= label != text;
-        self.data.text(key, &label);
+        self.masked_by.extend(&label.rules);
+        self.data.text(key, &label.content);
     }
 
     fn write(mut self, kind: Kind, name: &str) {
@@ -126,19 +126,17 @@ impl<'a> Checkpoint<'a> {
             let whole = states.whole(is_recording);
             self.data.json(stored::CHECKPOINT_VALUES, whole.values);
             self.data.json(stored::CHECKPOINT_VERSIONS, whole.versions);
-            self.is_masked |= whole.is_masked;
+            self.masked_by.extend(&whole.masked_by);
         }
 
         let json = self.data.finish();
         let is_stored = scope.write_data_row(DataRow {
             kind,
             name,
-            attributes: None,
-            data: DataContent {
-                json: scope.keeps(ContentKind::Text).then_some(&json),
-                masked: self.is_masked,
-                repaired: false,
-            },
+            attributes: Object::default(),
+            json: scope.keeps(ContentKind::Text).then_some(&json),
+            masked_by: &self.masked_by,
+            is_repaired: false,
         });
         if is_stored && keeps_state {
             states.note_stored_whole(is_recording);

@@ -1,13 +1,12 @@
 //! A place in a session to write to, and the events that an application or a client adds there.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use mcp_trace_core::capture::{Capture, ContentKind};
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::json::{self, Object};
-use mcp_trace_core::record::Kind;
-use mcp_trace_core::redact::Form;
+use mcp_trace_core::record::{Kind, Part};
+use mcp_trace_core::redact::{Form, Masked, RuleNames};
 use mcp_trace_core::{names, units};
 use mcp_trace_exporter::journal::{
     DataContent, JournalEntry, Pressure, Priority, RowContent, RowHeading, WholeRow,
@@ -51,8 +50,12 @@ pub(crate) struct SessionScope {
 pub(super) struct DataRow<'a> {
     pub(super) kind: Kind,
     pub(super) name: &'a str,
-    pub(super) attributes: Option<&'a str>,
-    pub(super) data: DataContent<'a>,
+    pub(super) attributes: Object,
+    /// `None` if the capture level keeps none.
+    pub(super) json: Option<&'a str>,
+    pub(super) masked_by: &'a RuleNames,
+    /// Whether the JSON had to be changed to fit its column.
+    pub(super) is_repaired: bool,
 }
 
 impl SessionScope {
@@ -94,7 +97,7 @@ impl SessionScope {
 
     /// Records an event, whose `data` is JSON text.
     pub(crate) fn event(&self, kind: &str, data: &str) {
-        let kind = self.mask_label(kind);
+        let kind = self.mask_label(kind).content;
         let kind = units::prefix(&kind, MAX_EVENT_KIND_BYTES);
 
         // Readers act on the lifecycle rows, so nobody else may write one.
@@ -122,7 +125,9 @@ impl SessionScope {
     }
 
     pub(crate) fn set_user(&self, id: &str) {
-        let id = units::prefix(id, MAX_USER_ID_BYTES);
+        // An application may well know its users by their tokens.
+        let id = self.mask_label(id).content;
+        let id = units::prefix(&id, MAX_USER_ID_BYTES);
         let is_change = self.session.set_user(id);
         if is_change {
             let data = Object::default().text("user_id", id).finish();
@@ -140,33 +145,51 @@ impl SessionScope {
     }
 
     /// A short text that may come from a client, masked and bounded.
-    pub(super) fn mask_label<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.context().redactor.mask_text(text, Form::Text) {
-            Some(masked) => Cow::Owned(units::prefix(&masked, MAX_LABEL_BYTES).to_owned()),
-            None => Cow::Borrowed(units::prefix(text, MAX_LABEL_BYTES)),
-        }
+    pub(super) fn mask_label(&self, text: &str) -> Masked<String> {
+        let mut label = self.mask_or_keep(text, Form::Text);
+        label.content = units::prefix(&label.content, MAX_LABEL_BYTES).to_owned();
+        label
+    }
+
+    fn mask_or_keep(&self, text: &str, form: Form) -> Masked<String> {
+        let masked = self.context().redactor.mask_text(text, form);
+        masked.unwrap_or_else(|| Masked {
+            content: text.to_owned(),
+            rules: RuleNames::default(),
+        })
     }
 
     fn write_event(&self, name: &str, data: &str) {
-        let masked = self.context().redactor.mask_text(data, Form::Json);
-        let json = masked.as_deref().unwrap_or(data);
+        let data = self.mask_or_keep(data, Form::Json);
         self.write_data_row(DataRow {
             kind: Kind::Event,
             name,
-            attributes: None,
-            data: DataContent {
-                json: self.keeps(ContentKind::Text).then_some(json),
-                masked: masked.is_some(),
-                repaired: false,
-            },
+            attributes: Object::default(),
+            json: self.keeps(ContentKind::Text).then_some(&data.content),
+            masked_by: &data.rules,
+            is_repaired: false,
         });
     }
 
     /// Returns whether the journal took the row with all that it was given.
-    pub(super) fn write_data_row(&self, row: DataRow<'_>) -> bool {
+    pub(super) fn write_data_row(&self, mut row: DataRow<'_>) -> bool {
         if self.is_off() {
             return false;
         }
+        let data = DataContent {
+            json: row.json,
+            masked: !row.masked_by.is_empty(),
+            repaired: row.is_repaired,
+        };
+        if data.masked && data.json.is_some() {
+            row.attributes
+                .text(names::masked_by(Part::Data), &row.masked_by.to_string());
+        }
+        let mut attributes = None;
+        if !row.attributes.is_empty() {
+            attributes = Some(row.attributes.finish());
+        }
+
         let entry = JournalEntry::Whole(WholeRow {
             key: Key::below(self.parent),
             time: system::now(),
@@ -174,10 +197,10 @@ impl SessionScope {
                 parent: self.parent.map(|parent| parent.span),
                 kind: row.kind,
                 name: row.name,
-                attributes: row.attributes,
+                attributes: attributes.as_deref(),
                 ..RowHeading::default()
             },
-            content: Some(RowContent::Data(row.data)),
+            content: Some(RowContent::Data(data)),
             ..WholeRow::default()
         });
         let given_up = self

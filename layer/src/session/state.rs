@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use mcp_trace_core::capture::{Capture, ContentKind};
 use mcp_trace_core::json::{MAX_DEPTH, Object};
+use mcp_trace_core::path::Segment;
 use mcp_trace_core::record::Kind;
-use mcp_trace_core::redact::{Form, Redactor};
+use mcp_trace_core::redact::RuleNames;
 use mcp_trace_core::state::{patch, stored};
 use mcp_trace_core::{names, units};
-use mcp_trace_exporter::journal::DataContent;
 use mcp_trace_exporter::system::lock;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::scope::{DataRow, SessionScope};
 
@@ -28,7 +28,7 @@ const SMALL_PATCH_BYTES: usize = 1024;
 
 /// Records a value of the state with this name, unless it is the value that was recorded last.
 pub(crate) fn record(scope: &SessionScope, name: &str, value: Value) {
-    let name = scope.mask_label(name);
+    let name = scope.mask_label(name).content;
     let new = StorableValue::new(scope, &name, value);
 
     let mut states = lock(&scope.session.states);
@@ -42,7 +42,7 @@ pub(crate) fn record(scope: &SessionScope, name: &str, value: Value) {
 struct StorableValue {
     value: Value,
     json: String,
-    is_masked: bool,
+    masked_by: RuleNames,
     is_repaired: bool,
 }
 
@@ -53,30 +53,23 @@ impl StorableValue {
         let is_repaired = cut_below(&mut value, MAX_DEPTH - WRAPPING_LEVELS);
 
         let mut json = value.to_string();
-        let mut is_masked = false;
-        if let Some(masked) = mask(&context.redactor, name, &json) {
-            json = masked.to_string();
-            value = masked;
-            is_masked = true;
+        let mut masked_by = RuleNames::default();
+        // The name counts as a key, so that a rule's path can begin with it, and a state that is
+        // itself called `password` is masked.
+        let place = [Segment::Key(name.to_owned())];
+        if let Some(masked) = context.redactor.mask_json_at(&place, &json) {
+            json = masked.content.to_string();
+            value = masked.content;
+            masked_by = masked.rules;
         }
 
         Self {
             value,
             json,
-            is_masked,
+            masked_by,
             is_repaired,
         }
     }
-}
-
-/// `None` if there is nothing to mask.
-fn mask(redactor: &Redactor, name: &str, json: &str) -> Option<Value> {
-    // The value is masked as a member under its name, so that a rule's path can begin with the
-    // name, and a state that is itself called `password` is masked.
-    let named = Object::default().json(name, json).finish();
-    let masked = redactor.mask_text(&named, Form::Json)?;
-    let members: Map<String, Value> = serde_json::from_str(&masked).ok()?;
-    members.into_values().next()
 }
 
 /// Replaces the objects and arrays that are nested more deeply than this by `null`. Returns whether
@@ -107,7 +100,7 @@ fn cut_below(value: &mut Value, levels: usize) -> bool {
 #[derive(Default)]
 struct TrackedState {
     value: Option<Value>,
-    is_masked: bool,
+    masked_by: RuleNames,
     /// The level of the call that set the value, which a later checkpoint must respect.
     capture: Capture,
     /// Counts the rows for this name, so that a reader can tell when one is missing.
@@ -135,18 +128,15 @@ impl TrackedState {
         };
 
         self.version += 1;
-        let attributes = Object::default()
-            .json(names::STATE_VERSION, self.version)
-            .finish();
+        let mut attributes = Object::default();
+        attributes.json(names::STATE_VERSION, self.version);
         let is_written = scope.write_data_row(DataRow {
             kind: Kind::State,
             name: &stored::row_name(units::prefix(name, MAX_NAME_BYTES_IN_ROW)),
-            attributes: Some(&attributes),
-            data: DataContent {
-                json: is_kept.then_some(&data),
-                masked: new.is_masked,
-                repaired: new.is_repaired,
-            },
+            attributes,
+            json: is_kept.then_some(&data),
+            masked_by: &new.masked_by,
+            is_repaired: new.is_repaired,
         });
 
         self.patches_since_whole = if !is_kept || !is_written {
@@ -157,7 +147,7 @@ impl TrackedState {
             Some(0)
         };
         self.value = Some(new.value);
-        self.is_masked = new.is_masked;
+        self.masked_by = new.masked_by;
         self.capture = scope.allowance.capture;
     }
 
@@ -191,7 +181,7 @@ pub(super) struct WholeState {
     pub(super) values: String,
     /// A JSON object with the version of each name.
     pub(super) versions: String,
-    pub(super) is_masked: bool,
+    pub(super) masked_by: RuleNames,
 }
 
 impl TrackedStates {
@@ -206,7 +196,7 @@ impl TrackedStates {
     pub(super) fn whole(&self, is_recording: bool) -> WholeState {
         let mut values = Object::default();
         let mut versions = Object::default();
-        let mut is_masked = false;
+        let mut masked_by = RuleNames::default();
 
         for (name, tracked) in &self.by_name {
             if tracked.may_be_in_checkpoint(is_recording)
@@ -214,14 +204,14 @@ impl TrackedStates {
             {
                 values.json(name, value);
                 versions.json(name, tracked.version);
-                is_masked |= tracked.is_masked;
+                masked_by.extend(&tracked.masked_by);
             }
         }
 
         WholeState {
             values: values.finish(),
             versions: versions.finish(),
-            is_masked,
+            masked_by,
         }
     }
 

@@ -3,9 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use mcp_trace_core::capture::ContentKind;
 use mcp_trace_core::framing::{Frame, Lines};
 use mcp_trace_core::mcp::envelope::Envelope;
 use mcp_trace_core::record::Direction;
+use mcp_trace_core::redact::LineMasker;
 use mcp_trace_exporter::system::lock;
 
 use crate::call::Call;
@@ -90,6 +92,7 @@ impl Connection {
             inbound: Mutex::default(),
             outbound: Mutex::default(),
             expects_input: AtomicBool::new(false),
+            stderr: Mutex::default(),
             is_closed: AtomicBool::new(false),
         };
         Self {
@@ -153,8 +156,20 @@ impl Connection {
     pub fn stderr_line(&self, line: &[u8]) {
         self.if_recording(|connection| {
             let scope = SessionScope::top(connection.channel.default_session().clone());
-            logs::record_stderr(&scope, &String::from_utf8_lossy(line));
+            let line = String::from_utf8_lossy(line);
+            logs::record_stderr(&scope, &line, &mut lock(&connection.stderr));
         });
+    }
+
+    /// Whether the store has log lines, and unencrypted. If not, no other file may have them.
+    #[doc(hidden)]
+    pub fn keeps_text_in_the_clear(&self) -> bool {
+        let Some(connection) = &self.recorded else {
+            return false;
+        };
+        let context = &connection.recorder.context;
+        let capture = context.policy.allowance(None).capture;
+        capture.keeps(ContentKind::Text, || false) && !context.pipeline.store().is_encrypting()
     }
 
     /// Ends the session as a proxy saw its server end, and flushes.
@@ -207,6 +222,7 @@ struct RecordedConnection {
     channel: Channel,
     inbound: Mutex<LineStream>,
     outbound: Mutex<LineStream>,
+    stderr: Mutex<LineMasker>,
     /// Whether a tap is reading, and has not come to the end of its input.
     expects_input: AtomicBool,
     is_closed: AtomicBool,

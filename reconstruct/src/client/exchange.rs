@@ -11,6 +11,7 @@ use std::time::Duration;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
+use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::system::lock;
 use serde_json::{Value, json};
 
@@ -73,6 +74,7 @@ pub(super) struct Exchange {
     transport: Transport,
     mode: Mode,
     observer: ObserverSlot,
+    redactor: Arc<Redactor>,
     last_id: AtomicU64,
     pending: Mutex<PendingRequests>,
     answers: Mutex<RecordedAnswers>,
@@ -86,14 +88,16 @@ impl Exchange {
         mode: Mode,
         answers: RecordedAnswers,
         observer: Observer,
+        redactor: Arc<Redactor>,
         connect: impl FnOnce(Inbox) -> Result<Transport>,
     ) -> Result<Arc<Self>> {
         let observer = ObserverSlot::new(observer);
-        let (inbox, incoming) = Inbox::new(observer.clone());
+        let (inbox, incoming) = Inbox::new(observer.clone(), redactor.clone());
         let exchange = Arc::new(Self {
             transport: connect(inbox)?,
             mode,
             observer,
+            redactor,
             last_id: AtomicU64::new(0),
             pending: Mutex::default(),
             answers: Mutex::new(answers),
@@ -255,7 +259,10 @@ impl Exchange {
         let mut counts = lock(&self.stray_output);
         let stray_output = counts.so_far.get_or_insert_with(|| StrayOutput {
             lines: 0,
-            first_line: text::clip(&String::from_utf8_lossy(line), STRAY_LINE_CHARS),
+            first_line: text::clip(
+                &self.redactor.masked(&String::from_utf8_lossy(line)),
+                STRAY_LINE_CHARS,
+            ),
         });
         stray_output.lines += 1;
     }

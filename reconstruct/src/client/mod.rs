@@ -28,6 +28,7 @@ use std::time::Duration;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
+use mcp_trace_core::redact::Redactor;
 use serde_json::{Value, json};
 
 pub(crate) use answers::RecordedAnswers;
@@ -56,6 +57,8 @@ pub(crate) struct ClientSettings {
     pub(crate) mode: Mode,
     pub(crate) answers: RecordedAnswers,
     pub(crate) observer: Observer,
+    /// The rules for what messages quote of the server's stderr and stray output.
+    pub(crate) redactor: Arc<Redactor>,
 }
 
 /// A connection to one server, which any number of threads may use. Dropping it ends a server that
@@ -73,11 +76,13 @@ impl Client {
         command: Command,
         prepare: impl FnOnce(&mut Command, &PipeReader),
         observer: impl Fn(Traffic<'_>) + Send + 'static,
+        redactor: Redactor,
     ) -> Result<Self> {
         let settings = ClientSettings {
             mode: Mode::Concurrent,
             answers: RecordedAnswers::default(),
             observer: Box::new(observer),
+            redactor: Arc::new(redactor),
         };
         Self::over_stdio(command, prepare, settings)
     }
@@ -108,8 +113,13 @@ impl Client {
         settings: ClientSettings,
         connect: impl FnOnce(traffic::Inbox) -> Result<Transport>,
     ) -> Result<Self> {
-        let exchange =
-            Exchange::start(settings.mode, settings.answers, settings.observer, connect)?;
+        let exchange = Exchange::start(
+            settings.mode,
+            settings.answers,
+            settings.observer,
+            settings.redactor,
+            connect,
+        )?;
         Ok(Self {
             exchange,
             stateless_introduction: OnceLock::new(),

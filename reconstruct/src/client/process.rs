@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::framing::Lines;
+use mcp_trace_core::redact::LineMasker;
 use mcp_trace_exporter::system::lock;
 
 use super::error::ClientError;
@@ -25,7 +26,6 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
 /// How much of the end of its stderr is kept to show.
 const STDERR_LINES: usize = 10;
-const STDERR_LINE_BYTES: usize = 2000;
 const STDERR_LINE_CHARS: usize = 300;
 
 /// How long the rest of its stderr may take to arrive.
@@ -107,7 +107,7 @@ impl Watchdog {
     }
 }
 
-/// The last lines of a server's stderr, made safe for a terminal.
+/// The last lines of a server's stderr, masked and made safe for a terminal.
 struct StderrTail {
     lines: Arc<Mutex<VecDeque<String>>>,
     reader: JoinHandle<()>,
@@ -118,20 +118,22 @@ impl StderrTail {
         let lines = Arc::<Mutex<VecDeque<String>>>::default();
         let kept = lines.clone();
         let reader = std::thread::spawn(move || {
+            let mut masker = LineMasker::default();
             read_lines(stderr, |line| {
-                Self::keep(&mut lock(&kept), line);
+                // Masking comes first, since a secret that is cut short may no longer be known.
+                let masked = masker.masked(inbox.redactor(), &String::from_utf8_lossy(line));
+                Self::keep(&mut lock(&kept), &masked);
                 inbox.stderr_line(line);
             });
         });
         Self { lines, reader }
     }
 
-    fn keep(lines: &mut VecDeque<String>, line: &[u8]) {
+    fn keep(lines: &mut VecDeque<String>, line: &str) {
         if lines.len() == STDERR_LINES {
             lines.pop_front();
         }
-        let beginning = String::from_utf8_lossy(&line[..line.len().min(STDERR_LINE_BYTES)]);
-        lines.push_back(text::clip(&beginning, STDERR_LINE_CHARS));
+        lines.push_back(text::clip(line, STDERR_LINE_CHARS));
     }
 
     fn lines(&self) -> VecDeque<String> {

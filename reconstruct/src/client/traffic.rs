@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, mpsc};
 
+use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::system::lock;
 
 use super::error::ClientError;
@@ -57,13 +58,27 @@ pub(super) enum Incoming {
 #[derive(Clone)]
 pub(super) struct Inbox {
     observer: ObserverSlot,
+    redactor: Arc<Redactor>,
     queue: mpsc::SyncSender<Incoming>,
 }
 
 impl Inbox {
-    pub(super) fn new(observer: ObserverSlot) -> (Self, mpsc::Receiver<Incoming>) {
+    pub(super) fn new(
+        observer: ObserverSlot,
+        redactor: Arc<Redactor>,
+    ) -> (Self, mpsc::Receiver<Incoming>) {
         let (queue, receiver) = mpsc::sync_channel(INBOX_CAPACITY);
-        (Self { observer, queue }, receiver)
+        let inbox = Self {
+            observer,
+            redactor,
+            queue,
+        };
+        (inbox, receiver)
+    }
+
+    /// The rules for whatever is kept of the server's output in order to show it.
+    pub(super) fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 
     /// The observer sees the message first, so a response is on record before the request's caller

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use mcp_trace_core::mcp::methods;
+use mcp_trace_core::names::MASK;
 use mcp_trace_core::path::Path;
+use mcp_trace_core::redact::RULES_VARIABLE;
 use serde_json::{Map, Value, json};
 use similar::Algorithm;
 
@@ -38,6 +40,10 @@ impl Question {
         }
     }
 
+    fn has_mask(&self) -> bool {
+        self.params.to_string().contains(MASK)
+    }
+
     fn title(&self) -> String {
         let mut turn = Turn {
             method: self.method.clone(),
@@ -55,6 +61,14 @@ impl Question {
 #[derive(Default)]
 pub struct TimesAsked {
     by_question: HashMap<usize, usize>,
+    guesses: Vec<String>,
+}
+
+impl TimesAsked {
+    /// Takes a sentence for each answer so far that may have been another call's.
+    pub fn take_guesses(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.guesses)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -134,6 +148,19 @@ impl RecordedQuestions {
 
         let occurrence = occurrences.get(*times).or(occurrences.last())?;
         *times += 1;
+
+        let mut recorded = matching.iter().map(|&index| &self.all[index].question);
+        if occurrences.len() > 1
+            && let Some(masked) = recorded.find(|question| question.has_mask())
+        {
+            times_asked.guesses.push(format!(
+                "{} recorded calls match {}, and may have differed in what is masked; answered as \
+                 at step {}. If that is no secret, record with {RULES_VARIABLE}='!KEY'",
+                occurrences.len(),
+                masked.title(),
+                occurrence.step
+            ));
+        }
         Some(occurrence.row)
     }
 

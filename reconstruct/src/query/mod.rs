@@ -2,4 +2,5 @@
 
 pub mod calls;
 pub mod listing;
+pub mod secrets;
 pub mod stats;

@@ -1,8 +1,10 @@
 //! Why a replay could not be made. What goes wrong with a single step is in the report instead.
 
 use std::fmt;
+use std::time::Duration;
 
 use mcp_trace_core::error::Error;
+use mcp_trace_core::redact::Redactor;
 
 use crate::client::{Client, ClientError, describe_exit};
 use crate::routine::VariableError;
@@ -73,15 +75,23 @@ impl From<Error> for ReplayError {
 /// A request that got no answer, with all that is known of what became of the server.
 #[derive(Clone, Debug)]
 pub struct NoAnswer {
-    cause: ClientError,
+    /// How long the request waited, if it was given up for that reason.
+    timed_out_after: Option<Duration>,
+    /// The client's error in words, which may quote the server.
+    cause: String,
     exit: Option<std::process::ExitStatus>,
     stderr_ending: String,
 }
 
 impl NoAnswer {
-    pub(super) fn new(cause: ClientError, client: &Client) -> Self {
+    pub(super) fn new(cause: ClientError, client: &Client, redactor: &Redactor) -> Self {
+        let timed_out_after = match cause {
+            ClientError::TimedOut { waited, .. } => Some(waited),
+            _ => None,
+        };
         Self {
-            cause,
+            timed_out_after,
+            cause: redactor.masked(&cause.to_string()),
             exit: client.exit_status(),
             stderr_ending: client.stderr_ending(),
         }
@@ -90,13 +100,13 @@ impl NoAnswer {
     /// What happened, in a sentence. If the server was only too slow, `timeout_advice` is added to
     /// it.
     pub fn text(&self, timeout_advice: &str) -> String {
-        let what_happened = match (self.exit, &self.cause) {
+        let what_happened = match (self.exit, self.timed_out_after) {
             (Some(status), _) => format!("the server {}", describe_exit(status)),
-            (None, ClientError::TimedOut { waited, .. }) => {
+            (None, Some(waited)) => {
                 let waited = text::duration(waited.as_secs_f64() * 1000.0);
                 format!("the server gave no answer within {waited}{timeout_advice}")
             }
-            (None, cause) => cause.to_string(),
+            (None, None) => self.cause.clone(),
         };
         what_happened + &self.stderr_ending
     }

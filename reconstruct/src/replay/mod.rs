@@ -12,6 +12,7 @@ mod report;
 mod rules;
 mod run;
 mod script;
+mod secrets;
 mod server;
 mod source;
 mod state;

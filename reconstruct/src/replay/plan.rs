@@ -1,6 +1,8 @@
 //! Decides what becomes of each step before anything is sent: changed, skipped, run for its effect,
 //! or compared.
 
+use std::sync::Arc;
+
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
 use mcp_trace_core::path::for_each_leaf;
@@ -11,7 +13,7 @@ use super::options::Options;
 use super::report::{Report, SkipReason, StepNote, StepReport, StepVerdict};
 use super::script::{Role, Script, ScriptStep};
 use super::source::Source;
-use super::{rules, tools};
+use super::{rules, secrets, tools};
 use crate::client::is_stateless;
 use crate::session::turn::{Turn, is_handshake};
 
@@ -19,6 +21,8 @@ use crate::session::turn::{Turn, is_handshake};
 /// tools.
 pub fn dry_run(source: &Source, options: &Options) -> Result<Report, ReplayError> {
     let mut script = plan(source, options)?;
+    let redactor = secrets::rules_for(source, options, &script)?;
+    secrets::announce_environment(source, options);
     if options.read_only {
         tools::skip_all_but_read_only(&mut script.steps, &script.tools);
     }
@@ -39,7 +43,12 @@ pub fn dry_run(source: &Source, options: &Options) -> Result<Report, ReplayError
         }
         reports.push(report);
     }
-    Ok(Report::new(source.name(), reports))
+    Ok(Report::new(
+        source.name(),
+        reports,
+        &script,
+        Arc::new(redactor),
+    ))
 }
 
 /// The source's script with the options applied.

@@ -1,10 +1,12 @@
 //! Carries a plan out against a live server, one request at a time.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::Error;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::Status;
+use mcp_trace_core::redact::Redactor;
 use serde_json::Value;
 
 use super::error::{NoAnswer, ReplayError};
@@ -13,6 +15,7 @@ use super::options::Options;
 use super::plan::plan;
 use super::report::{Report, SkipReason, StepNote, StepReport, StepVerdict};
 use super::script::{Role, Script, ScriptStep};
+use super::secrets;
 use super::server::{LiveServer, Target};
 use super::source::Source;
 use super::state::StateCheck;
@@ -40,10 +43,13 @@ pub fn run(
     observer: Observer,
 ) -> Result<Report, ReplayError> {
     let script = plan(source, options)?;
+    let redactor = Arc::new(secrets::rules_for(source, options, &script)?);
+    secrets::announce_environment(source, options);
     let settings = ClientSettings {
         mode: Mode::Sequential,
         answers: script.answers_to_give(),
         observer,
+        redactor: redactor.clone(),
     };
     let server = LiveServer::connect(target, settings, options.timeout)?;
     server.client.introduce_if_stateless(&script.introduction);
@@ -55,6 +61,7 @@ pub fn run(
         handles: Handles::new(script.steps.iter().map(|step| &step.turn)),
         script,
         server,
+        redactor,
         request_state: None,
         reports: Vec::new(),
     };
@@ -68,6 +75,7 @@ struct Run<'a> {
     consent: Option<Consent<'a>>,
     script: Script,
     server: LiveServer,
+    redactor: Arc<Redactor>,
     handles: Handles,
     /// The `requestState` of the latest result, which the next round of that call sends back.
     request_state: Option<RawJson>,
@@ -143,7 +151,11 @@ impl Run<'_> {
                 // A tool that the server will not describe counts as destructive.
                 Ok(_) | Err(ClientError::ToolListRefused(_)) => {}
                 Err(cause) => {
-                    return Err(ReplayError::ToolsNotListed(NoAnswer::new(cause, client)));
+                    return Err(ReplayError::ToolsNotListed(NoAnswer::new(
+                        cause,
+                        client,
+                        &self.redactor,
+                    )));
                 }
             }
         }
@@ -168,7 +180,7 @@ impl Run<'_> {
             Ok(response) => response,
             Err(cause) => return self.report_no_answer(&step.turn, cause),
         };
-        check_handshake(step, &response)?;
+        check_handshake(step, &response, &self.redactor)?;
         self.request_state = response.get(&["result", "requestState"]).map(RawJson::new);
 
         let live_reply = reply_of(response.to_value());
@@ -233,7 +245,7 @@ impl Run<'_> {
 
     fn report_no_answer(&self, turn: &Turn, cause: ClientError) -> Result<StepReport, ReplayError> {
         let client = &self.server.client;
-        let no_answer = NoAnswer::new(cause, client);
+        let no_answer = NoAnswer::new(cause, client, &self.redactor);
 
         // A server that does not even shake hands is not one that behaves differently.
         if client.last_request_id() == 1 && turn.tool.is_none() {
@@ -297,10 +309,16 @@ impl Run<'_> {
         }
 
         let is_about_listings = self.is_about_listings();
-        let mut report = Report::new(self.source.name(), self.reports);
+        let redactor = &self.redactor;
+        let mut report = Report::new(
+            self.source.name(),
+            self.reports,
+            &self.script,
+            redactor.clone(),
+        );
         report.notes = notes;
         report.is_about_listings = is_about_listings;
-        report.server_session = live;
+        report.server_session = live.map(|live| live.masked(redactor));
         report
     }
 
@@ -312,10 +330,14 @@ impl Run<'_> {
     }
 }
 
-fn check_handshake(step: &ScriptStep, response: &Response) -> Result<(), Error> {
+fn check_handshake(
+    step: &ScriptStep,
+    response: &Response,
+    redactor: &Redactor,
+) -> Result<(), Error> {
     if step.is_initialize() && step.turn.status == Status::Ok && response.status() == Status::Error
     {
-        let error = &response.to_value()["error"];
+        let error = redactor.masked(&response.to_value()["error"].to_string());
         mcp_trace_core::bail!("nothing was replayed: the server refused the handshake: {error}");
     }
     Ok(())

@@ -58,8 +58,7 @@ impl LiveServer {
 
     fn start(mut command: Command, settings: ClientSettings) -> Result<Self> {
         let dir = tempfile::tempdir().context("cannot make a temporary store")?;
-        // A server announces a new store on its stderr, and an existing one it does not.
-        StoreDir::new(dir.path()).create()?;
+        StoreDir::new(dir.path()).create_temporary()?;
         command
             .env("MCP_TRACE_DIR", dir.path())
             .env("MCP_TRACE_PARQUET", "on");

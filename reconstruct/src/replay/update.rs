@@ -22,13 +22,8 @@ use crate::sources::import;
 
 /// Rewrites the routine or the export at `path`. Each new response is masked as the recorder would
 /// mask it.
-pub fn update(
-    path: &Path,
-    source: &Source,
-    options: &Options,
-    report: &Report,
-    redactor: &Redactor,
-) -> Result<()> {
+pub fn update(path: &Path, source: &Source, options: &Options, report: &Report) -> Result<()> {
+    let redactor = report.redactor();
     let refusal = format!("{} was not updated", path.display());
     if let Some(step) = report.steps().iter().find(|step| step.is_unanswered()) {
         bail!("{refusal}: step {} got no answer", step.step);
@@ -81,7 +76,10 @@ fn updated_routine(
             && let Some(response) = &step.response
         {
             let masked = redactor.mask_response(methods::TOOLS_CALL, response.text());
-            let response = serde_json::from_str(masked.as_deref().unwrap_or(response.text()))
+            let text = masked
+                .as_ref()
+                .map_or(response.text(), |masked| &masked.content);
+            let response = serde_json::from_str(text)
                 .context(format_args!("the answer to step {}", step.step))?;
             update.reply = Some(reply_of(response));
         }
@@ -156,8 +154,8 @@ fn replace_response(row: &mut Record, response: &Response, redactor: &Redactor) 
     let method = row.method.as_deref().unwrap_or_default();
     let form = Form::of_response(method, Failure::of_bytes(&bytes).is_some());
     if let Some(masked) = redactor.mask(&bytes, form) {
-        bytes = masked;
-        row.flags.set(Part::Response, Change::Masked);
+        bytes = masked.content;
+        masked.rules.mark(row, Part::Response);
     }
 
     // The error's text is taken from the masked message.

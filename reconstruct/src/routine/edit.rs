@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::StateValue;
 use super::schema::RoutineFile;
-use super::variables::Variables;
+use super::variables::UsedVariable;
 use super::yaml::Block;
 
 /// What a step is to expect from now on. `None` leaves that key as it is.
@@ -36,7 +36,7 @@ pub(super) fn apply(
     text: &str,
     file: &RoutineFile,
     updates: &[StepUpdate],
-    variables: &Variables<'_>,
+    variables: &[UsedVariable],
 ) -> Result<String> {
     let mut lines: Vec<_> = text.lines().map(String::from).collect();
 
@@ -49,7 +49,7 @@ pub(super) fn apply(
         let first_line = step.line.saturating_sub(1).min(lines.len() - 1);
         for block in update.blocks() {
             let key = block.key();
-            let new_lines = with_variables(block.into_lines(), variables);
+            let new_lines = block.into_lines_with(variables);
             set_key(&mut lines, first_line, key, &new_lines)?;
         }
     }
@@ -58,16 +58,6 @@ pub(super) fn apply(
     let edited = lines.join(newline) + newline;
     RoutineFile::parse(&edited).context("its layout is too unusual to edit")?;
     Ok(edited)
-}
-
-/// Puts the variables back into each line, from its first string on.
-fn with_variables(mut lines: Vec<String>, variables: &Variables<'_>) -> Vec<String> {
-    for line in &mut lines {
-        if let Some((key, rest)) = line.split_once(": \"") {
-            *line = format!("{key}: \"{}", variables.restore(rest));
-        }
-    }
-    lines
 }
 
 /// Replaces, adds or removes one key of the step that begins at the index `first`.

@@ -14,8 +14,8 @@ use serde_json::Value;
 
 pub(crate) use calls::RoutineCall;
 pub(crate) use edit::StepUpdate;
-pub(crate) use variables::GivenValues;
 pub use variables::VariableError;
+pub(crate) use variables::{GivenValues, MASKED_VARIABLE_PREFIX, UsedVariable};
 pub use write::{RoutineOptions, WrittenRoutine, write_routine};
 
 use crate::client::{Introduction, LATEST_WITH_HANDSHAKE};
@@ -98,11 +98,22 @@ impl Routine {
             }
         }
 
+        self.calls_with(&Variables::new(&self.file, given))
+    }
+
+    /// The variables that the calls use, with their values.
+    pub(crate) fn variables(&self, given: &GivenValues) -> Vec<UsedVariable> {
         let variables = Variables::new(&self.file, given);
+        // A mistake is for `calls` to report.
+        let _ = self.calls_with(&variables);
+        variables.used()
+    }
+
+    fn calls_with(&self, variables: &Variables<'_>) -> Result<Vec<RoutineCall>, VariableError> {
         let mut calls = Vec::new();
         for step in self.file.numbered_steps() {
             if let Some(tool) = &step.keys.call {
-                calls.push(RoutineCall::of_step(tool, &step, &variables)?);
+                calls.push(RoutineCall::of_step(tool, &step, variables)?);
             }
         }
         Ok(calls)
@@ -110,7 +121,6 @@ impl Routine {
 
     /// The routine's text with new expectations. The updates must be in the order of their steps.
     pub(crate) fn updated(&self, updates: &[StepUpdate], given: &GivenValues) -> Result<String> {
-        let variables = Variables::new(&self.file, given);
-        edit::apply(&self.text, &self.file, updates, &variables)
+        edit::apply(&self.text, &self.file, updates, &self.variables(given))
     }
 }

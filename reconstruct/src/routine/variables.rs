@@ -1,6 +1,8 @@
 //! What each `${NAME}` in a routine stands for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use mcp_trace_core::names;
@@ -13,6 +15,10 @@ use super::schema::RoutineFile;
 /// A shorter value is too likely to turn up in a result by chance, so it is not written back as its
 /// variable.
 const MIN_RESTORED_BYTES: usize = 3;
+
+/// What the variable for a masked argument begins with. A variable may come from the environment,
+/// where `PWD` and `USER` mean something else.
+pub(crate) const MASKED_VARIABLE_PREFIX: &str = "MASKED_";
 
 /// The values that whoever runs a routine gives its variables, by name.
 pub(crate) type GivenValues = HashMap<String, String>;
@@ -59,6 +65,7 @@ pub(super) struct Variables<'a> {
     /// The routine's `variables`, with their defaults.
     declared: Option<&'a BTreeMap<String, Value>>,
     given: &'a GivenValues,
+    asked_for: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Variables<'a> {
@@ -66,6 +73,7 @@ impl<'a> Variables<'a> {
         Self {
             declared: file.variables.as_ref(),
             given,
+            asked_for: RefCell::default(),
         }
     }
 
@@ -74,11 +82,18 @@ impl<'a> Variables<'a> {
             .is_some_and(|declared| declared.contains_key(name))
     }
 
+    fn default_of(&self, name: &str) -> Option<&Value> {
+        let default = self.declared?.get(name)?;
+        if default.is_null() {
+            None
+        } else {
+            Some(default)
+        }
+    }
+
     /// The given value, else the default, else the environment's.
     fn value_of(&self, name: &str) -> Option<Value> {
-        let default = self.declared.and_then(|declared| declared.get(name));
-        let default = default.filter(|default| !default.is_null());
-
+        let default = self.default_of(name);
         if let Some(text) = self.given.get(name) {
             // What is given is text. It is read as JSON only where the default shows that no string
             // is meant.
@@ -119,6 +134,7 @@ impl<'a> Variables<'a> {
                 }
             };
 
+            self.asked_for.borrow_mut().insert(name.to_owned());
             let value = self.value_of(name).unwrap_or_else(|| {
                 *unset = Some(name.to_owned());
                 names::MASK.into()
@@ -135,18 +151,53 @@ impl<'a> Variables<'a> {
         expanded.into()
     }
 
-    /// Puts each declared variable back in the place of its value, so that the value is not written
-    /// into the routine.
-    pub(super) fn restore(&self, text: &str) -> String {
-        let mut restored = text.to_owned();
-        for name in self.declared.into_iter().flat_map(BTreeMap::keys) {
-            if let Some(Value::String(value)) = self.value_of(name)
-                && value.len() >= MIN_RESTORED_BYTES
-            {
-                restored = restored.replace(&value, &reference_to(name));
-            }
+    /// The variables that have been filled in so far, and had a value.
+    pub(super) fn used(&self) -> Vec<UsedVariable> {
+        let mut used = Vec::new();
+        for name in self.asked_for.borrow().iter() {
+            let Some(value) = self.value_of(name) else {
+                continue;
+            };
+            used.push(UsedVariable {
+                name: name.clone(),
+                is_from_environment: !self.given.contains_key(name)
+                    && self.default_of(name).is_none(),
+                is_text: value.is_string(),
+                value: match value {
+                    Value::String(text) => text,
+                    other => other.to_string(),
+                },
+            });
         }
-        restored
+        used
+    }
+}
+
+/// A variable that a routine uses, with the value that it has in this run.
+pub(crate) struct UsedVariable {
+    pub(crate) name: String,
+    pub(crate) value: String,
+    is_text: bool,
+    pub(crate) is_from_environment: bool,
+}
+
+/// Puts each variable back in the place of its value, so that the value is not written into the
+/// routine. Any other `${` is escaped.
+pub(super) fn restore(text: &str, variables: &[UsedVariable]) -> String {
+    let mut restored = String::new();
+    let mut rest = text;
+    loop {
+        let long_enough = variables
+            .iter()
+            .filter(|used| used.is_text && used.value.len() >= MIN_RESTORED_BYTES);
+        let found = long_enough.filter_map(|used| Some((rest.find(&used.value)?, used)));
+        let Some((at, used)) = found.min_by_key(|(at, used)| (*at, Reverse(used.value.len())))
+        else {
+            return restored + &rest.replace("${", "$${");
+        };
+        restored += &rest[..at].replace("${", "$${");
+        restored += &reference_to(&used.name);
+        rest = &rest[at + used.value.len()..];
     }
 }
 

@@ -9,7 +9,7 @@ use mcp_trace_core::record::{FORMAT, Kind, Record, Status};
 use serde_json::{Value, json};
 
 use super::StateValue;
-use super::variables::reference_to;
+use super::variables::{MASKED_VARIABLE_PREFIX, reference_to};
 use super::yaml::{self, Block};
 use crate::client::Introduction;
 use crate::session::state::StateWalk;
@@ -220,10 +220,8 @@ fn expect_block(turn: &Turn) -> Block {
     }
 }
 
-/// The name has a prefix because a variable may come from the environment, where `PWD` and `USER`
-/// mean something else.
 fn variable_for_masked(key: &str) -> String {
     let upper = key.to_ascii_uppercase();
     let name = upper.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    format!("MASKED_{name}")
+    format!("{MASKED_VARIABLE_PREFIX}{name}")
 }

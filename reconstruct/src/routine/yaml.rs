@@ -7,6 +7,7 @@ use mcp_trace_core::record::Status;
 use serde_json::{Value, json};
 
 use super::StateValue;
+use super::variables::{UsedVariable, restore};
 use crate::compare::json_in;
 use crate::text;
 
@@ -53,10 +54,15 @@ pub(super) fn name(text: &str) -> String {
 
 /// A recorded value, in which whatever would read as a variable is escaped.
 pub(super) fn without_variables(value: &Value) -> Value {
+    with_only(&[], value)
+}
+
+/// The same, with these variables in the place of their values.
+fn with_only(variables: &[UsedVariable], value: &Value) -> Value {
     let mut value = value.clone();
     for_each_leaf(&mut value, "", &mut |_, leaf| {
         if let Value::String(text) = leaf {
-            *text = text.replace("${", "$${");
+            *text = restore(text, variables);
         }
     });
     value
@@ -65,14 +71,14 @@ pub(super) fn without_variables(value: &Value) -> Value {
 /// A key with a line below it for each member.
 pub(super) struct Block {
     key: &'static str,
-    member_lines: Vec<String>,
+    members: Vec<(String, Value)>,
 }
 
 impl Block {
     pub(super) fn new(key: &'static str) -> Self {
         Self {
             key,
-            member_lines: Vec::new(),
+            members: Vec::new(),
         }
     }
 
@@ -117,8 +123,7 @@ impl Block {
     }
 
     pub(super) fn add(&mut self, key: &str, value: &Value) {
-        let value = inline(&without_variables(value));
-        self.member_lines.push(format!("  {}: {value}", name(key)));
+        self.members.push((key.to_owned(), value.clone()));
     }
 
     pub(super) fn key(&self) -> &'static str {
@@ -127,7 +132,16 @@ impl Block {
 
     /// The lines, without the step's indentation. A block without members has none.
     pub(super) fn into_lines(self) -> Vec<String> {
-        let mut lines = self.member_lines;
+        self.into_lines_with(&[])
+    }
+
+    /// The same, with these variables in the place of their values.
+    pub(super) fn into_lines_with(self, variables: &[UsedVariable]) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (key, value) in &self.members {
+            let value = inline(&with_only(variables, value));
+            lines.push(format!("  {}: {value}", name(key)));
+        }
         if !lines.is_empty() {
             lines.insert(0, format!("{}:", self.key));
         }

@@ -18,6 +18,7 @@ use std::fmt;
 
 use mcp_trace_core::error::Error;
 use mcp_trace_core::record::{Change, Kind, Part, Record, Status};
+use mcp_trace_core::redact::Redactor;
 use mcp_trace_core::{bail, json, names};
 use mcp_trace_exporter::store::{SessionStatus, Summary};
 use serde_json::Value;
@@ -192,7 +193,7 @@ impl Session {
 
     /// The session of the changed rows.
     #[doc(hidden)]
-    pub fn map_rows(mut self, mut change: impl FnMut(&mut Record)) -> Self {
+    fn map_rows(mut self, mut change: impl FnMut(&mut Record)) -> Self {
         for row in &mut self.rows {
             change(row);
         }
@@ -204,7 +205,7 @@ impl Session {
     /// The same session with a whole value in place of each patch. A patch whose base is lost is
     /// left out.
     #[doc(hidden)]
-    pub fn with_whole_states(mut self) -> Self {
+    fn with_whole_states(mut self) -> Self {
         let mut states = States::default();
         for step in self.steps.iter().filter(|step| !step.is_response) {
             let row = &mut self.rows[step.row];
@@ -218,6 +219,25 @@ impl Session {
             }
         }
         self
+    }
+
+    /// The session with every row masked.
+    #[doc(hidden)]
+    pub fn masked(self, redactor: &Redactor) -> Self {
+        // A patch may change the value of a pair whose name shows only in the whole state.
+        let is_secret_state = |row: &Record| {
+            row.kind == Kind::State && !redactor.mask_row(&mut row.clone()).is_empty()
+        };
+        let needs_whole_states =
+            redactor.needs_structure() || self.rows.iter().any(is_secret_state);
+        let session = if needs_whole_states {
+            self.with_whole_states()
+        } else {
+            self
+        };
+        session.map_rows(|row| {
+            redactor.mask_row(row);
+        })
     }
 
     /// The part of this session that has only these rows. What was left out on purpose is no loss,
@@ -245,7 +265,8 @@ impl Session {
         &self.rows
     }
 
-    pub(crate) fn into_rows(self) -> Vec<Record> {
+    #[doc(hidden)]
+    pub fn into_rows(self) -> Vec<Record> {
         self.rows
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use mcp_trace_core::error::Error;
-use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
 
 #[cfg(feature = "arrow")]
 use super::record_batches::RecordBatches;
@@ -11,6 +11,9 @@ use super::reference;
 use crate::session::Session;
 
 /// A store of recordings, which servers may be writing meanwhile.
+///
+/// With the `encryption` feature, it takes its keys from `MCP_TRACE_KEY` and `MCP_TRACE_KEY_FILE`. A
+/// store of which nothing can be read without a key that is missing gives an error.
 ///
 /// ```no_run
 /// let store = mcp_trace_reconstruct::Store::from_env()?;
@@ -41,12 +44,18 @@ impl Store {
         Ok(Self { directory })
     }
 
+    fn snapshot(&self) -> Result<Snapshot, Error> {
+        let snapshot = self.directory.snapshot()?;
+        snapshot.check_some_key()?;
+        Ok(snapshot)
+    }
+
     /// The ids of all sessions, the one with the latest activity first.
     ///
     /// # Errors
     /// If the directory cannot be read.
     pub fn session_ids(&self) -> Result<Vec<String>, Error> {
-        let summaries = self.directory.snapshot()?.summaries();
+        let summaries = self.snapshot()?.summaries();
         Ok(summaries.into_iter().map(|summary| summary.id).collect())
     }
 
@@ -57,7 +66,7 @@ impl Store {
     /// # Errors
     /// If it names none, or is ambiguous.
     pub fn sessions(&self, reference: &str) -> Result<Vec<Session>, Error> {
-        let snapshot = self.directory.snapshot()?;
+        let snapshot = self.snapshot()?;
         let found = reference::find(&snapshot, reference).map_err(Error::new)?;
         found.trimmed()
     }
@@ -69,7 +78,7 @@ impl Store {
     /// If the directory cannot be read.
     #[cfg(feature = "arrow")]
     pub fn record_batches(&self) -> Result<RecordBatches, Error> {
-        RecordBatches::new(self.directory.snapshot()?, None)
+        RecordBatches::new(self.snapshot()?, None)
     }
 
     /// Every row of the store, with these columns in this order. The other columns of the Parquet
@@ -91,6 +100,6 @@ impl Store {
     /// If the directory cannot be read, or there is no column with one of the names.
     #[cfg(feature = "arrow")]
     pub fn record_batches_with_columns(&self, columns: &[&str]) -> Result<RecordBatches, Error> {
-        RecordBatches::new(self.directory.snapshot()?, Some(columns))
+        RecordBatches::new(self.snapshot()?, Some(columns))
     }
 }

@@ -32,6 +32,9 @@ pub fn print_figure(name: &str, value: f64) {
 /// Makes the workload's calls. `call` sends one request and waits for its response.
 pub async fn drive(workload: &Workload, mut call: impl AsyncFnMut(&[u8])) -> TimedCalls {
     let mut payloads = Payloads::new();
+    if workload.is_all_source {
+        payloads.leave_records_out();
+    }
     let requests = distinct_requests(workload, &mut payloads);
     let max_calls = workload.max_calls.unwrap_or(u64::MAX);
     let max_duration = workload

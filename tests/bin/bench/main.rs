@@ -1,5 +1,5 @@
 //! The benchmarks behind `docs/performance.md`. Run
-//! `tests/bench [overhead|load|life|proxy|diff|store CALLS]`.
+//! `tests/bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS]`.
 //!
 //! Each measurement runs in a child process, since a subscriber is global. Peak memory is read on
 //! Linux only.
@@ -8,6 +8,7 @@ mod child;
 mod driver;
 mod life;
 mod load;
+mod masking;
 mod meters;
 mod overhead;
 mod payloads;
@@ -22,6 +23,7 @@ const DEFAULT_STORE_CALLS: usize = 1_000_000;
 
 fn run_all() {
     overhead::run();
+    masking::run();
     load::run();
     life::run();
     proxy::run();
@@ -36,6 +38,8 @@ fn main() {
     match arguments[..] {
         [] => run_all(),
         ["overhead"] => overhead::run(),
+        ["masking"] => masking::run(),
+        ["corpus", name, ref dirs @ ..] => masking::corpus(name, dirs),
         ["load"] => load::run(),
         ["life"] => life::run(),
         ["proxy"] => proxy::run(),
@@ -47,6 +51,6 @@ fn main() {
         ["echo"] => proxy::echo(),
         ["--dir", ..] => scale::act_as_command(),
 
-        _ => eprintln!("usage: bench [overhead|load|life|proxy|diff|store CALLS]"),
+        _ => eprintln!("usage: bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS]"),
     }
 }

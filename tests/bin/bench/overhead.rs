@@ -46,14 +46,34 @@ struct SideBySide {
 }
 
 pub fn run() {
+    run_cases(&CASES, Mix::SourceAndRecords);
+}
+
+/// The case that masking makes dearest: source code is full of names such as `key`.
+pub fn run_on_source_code() {
+    let of_64_kib = CASES
+        .into_iter()
+        .filter(|case| case.payload_bytes == 64 * KIB);
+    run_cases(&of_64_kib.collect::<Vec<_>>(), Mix::Source);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mix {
+    SourceAndRecords,
+    Source,
+}
+
+fn run_cases(cases: &[Case], mix: Mix) {
     println!(
         "| Transport | Payload | Bare call, µs | Median added, µs | p99 added, µs | CPU added, µs | Memory added, MiB | Calls kept |"
     );
     println!("|---|---|---|---|---|---|---|---|");
 
     for transport in [Transport::Stdio, Transport::Http] {
-        for case in &CASES {
-            let runs: Vec<SideBySide> = (0..RUNS).map(|_| take_turns(transport, case)).collect();
+        for case in cases {
+            let runs: Vec<SideBySide> = (0..RUNS)
+                .map(|_| take_turns(transport, case, mix))
+                .collect();
             let typical = SideBySide {
                 bare: medians(runs.iter().map(|run| &run.bare)),
                 ours: medians(runs.iter().map(|run| &run.ours)),
@@ -67,11 +87,12 @@ pub fn run() {
 /// Runs the bare server, ours and the usual set-up side by side. They take short turns, so that
 /// whatever else slows the machine slows all three, and each turn is compared with the bare
 /// server's of the same round.
-fn take_turns(transport: Transport, case: &Case) -> SideBySide {
+fn take_turns(transport: Transport, case: &Case, mix: Mix) -> SideBySide {
     let store = tempfile::tempdir().unwrap();
     let spans_before = receiver::spans_received();
     let workload = Workload {
         transport,
+        is_all_source: mix == Mix::Source,
         calls_per_turn: Some(case.calls_per_turn),
         ..Workload::calls(case.calls_per_turn * case.rounds, case.payload_bytes)
     };

@@ -45,9 +45,13 @@ impl Payloads {
         }
     }
 
+    pub fn leave_records_out(&mut self) {
+        self.records.clear();
+    }
+
     /// A random stretch of the source or of the records.
     pub fn text(&mut self, bytes: usize) -> &str {
-        let corpus = if self.random.bool() {
+        let corpus = if self.random.bool() && !self.records.is_empty() {
             &self.records
         } else {
             &self.source

@@ -40,6 +40,8 @@ pub struct Workload {
     pub transport: Transport,
     /// Half of these are in a call's arguments, and come back as its result.
     pub payload_bytes: usize,
+    /// Whether all payloads are source code, and none are JSON records.
+    pub is_all_source: bool,
     pub max_calls: Option<u64>,
     pub max_seconds: Option<u64>,
     pub max_bytes_per_second: Option<f64>,

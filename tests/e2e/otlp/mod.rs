@@ -1,6 +1,7 @@
 //! OTLP against a scripted receiver, and Tempo's documented replies. `tests/interop` has the
 //! Collector and Jaeger.
 
+mod accounts;
 mod delivery;
 mod receiver;
 mod settings;

@@ -103,3 +103,13 @@ pub fn any_is_running(pid_file: &Path) -> bool {
     let pids = std::fs::read_to_string(pid_file).unwrap();
     pids.split_whitespace().any(is_running)
 }
+
+/// The bytes of all files below a directory, one after the other.
+pub fn bytes_below(dir: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for file in files_below(dir) {
+        // A running server may have removed it meanwhile.
+        bytes.extend(std::fs::read(file).unwrap_or_default());
+    }
+    bytes
+}

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use mcp_trace_core::record::Record;
+use mcp_trace_exporter::encryption::{KEY_VARIABLE, StoreKey, StoreKeys};
 use mcp_trace_exporter::store::StoreDir;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -34,12 +35,22 @@ impl Ran {
 
 pub struct Sandbox {
     dir: TempDir,
+    /// The key that all its processes get.
+    pub key: Option<String>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
         Self {
             dir: tempfile::tempdir().unwrap(),
+            key: None,
+        }
+    }
+
+    pub fn encrypted() -> Self {
+        Self {
+            key: Some(StoreKey::generate().unwrap()),
+            ..Self::new()
         }
     }
 
@@ -49,6 +60,7 @@ impl Sandbox {
     pub fn in_memory() -> Self {
         Self {
             dir: tempfile::tempdir_in("/dev/shm").unwrap(),
+            key: None,
         }
     }
 
@@ -57,7 +69,8 @@ impl Sandbox {
     }
 
     pub fn store(&self) -> StoreDir {
-        StoreDir::new(self.path("store"))
+        let variable = |name: &str| self.key.clone().filter(|_| name == KEY_VARIABLE);
+        StoreDir::with_keys(self.path("store"), StoreKeys::read(&variable))
     }
 
     /// For a recorder in the test's own process.
@@ -78,6 +91,7 @@ impl Sandbox {
             .current_dir(self.dir.path())
             .env("HOME", self.dir.path())
             .env("MCP_TRACE_DIR", self.path("store"))
+            .envs(self.key.iter().map(|key| (KEY_VARIABLE, key)))
             .envs(env.iter().copied());
         command
     }

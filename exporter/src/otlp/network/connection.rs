@@ -31,6 +31,8 @@ pub(super) struct ReceiverConnection {
     label: String,
     headers: HeaderMap,
     options: ClientOptions,
+    /// The content of its file, since one path may hold another account's tomorrow.
+    client_certificate: Option<Vec<u8>>,
     timeout: Duration,
     /// The client of the last request, if that got a reply.
     idle_client: Mutex<Option<BlockingClient>>,
@@ -60,11 +62,16 @@ impl ReceiverConnection {
         }
 
         check_certificate_files(endpoint)?;
+        let mut client_certificate = None;
+        if let Some(path) = &endpoint.client_certificate {
+            client_certificate = Some(std::fs::read(path).cannot("read", path)?);
+        }
         Ok(Self {
             uri,
             label,
             headers,
             options: client_options(endpoint),
+            client_certificate,
             timeout: endpoint.timeout.unwrap_or(DEFAULT_TIMEOUT),
             idle_client: Mutex::new(None),
         })
@@ -81,6 +88,21 @@ impl ReceiverConnection {
         let tenant = self.headers.get(TENANT_HEADER);
         let tenant = tenant.and_then(|value| value.to_str().ok());
         format!("{} {}", self.label, tenant.unwrap_or_default())
+    }
+
+    /// All that may tell the receiver who is sending: the headers, the query and the certificate.
+    pub(super) fn credentials(&self) -> Vec<u8> {
+        let mut parts = Vec::new();
+        for (name, value) in &self.headers {
+            // Ours changes with each release, and the tenant is part of the destination.
+            if name != http::header::USER_AGENT && name != TENANT_HEADER {
+                parts.push([name.as_str().as_bytes(), b":", value.as_bytes()].concat());
+            }
+        }
+        parts.sort();
+        parts.extend(self.uri.query().map(Vec::from));
+        parts.extend(self.client_certificate.clone());
+        parts.join(&b'\n')
     }
 
     /// Posts a body with the headers that describe it, and reads the whole reply. A receiver that

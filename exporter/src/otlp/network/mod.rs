@@ -38,20 +38,22 @@ pub(super) fn connect_with_standard_exporter(endpoint: &Endpoint) -> Result<Remo
     let connection = ReceiverConnection::new(endpoint)?;
     let destination = connection.destination();
     let label = connection.label().to_owned();
+    let credentials = connection.credentials();
     let transport = standard_exporter::StandardExporter::new(connection, endpoint.gzip)?;
-    Ok(Remote::new(&destination, label, transport))
+    Ok(Remote::new(&destination, label, transport).with_credentials(credentials))
 }
 
 fn connect_over_http(endpoint: &Endpoint, encoding: Encoding) -> Result<Remote> {
     let connection = ReceiverConnection::new(endpoint)?;
     let destination = connection.destination();
     let label = connection.label().to_owned();
+    let credentials = connection.credentials();
     let transport = HttpTransport {
         connection,
         encoding,
         gzip: endpoint.gzip,
     };
-    Ok(Remote::new(&destination, label, transport))
+    Ok(Remote::new(&destination, label, transport).with_credentials(credentials))
 }
 
 #[cfg(feature = "grpc")]
@@ -59,11 +61,12 @@ fn connect_over_grpc(endpoint: &Endpoint) -> Result<Remote> {
     let connection = ReceiverConnection::new(endpoint)?;
     let destination = connection.destination();
     let label = connection.label().to_owned();
+    let credentials = connection.credentials();
     let transport = grpc::GrpcTransport {
         connection,
         gzip: endpoint.gzip,
     };
-    Ok(Remote::new(&destination, label, transport))
+    Ok(Remote::new(&destination, label, transport).with_credentials(credentials))
 }
 
 #[cfg(not(feature = "grpc"))]

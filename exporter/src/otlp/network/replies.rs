@@ -1,6 +1,8 @@
 //! What a receiver's reply means: whether a batch was taken, and whether to try it again.
 //!
-//! The rules are those of the OTLP specification's sections on failures and throttling.
+//! The rules are those of the OTLP specification's sections on failures and throttling, with one
+//! exception. It has a client drop what was refused for its credentials or its address. An operator
+//! can mend those, and the spans are safe in the journal, so they wait.
 
 use std::time::Duration;
 
@@ -17,6 +19,9 @@ use crate::system;
 /// How much of a receiver's explanation goes into a message of ours.
 const MAX_EXPLANATION_CHARS: usize = 200;
 
+const CREDENTIALS_ADVICE: &str = "set credentials in OTEL_EXPORTER_OTLP_HEADERS";
+const ADDRESS_ADVICE: &str = "check OTEL_EXPORTER_OTLP_ENDPOINT";
+
 /// Refuses any status but success.
 pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> {
     let status = reply.status();
@@ -26,6 +31,11 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
 
     let explanation = explanation(reply.body());
     let reason = format!("HTTP {status} {}", explanation.trim());
+    let is_wrong_address = status.is_redirection()
+        || matches!(
+            status,
+            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
+        );
     Err(match status {
         StatusCode::TOO_MANY_REQUESTS
         | StatusCode::BAD_GATEWAY
@@ -37,9 +47,14 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
         StatusCode::PAYLOAD_TOO_LARGE => Refusal::TooLarge(reason),
         // The Collector answers an oversized body with 400, and only its words tell the two apart.
         StatusCode::BAD_REQUEST if explanation.contains("too large") => Refusal::TooLarge(reason),
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Refusal::Final(format!(
-            "{reason}; set credentials in OTEL_EXPORTER_OTLP_HEADERS"
-        )),
+        StatusCode::REQUEST_TIMEOUT => Refusal::later(reason),
+        StatusCode::UNAUTHORIZED
+        | StatusCode::FORBIDDEN
+        | StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
+            Refusal::Misconfigured(format!("{reason}; {CREDENTIALS_ADVICE}"))
+        }
+        // A redirect is not followed, since payloads and credentials go only where they were sent.
+        _ if is_wrong_address => Refusal::Misconfigured(format!("{reason}; {ADDRESS_ADVICE}")),
         _ => Refusal::Final(reason),
     })
 }
@@ -103,6 +118,12 @@ pub(super) fn check_grpc_status(status: &tonic::Status) -> Result<(), Refusal> {
             requested_pause,
         }),
         Code::ResourceExhausted => Err(Refusal::TooLarge(reason)),
+        Code::Unauthenticated | Code::PermissionDenied => Err(Refusal::Misconfigured(format!(
+            "{reason}; {CREDENTIALS_ADVICE}"
+        ))),
+        Code::Unimplemented | Code::NotFound => Err(Refusal::Misconfigured(format!(
+            "{reason}; {ADDRESS_ADVICE}"
+        ))),
         _ => Err(Refusal::Final(reason)),
     }
 }
@@ -147,10 +168,13 @@ mod tests {
     #[test]
     fn only_some_http_failures_are_tried_again() {
         assert!(http(202, "").is_ok());
-        for status in [429, 502, 503, 504] {
+        for status in [408, 429, 502, 503, 504] {
             assert!(matches!(http(status, ""), Err(Refusal::Later { .. })));
         }
-        for status in [301, 400, 401, 404, 500] {
+        for status in [301, 307, 401, 403, 404] {
+            assert!(matches!(http(status, ""), Err(Refusal::Misconfigured(_))));
+        }
+        for status in [400, 500] {
             assert!(matches!(http(status, ""), Err(Refusal::Final(_))));
         }
         assert!(matches!(http(413, ""), Err(Refusal::TooLarge(_))));
@@ -200,6 +224,7 @@ mod tests {
             })
         ));
         assert!(matches!(grpc("3", None), Err(Refusal::Final(_))));
+        assert!(matches!(grpc("16", None), Err(Refusal::Misconfigured(_))));
         assert!(matches!(grpc("8", None), Err(Refusal::TooLarge(_))));
         let throttled = grpc("8", Some(Duration::from_millis(2500)));
         assert!(

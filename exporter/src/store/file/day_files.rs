@@ -8,10 +8,12 @@ use mcp_trace_core::record::Record;
 use mcp_trace_core::units;
 
 use super::writer::{Effort, FileWriter};
+use crate::encryption::StoreKey;
 
 /// Writes a file for each day on which one of its rows started.
 pub(crate) struct DayFiles<P> {
     effort: Effort,
+    key: Option<StoreKey>,
     /// Gives the path of the file for a day, which is written as `YYYY-MM-DD`.
     path_of_day: P,
     /// By the number of days since the Unix epoch.
@@ -32,9 +34,10 @@ pub(crate) struct DayFile {
 }
 
 impl<P: Fn(&str) -> PathBuf> DayFiles<P> {
-    pub(crate) fn new(effort: Effort, path_of_day: P) -> Self {
+    pub(crate) fn new(effort: Effort, key: Option<&StoreKey>, path_of_day: P) -> Self {
         Self {
             effort,
+            key: key.cloned(),
             path_of_day,
             writers: BTreeMap::new(),
             rows: 0,
@@ -48,7 +51,7 @@ impl<P: Fn(&str) -> PathBuf> DayFiles<P> {
             btree_map::Entry::Occupied(slot) => slot.into_mut(),
             btree_map::Entry::Vacant(slot) => {
                 let path = (self.path_of_day)(&units::day(record.start_time));
-                slot.insert(FileWriter::create(path, self.effort)?)
+                slot.insert(FileWriter::create(path, self.effort, self.key.as_ref())?)
             }
         };
         writer.push(record)

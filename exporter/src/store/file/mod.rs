@@ -1,6 +1,7 @@
 //! Writing and reading Parquet files, a row group at a time.
 
 mod day_files;
+mod encrypted;
 mod reader;
 #[cfg(test)]
 pub(super) mod tests;

@@ -3,7 +3,7 @@
 //! There are two decoders. Every build has the plain one. With the `arrow` feature, scans of whole
 //! files go through Arrow's. That one refuses more, such as a group in which one value is not
 //! UTF-8, so a group that it refuses goes to the plain one. A build with Arrow therefore reads all
-//! that one without it does, and names damage in the same words.
+//! that one without it does, and names damage in the same words. Only Arrow's can decrypt.
 
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,7 +18,8 @@ use mcp_trace_core::record::{FORMAT, Record};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
-use super::FORMAT_KEY;
+use super::{FORMAT_KEY, encrypted};
+use crate::encryption::StoreKey;
 use crate::store::columns::{Projection, from_parquet};
 #[cfg(feature = "arrow")]
 use crate::store::columns::{from_arrow::GroupArrays, to_arrow};
@@ -28,14 +29,20 @@ pub(crate) struct ParquetFile {
     path: PathBuf,
     file: Arc<File>,
     metadata: Arc<ParquetMetaData>,
+    #[cfg(feature = "encryption")]
+    is_encrypted: bool,
 }
 
 impl ParquetFile {
     /// Fails if the file is foreign or of a newer format, or if its footer is damaged.
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path, key: Option<&StoreKey>) -> Result<Self> {
         let file = File::open(path).cannot("open", path)?;
         let metadata = decode(path, || {
-            ParquetMetaDataReader::new().parse_and_finish(&file)
+            let mut reader = ParquetMetaDataReader::new();
+            if let Some(key) = key {
+                reader = encrypted::for_reading(reader, key)?;
+            }
+            reader.parse_and_finish(&file)
         })?;
 
         let name = path.display();
@@ -49,6 +56,8 @@ impl ParquetFile {
             path: path.into(),
             file: Arc::new(file),
             metadata: Arc::new(metadata),
+            #[cfg(feature = "encryption")]
+            is_encrypted: key.is_some(),
         })
     }
 
@@ -95,6 +104,13 @@ impl ParquetFile {
     }
 
     fn read_records(&self, group: usize, positions: &[usize]) -> Result<Vec<Record>> {
+        #[cfg(feature = "encryption")]
+        if self.is_encrypted {
+            let mut records = Vec::new();
+            self.read_arrays(group, positions)?
+                .visit_records(|record| records.push(record));
+            return Ok(records);
+        }
         decode(&self.path, || {
             from_parquet::read_group(&self.file, self.metadata.row_group(group), positions)
         })

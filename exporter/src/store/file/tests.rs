@@ -66,7 +66,7 @@ fn mixed_records(count: i64) -> Vec<Record> {
 }
 
 pub(crate) fn write_file(dir: &Path, records: &[Record]) -> Result<PathBuf> {
-    let mut writer = FileWriter::create(dir.join("rows.parquet"), Effort::Usual)?;
+    let mut writer = FileWriter::create(dir.join("rows.parquet"), Effort::Usual, None)?;
     for record in records {
         writer.push(record.clone())?;
     }
@@ -93,7 +93,7 @@ type TestResult = std::result::Result<(), Box<dyn std::error::Error>>;
 fn every_column_reads_back_across_row_groups() -> TestResult {
     let dir = tempfile::tempdir()?;
     let records = mixed_records(4000);
-    let file = ParquetFile::open(&write_file(dir.path(), &records)?)?;
+    let file = ParquetFile::open(&write_file(dir.path(), &records)?, None)?;
 
     assert!(file.groups() > 1);
     assert!(read_all(&file, Projection::All)? == records);
@@ -104,7 +104,7 @@ fn every_column_reads_back_across_row_groups() -> TestResult {
 #[test]
 fn columns_that_are_not_read_keep_their_defaults() -> TestResult {
     let dir = tempfile::tempdir()?;
-    let file = ParquetFile::open(&write_file(dir.path(), &[full_record(3)])?)?;
+    let file = ParquetFile::open(&write_file(dir.path(), &[full_record(3)])?, None)?;
     let projection = Projection::Only(&["tool", "seq"]);
     let expected = [Record {
         tool: Some("look".into()),
@@ -121,7 +121,7 @@ fn columns_that_are_not_read_keep_their_defaults() -> TestResult {
 fn a_file_that_is_not_finished_is_removed() -> TestResult {
     let dir = tempfile::tempdir()?;
     let path = dir.path().join("rows.tmp");
-    let mut writer = FileWriter::create(path.clone(), Effort::Usual)?;
+    let mut writer = FileWriter::create(path.clone(), Effort::Usual, None)?;
     writer.push(full_record(0))?;
 
     drop(writer);
@@ -138,7 +138,7 @@ mod with_arrow {
     fn arrow_reads_a_sound_file_without_the_plain_decoder() -> TestResult {
         let dir = tempfile::tempdir()?;
         let records = mixed_records(50);
-        let file = ParquetFile::open(&write_file(dir.path(), &records)?)?;
+        let file = ParquetFile::open(&write_file(dir.path(), &records)?, None)?;
 
         for positions in [Projection::All.positions(), vec![28, 10, 28], vec![]] {
             let batch = file.read_arrays(0, &positions)?.into_batch()?;
@@ -159,7 +159,7 @@ mod with_arrow {
             let mut bytes = sound.clone();
             bytes[damaged_at] ^= 0x80;
             std::fs::write(&path, bytes)?;
-            let Ok(file) = ParquetFile::open(&path) else {
+            let Ok(file) = ParquetFile::open(&path, None) else {
                 continue;
             };
 

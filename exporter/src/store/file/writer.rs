@@ -9,11 +9,12 @@ use mcp_trace_core::record::{FORMAT, Record};
 use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
-use super::FORMAT_KEY;
+use super::{FORMAT_KEY, encrypted};
+use crate::encryption::StoreKey;
 use crate::files;
 use crate::store::columns::table::{COLUMNS, Spread};
 use crate::store::columns::{schema, to_parquet};
@@ -64,12 +65,12 @@ pub(crate) struct FileWriter {
 }
 
 impl FileWriter {
-    pub(crate) fn create(path: PathBuf, effort: Effort) -> Result<Self> {
+    pub(crate) fn create(path: PathBuf, effort: Effort, key: Option<&StoreKey>) -> Result<Self> {
         let file = files::private()
             .truncate(true)
             .open(&path)
             .cannot("create", &path)?;
-        let writer = start_file(file, effort).cannot("write", &path)?;
+        let writer = start_file(file, effort, key).cannot("write", &path)?;
         Ok(Self {
             path,
             writer: Some(writer),
@@ -121,10 +122,17 @@ impl Drop for FileWriter {
     }
 }
 
-fn start_file(file: File, effort: Effort) -> ParquetResult<SerializedFileWriter<File>> {
+fn start_file(
+    file: File,
+    effort: Effort,
+    key: Option<&StoreKey>,
+) -> ParquetResult<SerializedFileWriter<File>> {
     let schema = schema::parquet_schema()?;
-    let properties = writer_properties(effort, &schema)?;
-    SerializedFileWriter::new(file, schema, Arc::new(properties))
+    let mut properties = writer_properties(effort, &schema)?;
+    if let Some(key) = key {
+        properties = encrypted::for_writing(properties, key)?;
+    }
+    SerializedFileWriter::new(file, schema, Arc::new(properties.build()))
 }
 
 fn write_group(writer: &mut SerializedFileWriter<File>, records: &[Record]) -> ParquetResult<()> {
@@ -140,7 +148,7 @@ fn end_file(writer: &mut SerializedFileWriter<File>) -> ParquetResult<()> {
     Ok(())
 }
 
-fn writer_properties(effort: Effort, schema: &TypePtr) -> ParquetResult<WriterProperties> {
+fn writer_properties(effort: Effort, schema: &TypePtr) -> ParquetResult<WriterPropertiesBuilder> {
     let level = ZstdLevel::try_new(effort.zstd_level())?;
     let format = KeyValue::new(FORMAT_KEY.into(), FORMAT.to_string());
     let mut builder = WriterProperties::builder()
@@ -163,5 +171,5 @@ fn writer_properties(effort: Effort, schema: &TypePtr) -> ParquetResult<WriterPr
             builder = builder.set_column_statistics_enabled(path.clone(), EnabledStatistics::Chunk);
         }
     }
-    Ok(builder.build())
+    Ok(builder)
 }

@@ -1,7 +1,6 @@
 //! Makes the index of a Parquet file, in one scan of the columns that it needs.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
@@ -25,9 +24,8 @@ const UNUSED_COLUMNS: &[&str] = &[
     "resource",
 ];
 
-/// The bytes of the index for the file at `path`, whose size is `file_bytes`.
-pub(crate) fn build(path: &Path, file_bytes: u64) -> Result<Vec<u8>> {
-    let file = ParquetFile::open(path)?;
+/// The bytes of the index for a file whose size is `file_bytes`.
+pub(crate) fn build(file: &ParquetFile, file_bytes: u64) -> Result<Vec<u8>> {
     let mut builder = IndexBuilder::default();
     file.scan(Projection::Without(UNUSED_COLUMNS), |group, record| {
         builder.add(group as u32, &record);

@@ -2,7 +2,7 @@
 //! session, and each tool call in brief.
 //!
 //! It is a cache. One that is missing, stale or damaged is made again from the file.
-//! `layout.rs` describes its bytes.
+//! `layout.rs` describes its bytes. That of an encrypted file is sealed as a whole.
 
 mod builder;
 mod calls;
@@ -11,11 +11,30 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
+use mcp_trace_core::error::Result;
 use mcp_trace_core::ids::{TraceId, stable_hash};
+
+use crate::encryption::{Purpose, StoreKey};
+use crate::files::{self, Durability};
 
 pub(crate) use builder::build;
 pub use calls::CallFacts;
 pub(crate) use reader::Index;
+
+/// Writes what [`build`] gave, sealed with the key of its Parquet file if that has one.
+pub(super) fn save(path: &Path, index: &[u8], key: Option<&StoreKey>) -> Result<()> {
+    if let Some(dir) = path.parent() {
+        files::create_dir(dir)?;
+    }
+    let Some(key) = key else {
+        return files::replace(path, index, Durability::Process);
+    };
+    let mut sealed = Vec::new();
+    key.seal(Purpose::Index, &[index], &mut sealed)?;
+    files::replace(path, &sealed, Durability::Process)
+}
 
 /// The key under which a session's row groups are found.
 pub(super) fn session_key(id: &str) -> u64 {

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::calls::IndexedCalls;
 use super::layout::{self, CRC_BYTES, Extent, IndexHeader, KeyInGroup};
+use crate::encryption::{Purpose, StoreKey};
 use crate::store::summary::Summary;
 
 trait ReadSeek: Read + Seek {}
@@ -21,7 +22,11 @@ pub(crate) struct Index {
 
 impl Index {
     /// Opens the index at `path`, if it was made for a Parquet file of this size.
-    pub(crate) fn open(path: &Path, file_bytes: u64) -> Option<Self> {
+    pub(crate) fn open(path: &Path, key: Option<&StoreKey>, file_bytes: u64) -> Option<Self> {
+        if let Some(key) = key {
+            let bytes = key.open(Purpose::Index, &std::fs::read(path).ok()?)?;
+            return Self::from_bytes(bytes, file_bytes);
+        }
         let file = File::open(path).ok()?;
         Self::from_source(Box::new(file), file_bytes)
     }

@@ -17,7 +17,8 @@ fn records() -> Vec<Record> {
 fn index_bytes() -> Vec<u8> {
     let dir = tempfile::tempdir().expect("a temporary directory");
     let path = write_file(dir.path(), &records()).expect("the file is written");
-    build(&path, FILE_BYTES).expect("the file is sound")
+    let file = crate::store::file::ParquetFile::open(&path, None).expect("the file opens");
+    build(&file, FILE_BYTES).expect("the file is sound")
 }
 
 fn open(bytes: Vec<u8>) -> Index {

@@ -80,7 +80,7 @@ impl BatchReader {
         }
 
         if let Some(next) = self.waiting_files.pop_front() {
-            let file = ParquetFile::open(&next.path)?;
+            let file = next.open()?;
             self.current_file = Some(FileInProgress {
                 waiting_groups: 0..file.groups(),
                 file,

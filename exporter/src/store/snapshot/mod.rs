@@ -19,11 +19,10 @@ pub use batches::BatchReader;
 
 use super::StoreDir;
 use super::columns::Projection;
-use super::day::{DataFile, list_files};
-use super::file::ParquetFile;
+use super::day::{self, DataFile, FileListing, list_files};
 use super::index::{self, CallFacts, Index, session_key, trace_key};
 use super::summary::Summary;
-use crate::files::{self, Durability};
+use crate::encryption::StoreKey;
 use crate::journal::UnstoredRows;
 
 /// A time shortly before the year 10000, from which on dates do not sort as text.
@@ -38,8 +37,18 @@ pub struct Snapshot {
     /// The oldest day first.
     pub(super) files: Vec<DataFile>,
     journals: Vec<UnstoredRows>,
+    /// For each key that some rows need and that was not given, the error that says so.
+    missing_keys: Vec<Error>,
     problems: RefCell<BTreeSet<String>>,
     _readers_lock: Option<File>,
+}
+
+/// Parquet files that are read in the same way.
+pub struct FileGroup<'a> {
+    /// What they are encrypted with.
+    pub key: Option<&'a StoreKey>,
+    /// Their paths.
+    pub paths: Vec<&'a Path>,
 }
 
 impl StoreDir {
@@ -48,17 +57,28 @@ impl StoreDir {
         let readers_lock = lock_shared(&self.lock_path());
 
         // Journals come first. Rows only move from journals to files, so none slips through.
-        let journals = UnstoredRows::of_store(self.dir())?;
-        let mut files = list_files(self)?;
+        let journals = UnstoredRows::of_store(self.dir(), self.keys())?;
+        let FileListing {
+            found: mut files,
+            mut locked,
+        } = list_files(self)?;
         for journal in &journals.found {
             files.retain(|file| !journal.repeats_file(&file.stem));
         }
 
-        let problems = journals.problems.iter().map(Error::to_string).collect();
+        locked.extend(journals.locked);
+        let missing_keys: Vec<Error> = locked.iter().map(|key| self.keys().explain(key)).collect();
+        let problems = journals
+            .problems
+            .iter()
+            .chain(&missing_keys)
+            .map(Error::to_string)
+            .collect();
         Ok(Snapshot {
             store: self.clone(),
             files,
             journals: journals.found,
+            missing_keys,
             problems: RefCell::new(problems),
             _readers_lock: readers_lock,
         })
@@ -82,6 +102,22 @@ impl Snapshot {
         self.problems.borrow().iter().cloned().collect()
     }
 
+    /// Fails if a key is missing for some rows. What rewrites the store or vouches for it asks this.
+    pub fn check_all_keys(&self) -> Result<()> {
+        match self.missing_keys.first() {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if a key is missing for all rows. The store would otherwise pass for empty.
+    pub fn check_some_key(&self) -> Result<()> {
+        if self.files.is_empty() && self.journals.is_empty() {
+            return self.check_all_keys();
+        }
+        Ok(())
+    }
+
     fn note_problem(&self, problem: &Error) {
         self.problems.borrow_mut().insert(problem.to_string());
     }
@@ -101,16 +137,32 @@ impl Snapshot {
         self.files.iter().map(|file| file.day.as_str()).collect()
     }
 
-    /// The paths of the Parquet files that can be opened. The others become problems.
-    pub fn sound_files(&self) -> Vec<&Path> {
-        let mut paths = Vec::new();
+    /// The Parquet files that can be opened, by their key. The others become problems.
+    pub fn sound_files(&self) -> Vec<FileGroup<'_>> {
+        let mut groups = BTreeMap::new();
         for file in &self.files {
-            match ParquetFile::open(&file.path) {
-                Ok(_) => paths.push(file.path.as_path()),
-                Err(problem) => self.note_problem(&problem),
+            if self.ok_or_note(file.open()).is_none() {
+                continue;
+            }
+            let key = file.key.as_ref();
+            let paths = Vec::new();
+            let group = groups
+                .entry(key.map(StoreKey::id))
+                .or_insert(FileGroup { key, paths });
+            group.paths.push(&file.path);
+        }
+        groups.into_values().collect()
+    }
+
+    /// Gives `visit` every row, in no order. Before each file, `progress` is given its day.
+    pub fn visit_all(&self, mut progress: impl FnMut(&str), mut visit: impl FnMut(Record)) {
+        for file in &self.files {
+            progress(&file.day);
+            if let Some(parquet) = self.ok_or_note(file.open()) {
+                self.ok_or_note(parquet.scan(Projection::All, |_, record| visit(record)));
             }
         }
-        paths
+        self.visit_journal_rows(visit);
     }
 
     /// Gives `visit` the rows that are still in journals.
@@ -128,17 +180,18 @@ impl Snapshot {
         file: &DataFile,
         mut question: impl FnMut(&mut Index) -> Option<T>,
     ) -> Option<T> {
-        let index_path = file.index_path(&self.store);
+        let index_path = day::index_path(&self.store, &file.day, &file.stem);
         let file_bytes = file.bytes();
-        if let Some(mut index) = Index::open(&index_path, file_bytes)
+        if let Some(mut index) = Index::open(&index_path, file.key.as_ref(), file_bytes)
             && let Some(answer) = question(&mut index)
         {
             return Some(answer);
         }
 
-        let built = self.ok_or_note(index::build(&file.path, file_bytes))?;
+        let parquet = self.ok_or_note(file.open())?;
+        let built = self.ok_or_note(index::build(&parquet, file_bytes))?;
         // A reader that may not write here does without the cache.
-        let _ = save_index(&index_path, &built);
+        let _ = index::save(&index_path, &built, file.key.as_ref());
         question(&mut Index::from_bytes(built, file_bytes)?)
     }
 
@@ -156,7 +209,7 @@ impl Snapshot {
             if groups.is_empty() {
                 continue;
             }
-            let Some(parquet) = self.ok_or_note(ParquetFile::open(&file.path)) else {
+            let Some(parquet) = self.ok_or_note(file.open()) else {
                 continue;
             };
             for group in groups.into_iter().filter(|&group| group < parquet.groups()) {
@@ -274,18 +327,11 @@ impl Snapshot {
             let has_wanted_call = self
                 .ask(file, Index::calls)
                 .is_some_and(|calls| calls.iter().any(|call| scan.wants(&call)));
-            if has_wanted_call && let Err(problem) = scan.read_file(&file.path) {
+            if has_wanted_call && let Err(problem) = scan.read_file(file) {
                 self.note_problem(&problem);
             }
         }
     }
-}
-
-fn save_index(path: &Path, index: &[u8]) -> Result<()> {
-    if let Some(dir) = path.parent() {
-        files::create_dir(dir)?;
-    }
-    files::replace(path, index, Durability::Process)
 }
 
 /// A summary is large, so they are kept in the list that is returned, and not as the map's values.
@@ -332,8 +378,8 @@ where
         }
     }
 
-    fn read_file(&mut self, path: &Path) -> Result<()> {
-        let file = ParquetFile::open(path)?;
-        file.scan(Projection::All, |_, record| self.offer(record))
+    fn read_file(&mut self, file: &DataFile) -> Result<()> {
+        file.open()?
+            .scan(Projection::All, |_, record| self.offer(record))
     }
 }

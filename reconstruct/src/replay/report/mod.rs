@@ -5,12 +5,15 @@ mod step;
 mod text;
 
 use std::fmt;
+use std::sync::Arc;
 
+use mcp_trace_core::redact::Redactor;
 use serde_json::json;
 
 pub(super) use note::{SkipReason, StepNote};
 pub use step::{StepReport, StepVerdict};
 
+use super::script::Script;
 use crate::session::Session;
 use crate::session::turn::is_handshake;
 use crate::text::{Style, clean};
@@ -20,6 +23,7 @@ use crate::text::{Style, clean};
 pub struct Report {
     source: String,
     steps: Vec<StepReport>,
+    redactor: Arc<Redactor>,
     /// Remarks on the run as a whole.
     pub(super) notes: Vec<String>,
     /// Whether listings are the point of this replay: it has no calls, or selects a listing.
@@ -33,10 +37,20 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(source: &str, steps: Vec<StepReport>) -> Self {
+    /// Masks the steps, which are those of the script. Nothing else makes a report.
+    pub(super) fn new(
+        source: &str,
+        mut steps: Vec<StepReport>,
+        script: &Script,
+        redactor: Arc<Redactor>,
+    ) -> Self {
+        for (report, step) in steps.iter_mut().zip(&script.steps) {
+            report.mask(&step.turn, &redactor);
+        }
         Self {
             source: source.to_owned(),
             steps,
+            redactor,
             notes: Vec::new(),
             is_about_listings: false,
             server_session: None,
@@ -101,6 +115,12 @@ impl Report {
         let mut text = String::new();
         let _ = text::write_report(&mut text, self, style);
         text
+    }
+
+    /// The rules for all that is kept of the run. They know the secrets that it was given.
+    #[doc(hidden)]
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 
     /// Every step, in order.

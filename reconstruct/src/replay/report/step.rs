@@ -1,11 +1,13 @@
 //! What came of one step of a replay.
 
 use mcp_trace_core::path::Segment;
+use mcp_trace_core::redact::Redactor;
 use serde::Serialize;
 
 use super::note::{SkipReason, StepNote};
 use crate::client::Response;
 use crate::compare::{Difference, write_differences};
+use crate::replay::secrets::{mask_at, masked_params};
 use crate::routine::StateValue;
 use crate::session::turn::Turn;
 use crate::text::{self, Style, clean};
@@ -27,7 +29,7 @@ pub enum StepVerdict {
 }
 
 /// One step of a report. It serializes to an item of `steps` in the report's JSON.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct StepReport {
     /// Its number in the source, or 0 for a handshake that the replay added.
     pub step: u64,
@@ -54,6 +56,19 @@ pub struct StepReport {
     pub(in crate::replay) live_state: Vec<StateValue>,
 }
 
+// The response is left out, since it is not masked.
+impl std::fmt::Debug for StepReport {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("StepReport")
+            .field("step", &self.step)
+            .field("title", &self.title)
+            .field("verdict", &self.verdict)
+            .field("note", &self.note)
+            .field("differences", &self.differences)
+            .finish_non_exhaustive()
+    }
+}
+
 impl StepReport {
     pub(in crate::replay) fn new(turn: &Turn, verdict: StepVerdict) -> Self {
         Self {
@@ -75,6 +90,30 @@ impl StepReport {
         Self {
             note: Some(StepNote::Skipped(reason)),
             ..Self::new(turn, StepVerdict::Skipped)
+        }
+    }
+
+    /// Masks all that the step shows of its request, its reply and the state.
+    pub(super) fn mask(&mut self, turn: &Turn, redactor: &Redactor) {
+        // A title is cut short, and so has to be made again from masked arguments.
+        self.title = text::turn_title(&Turn {
+            method: turn.method.clone(),
+            tool: turn.tool.clone(),
+            params: turn
+                .params
+                .as_ref()
+                .map(|params| masked_params(params, redactor)),
+            ..Turn::default()
+        });
+        for Difference { path, a, b } in &mut self.differences {
+            for value in [a, b].into_iter().flatten() {
+                mask_at(path.segments(), value, redactor);
+            }
+        }
+        for StateValue { path, value } in &mut self.live_state {
+            if let Some(value) = value {
+                mask_at(path.segments(), value, redactor);
+            }
         }
     }
 

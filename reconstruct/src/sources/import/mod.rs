@@ -36,6 +36,7 @@ pub fn add_to(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession
     let mut new_rows = Vec::new();
 
     let snapshot = store.snapshot()?;
+    snapshot.check_some_key()?;
     for session in Session::group(rows) {
         let id = session.id().to_owned();
         let stored = stored_keys(&snapshot, &id);

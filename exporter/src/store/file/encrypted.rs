@@ -1,0 +1,45 @@
+//! Parquet's own encryption: AES-256-GCM on every page and on the footer, with one key.
+
+use parquet::errors::Result;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::properties::WriterPropertiesBuilder;
+
+use crate::encryption::StoreKey;
+
+#[cfg(feature = "encryption")]
+pub(super) fn for_writing(
+    properties: WriterPropertiesBuilder,
+    key: &StoreKey,
+) -> Result<WriterPropertiesBuilder> {
+    use parquet::encryption::encrypt::FileEncryptionProperties;
+
+    let encryption = FileEncryptionProperties::builder(key.to_bytes()).build()?;
+    Ok(properties.with_file_encryption_properties(encryption))
+}
+
+#[cfg(feature = "encryption")]
+pub(super) fn for_reading(
+    reader: ParquetMetaDataReader,
+    key: &StoreKey,
+) -> Result<ParquetMetaDataReader> {
+    use parquet::encryption::decrypt::FileDecryptionProperties;
+
+    let decryption = FileDecryptionProperties::builder(key.to_bytes()).build()?;
+    Ok(reader.with_decryption_properties(Some(decryption)))
+}
+
+#[cfg(not(feature = "encryption"))]
+pub(super) fn for_writing(
+    _: WriterPropertiesBuilder,
+    key: &StoreKey,
+) -> Result<WriterPropertiesBuilder> {
+    match *key {}
+}
+
+#[cfg(not(feature = "encryption"))]
+pub(super) fn for_reading(
+    _: ParquetMetaDataReader,
+    key: &StoreKey,
+) -> Result<ParquetMetaDataReader> {
+    match *key {}
+}

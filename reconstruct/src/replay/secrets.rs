@@ -1,0 +1,125 @@
+//! What a replay must not show or store: all that the rules mask, and the secrets that it was given.
+
+use mcp_trace_core::error::Result;
+use mcp_trace_core::names::{self, MASK};
+use mcp_trace_core::path::{Segment, for_each_leaf};
+use mcp_trace_core::redact::Redactor;
+use mcp_trace_exporter::system;
+use serde_json::Value;
+
+use super::options::{Assignment, Options};
+use super::script::Script;
+use super::source::Source;
+use crate::routine::{MASKED_VARIABLE_PREFIX, UsedVariable};
+use crate::session::Session;
+
+/// A shorter secret would be found by chance all over a report.
+const MIN_SECRET_BYTES: usize = 4;
+
+/// The environment's rules, with a rule for each secret that this run sends. A server may echo one
+/// where no other rule would know it.
+pub(super) fn rules_for(source: &Source, options: &Options, script: &Script) -> Result<Redactor> {
+    let mut redactor = system::masking_rules()?;
+    let mut secrets = Vec::new();
+    let mut given = Vec::new();
+
+    match source {
+        Source::Routine(routine) => {
+            for UsedVariable { name, value, .. } in routine.variables(&options.variable_values()) {
+                let is_named_as_secret = name.starts_with(MASKED_VARIABLE_PREFIX)
+                    || redactor.mask_field(&name, &value).is_some();
+                if is_named_as_secret {
+                    secrets.push(value);
+                } else {
+                    given.push(value);
+                }
+            }
+        }
+        Source::Session(session) => {
+            keep_exemptions(session, &mut redactor);
+            for assignment in &options.set {
+                if fills_a_mask(assignment, session) {
+                    secrets.push(text_of(assignment));
+                }
+            }
+        }
+    }
+    given.extend(options.set.iter().map(text_of));
+    given.retain(|value| is_masked_where_sent(value, script, &redactor));
+
+    for secret in secrets.iter().chain(&given) {
+        if secret.len() >= MIN_SECRET_BYTES && secret != MASK {
+            redactor.add_value(secret)?;
+        }
+    }
+    Ok(redactor)
+}
+
+/// What a session's recorder kept on purpose is no secret in its replay either.
+fn keep_exemptions(session: &Session, redactor: &mut Redactor) {
+    if let Some(row) = session.rows().first() {
+        redactor.adopt_exemptions(row);
+    }
+}
+
+/// A value may be written as a JSON string, or as it is.
+fn text_of(assignment: &Assignment) -> String {
+    serde_json::from_str(&assignment.value).unwrap_or_else(|_| assignment.value.clone())
+}
+
+fn fills_a_mask(assignment: &Assignment, session: &Session) -> bool {
+    let last_key = assignment.target.rsplit('.').next().unwrap_or_default();
+    let mut is_masked = false;
+    for mut params in session.turns().into_iter().filter_map(|turn| turn.params) {
+        for_each_leaf(&mut params, "", &mut |key, leaf| {
+            let has_mask = leaf.as_str().is_some_and(|text| text.contains(names::MASK));
+            is_masked |= has_mask && key == last_key;
+        });
+    }
+    is_masked
+}
+
+fn is_masked_where_sent(value: &str, script: &Script, redactor: &Redactor) -> bool {
+    let quoted = Value::from(value).to_string();
+    let escaped = &quoted[1..quoted.len() - 1];
+    let count_in = |params: &Value| params.to_string().matches(escaped).count();
+
+    let mut all_params = script
+        .steps
+        .iter()
+        .filter_map(|step| step.turn.params.as_ref());
+    all_params.any(|params| count_in(&masked_params(params, redactor)) < count_in(params))
+}
+
+pub(super) fn masked_params(params: &Value, redactor: &Redactor) -> Value {
+    let mut params = params.clone();
+    mask_at(&[Segment::Key("params".into())], &mut params, redactor);
+    params
+}
+
+pub(super) fn mask_at(place: &[Segment], value: &mut Value, redactor: &Redactor) {
+    if let Some(masked) = redactor.mask_value_at(place, value) {
+        *value = masked.content;
+    }
+}
+
+/// Says which variables a routine takes from the environment. A routine may be someone else's, and
+/// could send any of them to the server.
+pub(super) fn announce_environment(source: &Source, options: &Options) {
+    let Source::Routine(routine) = source else {
+        return;
+    };
+    let mut variables = routine.variables(&options.variable_values());
+    variables.retain(|variable| variable.is_from_environment);
+    if variables.is_empty() {
+        return;
+    }
+    let names: Vec<&str> = variables
+        .iter()
+        .map(|variable| variable.name.as_str())
+        .collect();
+    system::notice(format_args!(
+        "the routine reads from the environment: {}",
+        names.join(", ")
+    ));
+}
