@@ -95,6 +95,21 @@ fn at_metadata_no_content_is_written_at_all() {
 }
 
 #[test]
+fn a_server_that_ships_switched_off_is_silent_until_a_variable_turns_it_on() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.server("dormant", &[]);
+    server.call("step", json!({}));
+    server.close();
+    assert!(server.stderr().is_empty() && !sandbox.path("store").exists());
+
+    let mut server = sandbox.server("dormant", &[("MCP_TRACE_CAPTURE", "full")]);
+    server.call("step", json!({}));
+    server.close();
+    assert_eq!(sandbox.calls().len(), 1);
+    assert_has(&sandbox.text(&["reconstruct"]), &["stepping", "counter"]);
+}
+
+#[test]
 fn at_requests_results_and_state_are_kept_only_during_a_recording() {
     let sandbox = Sandbox::new();
     let mut game = sandbox.server("game", &[("MCP_TRACE_CAPTURE", "requests")]);

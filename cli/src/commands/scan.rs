@@ -1,5 +1,6 @@
 //! `scan`: reports the secrets that a store or a file holds in the clear, and masks them on request.
 
+use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -8,7 +9,8 @@ use mcp_trace_core::error::Result;
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_exporter::{pipeline, system};
-use mcp_trace_reconstruct::query::secrets::SecretScan;
+use mcp_trace_reconstruct::Session;
+use mcp_trace_reconstruct::query::secrets::{SecretScan, whole_states_for_pairs};
 use mcp_trace_reconstruct::sources::{import, reference};
 use mcp_trace_reconstruct::text::{clean, count};
 use serde_json::json;
@@ -163,7 +165,17 @@ impl Scan {
             output::confirm("This cannot be undone. Mask them?")?;
         }
 
-        let rewritten = pipeline::mask(store, &sessions, redactor)?;
+        let mut whole_states = HashMap::new();
+        for id in &scan.with_secret_state {
+            let session = Session::new(store.snapshot()?.session(id));
+            whole_states.extend(whole_states_for_pairs(session, redactor));
+        }
+        let rewritten = pipeline::mask(store, &sessions, |row| match whole_states.get(&row.key) {
+            Some(whole) => *row = whole.clone(),
+            None => {
+                redactor.mask_row(row);
+            }
+        })?;
         manager::remove_exit_reports(store, |report| {
             !redactor.lines_with_secrets(report).is_empty()
         })?;

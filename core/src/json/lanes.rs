@@ -5,7 +5,7 @@
 /// The bytes that one instruction compares.
 pub(super) const LANE: usize = 16;
 /// The bytes that one 64-bit mask describes.
-pub(super) const BLOCK: usize = 4 * LANE;
+pub(crate) const BLOCK: usize = 4 * LANE;
 
 /// A bit for each byte of the lane that equals `byte`.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -46,7 +46,7 @@ pub(super) fn lane_mask_by_words(lane: &[u8; LANE], byte: u8) -> u32 {
 
 /// A bit for each byte of the block that equals `byte`.
 #[inline(always)]
-pub(super) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
+pub(crate) fn block_mask(block: &[u8; BLOCK], byte: u8) -> u64 {
     let (lanes, _) = block.as_chunks();
     let mut mask = 0;
     for lane in lanes.iter().rev() {

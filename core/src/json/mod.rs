@@ -13,6 +13,7 @@ mod write;
 
 pub(crate) use escape::{UNICODE_ESCAPE_BYTES, code_unit};
 pub use fit::{MAX_DEPTH, fits, repair, strings_fit};
+pub(crate) use lanes::{BLOCK, block_mask};
 pub use read::{elements, get, members, offset_in, text};
 pub use scan::Scanner;
 pub use value::nearest_value;

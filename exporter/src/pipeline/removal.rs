@@ -7,7 +7,6 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::ids::unique_name;
 use mcp_trace_core::record::Record;
-use mcp_trace_core::redact::Redactor;
 
 use super::{backlog, recovery};
 use crate::encryption::StoreKey;
@@ -76,10 +75,14 @@ pub fn delete(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<Removal> 
     edit_sessions(store, sessions, |_| false)
 }
 
-/// Masks every row of the sessions in the same places.
-pub fn mask(store: &StoreDir, sessions: &BTreeSet<String>, redactor: &Redactor) -> Result<Removal> {
+/// Changes every row of the sessions in the same places.
+pub fn mask(
+    store: &StoreDir,
+    sessions: &BTreeSet<String>,
+    mask_row: impl Fn(&mut Record),
+) -> Result<Removal> {
     edit_sessions(store, sessions, |record| {
-        redactor.mask_row(record);
+        mask_row(record);
         true
     })
 }

@@ -1,10 +1,13 @@
 //! Finds the secrets that rows or files hold in the clear. A finding never has the value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use mcp_trace_core::record::Record;
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_core::redact::Redactor;
 use serde::Serialize;
+
+use crate::session::Session;
 
 /// One place with a secret. It serializes to an item of `findings` in the JSON of `scan`.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,6 +50,8 @@ pub struct SecretScan<'a> {
     redactor: &'a Redactor,
     /// In the order of their places.
     pub found: BTreeSet<FoundSecret>,
+    /// The sessions whose state has a secret.
+    pub with_secret_state: BTreeSet<String>,
 }
 
 impl<'a> SecretScan<'a> {
@@ -55,12 +60,16 @@ impl<'a> SecretScan<'a> {
         Self {
             redactor,
             found: BTreeSet::new(),
+            with_secret_state: BTreeSet::new(),
         }
     }
 
     /// Looks through every column of a row.
     pub fn add_row(&mut self, mut row: Record) {
         for masked in self.redactor.mask_row(&mut row) {
+            if row.kind == Kind::State {
+                self.with_secret_state.insert(row.session().to_owned());
+            }
             let place = SecretPlace::Row {
                 session: row.session().to_owned(),
                 step: row.seq,
@@ -94,4 +103,30 @@ impl<'a> SecretScan<'a> {
         }
         sessions
     }
+}
+
+/// Masked rows to take the place of a session's patches that change the value in a pair. Such a
+/// patch does not have the pair's name, so only the whole state shows whether it holds a secret.
+pub fn whole_states_for_pairs(session: Session, redactor: &Redactor) -> HashMap<Key, Record> {
+    let changes_a_value = |row: &&Record| {
+        let data = row.data.as_deref().unwrap_or_default();
+        row.kind == Kind::State && data.to_ascii_lowercase().contains("/value\"")
+    };
+    let keys: HashSet<Key> = session
+        .rows()
+        .iter()
+        .filter(changes_a_value)
+        .map(|row| row.key)
+        .collect();
+
+    let mut replacements = HashMap::new();
+    if keys.is_empty() {
+        return replacements;
+    }
+    for row in session.masked(redactor).into_rows() {
+        if keys.contains(&row.key) {
+            replacements.insert(row.key, row);
+        }
+    }
+    replacements
 }

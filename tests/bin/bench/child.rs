@@ -25,8 +25,7 @@ pub fn this_program(arguments: &[&str], store: &Path) -> Command {
         }
     }
 
-    // A store that exists already is not announced on stderr.
-    std::fs::create_dir_all(store.join("spans")).unwrap();
+    StoreDir::new(store).create_temporary().unwrap();
     command.args(arguments).env("MCP_TRACE_DIR", store);
     command
 }

@@ -10,7 +10,7 @@ fn record_secrets(sandbox: &Sandbox, env: Env<'_>) -> Peer {
     for password in ["MARKER1", "MARKER2"] {
         server.call(
             "step",
-            json!({"db_pass": password, "padding": "x".repeat(2000)}),
+            json!({"db_pass": password, "env": {"name": "API_KEY", "value": password}, "padding": "x".repeat(2000)}),
         );
     }
     server.call("scatter", json!({"text": "amqp://ann:MARKER3@host"}));
@@ -28,7 +28,7 @@ fn a_scan_names_rule_and_place_and_never_the_value() {
     assert_has(
         &text,
         &[
-            "tools/call step, in request: key:db_pass",
+            "tools/call step, in request: key:API_KEY, key:db_pass",
             "in error_message: url",
         ],
     );

@@ -78,7 +78,7 @@ pub(super) enum AnchorKind {
 }
 
 /// An anchor in a text.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) struct Anchor {
     pub(super) kind: AnchorKind,
     pub(super) start: usize,
@@ -112,6 +112,12 @@ fn may_hide_anchor(escape: &[u8]) -> bool {
     byte.is_ascii_alphanumeric() || b"-_./:=@ ".contains(&byte)
 }
 
+/// Puts a letter into lower case, in one instruction. It also makes some other bytes alike, which
+/// costs at most a needless look.
+fn fold_case(byte: &u8) -> u8 {
+    byte | 0x20
+}
+
 struct Pattern {
     /// In lower case.
     sought: Vec<u8>,
@@ -123,9 +129,17 @@ struct Pattern {
 impl Pattern {
     fn new(text: &[u8], kind: AnchorKind) -> Self {
         Self {
-            sought: text.to_ascii_lowercase(),
+            sought: text.iter().map(fold_case).collect(),
             skipped: 0,
             kind,
+        }
+    }
+
+    fn found_at(&self, at: usize) -> Anchor {
+        Anchor {
+            kind: self.kind,
+            start: at.saturating_sub(self.skipped),
+            end: at + self.sought.len(),
         }
     }
 
@@ -150,9 +164,21 @@ enum Searcher {
 struct PatternSet {
     patterns: Vec<Pattern>,
     searcher: Searcher,
+    /// For each byte, the numbers of the patterns that begin with it, the longest first.
+    #[cfg(target_arch = "x86_64")]
+    by_first_byte: Vec<Vec<usize>>,
 }
 
 impl PatternSet {
+    fn new(patterns: Vec<Pattern>, searcher: Searcher) -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            by_first_byte: by_first_byte(&patterns),
+            patterns,
+            searcher,
+        }
+    }
+
     fn for_whole_texts(patterns: Vec<Pattern>) -> Self {
         let mut config = packed::Config::new();
         let mut builder = config
@@ -160,10 +186,7 @@ impl PatternSet {
             .builder();
         builder.extend(patterns.iter().map(|pattern| &pattern.sought));
         match builder.build() {
-            Some(searcher) => Self {
-                patterns,
-                searcher: Searcher::Vector(searcher),
-            },
+            Some(searcher) => Self::new(patterns, Searcher::Vector(searcher)),
             None => Self::for_short_texts(patterns),
         }
     }
@@ -174,10 +197,7 @@ impl PatternSet {
             .kind(Some(AhoCorasickKind::DFA))
             .prefilter(false)
             .build(patterns.iter().map(|pattern| &pattern.sought));
-        Self {
-            patterns,
-            searcher: Searcher::Automaton(automaton.ok()),
-        }
+        Self::new(patterns, Searcher::Automaton(automaton.ok()))
     }
 
     fn find(&self, text: &[u8]) -> Option<Match> {
@@ -187,18 +207,30 @@ impl PatternSet {
         }
     }
 
+    /// The anchor of the longest pattern that stands at a position.
+    #[inline(never)]
+    #[cfg(target_arch = "x86_64")]
+    fn anchor_at(&self, text: &[u8], at: usize) -> Option<Anchor> {
+        let rest = &text[at..];
+        let candidates = &self.by_first_byte[usize::from(fold_case(&rest[0]))];
+        let mut candidates = candidates.iter().map(|&number| &self.patterns[number]);
+        let pattern = candidates.find(|pattern| {
+            let found = rest.iter().take(pattern.sought.len()).map(fold_case);
+            found.eq(pattern.sought.iter().copied())
+        })?;
+        Some(pattern.found_at(at))
+    }
+
     /// Adds the anchors that are found within the first `length` bytes. They may overlap.
-    fn collect(&self, lower_case: &[u8], length: usize, offset: usize, anchors: &mut Vec<Anchor>) {
+    fn collect(&self, lower_case: &[u8], length: usize, offset: usize, hits: &mut Vec<Hit>) {
         let mut from = 0;
         while let Some(hit) = self.find(&lower_case[from..])
             && from + hit.start() < length
         {
             let pattern = &self.patterns[hit.pattern().as_usize()];
-            anchors.push(Anchor {
-                kind: pattern.kind,
-                start: (offset + from + hit.start()).saturating_sub(pattern.skipped),
-                end: offset + from + hit.end(),
-            });
+            let at = offset + from + hit.start();
+            let anchor = pattern.found_at(at);
+            hits.push(Hit { at, anchor });
             from += hit.start() + 1;
         }
     }
@@ -209,9 +241,20 @@ pub(super) struct Anchors {
     sets: Vec<PatternSet>,
     /// Whether the rest of a text need not be searched.
     are_at_long_words: bool,
+    #[cfg(target_arch = "x86_64")]
+    beginnings: super::avx2::Beginnings,
 }
 
 impl Anchors {
+    fn new(sets: Vec<PatternSet>) -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            beginnings: beginnings_of(&sets),
+            sets,
+            are_at_long_words: false,
+        }
+    }
+
     /// Those of the default rules that may stand anywhere.
     pub(super) fn everywhere() -> &'static Self {
         static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
@@ -220,10 +263,7 @@ impl Anchors {
                 let patterns = list.iter().map(|&(text, kind)| Pattern::parse(text, kind));
                 sets.push(PatternSet::for_whole_texts(patterns.collect()));
             }
-            Anchors {
-                sets,
-                are_at_long_words: false,
-            }
+            Anchors::new(sets)
         });
         &ANCHORS
     }
@@ -239,8 +279,8 @@ impl Anchors {
                 patterns.push(Pattern::parse(key, AnchorKind::Key));
             }
             Anchors {
-                sets: vec![PatternSet::for_short_texts(patterns)],
                 are_at_long_words: true,
+                ..Anchors::new(vec![PatternSet::for_short_texts(patterns)])
             }
         });
         &ANCHORS
@@ -255,13 +295,10 @@ impl Anchors {
         if !keys.iter().all(Spelling::is_ascii) {
             patterns[0] = Pattern::parse(r"\u", AnchorKind::AddedKey);
         }
-        Self {
-            sets: vec![PatternSet::for_whole_texts(patterns)],
-            are_at_long_words: false,
-        }
+        Self::new(vec![PatternSet::for_whole_texts(patterns)])
     }
 
-    /// Gives `visit` each anchor, in order.
+    /// Gives `visit` each anchor, in the order of the bytes that were sought.
     pub(super) fn for_each(&self, text: &[u8], mut visit: impl FnMut(Anchor)) {
         let mut buffers = Buffers::default();
         if self.are_at_long_words {
@@ -269,7 +306,7 @@ impl Anchors {
                 self.search(text, range, &mut buffers, &mut visit);
             });
         } else {
-            self.search(text, 0..text.len(), &mut buffers, &mut visit);
+            self.for_each_in(text, 0..text.len(), visit);
         }
     }
 
@@ -280,6 +317,22 @@ impl Anchors {
         range: Range<usize>,
         mut visit: impl FnMut(Anchor),
     ) {
+        #[cfg(target_arch = "x86_64")]
+        if !self.are_at_long_words {
+            let confirm = |offset| {
+                for set in &self.sets {
+                    if range.start + offset < range.end
+                        && let Some(anchor) = set.anchor_at(text, range.start + offset)
+                    {
+                        visit(anchor);
+                    }
+                }
+            };
+            let with_overlap = &text[range.start..text.len().min(range.end + OVERLAP_BYTES)];
+            if self.beginnings.for_each(with_overlap, confirm) {
+                return;
+            }
+        }
         self.search(text, range, &mut Buffers::default(), &mut visit);
     }
 
@@ -294,26 +347,53 @@ impl Anchors {
             let length = PIECE_BYTES.min(range.end - offset);
             let piece = &text[offset..text.len().min(offset + length + OVERLAP_BYTES)];
             buffers.lower_case.clear();
-            buffers
-                .lower_case
-                .extend(piece.iter().map(u8::to_ascii_lowercase));
+            buffers.lower_case.extend(piece.iter().map(fold_case));
 
             for set in &self.sets {
-                set.collect(&buffers.lower_case, length, offset, &mut buffers.anchors);
+                set.collect(&buffers.lower_case, length, offset, &mut buffers.hits);
             }
-            buffers.anchors.sort_by_key(|anchor| anchor.start);
-            for anchor in buffers.anchors.drain(..) {
-                visit(anchor);
+            buffers.hits.sort_by_key(|hit| hit.at);
+            for hit in buffers.hits.drain(..) {
+                visit(hit.anchor);
             }
         }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn by_first_byte(patterns: &[Pattern]) -> Vec<Vec<usize>> {
+    let mut numbers: Vec<usize> = (0..patterns.len()).collect();
+    numbers.sort_by_key(|&number| std::cmp::Reverse(patterns[number].sought.len()));
+    let mut lists = vec![Vec::new(); 256];
+    for number in numbers {
+        lists[usize::from(patterns[number].sought[0])].push(number);
+    }
+    lists
+}
+
+#[cfg(target_arch = "x86_64")]
+fn beginnings_of(sets: &[PatternSet]) -> super::avx2::Beginnings {
+    let mut beginnings = super::avx2::Beginnings::default();
+    for (number, set) in sets.iter().enumerate() {
+        beginnings.add_list(
+            number,
+            set.patterns.iter().map(|pattern| &pattern.sought[..]),
+        );
+    }
+    beginnings
 }
 
 /// What is kept from one piece to the next, to spare allocations.
 #[derive(Default)]
 struct Buffers {
     lower_case: Vec<u8>,
-    anchors: Vec<Anchor>,
+    hits: Vec<Hit>,
+}
+
+struct Hit {
+    /// Where the sought bytes begin.
+    at: usize,
+    anchor: Anchor,
 }
 
 /// The ways to write a key's last letters, with or without punctuation between two of them.
@@ -326,4 +406,49 @@ fn endings_of(key: &Spelling) -> Vec<Vec<u8>> {
         }
     }
     endings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_portable_search_finds_the_same_anchors() {
+        let added = Anchors::of_keys(&["q", "pin2", "clé"].map(|key| Spelling::of(key.as_bytes())));
+        let pieces = [
+            "Token",
+            "PRIVATE KEY-----",
+            "sig=",
+            "://",
+            r"\u0041",
+            "Q",
+            "i-n2",
+            "é",
+            " -p",
+            "so ",
+            "cre",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..500 {
+            let count = if round == 0 {
+                PIECE_BYTES
+            } else {
+                random.usize(..30)
+            };
+            let text: String = (0..count).filter_map(|_| random.choice(pieces)).collect();
+            for anchors in [Anchors::everywhere(), &added] {
+                let mut usual = Vec::new();
+                anchors.for_each(text.as_bytes(), |anchor| usual.push(anchor));
+                let mut portable = Vec::new();
+                let mut visit = |anchor| portable.push(anchor);
+                anchors.search(
+                    text.as_bytes(),
+                    0..text.len(),
+                    &mut Buffers::default(),
+                    &mut visit,
+                );
+                assert_eq!(usual, portable, "{text}");
+            }
+        }
+    }
 }

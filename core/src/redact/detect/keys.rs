@@ -33,7 +33,7 @@ const SECRET_KEY_KINDS: [&str; 15] = [
     "license",
     "subscription",
     "shared",
-    "servicerole",
+    "service_role",
     "admin",
     "deploy",
 ];
@@ -277,13 +277,19 @@ pub(super) fn may_be_key(text: &[u8], anchor: Range<usize>) -> bool {
     if matches!(text.get(end), Some(b'(' | b')' | b';' | b',' | b'.')) {
         return false;
     }
-    if !ends_in_one_of(without_suffixes(&text[anchor.start..end]), &LAST_LETTERS) {
+    let mut name = &text[anchor.start..end];
+    if !name.iter().all(u8::is_ascii_lowercase) {
+        name = without_suffixes(name);
+    }
+    if !ends_in_one_of(name, &LAST_LETTERS) {
         return false;
     }
 
     let before = &text[anchor.start.saturating_sub(MAX_KEY_BYTES)..anchor.start];
     let phrase = last_run(before, |byte| is_name_byte(byte) || byte == b' ');
-    let is_in_query = before.ends_with(b"?") || before.ends_with(b"&") || before.ends_with(b"26");
+    // `&` may be written `\u0026`, and `=` as an escape too.
+    let is_in_query = matches!(before, [.., b'?' | b'&'] | [.., b'2', b'6'])
+        && matches!(text.get(end), Some(b'=' | b'\\' | b'%'));
     let is_signature = ends_in_one_of(&text[..end], &["signature"]);
     // The end of an escape, such as the `n` of `\n`, looks like the beginning of the name here.
     let is_behind_escape = !phrase.contains(&b' ')
@@ -295,6 +301,10 @@ pub(super) fn may_be_key(text: &[u8], anchor: Range<usize>) -> bool {
         return true;
     }
 
+    if name == b"key" {
+        // The commonest anchor by far, so it is spared the other questions.
+        return kind_of_key(phrase).is_some();
+    }
     match default_kind(&text[anchor.start - phrase.len()..end]) {
         // Python's `pass` has nothing behind it.
         Some(KeyKind::Doubtful) => !text[end..].starts_with(b"\\n"),
@@ -327,6 +337,12 @@ fn default_kind(phrase: &[u8]) -> Option<KeyKind> {
 }
 
 fn kind_by_last_words(name: &[u8]) -> Option<KeyKind> {
+    if ends_in_one_of(name, &["key"]) {
+        return kind_of_key(&name[..name.len() - "key".len()]);
+    }
+    if ends_in_one_of(name, &["token"]) {
+        return kind_of_token(&name[..name.len() - "token".len()]);
+    }
     let ends_in = |letters: &&str| ends_in_letters(name, letters);
     if PASSWORD_ENDINGS.iter().any(ends_in) {
         return Some(KeyKind::Password);
@@ -336,12 +352,6 @@ fn kind_by_last_words(name: &[u8]) -> Option<KeyKind> {
     }
     if ends_in(&"authorization") {
         return Some(KeyKind::Authorization);
-    }
-    if ends_in_one_of(name, &["token"]) {
-        return kind_of_token(&name[..name.len() - "token".len()]);
-    }
-    if ends_in_one_of(name, &["key"]) {
-        return kind_of_key(&name[..name.len() - "key".len()]);
     }
 
     let mut words = WordsBackwards::of(name);
@@ -372,8 +382,11 @@ fn kind_of_token(before: &[u8]) -> Option<KeyKind> {
 
 /// `before` is the part of the name before `key`.
 fn kind_of_key(before: &[u8]) -> Option<KeyKind> {
-    let mut secret_kinds = SECRET_KEY_KINDS.iter();
-    if secret_kinds.any(|kind| ends_in_letters(before, kind)) {
+    let punctuation = last_run(before, |byte| !is_significant(byte));
+    if ends_in_one_of(
+        &before[..before.len() - punctuation.len()],
+        &SECRET_KEY_KINDS,
+    ) {
         return Some(KeyKind::Token);
     }
 

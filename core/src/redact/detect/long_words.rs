@@ -3,19 +3,17 @@
 
 use std::ops::Range;
 
-/// Words are found by whole groups of this many bytes, which one instruction compares.
-const GROUP_BYTES: usize = 8;
-/// A word of this length covers two groups, wherever it stands.
-pub(super) const MIN_WORD_BYTES: usize = 3 * GROUP_BYTES - 1;
-/// The text is sorted into letters and others in pieces of this size.
-const PIECE_BYTES: usize = 1024;
+use crate::json::{BLOCK, block_mask};
+
+/// No token that is sought here is shorter.
+pub(super) const MIN_WORD_BYTES: usize = 23;
 /// A token begins a word, or a part of a path. Further on in a word there is only base64.
 const SEARCHED_BYTES: usize = 160;
-
 /// Room for the end of a key, as in `_PAT: "`.
 const LEAD_BYTES: usize = 12;
 
 /// Slashes and `+` count, so that an image in base64 is one word and not thousands.
+#[inline(always)]
 fn is_word_byte(byte: u8) -> bool {
     // Without branches, this compiles to vector instructions.
     let is_letter = (byte | 0x20).wrapping_sub(b'a') < 26;
@@ -23,50 +21,81 @@ fn is_word_byte(byte: u8) -> bool {
     is_letter | is_digit_or_sign | (byte == b'_') | (byte == b'+')
 }
 
-/// Gives `visit` the beginning of each word of at least [`MIN_WORD_BYTES`], with the end of a key
-/// that may stand before it.
-pub(super) fn for_each_beginning(text: &[u8], mut visit: impl FnMut(Range<usize>)) {
-    let mut flags = [0; PIECE_BYTES + GROUP_BYTES];
-    let mut word_end = 0;
+/// A bit for each byte of a block that is part of a word, the first byte lowest.
+#[inline(always)]
+fn word_bits(block: &[u8; BLOCK]) -> u64 {
+    let mut flags = [0; BLOCK];
+    for (flag, &byte) in flags.iter_mut().zip(block) {
+        *flag = u8::from(is_word_byte(byte));
+    }
+    block_mask(&flags, 1)
+}
 
-    for offset in (0..text.len()).step_by(PIECE_BYTES) {
-        let piece = &text[offset..text.len().min(offset + flags.len())];
-        for (flag, &byte) in flags.iter_mut().zip(piece) {
-            *flag = u8::from(is_word_byte(byte));
+/// A bit for each byte of a block at which a word has just reached [`MIN_WORD_BYTES`].
+#[inline(always)]
+fn long_enough(previous_block: u64, block: u64) -> u64 {
+    const HALF: usize = BLOCK / 2;
+    // Only the second half of a mask has enough bits before it to tell.
+    let in_second_half = |mut runs: u64| {
+        // Each step leaves the bits that end a run of this many: 2, 4, 8, 16 and 23.
+        for shift in [1, 2, 4, 8, MIN_WORD_BYTES - 16] {
+            runs &= runs << shift;
         }
+        (runs & !(runs << 1)) >> HALF
+    };
+    in_second_half(block) << HALF | in_second_half(block << HALF | previous_block >> HALF)
+}
 
-        let (groups, _) = flags[..piece.len()].as_chunks::<GROUP_BYTES>();
-        let mut previous = 0;
-        for (number, &group) in groups.iter().enumerate() {
-            let both = previous & u64::from_ne_bytes(group);
-            previous = u64::from_ne_bytes(group);
-            if both != u64::from_ne_bytes([1; GROUP_BYTES]) {
-                continue;
-            }
-            let at = offset + (number - 1) * GROUP_BYTES;
-            let continues_word = at < word_end;
-            word_end = at + 2 * GROUP_BYTES;
-            if !continues_word && let Some(beginning) = beginning_around(text, at) {
+/// Gives `visit` the part of each long word in which a token can begin, with the end of a key that
+/// may stand before it.
+pub(super) fn for_each_beginning(text: &[u8], mut visit: impl FnMut(Range<usize>)) {
+    let (blocks, rest) = text.as_chunks::<BLOCK>();
+    let mut last_block = [0; BLOCK];
+    last_block[..rest.len()].copy_from_slice(rest);
+
+    let mut previous = 0;
+    let mut block_start = 0;
+    let mut next_block = |bits: u64| {
+        let mut ends = long_enough(previous, bits);
+        while ends != 0 {
+            let end = block_start + ends.trailing_zeros() as usize + 1;
+            if let Some(beginning) = beginning_at(text, end - MIN_WORD_BYTES) {
                 visit(beginning);
             }
+            // Clears the lowest bit.
+            ends &= ends - 1;
         }
+        previous = bits;
+        block_start += BLOCK;
+    };
+    for_each_word_mask(blocks, &mut next_block);
+    next_block(word_bits(&last_block));
+}
+
+fn for_each_word_mask(blocks: &[[u8; BLOCK]], mut visit: impl FnMut(u64)) {
+    #[cfg(target_arch = "x86_64")]
+    if super::avx2::for_each_word_mask(blocks, &mut visit) {
+        return;
+    }
+    for block in blocks {
+        visit(word_bits(block));
     }
 }
 
-/// `at` is the start of the word's first whole group.
-fn beginning_around(text: &[u8], at: usize) -> Option<Range<usize>> {
-    let before = text[..at].iter().rev();
-    let start = at - before.take_while(|&&byte| is_word_byte(byte)).count();
-    let word = text[start..].iter().take(SEARCHED_BYTES);
-    let length = word.take_while(|&&byte| is_word_byte(byte)).count();
+#[inline(never)]
+fn beginning_at(text: &[u8], start: usize) -> Option<Range<usize>> {
+    let beyond_least = text[start + MIN_WORD_BYTES..].iter().take(SEARCHED_BYTES);
+    let spare_bytes = beyond_least.take_while(|&&byte| is_word_byte(byte)).count();
+
     // Most long words are names in source code, with no digit and no capital.
-    let is_unusual = |byte: &u8| byte.is_ascii_digit() || byte.is_ascii_uppercase();
-    if length < MIN_WORD_BYTES || !text[start..start + length].iter().any(is_unusual) {
+    let word = &text[start..start + MIN_WORD_BYTES + spare_bytes];
+    if !word
+        .iter()
+        .any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+    {
         return None;
     }
-    // A token needs the rest of its least length behind its start.
-    let last_start = start + length - (MIN_WORD_BYTES - 1);
-    Some(start.saturating_sub(LEAD_BYTES)..last_start)
+    Some(start.saturating_sub(LEAD_BYTES)..start + spare_bytes + 1)
 }
 
 #[cfg(test)]
@@ -75,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_long_word_is_found_once_wherever_it_stands() {
-        for start in LEAD_BYTES..2 * PIECE_BYTES {
+        for start in LEAD_BYTES..3 * BLOCK {
             let text = " ".repeat(start) + &"7".repeat(MIN_WORD_BYTES);
             let mut found = Vec::new();
             for_each_beginning(text.as_bytes(), |range| {
@@ -83,5 +112,14 @@ mod tests {
             });
             assert_eq!(found, [(start - LEAD_BYTES, start + 1)]);
         }
+    }
+
+    #[test]
+    fn each_byte_is_sorted_alike_on_any_processor() {
+        let bytes: Vec<u8> = (0..=u8::MAX).collect();
+        let (blocks, _) = bytes.as_chunks();
+        let mut masks = Vec::new();
+        for_each_word_mask(blocks, |mask| masks.push(mask));
+        assert_eq!(masks, blocks.iter().map(word_bits).collect::<Vec<_>>());
     }
 }

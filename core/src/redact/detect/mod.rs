@@ -7,7 +7,7 @@
 //!
 //! | Job | Files |
 //! |---|---|
-//! | The pass over a text | `search`, `anchors`, `long_words`, `stretch` |
+//! | The pass over a text | `search`, `anchors`, `long_words`, `avx2`, `stretch` |
 //! | A value that its own shape gives away | `shapes`, `pem`, `schemes` |
 //! | A password in a URL, or on a command line | `urls`, `commands` |
 //! | A credential's key with its value | `keys`, then `notation` and `pairs`, then `values` |
@@ -17,6 +17,8 @@
 //! has read, and no rule starts inside what is masked.
 
 mod anchors;
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod commands;
 mod finding;
 mod keys;

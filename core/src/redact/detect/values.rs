@@ -51,6 +51,7 @@ const SCHEMES_WITH_PARAMETERS: [&str; 3] = ["digest", "oauth", "aws4-hmac-sha256
 /// A shorter number is a count or a constant.
 const MIN_PIN_DIGITS: usize = 4;
 const MIN_TOKEN_BYTES: usize = 6;
+const JUDGED_BYTES: usize = looks::MAX_NAME_BYTES + 32;
 
 /// The secrets in a slot. Only a list has more than one.
 pub(super) fn secrets_in(stretch: &Stretch, key: &Key<'_>, slot: Slot) -> Vec<Secret> {
@@ -369,7 +370,8 @@ impl ValueReader<'_> {
             return Some(line);
         }
 
-        let first_word = start..self.word_end(start);
+        // The beginning decides, so that the rest is read only if it is masked.
+        let first_word = self.beginning_of_word(start);
         if is_one_of(self.text(&first_word), &SCHEMES) && self.stretch.byte(first_word.end) == b' '
         {
             return self.behind_scheme(first_word.end + 1);
@@ -380,21 +382,24 @@ impl ValueReader<'_> {
         if self.key.kind == KeyKind::Passphrase && self.slot.begins_line {
             return Some(start..self.line_end(start));
         }
-        Some(first_word)
+        Some(self.whole_word(first_word))
     }
 
     fn behind_scheme(&self, start: usize) -> Option<Range<usize>> {
         if looks::begins_expression(self.stretch.rest(start)) {
             return None;
         }
-        let range = start..self.word_end(start);
+        let range = self.beginning_of_word(start);
         let value = self.text(&range);
         let is_of_header = self.key.kind == KeyKind::Authorization
             && self.slot.joint != Joint::Space
             && !looks::is_common_word(value)
             && !looks::names_credential(value);
         let is_secret = is_of_header || looks::is_no_word(value);
-        (is_secret && !looks::is_placeholder(value) && !looks::has_mask(value)).then_some(range)
+        if !is_secret || looks::is_placeholder(value) || looks::has_mask(value) {
+            return None;
+        }
+        Some(self.whole_word(range))
     }
 
     /// The whole of `Cookie: a=1; b=2` or `Authorization: Digest a=1, b=2`.
@@ -464,14 +469,23 @@ impl ValueReader<'_> {
         end
     }
 
+    /// A value without quotes, or as much of it as it takes to judge it.
+    fn beginning_of_word(&self, start: usize) -> Range<usize> {
+        start..self.word_end(start, start + JUDGED_BYTES)
+    }
+
+    fn whole_word(&self, beginning: Range<usize>) -> Range<usize> {
+        beginning.start..self.word_end(beginning.start, usize::MAX)
+    }
+
     /// Where a value without quotes ends, less the punctuation of the text around it.
-    fn word_end(&self, start: usize) -> usize {
+    fn word_end(&self, start: usize, limit: usize) -> usize {
         let stretch = self.stretch;
         if let Some(end) = stretch.behind(start, MASK) {
             return end;
         }
         let mut end = start;
-        while end < stretch.len() && !self.ends_word(end) {
+        while end < stretch.len().min(limit) && !self.ends_word(end) {
             end += 1;
         }
 

@@ -14,11 +14,13 @@ pub(super) fn is_one_of(text: &[u8], words: &[&str]) -> bool {
         .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// Whether a text ends in one of these, in any case.
+/// Whether a text ends in one of these lower-case endings, in any case.
 pub(super) fn ends_in_one_of(text: &[u8], endings: &[&str]) -> bool {
+    let last = text.last().map(u8::to_ascii_lowercase);
     endings.iter().any(|ending| {
         let start = text.len().saturating_sub(ending.len());
-        text[start..].eq_ignore_ascii_case(ending.as_bytes())
+        // The last letter alone rules most of them out.
+        ending.bytes().next_back() == last && text[start..].eq_ignore_ascii_case(ending.as_bytes())
     })
 }
 
