@@ -40,7 +40,8 @@ fn assert_nothing_in_the_clear(sandbox: &Sandbox) {
 }
 
 fn contents(sandbox: &Sandbox) -> BTreeMap<PathBuf, Vec<u8>> {
-    let files = files_below(&sandbox.path("store")).into_iter();
+    let folders = ["store/spans", "store/journal"].into_iter();
+    let files = folders.flat_map(|folder| files_below(&sandbox.path(folder)));
     files
         .map(|path| (path.clone(), std::fs::read(path).unwrap()))
         .collect()
@@ -141,6 +142,10 @@ fn a_shared_store_shows_what_can_be_read_and_says_what_cannot() {
     let listed = sandbox.run_with(&["list", "--format", "json"], &[(KEY, &key)]);
     assert_eq!(listed.out.matches("\"service\"").count(), 2);
     assert_eq!(listed.err, "");
+
+    // Without the key, an import could not tell that the store has these rows.
+    sandbox.expect(0, &["export", "-o", "encrypted.json"], &[(KEY, &key)]);
+    sandbox.expect(2, &["import", "encrypted.json"], &[]);
 }
 
 #[test]
@@ -175,6 +180,23 @@ fn compact_encrypts_a_store_with_its_backlog_and_rotates_its_key() {
     wait_until("both backlogs arrive", || {
         receiver.rows().iter().filter(|row| row.is_call()).count() == 4
     });
+}
+
+#[test]
+fn compact_does_not_vouch_for_what_it_has_not_read() {
+    let sandbox = Sandbox::encrypted();
+    assert!(!sandbox.text(&["compact"]).contains("encrypted"));
+
+    sandbox.server("stdio", &[(KEY, "")]).kill();
+    for path in files_below(&sandbox.path("store/journal")) {
+        if path.ends_with("header.json") {
+            std::fs::write(path, "{").unwrap();
+        }
+    }
+    assert_has(
+        &sandbox.expect(2, &["compact"], &[]),
+        &["keep any earlier key"],
+    );
 }
 
 #[test]

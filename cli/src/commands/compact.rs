@@ -30,7 +30,9 @@ pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {
         output::print(format_args!("Merged {before} into {after}.\n"))?;
     }
 
-    if let Some(key) = store.keys().current() {
+    if let Some(key) = store.keys().current()
+        && store.exists()
+    {
         // These quote stderr in the clear.
         manager::remove_exit_reports(store, |_| true)?;
         if !compacted.problems.is_empty() {

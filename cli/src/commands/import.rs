@@ -23,6 +23,9 @@ pub(crate) struct Import {
 
 impl Import {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+        // Rows that cannot be read cannot be told from new ones, and would be added again.
+        store.snapshot()?.check_all_keys()?;
+
         // Every file is read first, so that a bad one leaves the store as it was.
         let mut rows = Vec::new();
         for path in &self.files {

@@ -23,7 +23,7 @@ use crate::{manager, render};
 
 #[derive(clap::Args)]
 pub(crate) struct Scan {
-    /// A session, an export or a routine [default: the whole store]
+    /// A session, an export, or any other text file [default: the whole store]
     #[arg(value_name = "REF")]
     reference: Option<String>,
     /// Look for these too: KEY, dotted.PATH or /PATTERN/; !NAME exempts a key or a detector
@@ -48,6 +48,12 @@ impl Scan {
         let mut is_all_read = true;
         match self.reference.as_deref().and_then(reference::file_of) {
             Some(path) => self.scan_file(path, &mut scan)?,
+            None if !store.exists() => {
+                bail!(
+                    "there is no store in {}; --dir or MCP_TRACE_DIR chooses another",
+                    store.dir().display()
+                )
+            }
             None => {
                 store.snapshot()?.check_all_keys()?;
                 is_all_read = read(store, |snapshot| {
@@ -147,9 +153,8 @@ impl Scan {
         }
         let list = render::secrets::list(&scan.found);
         let places = count(scan.found.len(), "place");
-        self.output.print(format_args!(
-            "{list}\nSecrets in the clear in {places} of {subject}.\n"
-        ))
+        self.output
+            .print(format_args!("{list}\nFound secrets in {places}.\n"))
     }
 
     fn mask_store(

@@ -108,7 +108,8 @@ impl Sql {
         }
 
         // DuckDB gets the script on its stdin, so no argument list shows a key.
-        let mut script = format!(".mode {}\n", self.format.duckdb_mode());
+        // Giving it one has a result, which is not to be printed.
+        let mut script = ".mode trash\n".to_owned();
         let mut sources = Vec::new();
         for FileGroup { key, paths } in groups {
             sources.push(FileSource::listed(&paths, key.map(key_name)));
@@ -123,7 +124,11 @@ impl Sql {
             }
         }
         let views = sql::views(&sources);
-        self.run_script(&duckdb, format!("{script}{views}\n{query}\n;\n"))
+        let mode = self.format.duckdb_mode();
+        self.run_script(
+            &duckdb,
+            format!("{script}.mode {mode}\n{views}\n{query}\n;\n"),
+        )
     }
 
     fn run_script(&self, duckdb: &Path, script: String) -> Result<Exit> {

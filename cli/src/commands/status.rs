@@ -3,7 +3,7 @@
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::files;
 use mcp_trace_exporter::pipeline::{self, WriterStatus};
-use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -35,7 +35,9 @@ fn inspect(store: &StoreDir) -> Result<StoreStatus<'_>> {
     // Reading a store removes the journals of dead writers that have nothing left to do. Their last
     // error may be the very answer that is sought, so the writers are listed before and after.
     let writers_before = pipeline::writers(store)?;
-    let parquet_files = read(store, |snapshot| Ok(snapshot.file_days().len()))?;
+    let count_files =
+        |snapshot: &Snapshot| Ok([snapshot.file_days().len(), snapshot.encrypted_files()]);
+    let [parquet_files, encrypted_files] = read(store, count_files)?;
     let writers_after = pipeline::writers(store)?;
 
     Ok(StoreStatus {
@@ -43,6 +45,7 @@ fn inspect(store: &StoreDir) -> Result<StoreStatus<'_>> {
         exists: store.dir().is_dir(),
         bytes: files::size_below(store.dir()),
         parquet_files,
+        encrypted_files,
         writers: merge_writers(writers_before, writers_after),
     })
 }
@@ -66,6 +69,7 @@ fn to_json(status: &StoreStatus<'_>) -> Value {
         "dir": status.dir.display().to_string(),
         "bytes": status.bytes,
         "files": status.parquet_files,
+        "encrypted_files": status.encrypted_files,
         "writers": status.writers,
     })
 }

@@ -79,7 +79,7 @@ fn start(
         service_name: None,
     };
     let takes_server_name = false;
-    let recorder = flags.start_recorder(name)?;
+    let recorder = flags.start_recorder(name, None)?;
     notices.extend(recorder.opening_lines());
     let connection = recorder.proxy_connection(takes_server_name);
     let server = ManagedServer::start(&request.launch, connection, dir)?;

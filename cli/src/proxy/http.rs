@@ -34,7 +34,7 @@ pub(super) fn run(url: &str, listen: &str, flags: RecorderFlags<'_>) -> Result<E
     let listener = local::listen(listen)?;
     let address = local::address_of(&listener)?;
     let host_and_port = uri.authority().map(|authority| authority.as_str());
-    let recorder = flags.start_recorder(host_and_port.unwrap_or("server"))?;
+    let recorder = flags.start_recorder(host_and_port.unwrap_or("server"), Some(uri.path()))?;
 
     let origin = http_client::origin(&uri);
     let path = uri.path();

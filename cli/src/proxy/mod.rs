@@ -68,9 +68,19 @@ pub(crate) struct RecorderFlags<'a> {
 }
 
 impl RecorderFlags<'_> {
-    /// Starts a recorder that is otherwise set up as a server's own would be.
-    pub(crate) fn start_recorder(self, default_service_name: &str) -> Result<Recorder> {
+    /// Starts a recorder that is otherwise set up as a server's own would be. `guessed_from` is the
+    /// command or the URL that the default name comes from, unless the user has chosen that name.
+    pub(crate) fn start_recorder(
+        self,
+        default_service_name: &str,
+        guessed_from: Option<&str>,
+    ) -> Result<Recorder> {
         let mut builder = mcp_trace::builder().service_name(default_service_name);
+        if let Some(source) = guessed_from
+            && !self.is_service_named()
+        {
+            builder = builder.service_source(source);
+        }
         if let Some(dir) = self.dir {
             builder = builder.force_dir(dir);
         }

@@ -21,6 +21,19 @@ pub(super) fn guess(command: &[OsString]) -> &str {
     telling.or(stems.first().copied()).unwrap_or("server")
 }
 
+/// What tells two servers apart whose guessed names are the same: the command, with the whole path
+/// of each file in it.
+pub(super) fn source(command: &[OsString]) -> String {
+    let mut words = Vec::new();
+    for word in command.iter().filter(|word| !is_assignment(word)) {
+        let path = Path::new(word)
+            .canonicalize()
+            .unwrap_or_else(|_| word.into());
+        words.push(path.display().to_string());
+    }
+    words.join(" ")
+}
+
 /// `KEY=value`, whose value may be a secret.
 fn is_assignment(word: &OsString) -> bool {
     word.to_string_lossy().contains('=')

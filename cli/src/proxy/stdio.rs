@@ -19,7 +19,10 @@ use crate::exit::Exit;
 
 /// Runs the server to its end, and then ends in the same way as it did.
 pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>) -> Result<Exit> {
-    let recorder = flags.start_recorder(service_name::guess(words))?;
+    let recorder = flags.start_recorder(
+        service_name::guess(words),
+        Some(&service_name::source(words)),
+    )?;
     let takes_server_name = !flags.is_service_named();
     let connection = recorder.proxy_connection(takes_server_name);
 

@@ -13,6 +13,8 @@ pub(crate) struct StoreStatus<'a> {
     /// The size of everything in the directory, journals included.
     pub(crate) bytes: u64,
     pub(crate) parquet_files: usize,
+    /// How many of those are encrypted.
+    pub(crate) encrypted_files: usize,
     pub(crate) writers: Vec<WriterStatus>,
 }
 
@@ -20,7 +22,10 @@ impl StoreStatus<'_> {
     pub(crate) fn render(&self, style: Style) -> String {
         let dir = self.dir.display().to_string();
         let contents = if self.exists {
-            let files = count(self.parquet_files, "Parquet file");
+            let mut files = count(self.parquet_files, "Parquet file");
+            if self.encrypted_files > 0 {
+                files += &format!(", {} of them encrypted", self.encrypted_files);
+            }
             format!("{} in {files}", size_text(self.bytes))
         } else {
             "it does not exist yet".into()

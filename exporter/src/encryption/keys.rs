@@ -86,7 +86,8 @@ impl StoreKeys {
             problem.to_string()
         } else if let Some(given) = self.current() {
             format!(
-                "the key given is {}; give both, as {KEY_VARIABLE}=FIRST,SECOND",
+                "the key given is {}; give both in {KEY_VARIABLE} or {KEY_FILE_VARIABLE}, with a comma \
+                 between them and the one for new files first",
                 given.id()
             )
         } else {
@@ -120,7 +121,8 @@ fn read_keys(variable: &dyn Fn(&str) -> Option<String>) -> Result<Vec<StoreKey>>
 
 fn read_key_file(name: &str) -> Result<String> {
     // The error must not repeat a key that was put in the wrong variable.
-    if decode_key(name).is_some() {
+    let mut words = name.split([',', ' ', '\r', '\n']);
+    if words.any(|word| decode_key(word).is_some()) {
         bail!("that is a key, and no file's name; set {KEY_VARIABLE} instead");
     }
     let path = files::expand_home(PathBuf::from(name));
@@ -166,7 +168,8 @@ fn decode_key(text: &str) -> Option<[u8; KEY_BYTES]> {
     bytes.ok()?.try_into().ok()
 }
 
-#[cfg(all(test, feature = "encryption"))]
+#[cfg(feature = "encryption")]
+#[cfg(test)]
 mod tests {
     use super::*;
 

@@ -24,6 +24,9 @@ pub(crate) struct JournalHeader {
     pub(crate) pid: u32,
     pub(crate) started: Micros,
     pub(crate) service_name: String,
+    /// If that name is only a guess, a hash of what it was guessed from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) service_source: Option<String>,
     /// The OpenTelemetry resource.
     pub(crate) resource: serde_json::Value,
     /// Whether the rows are kept in Parquet.

@@ -14,6 +14,9 @@ use super::console::Console;
 use super::sampling::Sampling;
 use super::transport::Transport;
 
+/// A shorter value of a header would be found by chance in other words.
+const MIN_CREDENTIAL_BYTES: usize = 8;
+
 /// A destination for spans, with the means to reach it.
 pub struct Remote {
     pub(crate) route: Route,
@@ -60,6 +63,23 @@ impl Remote {
     pub fn with_credentials(mut self, credentials: Vec<u8>) -> Self {
         self.credentials = credentials;
         self
+    }
+
+    /// A receiver's words without the credentials that it may have repeated in them.
+    pub(crate) fn without_credentials(&self, words: &str) -> String {
+        let mut words = words.to_owned();
+        for line in String::from_utf8_lossy(&self.credentials).lines() {
+            // What stands last in `name:Bearer value` and `key=value` is the secret.
+            let value = line
+                .trim_end_matches('=')
+                .rsplit([':', ' ', '='])
+                .next()
+                .unwrap_or_default();
+            if value.len() >= MIN_CREDENTIAL_BYTES {
+                words = words.replace(value, names::MASK);
+            }
+        }
+        words
     }
 
     /// Sends less content, or fewer sessions, than are stored.

@@ -32,17 +32,23 @@ pub(super) fn account_of(writer_id: &str, credentials: &[u8]) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-pub(super) fn decide(journal: &JournalDir, service: &str, remote: &Remote) -> Adoption {
+pub(super) fn decide(journal: &JournalDir, own: &JournalHeader, remote: &Remote) -> Adoption {
     let header = &journal.header;
     let is_for_receiver = backlog::route_of(journal)
         .is_some_and(|route| route.destination == remote.route.destination);
-    if !is_for_receiver || header.service_name != service {
+    if !is_for_receiver || !is_same_service(header, own) {
         Adoption::NotOurs
     } else if is_same_account(header, &remote.credentials) || journal.is_released() {
         Adoption::Allowed
     } else {
         Adoption::NeedsRelease
     }
+}
+
+/// Two names that were both guessed must have been guessed from the same.
+fn is_same_service(a: &JournalHeader, b: &JournalHeader) -> bool {
+    let is_either_named = a.service_source.is_none() || b.service_source.is_none();
+    a.service_name == b.service_name && (is_either_named || a.service_source == b.service_source)
 }
 
 fn is_same_account(header: &JournalHeader, credentials: &[u8]) -> bool {

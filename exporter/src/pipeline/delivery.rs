@@ -168,7 +168,7 @@ impl<'a> SpanSender<'a> {
 
     fn begin_pause(&mut self, outage: &Outage) {
         let endpoint = &self.remote.route.label;
-        let reason = &outage.reason;
+        let reason = self.remote.without_credentials(&outage.reason);
         self.context.monitor.report(
             Topic::Delivery,
             format_args!("cannot send to {endpoint}: {reason}; spans wait in the journal"),
@@ -212,8 +212,8 @@ impl<'a> SpanSender<'a> {
     }
 
     fn may_adopt(&self, journal: &JournalDir) -> bool {
-        let service = &self.context.journal.dir().header.service_name;
-        let adoption = adoption::decide(journal, service, &self.remote);
+        let own = &self.context.journal.dir().header;
+        let adoption = adoption::decide(journal, own, &self.remote);
         if adoption == Adoption::NeedsRelease
             && backlog::is_left_by_dead_writer(journal).unwrap_or(false)
         {
@@ -271,6 +271,7 @@ impl<'a> SpanSender<'a> {
         });
 
         if let Some(complaint) = tally.complaint {
+            let complaint = self.remote.without_credentials(&complaint);
             let endpoint = &self.remote.route.label;
             monitor.report(
                 Topic::Rejection,

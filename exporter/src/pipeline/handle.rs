@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use mcp_trace_core::ids::unique_name;
+use mcp_trace_core::ids::{stable_hash, unique_name};
 use mcp_trace_core::names;
 use mcp_trace_core::record::FORMAT;
 use serde_json::{Map, Value};
@@ -43,6 +43,8 @@ pub struct Settings {
     pub keys: StoreKeys,
     /// The OpenTelemetry resource, with `service.name`.
     pub resource: Map<String, Value>,
+    /// What that name was guessed from, if it was. Many servers are called `index.js`.
+    pub service_source: Option<String>,
     /// Whether rows are kept in Parquet.
     pub parquet: bool,
     /// Where spans are sent.
@@ -265,10 +267,11 @@ fn create_context(
     let key = settings.keys.current().cloned();
 
     let greeting = greeting::for_writer(&store, &header, &settings.retention);
+    let service = format!("{} {:?}", header.service_name, header.service_source);
     let store_to_create = store.clone();
     let create_store = move || {
         store_to_create.create()?;
-        if store_to_create.is_news(&greeting) {
+        if store_to_create.is_news(&service, &greeting) {
             notice(given_greeting.get_or_init(|| greeting.clone()));
         }
         Ok(())
@@ -283,6 +286,11 @@ fn create_context(
         monitor: monitor.clone(),
     });
     PipelineContext::new(store, journal, monitor)
+}
+
+/// A command line or a URL may have a secret in it.
+fn hash_in_hex(text: &str) -> String {
+    format!("{:016x}", stable_hash(text.as_bytes()))
 }
 
 fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
@@ -300,6 +308,7 @@ fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
         pid: std::process::id(),
         started: system::now(),
         service_name: service_name.unwrap_or_default().into(),
+        service_source: settings.service_source.as_deref().map(hash_in_hex),
         resource: settings.resource.clone().into(),
         parquet: settings.parquet,
         otlp: settings.remote.as_ref().map(saved_route),

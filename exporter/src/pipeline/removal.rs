@@ -128,7 +128,10 @@ pub fn compact(store: &StoreDir, progress: impl FnMut(&str, usize)) -> Result<Co
         rewrite_backlogs(&upkeep, is_affected, NewKey::Other(key), |_| true)?;
     }
 
-    for journal in store.journals()?.found {
+    // Nobody can say what key a journal has that cannot be read.
+    let journals = store.journals()?;
+    compacted.problems.extend(journals.problems);
+    for journal in journals.found {
         if has_other_key(&journal) {
             compacted.problems.push(Error::new(format_args!(
                 "the journal of {} (pid {}) does not have this key; end that server, then compact again",

@@ -1,6 +1,5 @@
 //! Remembers what has been said on stderr about a store, so that each thing is said once.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use mcp_trace_core::error::Result;
@@ -24,19 +23,20 @@ impl StoreDir {
         )
     }
 
-    /// Whether something has yet to be announced. From now on it counts as announced.
-    pub(crate) fn is_news(&self, subject: &str) -> bool {
+    /// Whether a notice differs from the last one about this service. From now on it is the last.
+    pub(crate) fn is_news(&self, service: &str, notice: &str) -> bool {
         let dir = self.announced_dir();
         if dir.join(EVERYTHING).exists() {
             return false;
         }
-        let _ = files::create_dir(&dir);
-        let mark = dir.join(format!("{:016x}", stable_hash(subject.as_bytes())));
-        match files::private().create_new(true).open(mark) {
-            Ok(_) => true,
-            // If it cannot be remembered, it is better said twice than never.
-            Err(error) => error.kind() != ErrorKind::AlreadyExists,
+        let path = dir.join(format!("{:016x}", stable_hash(service.as_bytes())));
+        if std::fs::read(&path).is_ok_and(|last| last == notice.as_bytes()) {
+            return false;
         }
+        // If it cannot be remembered, it is better said twice than never.
+        let _ = files::create_dir(&dir);
+        let _ = files::replace(&path, notice.as_bytes(), Durability::Process);
+        true
     }
 
     fn announced_dir(&self) -> PathBuf {

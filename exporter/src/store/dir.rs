@@ -6,7 +6,7 @@
 //! | `index/DAY/` | an index for each of them, which is only a cache |
 //! | `journal/` | a journal for each writer that has not finished |
 //! | `losses/` | what finished writers could not deliver, for `status` |
-//! | `announced/` | an empty file for each notice that has been given on stderr |
+//! | `announced/` | for each service, the last notice that it gave on stderr |
 //! | `readers.lock` | a lock that readers share, and that whoever removes files holds alone |
 //! | `upkeep.lock`, `upkeep.tmp/` | the right to rewrite files, and the holder's files in the making |
 //! | `session.key` | the secret from which session ids are derived; locked while it is read |
@@ -101,7 +101,8 @@ impl StoreDir {
         self.dir.join("readers.lock")
     }
 
-    pub(crate) fn exists(&self) -> bool {
+    /// Whether anything has ever been recorded here.
+    pub fn exists(&self) -> bool {
         self.spans_dir().is_dir()
     }
 

@@ -2,12 +2,14 @@
 //!
 //! Every message that a tap sees is masked here, before any part of it is written.
 
+use std::cell::Cell;
+
 use mcp_trace_core::framing::Frame;
 use mcp_trace_core::json::Object;
 use mcp_trace_core::mcp::envelope::Envelope;
+use mcp_trace_core::names;
 use mcp_trace_core::record::Part;
 use mcp_trace_core::redact::{Form, Masked, Redactor};
-use mcp_trace_core::{json, names};
 use mcp_trace_exporter::journal::{MessageBody, MessageContent};
 
 use super::message::TappedMessage;
@@ -20,9 +22,8 @@ pub(super) struct MaskedMessage<'a> {
     /// `None` if there was nothing to mask.
     masked: Option<Masked<Vec<u8>>>,
     fits_json_column: bool,
-    /// Whether some rule could not be applied, because it needs well-formed JSON, or whether
-    /// masking has failed in another way.
-    may_hold_secret: bool,
+    /// Whether masking has failed: some rule needs well-formed JSON, or a mask has broken the JSON.
+    must_be_left_out: Cell<bool>,
 }
 
 impl<'a> MaskedMessage<'a> {
@@ -33,21 +34,16 @@ impl<'a> MaskedMessage<'a> {
         let form = if is_json { json_form } else { Form::Text };
         let is_well_formed = is_json && bytes.first() != Some(&BOM_FIRST_BYTE);
 
-        let masked = redactor.mask(bytes, form);
-        let is_broken_by_mask = message.envelope.is_storable
-            && masked
-                .as_ref()
-                .is_some_and(|masked| !is_still_json(&masked.content));
         Self {
             original: message.frame,
-            masked,
+            masked: redactor.mask(bytes, form),
             fits_json_column: message.envelope.is_storable,
-            may_hold_secret: is_broken_by_mask || (!is_well_formed && redactor.needs_structure()),
+            must_be_left_out: Cell::new(!is_well_formed && redactor.needs_structure()),
         }
     }
 
     /// The envelope of the masked message, if masking changed anything. Names and error text that
-    /// get stored must be taken from this one.
+    /// get stored must be taken from this one, and so it comes before [`Self::to_content`].
     ///
     /// It is boxed because an envelope is large and this is nearly always `None`.
     pub(super) fn masked_envelope(&self) -> Option<Box<Envelope<'_>>> {
@@ -55,7 +51,11 @@ impl<'a> MaskedMessage<'a> {
             bytes: &self.masked.as_ref()?.content,
             ..self.original
         };
-        Some(Box::new(Envelope::scan(frame)))
+        let envelope = Box::new(Envelope::scan(frame));
+        if self.fits_json_column && !envelope.is_storable {
+            self.must_be_left_out.set(true);
+        }
+        Some(envelope)
     }
 
     /// Adds the names of the rules that masked the message, if it is kept. They quote its keys.
@@ -73,7 +73,7 @@ impl<'a> MaskedMessage<'a> {
             Some(masked) => &masked.content,
             None => self.original.bytes,
         };
-        let body = if !is_kept || self.may_hold_secret {
+        let body = if !is_kept || self.must_be_left_out.get() {
             MessageBody::Omitted
         } else if self.original.is_cut() || bytes.len() > max_bytes {
             MessageBody::Cut(&bytes[..bytes.len().min(max_bytes)])
@@ -89,8 +89,4 @@ impl<'a> MaskedMessage<'a> {
             masked: self.masked.is_some(),
         }
     }
-}
-
-fn is_still_json(bytes: &[u8]) -> bool {
-    json::Scanner::new(bytes).value().is_some()
 }

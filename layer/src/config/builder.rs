@@ -308,6 +308,13 @@ impl Builder {
         self
     }
 
+    /// Says what the service's name was guessed from, which tells services of one name apart.
+    #[doc(hidden)]
+    pub fn service_source(mut self, source: impl Into<String>) -> Self {
+        self.options.resource.service_source = Some(source.into());
+        self
+    }
+
     /// Sends no spans anywhere, whatever the environment says.
     #[doc(hidden)]
     pub fn force_no_export(mut self) -> Self {

@@ -14,6 +14,8 @@ pub(super) struct ResourceOptions {
     pub(super) service_name: Option<String>,
     /// A flag's value, which takes the place of `OTEL_SERVICE_NAME`.
     pub(super) forced_service_name: Option<String>,
+    /// What the proxy has guessed the name from.
+    pub(super) service_source: Option<String>,
 }
 
 impl ResourceOptions {

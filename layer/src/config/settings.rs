@@ -100,6 +100,7 @@ impl BuilderOptions {
         self.storage.read_retention(env);
         self.storage.read_dir(env);
         let keys = content::read_keys(env, &mut self.policy);
+        let service_source = self.resource.service_source.take();
         let mut resource = self.resource.resolve(env);
         apply_rules_to_resource(&self.redactor, &mut resource);
 
@@ -126,6 +127,7 @@ impl BuilderOptions {
                 dir,
                 keys,
                 resource,
+                service_source,
                 parquet: self.storage.parquet,
                 remote,
                 retention: self.storage.retention_or_default(),

@@ -21,7 +21,6 @@ use super::source::Source;
 use super::state::StateCheck;
 use super::tools::{self, Consent};
 use crate::client::{ClientError, ClientSettings, Mode, Observer, RawJson, Response, is_stateless};
-use crate::compare::compare_outcomes;
 use crate::session::Session;
 use crate::session::turn::{Turn, is_task_working, reply_of};
 use crate::text;
@@ -43,7 +42,8 @@ pub fn run(
     observer: Observer,
 ) -> Result<Report, ReplayError> {
     let script = plan(source, options)?;
-    let redactor = Arc::new(secrets::rules_for(source, options, &script)?);
+    let redactor =
+        Arc::new(target.with_credentials(secrets::rules_for(source, options, &script)?)?);
     secrets::announce_environment(source, options);
     let settings = ClientSettings {
         mode: Mode::Sequential,
@@ -122,7 +122,7 @@ impl Run<'_> {
 
         // The state is otherwise compared only at the end, which would be too late to stop.
         if self.state_check().is_needed()
-            && let Some(live) = self.server.recorded_session()
+            && let Some(live) = self.live_session()
         {
             self.compare_state(&live);
         }
@@ -196,7 +196,13 @@ impl Run<'_> {
         if matches!(step.role, Role::Compare) {
             let live = live_turn(step, response.status(), live_reply);
             report.verdict = StepVerdict::Matched;
-            report.add_differences(compare_outcomes(&expected, &live, &self.script.ignore));
+            let ignore = &self.script.ignore;
+            report.add_differences(secrets::masked_differences(
+                &expected,
+                &live,
+                ignore,
+                &self.redactor,
+            ));
             if expected.reply.is_none() && !step.is_partial && expected.status != Status::Unfinished
             {
                 report.note = Some(StepNote::OnlyStatusCompared);
@@ -260,6 +266,11 @@ impl Run<'_> {
         Ok(report)
     }
 
+    /// The server's own record so far. Its rules may be older than ours, and know no given secret.
+    fn live_session(&self) -> Option<Session> {
+        Some(self.server.recorded_session()?.masked(&self.redactor))
+    }
+
     fn state_check(&self) -> StateCheck<'_> {
         StateCheck {
             source: self.source,
@@ -298,7 +309,7 @@ impl Run<'_> {
         // An answer that comes while the server is being stopped is too late for the record of the run.
         self.server.client.stop_observing();
         self.server.client.stop();
-        let live = self.server.recorded_session();
+        let live = self.live_session();
         if let Some(live) = &live {
             notes.extend(self.compare_state(live));
         } else if self.state_check().is_needed() {
@@ -309,16 +320,15 @@ impl Run<'_> {
         }
 
         let is_about_listings = self.is_about_listings();
-        let redactor = &self.redactor;
         let mut report = Report::new(
             self.source.name(),
             self.reports,
             &self.script,
-            redactor.clone(),
+            self.redactor,
         );
         report.notes = notes;
         report.is_about_listings = is_about_listings;
-        report.server_session = live.map(|live| live.masked(redactor));
+        report.server_session = live;
         report
     }
 

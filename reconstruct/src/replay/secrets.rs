@@ -1,8 +1,10 @@
 //! What a replay must not show or store: all that the rules mask, and the secrets that it was given.
 
+use std::collections::BTreeMap;
+
 use mcp_trace_core::error::Result;
 use mcp_trace_core::names::{self, MASK};
-use mcp_trace_core::path::{Segment, for_each_leaf};
+use mcp_trace_core::path::{Path, Segment, for_each_leaf};
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::system;
 use serde_json::Value;
@@ -10,8 +12,10 @@ use serde_json::Value;
 use super::options::{Assignment, Options};
 use super::script::Script;
 use super::source::Source;
+use crate::compare::{Difference, Ignore, compare_outcomes};
 use crate::routine::{MASKED_VARIABLE_PREFIX, UsedVariable};
 use crate::session::Session;
+use crate::session::turn::Turn;
 
 /// A shorter secret would be found by chance all over a report.
 const MIN_SECRET_BYTES: usize = 4;
@@ -48,11 +52,84 @@ pub(super) fn rules_for(source: &Source, options: &Options, script: &Script) -> 
     given.retain(|value| is_masked_where_sent(value, script, &redactor));
 
     for secret in secrets.iter().chain(&given) {
-        if secret.len() >= MIN_SECRET_BYTES && secret != MASK {
-            redactor.add_value(secret)?;
-        }
+        add_secret(secret, &mut redactor)?;
     }
     Ok(redactor)
+}
+
+/// Adds a rule for each credential with which the server is reached.
+#[cfg(feature = "http")]
+pub(super) fn add_credentials(
+    url: &str,
+    headers: &[(String, String)],
+    redactor: &mut Redactor,
+) -> Result<()> {
+    let masked_url = redactor.masked(url);
+    let mut secrets: Vec<&str> = url.split([':', '@', '/', '?', '&', '=']).collect();
+    secrets.retain(|part| !masked_url.contains(part));
+    for (name, value) in headers {
+        if redactor.mask_field(name, value).is_some() {
+            // The secret is what stands behind `Bearer`.
+            secrets.extend(value.split_whitespace().next_back());
+        }
+    }
+    for secret in secrets {
+        add_secret(secret, redactor)?;
+    }
+    Ok(())
+}
+
+fn add_secret(secret: &str, redactor: &mut Redactor) -> Result<()> {
+    if secret.len() < MIN_SECRET_BYTES || secret == MASK {
+        return Ok(());
+    }
+    redactor.add_value(secret)
+}
+
+/// The differences as they may be shown. They are looked up in a comparison of the masked replies,
+/// since a value may be known for a secret only by what stands beside it.
+pub(super) fn masked_differences(
+    expected: &Turn,
+    live: &Turn,
+    ignore: &Ignore,
+    redactor: &Redactor,
+) -> Vec<Difference> {
+    let mut differences = compare_outcomes(expected, live, ignore);
+    if differences.is_empty() {
+        return differences;
+    }
+    let masked = |turn: &Turn| {
+        let mut turn = turn.clone();
+        if let Some(reply) = &mut turn.reply {
+            mask_at(&[], reply, redactor);
+        }
+        turn
+    };
+    let mut shown = BTreeMap::new();
+    for difference in compare_outcomes(&masked(expected), &masked(live), ignore) {
+        shown.insert(difference.path.clone(), difference);
+    }
+
+    for difference in &mut differences {
+        if let Some(masked) = shown.remove(&difference.path) {
+            *difference = masked;
+            continue;
+        }
+        // The two differ only in what is masked.
+        for value in [&mut difference.a, &mut difference.b].into_iter().flatten() {
+            *value = MASK.into();
+        }
+    }
+    differences
+}
+
+/// A key may be a secret too.
+pub(super) fn masked_path(path: &Path, redactor: &Redactor) -> Path {
+    let mask = |segment: &Segment| match segment {
+        Segment::Key(key) => Segment::Key(redactor.masked(key)),
+        Segment::Index(index) => Segment::Index(*index),
+    };
+    path.segments().iter().map(mask).collect()
 }
 
 /// What a session's recorder kept on purpose is no secret in its replay either.

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use tempfile::TempDir;
 
@@ -24,6 +25,18 @@ pub enum Target {
         /// The store that it may be recording to.
         store: StoreDir,
     },
+}
+
+impl Target {
+    /// Adds to some rules the credentials with which the server is reached.
+    #[cfg_attr(not(feature = "http"), expect(unused_mut))]
+    pub(super) fn with_credentials(&self, mut redactor: Redactor) -> Result<Redactor> {
+        #[cfg(feature = "http")]
+        if let Self::Url { url, headers, .. } = self {
+            super::secrets::add_credentials(url, headers, &mut redactor)?;
+        }
+        Ok(redactor)
+    }
 }
 
 pub(super) struct LiveServer {

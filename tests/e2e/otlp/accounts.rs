@@ -159,6 +159,42 @@ fn a_backlog_of_the_first_release_goes_to_no_account_unasked() {
     assert!(Account { headers: "", ..own }.sends_backlog());
 }
 
+#[cfg(unix)]
+#[test]
+fn two_proxied_servers_whose_files_have_one_name_are_two_services() {
+    let sandbox = Sandbox::new();
+    let receiver = Receiver::start();
+    let start = |folder: &str| {
+        let script = format!("{folder}/index.sh");
+        std::fs::create_dir_all(sandbox.path(folder)).unwrap();
+        std::fs::write(
+            sandbox.path(&script),
+            format!("FIXTURE_TAP=off MCP_TRACE_CAPTURE=off exec {FIXTURE}"),
+        )
+        .unwrap();
+        let env = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*receiver.url)];
+        sandbox
+            .spawn(CLI, &["run", "--", "sh", &script], &env)
+            .greeted()
+    };
+    receiver.state.lock().unwrap().is_down = true;
+    let mut shop = start("shop");
+    shop.call("echo", json!({}));
+    shop.close();
+
+    receiver.start_over_with(Vec::new());
+    let mut bank = start("bank");
+    wait_until("its own spans arrive", || !receiver.rows().is_empty());
+    bank.close();
+    assert_has(&bank.stderr(), &["recording MCP traffic"]);
+    assert!(!receiver.wait_for_end().iter().any(Record::is_call));
+
+    let _shop = start("shop");
+    wait_until("the backlog arrives", || {
+        receiver.rows().iter().any(Record::is_call)
+    });
+}
+
 #[test]
 fn a_refusal_that_an_operator_can_mend_keeps_the_spans() {
     for status in [401, 403, 404, 408, 307] {
@@ -181,12 +217,10 @@ fn a_refusal_that_an_operator_can_mend_keeps_the_spans() {
 fn the_count_of_refused_spans_outlives_the_journal() {
     let sandbox = Sandbox::new();
     let receiver = Receiver::start();
-    receiver.start_over_with((0..100).map(|_| Reply::empty(400)).collect());
-    let recorder = sandbox
-        .builder()
-        .otlp_endpoint(&receiver.url)
-        .build()
-        .unwrap();
+    let refusal = || Reply::saying(400, "who is MARKER12? And password=MARKER3");
+    receiver.start_over_with((0..100).map(|_| refusal()).collect());
+    let builder = sandbox.builder().otlp_endpoint(&receiver.url);
+    let recorder = builder.otlp_header("x-team", "MARKER12").build().unwrap();
     record_calls(&recorder, [("t".into(), json!({}), String::new())]);
     recorder.shutdown();
     let refused = recorder.counters().spans_rejected;
@@ -197,7 +231,11 @@ fn the_count_of_refused_spans_outlives_the_journal() {
         files_below(&sandbox.path("store/journal")).is_empty()
     });
     assert_eq!(dead_writer(&sandbox)["counters"]["spans_rejected"], refused);
-    assert_has(&sandbox.text(&["status"]), &[&format!("{refused} refused")]);
+    assert_has(
+        &sandbox.text(&["status"]),
+        &[&format!("{refused} refused"), "who is [masked]"],
+    );
+    assert!(!holds(&bytes_below(&sandbox.path("store")), "MARKER"));
 }
 
 #[test]

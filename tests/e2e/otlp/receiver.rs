@@ -27,6 +27,13 @@ impl Reply {
         }
     }
 
+    pub fn saying(status: u16, words: &str) -> Self {
+        Self {
+            body: words.into(),
+            ..Self::empty(status)
+        }
+    }
+
     pub fn accepting(body: Vec<u8>) -> Self {
         Self {
             status: StatusCode::OK,

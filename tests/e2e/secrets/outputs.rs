@@ -51,6 +51,41 @@ fn no_report_shows_a_secret_that_was_written_given_or_echoed() {
 }
 
 #[test]
+fn a_report_masks_a_value_that_only_its_neighbour_or_a_header_shows_to_be_secret() {
+    let sandbox = Sandbox::new();
+    let token = format!("ghp_MARKER{}", "a1B2".repeat(8));
+    let reply = json!({"env": {"name": "DB_PASS", "value": "MARKER1"}, "who": "MARKER2", token: 1});
+    let answer = move |body: String| async move {
+        let id = serde_json::from_str::<Value>(&body).unwrap()["id"].take();
+        let result = json!({"protocolVersion": "2025-11-25", "structuredContent": reply});
+        let message = json!({"jsonrpc": "2.0", "id": id, "result": result});
+        ([("content-type", "application/json")], message.to_string())
+    };
+    let url = serve(axum::Router::new().fallback(axum::routing::post(answer)));
+    write_routine(
+        &sandbox,
+        "  - call: me\n    expect:\n      structured: {env: {name: DB_PASS, value: ''}, who: ann}\n",
+    );
+
+    let arguments = [
+        "replay",
+        "r.yaml",
+        "--yes",
+        "--update",
+        "--url",
+        &url,
+        "-H",
+        "Authorization: Bearer MARKER2",
+    ];
+    let report = sandbox.text(&arguments);
+    assert_has(&report, &["MISMATCH", "env.value", "who"]);
+    let routine = std::fs::read_to_string(sandbox.path("r.yaml")).unwrap();
+    for text in [report, routine, format!("{:?}", sandbox.rows())] {
+        assert!(!text.contains("MARKER"), "{text}");
+    }
+}
+
+#[test]
 fn an_updated_routine_has_no_value_of_the_environment() {
     let sandbox = Sandbox::new();
     write_routine(

@@ -21,9 +21,8 @@ const ESCAPE: &str = r"\u00";
 /// The anchors that are sought in all of a text. What stands before a `|` is only skipped, because
 /// the letters behind it are rarer.
 ///
-/// The vector search tells eight beginnings of three bytes apart. Further ones share a place with
-/// the one that stands eight before them, and make it stop more often. So there are two lists, in
-/// which like stands eight behind like. `tests/bench masking` shows what a change costs.
+/// A vector search tells eight beginnings apart. Further ones share a place with an earlier one, and
+/// make it stop more often, so there are two lists. `tests/bench masking` shows what a change costs.
 const EVERYWHERE: [&[(&str, AnchorKind)]; 2] = {
     use AnchorKind::{Command, Escape, Key, Pem, Scheme, Shape, Url};
     [
@@ -35,6 +34,8 @@ const EVERYWHERE: [&[(&str, AnchorKind)]; 2] = {
             ("t|oken", Key),
             ("key", Key),
             ("auth", Key),
+            ("akia", Shape),
+            ("asia", Shape),
             ("co|okie", Key),
             ("credential", Key),
             ("private |key----", Pem),
@@ -43,7 +44,7 @@ const EVERYWHERE: [&[(&str, AnchorKind)]; 2] = {
         &[
             (" -p", Command),
             ("ba|sic ", Scheme),
-            ("a|kia", Shape),
+            (" -a", Command),
             ("://", Url),
             // PHP escapes slashes.
             (r"\/\", Url),
@@ -52,10 +53,9 @@ const EVERYWHERE: [&[(&str, AnchorKind)]; 2] = {
             ("identifie|d by", Key),
             (" -u", Command),
             ("sig=", Key),
-            ("a|sia", Shape),
-            (" -a", Command),
-            (" |--user ", Command),
+            (" --user ", Command),
             ("signature=", Key),
+            ("@tcp(", Url),
         ],
     ]
 };

@@ -13,6 +13,9 @@ const DEPTH: usize = 4;
 /// A table's byte has a bit for each of eight groups of patterns.
 const GROUPS: usize = 8;
 
+/// Patterns that have this many first bytes in common share a group.
+const SHARED_BYTES: usize = 2;
+
 /// For one place in a pattern, the groups that allow a byte there, by each half of that byte.
 #[derive(Clone, Copy, Default)]
 struct Place {
@@ -25,18 +28,18 @@ struct Place {
 pub(super) struct Beginnings([[Place; DEPTH]; 2]);
 
 impl Beginnings {
-    /// Adds a list of patterns in lower case. Those that begin alike share a group.
+    /// Adds a list of patterns in lower case.
     pub(super) fn add_list<'a>(&mut self, list: usize, patterns: impl Iterator<Item = &'a [u8]>) {
         let mut seen = Vec::new();
         for pattern in patterns {
-            let beginning = &pattern[..pattern.len().min(DEPTH)];
-            if seen.contains(&beginning) {
-                continue;
+            let beginning = &pattern[..pattern.len().min(SHARED_BYTES)];
+            if !seen.contains(&beginning) {
+                seen.push(beginning);
             }
-            let group = 1 << (seen.len() % GROUPS);
-            seen.push(beginning);
+            let number = seen.iter().take_while(|&&other| other != beginning).count();
+            let group = 1 << (number % GROUPS);
             for (at, place) in self.0[list % 2].iter_mut().enumerate() {
-                place.allow(beginning.get(at).copied(), group);
+                place.allow(pattern.get(at).copied(), group);
             }
         }
     }
@@ -116,20 +119,20 @@ impl Place {
     }
 }
 
-/// Gives `visit` a bit for each byte of each block that is part of a word, as `long_words` means it.
+/// Gives each block's mask a bit for each byte that is part of a word, as `long_words` means it.
 /// Returns false, and does nothing, if this processor cannot tell.
 #[expect(unsafe_code)]
-pub(super) fn for_each_word_mask(blocks: &[[u8; BLOCK]], visit: impl FnMut(u64)) -> bool {
+pub(super) fn fill_with_word_bits(blocks: &[[u8; BLOCK]], masks: &mut [u64]) -> bool {
     if !is_x86_feature_detected!("avx2") {
         return false;
     }
     // SAFETY: the processor has just been found to have AVX2.
-    unsafe { word_masks(blocks, visit) };
+    unsafe { word_masks(blocks, masks) };
     true
 }
 
 #[target_feature(enable = "avx2")]
-fn word_masks(blocks: &[[u8; BLOCK]], mut visit: impl FnMut(u64)) {
+fn word_masks(blocks: &[[u8; BLOCK]], masks: &mut [u64]) {
     let each = |byte: u8| _mm256_set1_epi8(byte as i8);
     let is_between = |bytes, first: u8, last: u8| {
         let distance = _mm256_sub_epi8(bytes, each(first));
@@ -145,8 +148,8 @@ fn word_masks(blocks: &[[u8; BLOCK]], mut visit: impl FnMut(u64)) {
         let all = _mm256_or_si256(_mm256_or_si256(letters, digits_and_signs), others);
         u64::from(_mm256_movemask_epi8(all) as u32)
     };
-    for block in blocks {
+    for (block, mask) in blocks.iter().zip(masks) {
         let [first, second]: [__m256i; 2] = bytemuck::cast(*block);
-        visit(mask_of(second) << LANES | mask_of(first));
+        *mask = mask_of(second) << LANES | mask_of(first);
     }
 }

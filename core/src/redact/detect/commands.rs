@@ -25,7 +25,7 @@ struct Program {
     argument: Argument,
 }
 
-const PROGRAMS: [Program; 5] = [
+const PROGRAMS: [Program; 7] = [
     Program {
         name: "curl",
         flags: &["-u", "--user"],
@@ -44,6 +44,16 @@ const PROGRAMS: [Program; 5] = [
     Program {
         name: "redis-cli",
         flags: &["-a"],
+        argument: Argument::Separate,
+    },
+    Program {
+        name: "mongo",
+        flags: &["-p"],
+        argument: Argument::Separate,
+    },
+    Program {
+        name: "sqlcmd",
+        flags: &["-P"],
         argument: Argument::Separate,
     },
     // That of `docker`, `podman`, `helm registry` and `az`.

@@ -274,18 +274,27 @@ pub(super) fn may_be_key(text: &[u8], anchor: Range<usize>) -> bool {
         return false;
     };
     // Source code calls these names, passes them on, and takes them apart.
-    if matches!(text.get(end), Some(b'(' | b')' | b';' | b',' | b'.')) {
+    let is_given_string = matches!(text[end..], [b'(', b'"' | b'\'' | b'\\', ..]);
+    if matches!(text.get(end), Some(b'(' | b')' | b';' | b',' | b'.')) && !is_given_string {
         return false;
     }
     let mut name = &text[anchor.start..end];
     if !name.iter().all(u8::is_ascii_lowercase) {
         name = without_suffixes(name);
     }
-    if !ends_in_one_of(name, &LAST_LETTERS) {
-        return false;
+    let singular = name
+        .strip_suffix(b"s")
+        .or(name.strip_suffix(b"S"))
+        .unwrap_or(name);
+    if !ends_in_one_of(name, &LAST_LETTERS) && !ends_in_one_of(singular, &LAST_LETTERS) {
+        return is_variable_named_credential_first(name);
     }
 
     let before = &text[anchor.start.saturating_sub(MAX_KEY_BYTES)..anchor.start];
+    let is_flag = last_run(before, is_name_byte).contains(&b'-') || before.ends_with(b"-");
+    if !is_flag && goes_on_as_sentence(&text[end..]) {
+        return false;
+    }
     let phrase = last_run(before, |byte| is_name_byte(byte) || byte == b' ');
     // `&` may be written `\u0026`, and `=` as an escape too.
     let is_in_query = matches!(before, [.., b'?' | b'&'] | [.., b'2', b'6'])
@@ -312,6 +321,16 @@ pub(super) fn may_be_key(text: &[u8], anchor: Range<usize>) -> bool {
     }
 }
 
+/// Whether a plain word follows, which only a flag takes for its value.
+fn goes_on_as_sentence(behind_name: &[u8]) -> bool {
+    let Some(rest) = behind_name.strip_prefix(b" ") else {
+        return false;
+    };
+    let word = first_run(rest, |byte| byte.is_ascii_lowercase());
+    let leads_to_value = is_one_of(word, &["is", "value"]);
+    !word.is_empty() && !leads_to_value && rest.get(word.len()) == Some(&b' ')
+}
+
 /// A name up to the end of its last word that is none of [`SUFFIXES`].
 fn without_suffixes(name: &[u8]) -> &[u8] {
     let mut words = WordsBackwards::of(name);
@@ -327,13 +346,49 @@ fn without_suffixes(name: &[u8]) -> &[u8] {
 fn default_kind(phrase: &[u8]) -> Option<KeyKind> {
     let name = without_suffixes(phrase);
     let has_suffix = phrase[name.len()..].iter().any(u8::is_ascii_alphabetic);
-    let kind = kind_by_last_words(name)?;
+    let Some(kind) = kind_by_last_words(name) else {
+        return kind_by_other_words(name);
+    };
 
     // kubectl's `client-key-data` is a private key, but `key_value` is a pair.
     if has_suffix && kind != KeyKind::Unlikely {
         return Some(KeyKind::Doubtful);
     }
     Some(kind)
+}
+
+/// The kind of a plural such as `API_KEYS`, or of a variable such as `TOKEN_GITHUB`.
+fn kind_by_other_words(name: &[u8]) -> Option<KeyKind> {
+    if ends_in_one_of(name, &["passwords", "secrets"]) {
+        return Some(KeyKind::Doubtful);
+    }
+    for plural in ["keys", "tokens"] {
+        if ends_in_one_of(name, &[plural])
+            && ends_in_secret_kind(&name[..name.len() - plural.len()])
+        {
+            return Some(KeyKind::Doubtful);
+        }
+    }
+    is_variable_named_credential_first(last_run(name, is_name_byte)).then_some(KeyKind::Unlikely)
+}
+
+fn is_variable_named_credential_first(name: &[u8]) -> bool {
+    let beginnings: [&[u8]; 3] = [b"TOKEN_", b"SECRET_", b"PASSWORD_"];
+    let only_describes = [
+        "_id", "_url", "_uri", "_arn", "_name", "_hash", "_address", "_file", "_path",
+    ];
+    beginnings
+        .iter()
+        .any(|beginning| name.starts_with(beginning))
+        && !ends_in_one_of(name, &only_describes)
+}
+
+fn ends_in_secret_kind(before: &[u8]) -> bool {
+    let punctuation = last_run(before, |byte| !is_significant(byte));
+    ends_in_one_of(
+        &before[..before.len() - punctuation.len()],
+        &SECRET_KEY_KINDS,
+    )
 }
 
 fn kind_by_last_words(name: &[u8]) -> Option<KeyKind> {
@@ -344,6 +399,10 @@ fn kind_by_last_words(name: &[u8]) -> Option<KeyKind> {
         return kind_of_token(&name[..name.len() - "token".len()]);
     }
     let ends_in = |letters: &&str| ends_in_letters(name, letters);
+    // Helm's `existingSecret` names one.
+    if ends_in(&"existingsecret") {
+        return None;
+    }
     if PASSWORD_ENDINGS.iter().any(ends_in) {
         return Some(KeyKind::Password);
     }
@@ -375,6 +434,8 @@ fn kind_by_last_words(name: &[u8]) -> Option<KeyKind> {
 /// `before` is the part of the name before `token`.
 fn kind_of_token(before: &[u8]) -> Option<KeyKind> {
     match WordsBackwards::of(before).next() {
+        // .NET has this in the name of every assembly.
+        _ if before.ends_with(b"PublicKey") => None,
         Some(word) if is_one_of(word, &HARMLESS_TOKEN_KINDS) => None,
         _ => Some(KeyKind::Token),
     }
@@ -382,11 +443,7 @@ fn kind_of_token(before: &[u8]) -> Option<KeyKind> {
 
 /// `before` is the part of the name before `key`.
 fn kind_of_key(before: &[u8]) -> Option<KeyKind> {
-    let punctuation = last_run(before, |byte| !is_significant(byte));
-    if ends_in_one_of(
-        &before[..before.len() - punctuation.len()],
-        &SECRET_KEY_KINDS,
-    ) {
+    if ends_in_secret_kind(before) {
         return Some(KeyKind::Token);
     }
 

@@ -11,6 +11,7 @@ pub(super) const MIN_WORD_BYTES: usize = 23;
 const SEARCHED_BYTES: usize = 160;
 /// Room for the end of a key, as in `_PAT: "`.
 const LEAD_BYTES: usize = 12;
+const BLOCKS_AT_ONCE: usize = 32;
 
 /// Slashes and `+` count, so that an image in base64 is one word and not thousands.
 #[inline(always)]
@@ -55,30 +56,33 @@ pub(super) fn for_each_beginning(text: &[u8], mut visit: impl FnMut(Range<usize>
 
     let mut previous = 0;
     let mut block_start = 0;
-    let mut next_block = |bits: u64| {
-        let mut ends = long_enough(previous, bits);
-        while ends != 0 {
-            let end = block_start + ends.trailing_zeros() as usize + 1;
-            if let Some(beginning) = beginning_at(text, end - MIN_WORD_BYTES) {
-                visit(beginning);
+    let mut masks = [0; BLOCKS_AT_ONCE];
+    for some_blocks in blocks.chunks(BLOCKS_AT_ONCE).chain([&[last_block][..]]) {
+        let masks = &mut masks[..some_blocks.len()];
+        fill_with_word_bits(some_blocks, masks);
+        for &bits in masks.iter() {
+            let mut ends = long_enough(previous, bits);
+            while ends != 0 {
+                let end = block_start + ends.trailing_zeros() as usize + 1;
+                if let Some(beginning) = beginning_at(text, end - MIN_WORD_BYTES) {
+                    visit(beginning);
+                }
+                // Clears the lowest bit.
+                ends &= ends - 1;
             }
-            // Clears the lowest bit.
-            ends &= ends - 1;
+            previous = bits;
+            block_start += BLOCK;
         }
-        previous = bits;
-        block_start += BLOCK;
-    };
-    for_each_word_mask(blocks, &mut next_block);
-    next_block(word_bits(&last_block));
+    }
 }
 
-fn for_each_word_mask(blocks: &[[u8; BLOCK]], mut visit: impl FnMut(u64)) {
+fn fill_with_word_bits(blocks: &[[u8; BLOCK]], masks: &mut [u64]) {
     #[cfg(target_arch = "x86_64")]
-    if super::avx2::for_each_word_mask(blocks, &mut visit) {
+    if super::avx2::fill_with_word_bits(blocks, masks) {
         return;
     }
-    for block in blocks {
-        visit(word_bits(block));
+    for (block, mask) in blocks.iter().zip(masks) {
+        *mask = word_bits(block);
     }
 }
 
@@ -118,8 +122,8 @@ mod tests {
     fn each_byte_is_sorted_alike_on_any_processor() {
         let bytes: Vec<u8> = (0..=u8::MAX).collect();
         let (blocks, _) = bytes.as_chunks();
-        let mut masks = Vec::new();
-        for_each_word_mask(blocks, |mask| masks.push(mask));
+        let mut masks = vec![0; blocks.len()];
+        fill_with_word_bits(blocks, &mut masks);
         assert_eq!(masks, blocks.iter().map(word_bits).collect::<Vec<_>>());
     }
 }

@@ -22,8 +22,12 @@ pub(super) const MAX_NAME_BYTES: usize = 128;
 const MIN_RANDOM_BYTES: usize = 16;
 
 fn is_listed(text: &[u8], list: &str) -> bool {
-    let mut words = list.split(' ');
-    words.any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+    // Most values are no single word, and need not be compared with each.
+    let is_word = text
+        .iter()
+        .all(|&byte| byte.is_ascii_alphabetic() || byte == b'-');
+    let mut words = list.as_bytes().split(|&byte| byte == b' ');
+    is_word && words.any(|word| text.eq_ignore_ascii_case(word))
 }
 
 pub(super) fn is_common_word(value: &[u8]) -> bool {
@@ -56,6 +60,7 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
     match value {
         [b'$' | b'#', b'{', .., b'}'] | [b'$', b'(', .., b')'] => true,
         [b'{', b'{', .., b'}', b'}'] | [b'<', b'%', .., b'%', b'>'] => true,
+        [b'$', b'0'..=b'9'] => true,
         [b'$', name @ ..] => is_upper_case_name(name),
         [b'%', b's' | b'r' | b'v' | b'd'] | [b'%', b'(', .., b')', b's'] => true,
         [b'%', inside @ .., b'%']
@@ -112,8 +117,16 @@ fn is_made_of_words(text: &[u8]) -> bool {
         // Chance makes short words, and puts a capital before a capital.
         let has_lone_capital = matches!(words.as_slice(), [_, .., [b'A'..=b'Z']]);
         let has_short_words = words.len() > 2 && letters < 3 * words.len();
-        groups_of_digits.count() <= 1 && !has_lone_capital && !has_short_words
+        let has_odd_word = words.iter().any(|word| is_unpronounceable(word));
+        groups_of_digits.count() <= 1 && !has_lone_capital && !has_short_words && !has_odd_word
     })
+}
+
+fn is_unpronounceable(word: &[u8]) -> bool {
+    let vowels = word
+        .iter()
+        .filter(|letter| b"aeiouyAEIOUY".contains(letter));
+    word.len() >= MIN_RANDOM_BYTES && vowels.count() * 4 < word.len()
 }
 
 /// Whether it can be the name of a variable, a member or a type: `user.apiKey`, `Secret`.
@@ -182,11 +195,33 @@ pub(super) fn begins_expression(text: &[u8]) -> bool {
         behind,
         [b'?', b'.' | b'?', ..] | [b'|', b'|', ..] | [b'&', b'&', ..] | [b'+', b'+', ..]
     );
-    // Minified code has names of a letter or two, and no spaces.
-    let is_minified = (name.len() <= 2 || name.contains(&b'.'))
-        && matches!(behind, [b',' | b';' | b')' | b'}' | b'?', ..]);
     let is_referred_to = !signs.is_empty() || name.starts_with(b"$");
-    is_applied || is_operand || is_minified || (is_referred_to && !has_digit(name))
+    is_applied || is_operand || (is_referred_to && !has_digit(name))
+}
+
+/// Whether a text begins as minified code does, with a member or a name of a letter or two.
+pub(super) fn begins_minified_code(text: &[u8]) -> bool {
+    let name = first_run(&text[..text.len().min(MAX_NAME_BYTES)], is_identifier_byte);
+    let is_short = name.len() <= 2 || name.contains(&b'.');
+    let ends_operand = text
+        .get(name.len())
+        .is_some_and(|next| b",;)}?".contains(next));
+    is_short && ends_operand && is_name_with_digits(name)
+}
+
+/// Whether a text without spaces has something that no expression has. A generated password may
+/// begin as a call does.
+pub(super) fn is_beyond_code(value: &[u8]) -> bool {
+    let is_stray = |window: &[u8]| match *window {
+        [before, b'^' | b'#' | b'%' | b'@' | b'~', _] => before.is_ascii_alphanumeric(),
+        [before, b'!' | b')', after] => {
+            before.is_ascii_alphanumeric() && after.is_ascii_alphanumeric()
+        }
+        _ => false,
+    };
+    let mut operands = value.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    let is_odd = |word: &[u8]| !word.is_empty() && !is_number(word) && !is_name_with_digits(word);
+    value.windows(3).any(is_stray) || operands.any(is_odd)
 }
 
 /// Whether it is a name that a bundler has numbered, or that of a type: `parent2`, `CString`.

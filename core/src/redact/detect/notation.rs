@@ -7,6 +7,8 @@ use super::words::{is_one_of, last_run};
 /// The longest type that is passed in `password: Option<&str> = "…"`.
 const MAX_TYPE_BYTES: usize = 40;
 
+const MAX_TAG_BYTES: usize = 200;
+
 /// What joins a key to its value.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum Joint {
@@ -14,7 +16,7 @@ pub(super) enum Joint {
     Equals,
     /// `key = value` and `key := value`.
     SpacedEquals,
-    /// `key: Type = value`, which only source code has.
+    /// `key: Type = value`, `setKey(value)` and `key || value`, which only source code has.
     Declaration,
     /// `key: value`.
     Colon,
@@ -66,6 +68,7 @@ pub(super) fn slot_behind_name(stretch: &Stretch, start: usize, end: usize) -> O
 
     let joined = match key_quote {
         Some(quote) => joint_behind_quoted_key(stretch, start, quote, at),
+        None if stretch.byte(at) == b'(' => setter(&stretch.bytes()[start..end], at),
         None => joint_behind_bare_key(stretch, line, at),
     }?;
     Some(Slot {
@@ -132,9 +135,22 @@ fn joint_behind_bare_key(stretch: &Stretch, line: &[u8], at: usize) -> Option<Jo
         let joint = Joint::Query;
         return Some(Joined { joint, end });
     }
-    if stretch.byte(at) == b'>' && is_in_opening_tag(line) {
+    if is_in_opening_tag(line)
+        && let Some(end) = end_of_tag(stretch, at)
+    {
         let joint = Joint::Element;
-        return Some(Joined { joint, end: at + 1 });
+        return Some(Joined { joint, end });
+    }
+    if let Some(end) = stretch.behind(next, "|| ").or(stretch.behind(next, "?? ")) {
+        let joint = Joint::Declaration;
+        return Some(Joined { joint, end });
+    }
+    // `/etc/passwd:1:` and `arn:…:secret:name` are paths.
+    if matches!(line, [.., b'/' | b':'])
+        && stretch.byte(at) == b':'
+        && stretch.byte(at + 1).is_ascii_alphanumeric()
+    {
+        return None;
     }
     if let Some(end) = colon_end(stretch, next) {
         return Some(behind_colon(stretch, end));
@@ -148,6 +164,11 @@ fn joint_behind_bare_key(stretch: &Stretch, line: &[u8], at: usize) -> Option<Jo
         return Some(joined);
     }
 
+    if is_flag && let Some(end) = stretch.behind(stretch.skip_space(at), "- ") {
+        // The next item of a list in YAML.
+        let joint = Joint::Flag;
+        return Some(Joined { joint, end });
+    }
     if next == at {
         return None;
     }
@@ -160,6 +181,34 @@ fn joint_behind_bare_key(stretch: &Stretch, line: &[u8], at: usize) -> Option<Jo
         joint: Joint::Space,
         end: stretch.skip_blanks(linked.unwrap_or(next)),
     })
+}
+
+/// The argument of `setPassword(`, or of `.password(` on a builder.
+fn setter(name: &[u8], bracket: usize) -> Option<Joined> {
+    let method = last_run(name, |byte| byte != b'.');
+    let is_setter = method.starts_with(b"set") || method.starts_with(b"with");
+    if !is_setter && !is_one_of(method, &["password"]) {
+        return None;
+    }
+    Some(Joined {
+        joint: Joint::Declaration,
+        end: bracket + 1,
+    })
+}
+
+/// The position behind the `>` of a tag whose name ends at `at`. It may have attributes.
+fn end_of_tag(stretch: &Stretch, at: usize) -> Option<usize> {
+    if !b"> ".contains(&stretch.byte(at)) {
+        return None;
+    }
+    let is_structure = |at| {
+        stretch
+            .quote_at(at)
+            .is_some_and(|quote| stretch.is_structure(quote))
+    };
+    let end = (at..at + MAX_TAG_BYTES)
+        .find(|&at| b"<>\n".contains(&stretch.byte(at)) || is_structure(at))?;
+    stretch.behind(end, ">")
 }
 
 /// Whether a line ends in `<` or `<prefix:`.
@@ -225,7 +274,14 @@ fn assignment(stretch: &Stretch, at: usize) -> Option<Joined> {
                 end: sign_end,
             });
         }
-        let end = stretch.skip_blanks(sign_end);
+        let mut end = stretch.skip_blanks(sign_end);
+        // PHP's `var_dump` goes on in the next line, with `string(7) "…"`.
+        if let Some(length) = stretch.behind(stretch.skip_space(end), "string(")
+            && let Some(value) =
+                stretch.behind(stretch.skip(length, |byte| byte.is_ascii_digit()), ") ")
+        {
+            end = value;
+        }
         return Some(Joined { joint, end });
     }
     None
@@ -234,5 +290,7 @@ fn assignment(stretch: &Stretch, at: usize) -> Option<Joined> {
 /// Line numbers, list marks and `export` do not count as words.
 fn has_no_word(line: &[u8]) -> bool {
     let mut words = line.split(|byte| !byte.is_ascii_alphabetic());
-    words.all(|word| word.is_empty() || is_one_of(word, &["export", "set", "env", "arg"]))
+    words.all(|word| {
+        word.is_empty() || is_one_of(word, &["export", "set", "setenv", "env", "arg", "define"])
+    })
 }

@@ -13,7 +13,18 @@ const MAX_DISTANCE_BYTES: usize = 160;
 
 /// The slot of the pair's value, if the key is the name in a pair.
 pub(super) fn slot_of_pair(stretch: &Stretch, key: &Key<'_>) -> Option<Slot> {
-    if !is_labelled_as_name(stretch.before(key.start)) {
+    // Terraform has `"db_password": {"sensitive": true, "value": "…"}`.
+    if let Some(colon) = stretch.behind(key.end, "\":")
+        && let Some(inside) = stretch.behind(stretch.skip_space(colon), "{")
+    {
+        return value_behind(stretch, inside).filter(|slot| slot.key_quote.is_some());
+    }
+    // The name may be a path, such as `/prod/db/password`.
+    let before = stretch.before(key.start);
+    let path = last_run(before, |byte| {
+        byte.is_ascii_alphanumeric() || b"/_-".contains(&byte)
+    });
+    if !is_labelled_as_name(&before[..before.len() - path.len()]) {
         return None;
     }
     // In `name: token=abc` the key has a value of its own.
@@ -40,7 +51,7 @@ fn value_behind(stretch: &Stretch, key_end: usize) -> Option<Slot> {
     while at < stretch.len().min(key_end + MAX_DISTANCE_BYTES) {
         let end = stretch.skip(at, |byte| byte.is_ascii_alphabetic());
         if end == at {
-            if stretch.byte(at) == b'}' || stretch.rest(at).starts_with(b"/>") {
+            if b"{}".contains(&stretch.byte(at)) || stretch.rest(at).starts_with(b"/>") {
                 return None;
             }
             at += 1;

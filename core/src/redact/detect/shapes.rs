@@ -14,6 +14,7 @@ enum Body {
     UrlSafe,
     /// Parts of that kind, with dots between them.
     Dotted,
+    Base64,
     /// The same with slashes. The prefix is the address of a service, and is not masked.
     Path,
 }
@@ -26,6 +27,7 @@ impl Body {
             Self::UpperCaseAndDigits => byte.is_ascii_uppercase() || byte.is_ascii_digit(),
             Self::UrlSafe => is_url_safe,
             Self::Dotted => is_url_safe || byte == b'.',
+            Self::Base64 => is_of_base64(byte) || byte == b'=',
             Self::Path => is_url_safe || byte == b'/',
         }
     }
@@ -58,9 +60,17 @@ const AWS: &str = "aws";
 const JWT: &str = "jwt";
 const TELEGRAM: &str = "telegram";
 
+/// `-----BEGIN PRIV`, and the same with `RSA`, `EC` and `OPENSSH`.
+const PRIVATE_KEYS_IN_BASE64: [&str; 4] = [
+    "LS0tLS1CRUdJTiBQUklW",
+    "LS0tLS1CRUdJTiBSU0EgUFJJ",
+    "LS0tLS1CRUdJTiBFQyBQUklW",
+    "LS0tLS1CRUdJTiBPUEVOU1NI",
+];
+
 /// Of two shapes that fit, the first wins.
 const SHAPES: &[Shape] = {
-    use Body::{Dotted, LettersAndDigits, Path, UpperCaseAndDigits, UrlSafe};
+    use Body::{Base64, Dotted, LettersAndDigits, Path, UpperCaseAndDigits, UrlSafe};
     &[
         // Clouds
         shape(AWS, &["AKIA", "ASIA"], UpperCaseAndDigits, 16),
@@ -105,6 +115,9 @@ const SHAPES: &[Shape] = {
         shape("perplexity", &["pplx-"], LettersAndDigits, 32),
         // Any issuer
         shape("age", &["AGE-SECRET-KEY-"], UpperCaseAndDigits, 40),
+        // Kubernetes keeps these files in base64.
+        shape("pem", &PRIVATE_KEYS_IN_BASE64, Base64, 20),
+        shape("docker", &["eyJhdXRocyI6"], Base64, 20),
         shape(JWT, &["eyJ"], Dotted, 24),
     ]
 };

@@ -3,7 +3,7 @@
 use super::finding::Finding;
 use super::looks;
 use super::stretch::Stretch;
-use super::words::{first_run, is_one_of};
+use super::words::{first_run, is_one_of, last_run};
 
 const RULE: &str = "url";
 
@@ -22,6 +22,9 @@ pub(super) fn may_have_user(url: &[u8]) -> bool {
 }
 
 pub(super) fn find(stretch: &Stretch, anchor: usize) -> Option<Finding> {
+    if stretch.byte(anchor) == b'@' {
+        return find_before_protocol(stretch, anchor);
+    }
     let start = stretch.behind(anchor, "://")?;
     let rest = stretch.rest(start);
     let rest = &rest[..rest.len().min(MAX_USER_INFO_BYTES)];
@@ -49,6 +52,24 @@ pub(super) fn find(stretch: &Stretch, anchor: usize) -> Option<Finding> {
     None
 }
 
+/// Go's driver for MySQL has no scheme: `user:password@tcp(host)/database`.
+fn find_before_protocol(stretch: &Stretch, at_sign: usize) -> Option<Finding> {
+    let user_info = last_run(stretch.before(at_sign), |byte| {
+        byte.is_ascii_graphic() && !b"\"'`".contains(&byte)
+    });
+    let password = &user_info[memchr::memchr(b':', user_info)? + 1..];
+    if is_stand_in(password) || password.starts_with(b"//") {
+        return None;
+    }
+    Some(Finding::new(RULE, at_sign - password.len()..at_sign))
+}
+
+fn is_stand_in(password: &[u8]) -> bool {
+    looks::is_placeholder(password)
+        || looks::is_template(password)
+        || is_one_of(password, &STAND_INS)
+}
+
 /// The password that a text begins with, if a host follows. People leave `@`, `/` and `#` in
 /// passwords unescaped, so it ends at the last `@` before the host's own slash.
 fn password_in(text: &[u8]) -> Option<&[u8]> {
@@ -63,13 +84,12 @@ fn password_in(text: &[u8]) -> Option<&[u8]> {
             .is_some_and(|&next| !b"/?,;".contains(&next))
     };
     let first_sign = memchr::memchr_iter(b'@', text).find(begins_host)?;
-    let ends_host = |byte: u8| b"/?,;'`)<".contains(&byte);
+    let ends_host = |byte: u8| b"/?'`<".contains(&byte);
     let up_to_path = first_sign + first_run(&text[first_sign..], |byte| !ends_host(byte)).len();
     let password = &text[..memchr::memrchr(b'@', &text[..up_to_path])?];
 
-    let is_filled_in_later = looks::is_placeholder(password) || looks::is_template(password);
     let is_next_url = memchr::memmem::find(password, b"://").is_some();
-    if is_filled_in_later || is_next_url || is_one_of(password, &STAND_INS) {
+    if is_next_url || is_stand_in(password) {
         return None;
     }
     Some(password)

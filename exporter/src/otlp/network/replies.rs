@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
+use mcp_trace_core::redact::Redactor;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 use serde_json::Value;
@@ -73,7 +74,14 @@ fn explanation(body: &[u8]) -> String {
         Ok(failure) => failure.message,
         Err(_) => String::from_utf8_lossy(body).into_owned(),
     };
-    text.chars().take(MAX_EXPLANATION_CHARS).collect()
+    quotable(&text)
+}
+
+/// The beginning of a receiver's words, which go to stderr and into files. They may repeat what it
+/// was sent.
+fn quotable(words: &str) -> String {
+    let masked = Redactor::default().masked(words);
+    masked.chars().take(MAX_EXPLANATION_CHARS).collect()
 }
 
 fn requested_pause(reply: &Response<Bytes>) -> Option<Duration> {
@@ -97,7 +105,11 @@ pub(super) fn check_grpc_status(status: &tonic::Status) -> Result<(), Refusal> {
     use tonic::Code;
     use tonic_types::StatusExt;
 
-    let reason = format!("gRPC status {} {}", status.code() as i32, status.message());
+    let reason = format!(
+        "gRPC status {} {}",
+        status.code() as i32,
+        quotable(status.message())
+    );
     let retry_info = status.get_details_retry_info();
     let requested_pause = retry_info.map(|info| info.retry_delay.unwrap_or_default());
 
@@ -133,7 +145,7 @@ pub(super) fn receipt(response: ExportTraceServiceResponse) -> Receipt {
     let partial = response.partial_success.unwrap_or_default();
     Receipt {
         rejected: partial.rejected_spans.max(0) as u64,
-        message: partial.error_message,
+        message: quotable(&partial.error_message),
     }
 }
 
@@ -152,7 +164,7 @@ pub(super) fn json_receipt(body: &[u8]) -> Receipt {
     };
     Receipt {
         rejected: rejected.unwrap_or(0),
-        message: partial["errorMessage"].as_str().unwrap_or_default().into(),
+        message: quotable(partial["errorMessage"].as_str().unwrap_or_default()),
     }
 }
 

@@ -132,6 +132,11 @@ impl Snapshot {
         }
     }
 
+    /// How many of the Parquet files are encrypted.
+    pub fn encrypted_files(&self) -> usize {
+        self.files.iter().filter(|file| file.key.is_some()).count()
+    }
+
     /// The day of each Parquet file, the oldest first.
     pub fn file_days(&self) -> Vec<&str> {
         self.files.iter().map(|file| file.day.as_str()).collect()

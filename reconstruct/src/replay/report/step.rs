@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::note::{SkipReason, StepNote};
 use crate::client::Response;
 use crate::compare::{Difference, write_differences};
-use crate::replay::secrets::{mask_at, masked_params};
+use crate::replay::secrets::{mask_at, masked_params, masked_path};
 use crate::routine::StateValue;
 use crate::session::turn::Turn;
 use crate::text::{self, Style, clean};
@@ -109,11 +109,7 @@ impl StepReport {
             for value in [a, b].into_iter().flatten() {
                 mask_at(path.segments(), value, redactor);
             }
-        }
-        for StateValue { path, value } in &mut self.live_state {
-            if let Some(value) = value {
-                mask_at(path.segments(), value, redactor);
-            }
+            *path = masked_path(path, redactor);
         }
     }
 

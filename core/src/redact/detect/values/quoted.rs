@@ -1,0 +1,186 @@
+//! Values that show where they end: strings, lists of them, JSON's numbers and XML's elements.
+
+use std::ops::Range;
+
+use super::{MIN_TOKEN_BYTES, ValueReader, is_secret_member, without_scheme};
+use crate::redact::detect::finding::Secret;
+use crate::redact::detect::keys::KeyKind;
+use crate::redact::detect::looks;
+use crate::redact::detect::notation::Joint;
+use crate::redact::detect::stretch::Quote;
+
+/// The inside of a pair of quotes.
+struct QuotedText {
+    range: Range<usize>,
+    is_closed: bool,
+}
+
+impl ValueReader<'_> {
+    pub(super) fn list_of_strings(&self, mut at: usize) -> Vec<Secret> {
+        let mut secrets = Vec::new();
+        while let Some(secret) = self.string(self.stretch.skip_space(at)) {
+            let next = self.stretch.skip_space(secret.end + 1);
+            // In source code, a function such as `getSecret` may have a list of routes.
+            if self.slot.key_quote.is_none() && without_scheme(self.text(&secret)).contains(&b' ') {
+                break;
+            }
+            secrets.push(secret.into());
+            if self.stretch.byte(next) != b',' {
+                break;
+            }
+            at = next + 1;
+        }
+        secrets
+    }
+
+    /// The secret in the string whose opening quote is at `start`.
+    pub(super) fn string(&self, start: usize) -> Option<Range<usize>> {
+        let quote = self.stretch.quote_at(start)?;
+        if !self.opens_string(quote, start) {
+            return None;
+        }
+        let string = self.quoted_text(quote, start);
+        let value = self.text(&string.range);
+        let behind = self.stretch.skip_space(string.range.end + 1);
+
+        let is_secret = match self.slot.joint {
+            Joint::Colon | Joint::Arrow if self.slot.key_quote.is_some() && quote.mark != b'`' => {
+                is_secret_member(self.key.kind, value)
+            }
+            Joint::Tuple | Joint::ListOfTwo if !b")]}".contains(&self.stretch.byte(behind)) => {
+                false
+            }
+            Joint::ListedFlag if value.starts_with(b"-") || self.stretch.byte(behind) == b':' => {
+                false
+            }
+            // In "pass `--flag`" the key is a verb.
+            Joint::Space if self.key.kind == KeyKind::Doubtful => looks::is_random(value),
+            Joint::ListOfTwo | Joint::Space if !self.is_password_constant() => {
+                self.is_secret_literal(value) && looks::is_no_word(without_scheme(value))
+            }
+            _ if string.is_closed => self.is_secret_literal(value),
+            // A message that was cut ends in the middle of its string.
+            _ => string.range.end == self.stretch.len() && self.is_secret_literal(value),
+        };
+        is_secret.then_some(string.range)
+    }
+
+    /// SQL's `PASSWORD 'secret'`, and `define('DB_PASSWORD', 'secret')`.
+    fn is_password_constant(&self) -> bool {
+        self.is_password() && self.key.is_upper_case()
+    }
+
+    /// In `print("password: ")` the quote behind the key closes a string, and opens none.
+    fn opens_string(&self, quote: Quote, at: usize) -> bool {
+        let stretch = self.stretch;
+        match self.slot.key_quote.and_then(|at| stretch.quote_at(at)) {
+            Some(key_quote) if key_quote.mark == b'"' && quote.mark == b'"' => {
+                key_quote.level == quote.level
+            }
+            Some(_) => !stretch.is_structure(quote),
+            None => {
+                let goes_on_as_code = b" \n,;)]}+.".contains(&stretch.byte(at + 1));
+                !stretch.is_structure(quote) && !goes_on_as_code
+            }
+        }
+    }
+
+    /// A string that is cut short ends where the string around it does, or with its line.
+    fn quoted_text(&self, quote: Quote, mut start: usize) -> QuotedText {
+        let stretch = self.stretch;
+        let is_triple = stretch.rest(start).starts_with(&[quote.mark; 3])
+            && stretch.quote_at(start + 1) == Some(quote)
+            && stretch.quote_at(start + 2) == Some(quote)
+            && !stretch.is_structure(quote);
+        if is_triple {
+            start += 2;
+        }
+        // In JSON, a line break was an escape, and is part of the value.
+        let is_json = quote.mark == b'"' && self.slot.key_quote.is_some();
+        let may_have_lines = is_json || is_triple || self.begins_private_key(start + 1);
+
+        let mut end = start + 1;
+        while end < stretch.len() && (may_have_lines || stretch.byte(end) != b'\n') {
+            if let Some(other) = stretch.quote_at(end)
+                && self.ends_string(quote, other)
+            {
+                return QuotedText {
+                    range: start + 1..end,
+                    is_closed: other == quote,
+                };
+            }
+            end += 1;
+        }
+        QuotedText {
+            range: start + 1..end,
+            is_closed: false,
+        }
+    }
+
+    fn begins_private_key(&self, at: usize) -> bool {
+        self.stretch.rest(at).starts_with(b"-----BEGIN")
+    }
+
+    fn ends_string(&self, opening: Quote, other: Quote) -> bool {
+        let is_no_deeper = other.mark == opening.mark && other.level <= opening.level;
+        is_no_deeper || self.stretch.is_structure(other)
+    }
+
+    /// Whether a string is a secret where it may as well be a constant in source code.
+    fn is_secret_literal(&self, value: &[u8]) -> bool {
+        if !is_secret_member(self.key.kind, value) || looks::has_mask(value) {
+            return false;
+        }
+        if value.len() >= looks::MAX_NAME_BYTES {
+            return true;
+        }
+        if looks::is_template(value) || looks::is_common_word(value) || looks::is_location(value) {
+            return false;
+        }
+        // `const API_KEY = "x-api-key"` gives a name, and `password: "Enter your password"` a label.
+        if looks::is_wording(value) && self.repeats_key(value) {
+            return false;
+        }
+        if self.is_password() || self.is_variable() {
+            return value.iter().any(u8::is_ascii_alphanumeric);
+        }
+        let credential = without_scheme(value);
+        if self.key.kind == KeyKind::Token && credential.contains(&b' ') {
+            return false;
+        }
+        let is_long_word = credential.len() >= 2 * MIN_TOKEN_BYTES && looks::is_wording(credential);
+        is_long_word || looks::is_no_word(credential) || self.is_long_number(credential)
+    }
+
+    /// A password that a JSON member has as a number.
+    pub(super) fn number(&self, start: usize) -> Option<Secret> {
+        let stretch = self.stretch;
+        let range = start..stretch.skip(start, |byte| byte.is_ascii_digit());
+        let ends_member = b",}".contains(&stretch.byte(stretch.skip_space(range.end)));
+        if !self.is_password() || !ends_member || !self.is_long_number(self.text(&range)) {
+            return None;
+        }
+        Some(Secret {
+            range,
+            quote_to_copy: self.slot.key_quote,
+        })
+    }
+
+    /// The text of an XML element.
+    pub(super) fn element_text(&self, start: usize) -> Option<Range<usize>> {
+        let stretch = self.stretch;
+        let start = stretch.skip_space(start);
+        let (start, closer) = match stretch.behind(start, "<![CDATA[") {
+            Some(inside) => (inside, "]]>"),
+            None => (start, "</"),
+        };
+        let end = stretch.skip(start, |byte| {
+            byte != closer.as_bytes()[0] && !b"\n\"".contains(&byte)
+        });
+        stretch.behind(stretch.skip_space(end), closer)?;
+
+        let value = self.text(&(start..end)).trim_ascii_end();
+        self.is_secret_literal(value)
+            .then_some(start..start + value.len())
+    }
+}
