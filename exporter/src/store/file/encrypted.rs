@@ -33,7 +33,7 @@ pub(super) fn for_writing(
     _: WriterPropertiesBuilder,
     key: &StoreKey,
 ) -> Result<WriterPropertiesBuilder> {
-    match *key {}
+    key.unreachable()
 }
 
 #[cfg(not(feature = "encryption"))]
@@ -41,5 +41,5 @@ pub(super) fn for_reading(
     _: ParquetMetaDataReader,
     key: &StoreKey,
 ) -> Result<ParquetMetaDataReader> {
-    match *key {}
+    key.unreachable()
 }
