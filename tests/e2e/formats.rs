@@ -1,7 +1,9 @@
-//! What a release stored must open in every later one. Never write `tests/fixtures/format-1` again:
-//! add a directory.
+//! What a release stored must open in every later one. Never write a directory of `tests/fixtures`
+//! again: add one.
 
 use std::path::Path;
+
+use mcp_trace_exporter::encryption::KEY_FILE_VARIABLE;
 
 use crate::support::*;
 
@@ -74,4 +76,26 @@ fn an_export_and_a_routine_of_format_1_replay() {
         ]);
         assert_has(&report, &["8 matched, 0 mismatched"]);
     }
+}
+
+#[test]
+fn an_encrypted_store_and_a_dead_journal_of_format_2_open_whole() {
+    let sandbox = Sandbox::new();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/encrypted");
+    copy_files(&fixture, &sandbox.path(""));
+    let read = |arguments: &[&str]| sandbox.expect(0, arguments, &[(KEY_FILE_VARIABLE, "key.txt")]);
+
+    let calls = read(&["calls"]);
+    assert_eq!(calls.lines().count(), 5, "{calls}");
+    assert_has(&calls, &["compacted too", "as a server wrote it"]);
+
+    let trace_in_the_index = "cf212ca5b0dfe5be401abf6d58784a8e";
+    assert_has(
+        &read(&["reconstruct", trace_in_the_index]),
+        &[r#"step {"note": "compacted"} → 1"#],
+    );
+    assert_has(
+        &read(&["reconstruct", "last"]),
+        &["answered", "killed during", "INFO last words"],
+    );
 }
