@@ -5,6 +5,10 @@ use std::path::Path;
 /// The views that are built on `spans`.
 const VIEWS: &str = include_str!("views.sql");
 
+/// Every column as it is. DuckDB fails to decrypt a column when it moves a condition into the scan,
+/// as it also does for a join or a `LIMIT`. It moves none past a value that may be random.
+const UNPREDICTABLE_COLUMNS: &str = "CASE WHEN random() < 2 THEN COLUMNS(*) END";
+
 /// Some files that DuckDB reads in one way.
 pub struct FileSource {
     /// An SQL expression: a glob, or a list of paths.
@@ -31,16 +35,17 @@ impl FileSource {
     }
 
     fn select(&self) -> String {
-        let mut options = String::new();
-        if let Some(name) = &self.key_name {
-            options = format!(", encryption_config = {{footer_key: '{name}'}}");
-        }
         // Hive partitioning makes a column of the `date=` in a file's path. It is the day of
         // `start_time`, and lets a query skip whole days.
-        format!(
-            "SELECT * FROM read_parquet({}, hive_partitioning = true{options})",
-            self.files
-        )
+        let arguments = format!("{}, hive_partitioning = true", self.files);
+        let Some(key_name) = &self.key_name else {
+            return format!("SELECT * FROM read_parquet({arguments})");
+        };
+        let encryption = format!("encryption_config = {{footer_key: '{key_name}'}}");
+        let rows =
+            format!("SELECT {UNPREDICTABLE_COLUMNS} FROM read_parquet({arguments}, {encryption})");
+        // An encrypted file has a row's flags in one string, with commas between them.
+        format!("SELECT * REPLACE (regexp_extract_all(flags, '[^,]+') AS flags)\nFROM ({rows})")
     }
 }
 

@@ -89,7 +89,7 @@ fn an_encrypted_store_and_a_dead_journal_of_format_2_open_whole() {
     assert_eq!(calls.lines().count(), 5, "{calls}");
     assert_has(&calls, &["compacted too", "as a server wrote it"]);
 
-    let trace_in_the_index = "cf212ca5b0dfe5be401abf6d58784a8e";
+    let trace_in_the_index = "d3e23f8f99b1f624c8e51fa7ddf7d1f1";
     assert_has(
         &read(&["reconstruct", trace_in_the_index]),
         &[r#"step {"note": "compacted"} → 1"#],

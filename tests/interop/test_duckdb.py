@@ -1,11 +1,11 @@
 """Real DuckDB on the store, its views and the cookbook."""
 
 import json
-import re
 import threading
 
+import cookbook
 import duckdb
-from conftest import FIXTURE, GAME, QUEST, ROOT, wait_until
+from conftest import FIXTURE, wait_until
 
 
 def test_the_files_are_readable_while_twenty_servers_write_and_after_kills(sandbox):
@@ -62,20 +62,7 @@ def test_a_session_across_midnight_is_in_two_days_and_one_piece(sandbox):
 
 
 def test_the_views_agree_with_the_command_and_each_cookbook_query_has_an_answer(sandbox):
-    for quest in (QUEST, QUEST[:2]):
-        game = sandbox.server(GAME)
-        game.call("start_session_recording", goal="Find light")
-        game.request(
-            "tools/call", {"name": "look", "_meta": {"mcp-trace/events": [{"kind": "user_message", "data": "Go"}]}}
-        )
-        for tool, arguments in quest:
-            game.call(tool, **arguments)
-        game.close()
-    lab = sandbox.server(FIXTURE, "stdio")
-    lab.call("login", user="ada", locale="en")
-    for tool in ("echo", "echo", "echo", "die"):
-        lab.call(tool, password="secret")
-    lab.close()
+    cookbook.record(sandbox)
 
     keys = ["status", "calls", "errors", "bytes", "metadata", "error_summary"]
     listed = {session["id"]: [session[key] for key in keys] for session in sandbox.json("list")["sessions"]}
@@ -83,13 +70,12 @@ def test_the_views_agree_with_the_command_and_each_cookbook_query_has_an_answer(
     messages = [entry for session in listed for entry in sandbox.session(session)["timeline"] if "direction" in entry]
     assert sandbox.json("sql", "SELECT count(*) AS n FROM interactions") == [{"n": len(messages)}]
 
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.DOTALL)
     database = duckdb.connect()
     database.execute(sandbox.cli("sql"))
-    assert len(queries) >= 10
-    for query in queries:
+    assert len(cookbook.QUERIES) >= 10
+    for query in cookbook.QUERIES:
         assert sandbox.json("sql", query), query
-        assert database.execute(f"SELECT count(*) FROM ({query.strip().rstrip(';')})").fetchall()[0][0] > 0, query
+        assert database.execute(f"SELECT count(*) FROM ({query})").fetchall()[0][0] > 0, query
 
     sandbox.server(FIXTURE, "stdio").call("echo", live=True)
     assert sandbox.json("sql", "SELECT status FROM tool_calls WHERE (arguments->>'live') = 'true'") == [
@@ -112,7 +98,8 @@ def test_a_full_disk_costs_one_line_and_a_gap_and_leaves_every_file_readable(san
     session = sandbox.json("reconstruct", "--dir", store)["sessions"][0]
     assert not session["complete"] and any(entry["name"] == "gap" for entry in session["timeline"])
     assert sandbox.json("state", "--dir", store)["counter"] == {"count": 102, "arguments": {"last": True}}
-    assert len((sandbox.dir / "stderr").read_text().splitlines()) == 1
+    notice, trouble = (sandbox.dir / "stderr").read_text().splitlines()
+    assert "recording MCP traffic" in notice and "No space left" in trouble
     wait_until("a file is written", lambda: sandbox.json("status", "--dir", store)["files"])
     sandbox.run("cp", "-r", f"{store}/spans", "copy")
     assert duckdb.sql(f"SELECT count(request->>'$.method') FROM '{sandbox.dir}/copy/*/*.parquet'").fetchall()[0][0] > 2

@@ -2,11 +2,33 @@
 
 import json
 import os
+import re
 
+import cookbook
 import duckdb
-from conftest import FIXTURE
+from conftest import FIXTURE, ROOT
 
 COUNT_CALLS = "SELECT count(*) AS calls FROM tool_calls WHERE arguments->>'note' = 'MARKER'"
+
+# DuckDB moves a condition into its scan, and makes conditions of its own for joins and for the first rows of an order.
+PUSHED_QUERIES = [
+    "SELECT count(*) AS n FROM spans WHERE tool = 'fail'",
+    "SELECT seq AS n FROM spans WHERE seq > 2990 AND seq < 3000 ORDER BY n",
+    "SELECT seq AS n FROM spans ORDER BY seq DESC NULLS LAST LIMIT 3",
+    "SELECT length(request) AS n FROM spans ORDER BY request_bytes DESC NULLS LAST LIMIT 1",
+    "SELECT count(*) AS n FROM spans JOIN (VALUES (5), (9)) AS wanted(seq) USING (seq)",
+    "SELECT count(*) AS n FROM spans WHERE trace_id IN (SELECT trace_id FROM tool_calls WHERE tool = 'die')",
+    "SELECT count(*) AS n FROM spans WHERE flags = ['request.masked', 'response.masked']",
+    "SELECT sum(length(response))::BIGINT AS n FROM spans WHERE date >= current_date - 1",
+]
+
+
+def connect_with_views(sandbox, key):
+    views = sandbox.cli("sql", MCP_TRACE_KEY=key)
+    assert key not in views
+    connection = duckdb.connect()
+    connection.execute(views.replace("-- First give the key: ", "").replace("'KEY'", f"'{key}'"))
+    return connection
 
 
 def call_once(sandbox, **env):
@@ -24,14 +46,39 @@ def test_duckdb_reads_the_files_with_the_key_and_a_plain_query_does_not_meet_the
 
     connection = duckdb.connect()
     connection.sql(f"PRAGMA add_parquet_key('store', '{key}')")
-    files = f"read_parquet('{sandbox.store}/spans/*/*.encrypted', encryption_config = {{footer_key: 'store'}})"
-    notes = connection.sql(f"SELECT request->>'$.params.arguments.note' FROM {files} {where}")
-    assert notes.fetchall() == [("MARKER",)]
+    statement = re.search(r"SELECT[^;`]*encryption_config[^;]*", (ROOT / "docs/sql.md").read_text()).group()
+    assert connection.sql(statement.replace("STORE", str(sandbox.store))).fetchall() == [("echo", 1)]
 
-    views = sandbox.cli("sql", MCP_TRACE_KEY=key)
-    assert key not in views
-    connection.execute(views.replace("-- First give the key: ", "").replace("'KEY'", f"'{key}'"))
-    assert connection.sql(COUNT_CALLS).fetchall() == [(2,)]
+    assert connect_with_views(sandbox, key).sql(COUNT_CALLS).fetchall() == [(2,)]
+
+
+def test_queries_on_a_large_encrypted_store_have_the_answers_of_a_table(sandbox):
+    key = sandbox.cli("key", "new").strip()
+    sandbox.env["MCP_TRACE_KEY"] = key
+    cookbook.record(sandbox)
+    server = sandbox.server(FIXTURE, "stdio")
+    for _ in range(1500):
+        server.call("step")
+    # In a plain file these take several pages of a column.
+    for number in range(600):
+        server.call("fail", text=f"{number} " * 2000)
+    server.close()
+
+    for command in ("list", "compact"):
+        sandbox.cli(command)
+        files = connect_with_views(sandbox, key)
+        table = connect_with_views(sandbox, key)
+        table.execute("CREATE TABLE copied AS FROM spans; CREATE OR REPLACE VIEW spans AS FROM copied")
+        assert table.sql(PUSHED_QUERIES[0]).fetchall() == [(600,)]
+        assert table.sql("SELECT DISTINCT flags FROM spans WHERE tool IN ('echo', 'fail') ORDER BY 1").fetchall() == [
+            ([],),
+            (["request.masked", "response.masked"],),
+        ]
+
+        for query in PUSHED_QUERIES + [f"SELECT count(*) AS n FROM ({query})" for query in cookbook.QUERIES]:
+            expected = table.sql(query).fetchall()
+            assert files.sql(query).fetchall() == expected, query
+            assert [(row["n"],) for row in sandbox.json("sql", query)] == expected, query
 
 
 def test_sql_reads_every_key_and_the_journals_and_puts_no_key_in_an_argument_list(sandbox):

@@ -18,9 +18,12 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::Result;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::Projection;
-use super::schema::{arrow_schema, column_chunk, foreign_schema, row_count};
+use super::schema::{
+    LIST_SEPARATOR, ListForm, arrow_schema, arrow_schema_of_file, column_chunk, foreign_schema,
+    row_count,
+};
 use super::table::{Accessor, COLUMNS, Column, ColumnType};
+use super::to_arrow::list_array_of;
 
 /// The Arrow arrays of one row group.
 pub(crate) struct GroupArrays {
@@ -38,14 +41,14 @@ impl GroupArrays {
         metadata: &Arc<ParquetMetaData>,
         group: usize,
         positions: &[usize],
+        lists: ListForm,
     ) -> Result<Self> {
         let rows = row_count(metadata.row_group(group))?;
         for &position in positions {
             column_chunk(metadata.row_group(group), position)?;
         }
 
-        let whole_schema = arrow_schema(&Projection::All.positions());
-        let options = ArrowReaderOptions::new().with_schema(whole_schema);
+        let options = ArrowReaderOptions::new().with_schema(arrow_schema_of_file(lists));
         let metadata = ArrowReaderMetadata::try_new(Arc::clone(metadata), options)?;
         let mask = ProjectionMask::roots(metadata.parquet_schema(), positions.iter().copied());
         let mut reader =
@@ -62,8 +65,14 @@ impl GroupArrays {
         // The reader gives columns in the file's order, which may not be the one that is wanted.
         let mut arrays = Vec::new();
         for &position in positions {
-            let array = batch.column_by_name(COLUMNS[position].name);
-            arrays.push(Arc::clone(array.ok_or_else(foreign_schema)?));
+            let column = &COLUMNS[position];
+            let array = batch.column_by_name(column.name);
+            let array = array.ok_or_else(foreign_schema)?;
+            if column.column_type == ColumnType::Utf8List && lists == ListForm::Joined {
+                arrays.push(split_lists(array));
+            } else {
+                arrays.push(Arc::clone(array));
+            }
         }
         Ok(Self {
             rows,
@@ -181,6 +190,11 @@ impl TypedArray {
             }
         }
     }
+}
+
+fn split_lists(joined: &ArrayRef) -> ArrayRef {
+    let texts = joined.as_string_view().iter();
+    list_array_of(texts.map(|text| text.unwrap_or_default().split_terminator(LIST_SEPARATOR)))
 }
 
 fn as_binary(array: &ArrayRef) -> BinaryViewArray {

@@ -14,16 +14,47 @@ use super::table::{COLUMNS, Column, ColumnType};
 /// Far more rows than we put in a group, and so few that a damaged count cannot exhaust memory.
 const MAX_GROUP_ROWS: usize = 1 << 20;
 
-/// The schema of every file that we write.
-pub(crate) fn parquet_schema() -> Result<TypePtr> {
-    let fields: String = COLUMNS.iter().map(parquet_field).collect();
+/// What stands between the items of a joined list. No item contains it.
+pub(super) const LIST_SEPARATOR: &str = ",";
+
+/// How a file holds a column of lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ListForm {
+    /// As Parquet's own lists.
+    Nested,
+    /// As one string each.
+    Joined,
+}
+
+impl ListForm {
+    /// DuckDB cannot decrypt a nested column, and so could not even run `SELECT *`.
+    pub(crate) fn of_file(is_encrypted: bool) -> Self {
+        if is_encrypted {
+            Self::Joined
+        } else {
+            Self::Nested
+        }
+    }
+
+    fn stored_type(self, column: &Column) -> ColumnType {
+        match column.column_type {
+            ColumnType::Utf8List if self == Self::Joined => ColumnType::Utf8,
+            other => other,
+        }
+    }
+}
+
+/// The schema of the files that we write.
+pub(crate) fn parquet_schema(lists: ListForm) -> Result<TypePtr> {
+    let fields = COLUMNS.iter().map(|column| parquet_field(column, lists));
+    let fields: String = fields.collect();
     let schema = parse_message_type(&format!("message span {{ {fields} }}"))?;
     Ok(Arc::new(schema))
 }
 
-fn parquet_field(column: &Column) -> String {
+fn parquet_field(column: &Column, lists: ListForm) -> String {
     let name = column.name;
-    match column.column_type {
+    match lists.stored_type(column) {
         ColumnType::Utf8 => format!("optional binary {name} (STRING);"),
         ColumnType::Json => format!("optional binary {name} (JSON);"),
         ColumnType::Binary => format!("optional binary {name};"),
@@ -65,16 +96,24 @@ pub(super) fn foreign_schema() -> ParquetError {
 pub(crate) fn arrow_schema(positions: &[usize]) -> SchemaRef {
     let fields: Vec<Field> = positions
         .iter()
-        .map(|&position| arrow_field(&COLUMNS[position]))
+        .map(|&position| arrow_field(&COLUMNS[position], ListForm::Nested))
         .collect();
     Arc::new(Schema::new(fields))
+}
+
+/// The schema in which Arrow's decoder gives a file's columns.
+#[cfg(feature = "arrow")]
+pub(super) fn arrow_schema_of_file(lists: ListForm) -> SchemaRef {
+    let fields = COLUMNS.iter().map(|column| arrow_field(column, lists));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// Text and bytes are views, which point into a file's pages and dictionaries. The other Arrow
 /// types would copy each payload, and each row's copy of a value that repeats.
 #[cfg(feature = "arrow")]
-fn arrow_field(column: &Column) -> Field {
-    let data_type = match column.column_type {
+fn arrow_field(column: &Column, lists: ListForm) -> Field {
+    let column_type = lists.stored_type(column);
+    let data_type = match column_type {
         ColumnType::Utf8 | ColumnType::Json => DataType::Utf8View,
         ColumnType::Binary => DataType::BinaryView,
         ColumnType::Integer => DataType::Int64,
@@ -82,7 +121,7 @@ fn arrow_field(column: &Column) -> Field {
         ColumnType::Double => DataType::Float64,
         ColumnType::Utf8List => DataType::List(Arc::new(arrow_list_item())),
     };
-    let is_nullable = column.column_type != ColumnType::Utf8List;
+    let is_nullable = column_type != ColumnType::Utf8List;
     Field::new(column.name, data_type, is_nullable)
 }
 

@@ -42,15 +42,18 @@ fn array_of(records: &[Record], column: &Column) -> Result<ArrayRef, ArrowError>
             }
         }
         Accessor::Double { get, .. } => Arc::new(Float64Array::from_iter(records.iter().map(get))),
-        Accessor::List { get, .. } => list_array_of(records, get),
+        Accessor::List { get, .. } => list_array_of(records.iter().map(get)),
     };
     Ok(array)
 }
 
-fn list_array_of(records: &[Record], get: fn(&Record) -> Vec<String>) -> ArrayRef {
+/// An array with one list for each row.
+pub(super) fn list_array_of(
+    rows: impl Iterator<Item = impl IntoIterator<Item = impl AsRef<str>>>,
+) -> ArrayRef {
     let mut lists = ListBuilder::new(StringViewBuilder::new()).with_field(arrow_list_item());
-    for record in records {
-        for item in get(record) {
+    for items in rows {
+        for item in items {
             lists.values().append_value(item);
         }
         lists.append(true);

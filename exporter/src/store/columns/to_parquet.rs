@@ -11,12 +11,13 @@ use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Ty
 use parquet::errors::Result;
 use parquet::file::writer::{SerializedColumnWriter, SerializedRowGroupWriter};
 
-use super::schema::foreign_schema;
+use super::schema::{LIST_SEPARATOR, ListForm, foreign_schema};
 use super::table::{Accessor, COLUMNS};
 
 pub(crate) fn write_group<W: Write + Send>(
     group: &mut SerializedRowGroupWriter<'_, W>,
     records: &[Record],
+    lists: ListForm,
 ) -> Result<()> {
     for column in &COLUMNS {
         let mut writer = group.next_column()?.ok_or_else(foreign_schema)?;
@@ -27,6 +28,11 @@ pub(crate) fn write_group<W: Write + Send>(
             }
             Accessor::Integer { get, .. } => write_values::<Int64Type>(&mut writer, records, get)?,
             Accessor::Double { get, .. } => write_values::<DoubleType>(&mut writer, records, get)?,
+            Accessor::List { get, .. } if lists == ListForm::Joined => {
+                let join = |record: &Record| get(record).join(LIST_SEPARATOR).into_bytes();
+                let get = |record: &Record| Some(ByteArray::from(join(record)));
+                write_values::<ByteArrayType>(&mut writer, records, get)?;
+            }
             Accessor::List { get, .. } => write_lists(&mut writer, records, get)?,
         }
         writer.close()?;

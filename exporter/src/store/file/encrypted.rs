@@ -13,8 +13,17 @@ pub(super) fn for_writing(
 ) -> Result<WriterPropertiesBuilder> {
     use parquet::encryption::encrypt::FileEncryptionProperties;
 
+    /// The most that a page's header can state.
+    const UNLIMITED: usize = i32::MAX as usize;
+
     let encryption = FileEncryptionProperties::builder(key.to_bytes()).build()?;
-    Ok(properties.with_file_encryption_properties(encryption))
+    // DuckDB can decrypt only the first page of values that a column has in a row group. So nothing
+    // may begin a second one, and the size of the group is the only limit.
+    Ok(properties
+        .with_file_encryption_properties(encryption)
+        .set_data_page_size_limit(UNLIMITED)
+        .set_data_page_row_count_limit(UNLIMITED)
+        .set_dictionary_page_size_limit(UNLIMITED))
 }
 
 #[cfg(feature = "encryption")]

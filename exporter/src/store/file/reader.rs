@@ -22,14 +22,14 @@ use super::{FORMAT_KEY, encrypted};
 use crate::encryption::StoreKey;
 use crate::store::columns::{Projection, from_parquet};
 #[cfg(feature = "arrow")]
-use crate::store::columns::{from_arrow::GroupArrays, to_arrow};
+use crate::store::columns::{from_arrow::GroupArrays, schema::ListForm, to_arrow};
 
 /// An open file that we wrote, in a format that this release reads.
 pub(crate) struct ParquetFile {
     path: PathBuf,
     file: Arc<File>,
     metadata: Arc<ParquetMetaData>,
-    #[cfg(feature = "encryption")]
+    #[cfg(feature = "arrow")]
     is_encrypted: bool,
 }
 
@@ -56,7 +56,7 @@ impl ParquetFile {
             path: path.into(),
             file: Arc::new(file),
             metadata: Arc::new(metadata),
-            #[cfg(feature = "encryption")]
+            #[cfg(feature = "arrow")]
             is_encrypted: key.is_some(),
         })
     }
@@ -118,8 +118,9 @@ impl ParquetFile {
 
     #[cfg(feature = "arrow")]
     pub(super) fn read_arrays(&self, group: usize, positions: &[usize]) -> Result<GroupArrays> {
+        let lists = ListForm::of_file(self.is_encrypted);
         decode(&self.path, || {
-            GroupArrays::read(&self.file, &self.metadata, group, positions)
+            GroupArrays::read(&self.file, &self.metadata, group, positions, lists)
         })
     }
 }

@@ -101,6 +101,31 @@ fn every_column_reads_back_across_row_groups() -> TestResult {
     Ok(())
 }
 
+#[cfg(feature = "encryption")]
+#[test]
+fn an_encrypted_file_gives_the_same_rows_and_batches() -> TestResult {
+    use crate::encryption::{KEY_VARIABLE, StoreKey, StoreKeys};
+    use crate::store::columns::to_arrow::batch_of;
+
+    let key = StoreKey::generate()?;
+    let keys = StoreKeys::read(&|name| (name == KEY_VARIABLE).then(|| key.clone()));
+    let dir = tempfile::tempdir()?;
+    let records = mixed_records(50);
+    let mut writer = FileWriter::create(dir.path().join("rows"), Effort::Usual, keys.current())?;
+    for record in &records {
+        writer.push(record.clone())?;
+    }
+    let file = ParquetFile::open(&writer.finish()?, keys.current())?;
+
+    assert_eq!(read_all(&file, Projection::All)?, records);
+    let positions = Projection::All.positions();
+    assert_eq!(
+        file.read_batch(0, &positions)?,
+        batch_of(&records, &positions)?
+    );
+    Ok(())
+}
+
 #[test]
 fn columns_that_are_not_read_keep_their_defaults() -> TestResult {
     let dir = tempfile::tempdir()?;

@@ -16,6 +16,7 @@ use parquet::schema::types::{SchemaDescriptor, TypePtr};
 use super::{FORMAT_KEY, encrypted};
 use crate::encryption::StoreKey;
 use crate::files;
+use crate::store::columns::schema::ListForm;
 use crate::store::columns::table::{COLUMNS, Spread};
 use crate::store::columns::{schema, to_parquet};
 
@@ -60,6 +61,7 @@ pub(crate) struct FileWriter {
     path: PathBuf,
     /// `None` once the file is finished.
     writer: Option<SerializedFileWriter<File>>,
+    lists: ListForm,
     group: Vec<Record>,
     group_bytes: usize,
 }
@@ -70,10 +72,12 @@ impl FileWriter {
             .truncate(true)
             .open(&path)
             .cannot("create", &path)?;
-        let writer = start_file(file, effort, key).cannot("write", &path)?;
+        let lists = ListForm::of_file(key.is_some());
+        let writer = start_file(file, effort, key, lists).cannot("write", &path)?;
         Ok(Self {
             path,
             writer: Some(writer),
+            lists,
             group: Vec::new(),
             group_bytes: 0,
         })
@@ -95,7 +99,7 @@ impl FileWriter {
         if self.group.is_empty() {
             return Ok(());
         }
-        let written = write_group(writer, &self.group);
+        let written = write_group(writer, &self.group, self.lists);
         self.group.clear();
         self.group_bytes = 0;
         written.cannot("write", &self.path)
@@ -126,8 +130,9 @@ fn start_file(
     file: File,
     effort: Effort,
     key: Option<&StoreKey>,
+    lists: ListForm,
 ) -> ParquetResult<SerializedFileWriter<File>> {
-    let schema = schema::parquet_schema()?;
+    let schema = schema::parquet_schema(lists)?;
     let mut properties = writer_properties(effort, &schema)?;
     if let Some(key) = key {
         properties = encrypted::for_writing(properties, key)?;
@@ -135,9 +140,13 @@ fn start_file(
     SerializedFileWriter::new(file, schema, Arc::new(properties.build()))
 }
 
-fn write_group(writer: &mut SerializedFileWriter<File>, records: &[Record]) -> ParquetResult<()> {
+fn write_group(
+    writer: &mut SerializedFileWriter<File>,
+    records: &[Record],
+    lists: ListForm,
+) -> ParquetResult<()> {
     let mut group = writer.next_row_group()?;
-    to_parquet::write_group(&mut group, records)?;
+    to_parquet::write_group(&mut group, records, lists)?;
     group.close()?;
     Ok(())
 }
