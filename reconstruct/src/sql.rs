@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
+use mcp_trace_exporter::store::LIST_SEPARATOR;
+
 /// The views that are built on `spans`.
 const VIEWS: &str = include_str!("views.sql");
-
-/// Every column as it is. DuckDB fails to decrypt a column when it moves a condition into the scan,
-/// as it also does for a join or a `LIMIT`. It moves none past a value that may be random.
-const UNPREDICTABLE_COLUMNS: &str = "CASE WHEN random() < 2 THEN COLUMNS(*) END";
 
 /// Some files that DuckDB reads in one way.
 pub struct FileSource {
@@ -36,17 +34,26 @@ impl FileSource {
 
     fn select(&self) -> String {
         // Hive partitioning makes a column of the `date=` in a file's path. It is the day of
-        // `start_time`, and lets a query skip whole days.
+        // `start_time`, and lets a query on plain files skip whole days.
         let arguments = format!("{}, hive_partitioning = true", self.files);
-        let Some(key_name) = &self.key_name else {
-            return format!("SELECT * FROM read_parquet({arguments})");
-        };
-        let encryption = format!("encryption_config = {{footer_key: '{key_name}'}}");
-        let rows =
-            format!("SELECT {UNPREDICTABLE_COLUMNS} FROM read_parquet({arguments}, {encryption})");
-        // An encrypted file has a row's flags in one string, with commas between them.
-        format!("SELECT * REPLACE (regexp_extract_all(flags, '[^,]+') AS flags)\nFROM ({rows})")
+        match &self.key_name {
+            None => format!("SELECT * FROM read_parquet({arguments})"),
+            Some(key_name) => select_encrypted(&arguments, key_name),
+        }
     }
+}
+
+fn select_encrypted(arguments: &str, key_name: &str) -> String {
+    let encryption = format!("encryption_config = {{footer_key: '{key_name}'}}");
+    let scan = format!("read_parquet({arguments}, {encryption})");
+
+    // DuckDB fails to decrypt a column when it moves a condition into the scan. The offset stops
+    // the query's own conditions. `coalesce` changes no value, and stops those that DuckDB makes
+    // for a join or a `LIMIT`.
+    let rows = format!("SELECT coalesce(COLUMNS(*), COLUMNS(*)) FROM {scan} OFFSET 0");
+
+    let flags = format!("regexp_extract_all(flags, '[^{LIST_SEPARATOR}]+')");
+    format!("SELECT * REPLACE ({flags} AS flags)\nFROM ({rows})")
 }
 
 /// The views over the files of all these sources together.

@@ -10,6 +10,10 @@ from conftest import FIXTURE, ROOT
 
 COUNT_CALLS = "SELECT count(*) AS calls FROM tool_calls WHERE arguments->>'note' = 'MARKER'"
 
+CORRELATED_QUERY = (
+    "SELECT count(*) AS n FROM spans a WHERE EXISTS (FROM spans b WHERE b.trace_id = a.trace_id AND b.status = 'error')"
+)
+
 # DuckDB moves a condition into its scan, and makes conditions of its own for joins and for the first rows of an order.
 PUSHED_QUERIES = [
     "SELECT count(*) AS n FROM spans WHERE tool = 'fail'",
@@ -20,6 +24,7 @@ PUSHED_QUERIES = [
     "SELECT count(*) AS n FROM spans WHERE trace_id IN (SELECT trace_id FROM tool_calls WHERE tool = 'die')",
     "SELECT count(*) AS n FROM spans WHERE flags = ['request.masked', 'response.masked']",
     "SELECT sum(length(response))::BIGINT AS n FROM spans WHERE date >= current_date - 1",
+    CORRELATED_QUERY,
 ]
 
 
@@ -74,6 +79,10 @@ def test_queries_on_a_large_encrypted_store_have_the_answers_of_a_table(sandbox)
             ([],),
             (["request.masked", "response.masked"],),
         ]
+
+        # What keeps conditions out of the scan must not make DuckDB compare each row with every other.
+        ((_, plan),) = files.sql(f"EXPLAIN {CORRELATED_QUERY}").fetchall()
+        assert "join" in plan.lower() and "cross" not in plan.lower()
 
         for query in PUSHED_QUERIES + [f"SELECT count(*) AS n FROM ({query})" for query in cookbook.QUERIES]:
             expected = table.sql(query).fetchall()

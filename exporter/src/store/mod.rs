@@ -23,6 +23,7 @@ mod swap;
 mod upkeep;
 
 pub use columns::Projection;
+pub use columns::schema::LIST_SEPARATOR;
 pub(crate) use file::{DayFiles, Effort};
 pub use index::CallFacts;
 pub use snapshot::{FileGroup, Snapshot};

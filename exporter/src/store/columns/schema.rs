@@ -14,8 +14,8 @@ use super::table::{COLUMNS, Column, ColumnType};
 /// Far more rows than we put in a group, and so few that a damaged count cannot exhaust memory.
 const MAX_GROUP_ROWS: usize = 1 << 20;
 
-/// What stands between the items of a joined list. No item contains it.
-pub(super) const LIST_SEPARATOR: &str = ",";
+/// What stands between the items of a list, such as `flags`, in an encrypted file. No item has it.
+pub const LIST_SEPARATOR: &str = ",";
 
 /// How a file holds a column of lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
