@@ -124,6 +124,9 @@ fn print_completions(shell: clap_complete::Shell) -> Result<Exit> {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
+    #[cfg(unix)]
+    survive_limit_on_files();
+
     match run(Cli::parse()) {
         Ok(exit) => exit.into(),
         Err(error) => {
@@ -131,4 +134,12 @@ pub fn main() -> ExitCode {
             ExitCode::from(ERROR_STATUS)
         }
     }
+}
+
+/// Has a write past `ulimit -f` merely fail. The signal is caught, since a server would inherit one
+/// that is ignored.
+#[cfg(unix)]
+fn survive_limit_on_files() {
+    let was_raised = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, was_raised);
 }

@@ -1,12 +1,16 @@
 //! Trace and span ids.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+/// Mixed into every random id. See [`reseed`].
+static SEED: AtomicU64 = AtomicU64::new(0);
 
 /// Defines an id that is a number, is written in hex, and is never zero.
 macro_rules! hex_id {
@@ -19,7 +23,9 @@ macro_rules! hex_id {
             /// A new random id.
             pub fn random() -> Self {
                 let bytes = RandomIdGenerator::default().$generate().to_bytes();
-                Self(<$integer>::from_be_bytes(bytes).max(1))
+                // In a trace id the seed goes into the upper half, from which names are made.
+                let seed = <$integer>::from(SEED.load(Relaxed)).swap_bytes();
+                Self((<$integer>::from_be_bytes(bytes) ^ seed).max(1))
             }
 
             /// Reads the full number of hex digits. All zeros is no id.
@@ -125,10 +131,19 @@ fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+/// Changes all later random ids. A forked process needs this, since it inherits its parent's
+/// generator.
+pub fn reseed(seed: u64) {
+    SEED.store(seed, Relaxed);
+}
+
+/// The number of hex digits in a [`unique_name`].
+pub const UNIQUE_NAME_LENGTH: usize = 24;
+
 /// A name for a writer or a file that no other process on any machine will choose.
 pub fn unique_name() -> String {
     let ninety_six_bits = TraceId::random().0 >> 32;
-    format!("{ninety_six_bits:024x}")
+    format!("{ninety_six_bits:0UNIQUE_NAME_LENGTH$x}")
 }
 
 /// A hash that is the same in every process and release.

@@ -10,6 +10,7 @@
 // Imports run one way. `pipeline` uses `store`, `otlp` and `journal`; `store` reads `journal`; and
 // `store` and `otlp` do not know each other. The single files are tools for all of them.
 
+mod fork;
 mod monitor;
 mod signal;
 

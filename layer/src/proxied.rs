@@ -17,6 +17,7 @@ pub const VARIABLE: &str = "MCP_TRACE_PROXY";
 pub const HEADER: &str = "mcp-trace-proxy";
 
 /// Tells one pipe from another, so that a server started by the proxied server does not join too.
+/// Zero stands for anything that is no pipe.
 #[cfg(unix)]
 pub fn pipe_identity(pipe: &impl std::os::fd::AsFd) -> u64 {
     use std::os::unix::fs::MetadataExt;
@@ -30,17 +31,25 @@ pub fn pipe_identity(pipe: &impl std::os::fd::AsFd) -> u64 {
     }
 }
 
-/// Other platforms cannot tell pipes apart.
-#[cfg(not(unix))]
-pub fn pipe_identity<T>(_pipe: &T) -> u64 {
-    0
+/// On Windows a pipe is told by the process that made it, and the proxy makes only one for input.
+#[cfg(windows)]
+#[expect(unsafe_code, reason = "the standard library does not ask this")]
+pub fn pipe_identity(pipe: &impl std::os::windows::io::AsRawHandle) -> u64 {
+    use windows_sys::Win32::System::Pipes::GetNamedPipeServerProcessId;
+
+    let mut creator = 0;
+    // SAFETY: the handle is open while `pipe` is borrowed, and `creator` can be written. If the
+    // handle is no pipe, the call fails and leaves `creator` as it is.
+    unsafe { GetNamedPipeServerProcessId(pipe.as_raw_handle(), &mut creator) };
+    u64::from(creator)
 }
 
 /// The session of the proxy that feeds this process's stdin, if there is one.
 pub(crate) fn session_id() -> Option<String> {
     let invitation = std::env::var(VARIABLE).ok()?;
     let (session_id, pipe) = invitation.rsplit_once(':')?;
-    if pipe.parse() != Ok(pipe_identity(&std::io::stdin())) {
+    let own_pipe = pipe_identity(&std::io::stdin());
+    if own_pipe == 0 || pipe.parse() != Ok(own_pipe) {
         return None;
     }
     Some(session_id.to_owned())

@@ -62,7 +62,8 @@ WITH marked AS (
            count(*) FILTER (type = 'request' AND direction = 'inbound' AND method = 'tools/call') AS calls,
            count(*) FILTER (failed) AS errors,
            sum(coalesce(request_bytes, 0) + coalesce(response_bytes, 0))::BIGINT AS bytes,
-           coalesce(to_json(histogram(coalesce(error_type, status)) FILTER (failed)), '{}') AS error_summary
+           coalesce(to_json(histogram(coalesce(error_type, status)) FILTER (failed)), '{}') AS error_summary,
+           count(*) FILTER (event = 'gap') AS gaps
     FROM marked GROUP BY session_id
 )
-SELECT figures.*, coalesce(metadata, '{}') AS metadata FROM figures LEFT JOIN metadata USING (session_id);
+SELECT figures.* EXCLUDE (gaps), coalesce(metadata, '{}') AS metadata, gaps FROM figures LEFT JOIN metadata USING (session_id);

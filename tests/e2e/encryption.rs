@@ -189,7 +189,7 @@ fn compact_does_not_vouch_for_what_it_has_not_read() {
 
     sandbox.server("stdio", &[(KEY, "")]).kill();
     for path in files_below(&sandbox.path("store/journal")) {
-        if path.ends_with("header.json") {
+        if path.file_stem().unwrap() == "header" {
             std::fs::write(path, "{").unwrap();
         }
     }

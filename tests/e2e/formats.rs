@@ -89,7 +89,7 @@ fn an_encrypted_store_and_a_dead_journal_of_format_2_open_whole() {
     assert_eq!(calls.lines().count(), 5, "{calls}");
     assert_has(&calls, &["compacted too", "as a server wrote it"]);
 
-    let trace_in_the_index = "d3e23f8f99b1f624c8e51fa7ddf7d1f1";
+    let trace_in_the_index = "484063fdee662a608449e5016fc0050c";
     assert_has(
         &read(&["reconstruct", trace_in_the_index]),
         &[r#"step {"note": "compacted"} → 1"#],
@@ -98,4 +98,23 @@ fn an_encrypted_store_and_a_dead_journal_of_format_2_open_whole() {
         &read(&["reconstruct", "last"]),
         &["answered", "killed during", "INFO last words"],
     );
+}
+
+#[test]
+fn checksums_and_a_checkpoint_of_format_2_open_whole() {
+    let sandbox = Sandbox::new();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-2");
+    copy_files(&fixture, &sandbox.path(""));
+
+    let session = sandbox.session("last");
+    assert_eq!(session["status"], "killed");
+    assert_eq!(session["complete"], true);
+
+    let calls = sandbox.calls();
+    let requests: Vec<_> = calls.iter().flat_map(|call| &call.request.json).collect();
+    let notes = ["in the checkpoint", "in Parquet", "in a segment"];
+    assert_eq!(requests.len(), notes.len());
+    for (request, note) in requests.into_iter().zip(notes) {
+        assert_has(request, &[note]);
+    }
 }

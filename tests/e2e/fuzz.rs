@@ -321,14 +321,14 @@ fn a_damaged_journal_gives_only_rows_that_were_written() {
         let mut rows = Vec::new();
         let snapshot = sandbox.store().snapshot().unwrap();
         snapshot.visit_journal_rows(|row| rows.push(row));
+        let has_gap = rows.iter().any(|row| row.is_event("gap"));
         rows.retain(Record::is_call);
 
-        // Damage to the last entry's length cannot be told from a torn end.
         assert!(
             if is_cut {
-                snapshot.problems().is_empty()
+                has_gap != snapshot.problems().is_empty()
             } else {
-                rows.len() >= 4 && (snapshot.problems().len() == 1 || at + 300 > sound.len())
+                rows.len() >= 4 && has_gap && snapshot.problems().len() == 1
             },
             "byte {at}"
         );

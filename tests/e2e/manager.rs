@@ -1,7 +1,4 @@
 //! `server`, which keeps a stdio server alive between commands.
-#![cfg(unix)]
-
-use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
@@ -43,7 +40,7 @@ fn a_managed_server_keeps_its_state_between_commands_and_replays() {
     );
     assert_has(
         &sandbox.text(&["server", "start", "game", "--goal", "Get light"]),
-        &["game is ready", "curl -H @"],
+        &["game is ready", "curl -H", "game.header"],
     );
     assert_has(
         &sandbox.text(&["server", "call", "game"]),
@@ -98,6 +95,7 @@ fn a_managed_server_keeps_its_state_between_commands_and_replays() {
             "ended: stopped",
         ],
     );
+    #[cfg(unix)]
     assert!(!is_running(&listed["pid"]));
     assert_eq!(
         sandbox.json(&["state", "last", "--at", "lit"])["world"]["inventory"],
@@ -149,7 +147,23 @@ fn twenty_servers_start_at_once_and_a_name_is_taken_once() {
 }
 
 #[test]
+fn stopping_ends_a_server_that_lingers_behind_a_launcher() {
+    let managed = Managed::new();
+    let sandbox = &managed.sandbox;
+    let start = ["server", "start", "slow", "--", &sandbox.launcher()];
+    sandbox.expect(0, &start, &[LINGER]);
+    assert_eq!(sandbox.text(&["server", "call", "slow", "step"]), "1\n");
+    assert!(sandbox.has_lingering_server());
+
+    sandbox.text(&["server", "stop", "slow"]);
+    wait_until("the server is gone", || !sandbox.has_lingering_server());
+}
+
+#[cfg(unix)]
+#[test]
 fn a_dead_or_silent_server_and_a_killed_manager_leave_a_message_and_no_orphan() {
+    use rustix::process::{Pid, Signal, kill_process};
+
     let managed = Managed::new();
     let sandbox = &managed.sandbox;
     let pids_are_gone = || !any_is_running(&sandbox.path("pids"));

@@ -1,7 +1,4 @@
 //! `run`, the proxy for stdio and for HTTP.
-#![cfg(unix)]
-
-use std::os::unix::process::ExitStatusExt;
 
 use mcp_trace_core::record::Kind;
 
@@ -19,19 +16,7 @@ fn bytes_stderr_and_the_exit_status_pass_through() {
     .concat();
     std::fs::write(sandbox.path("input"), &input).unwrap();
     sandbox.store().create_temporary().unwrap();
-    let mut proxy = sandbox.command(
-        CLI,
-        &[
-            "run",
-            "--name",
-            "cat",
-            "--",
-            "sh",
-            "-c",
-            "cat; printf 'oh no' >&2; exit 7",
-        ],
-        &[],
-    );
+    let mut proxy = sandbox.command(CLI, &["run", "--name", "cat", "--", FIXTURE, "cat"], &[]);
     let output = proxy
         .stdin(std::fs::File::open(sandbox.path("input")).unwrap())
         .output()
@@ -46,8 +31,11 @@ fn bytes_stderr_and_the_exit_status_pass_through() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn signals_pass_through_and_a_death_is_recorded_with_its_cause() {
+    use std::os::unix::process::ExitStatusExt;
+
     let sandbox = Sandbox::new();
     let start = || {
         sandbox
@@ -171,16 +159,17 @@ fn the_http_proxy_records_an_untapped_server() {
 
     server.kill();
     assert_eq!(call(&[]).status, 502);
-    assert!(proxy.terminate().success());
     assert_has(
         &sandbox.text(&["reconstruct"]),
-        &[
-            "lab 1.0",
-            "3 calls, 2 errors",
-            "cannot reach",
-            "the proxy was stopped",
-        ],
+        &["lab 1.0", "3 calls, 2 errors", "cannot reach"],
     );
+
+    #[cfg(unix)]
+    {
+        assert!(proxy.terminate().success());
+        assert_has(&sandbox.text(&["reconstruct"]), &["the proxy was stopped"]);
+    }
+    proxy.kill();
 }
 
 #[test]
@@ -206,21 +195,69 @@ fn the_http_proxy_records_a_call_that_is_refused_before_its_body_has_come() {
     let body = call_message(1, "echo", json!({})).to_string();
     let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\naccept: text/event-stream\r\ncontent-type: application/json";
     write!(client, "{head}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
-    // The pause is the input: a client whose body comes late.
-    std::thread::sleep(std::time::Duration::from_millis(200));
+    let status_line = BufReader::new(&client).lines().next().unwrap().unwrap();
+    assert_has(&status_line, &["401"]);
+
     client.write_all(body.as_bytes()).unwrap();
-    assert_has(
-        &BufReader::new(&client).lines().next().unwrap().unwrap(),
-        &["401"],
-    );
-    assert_eq!(
-        sandbox
-            .calls()
-            .iter()
-            .map(|call| call.error_type.as_deref())
-            .collect::<Vec<_>>(),
-        [Some("401")]
-    );
+    wait_until("the call is recorded with its refusal", || {
+        let calls = sandbox.calls();
+        calls.len() == 1 && calls[0].error_type.as_deref() == Some("401")
+    });
+}
+
+#[test]
+fn the_proxy_ends_with_its_server_though_a_helper_keeps_its_output_open() {
+    let sandbox = Sandbox::new();
+    let arguments = ["run", "--", FIXTURE, "blocking"];
+    let mut proxy = sandbox.spawn(CLI, &arguments, &[]).greeted();
+    assert_eq!(proxy.call("leave_helper", json!({})), "started");
+    wait_until("the helper logs", || proxy.stderr().contains("tick"));
+
+    proxy.child.stdin = None;
+    wait_until("the proxy ends", || {
+        proxy.child.try_wait().unwrap().is_some()
+    });
+    assert!(proxy.close().success());
+    assert_eq!(sandbox.session("last")["status"], "ended");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_a_proxy_whose_client_does_not_read_the_last_replies() {
+    let sandbox = Sandbox::new();
+    let script = "echo $$ >pids; head -c 100000 /dev/zero; touch written";
+    let mut proxy = sandbox.spawn(CLI, &["run", "--", "sh", "-c", script], &[]);
+    wait_until("the server has ended", || {
+        sandbox.path("written").exists() && !any_is_running(&sandbox.path("pids"))
+    });
+    assert!(!proxy.terminate().success());
+}
+
+#[test]
+fn a_server_that_the_proxied_one_starts_records_a_session_of_its_own() {
+    let sandbox = Sandbox::new();
+    let arguments = ["run", "--", &sandbox.launcher()];
+    let mut proxy = sandbox.spawn(CLI, &arguments, &[]).greeted();
+    assert_has(&proxy.call("delegate", json!({"n": 17})), &["17"]);
+    assert!(proxy.close().success());
+
+    let calls = sandbox.calls();
+    let tools: Vec<_> = calls.iter().map(|call| call.tool.as_deref()).collect();
+    assert_eq!(tools, [Some("delegate"), Some("echo")]);
+    assert_ne!(calls[0].session(), calls[1].session());
+}
+
+/// On Unix a client signals the proxy, which passes that on.
+#[cfg(windows)]
+#[test]
+fn killing_the_proxy_ends_a_server_behind_a_launcher() {
+    let sandbox = Sandbox::new();
+    let arguments = ["run", "--", &sandbox.launcher()];
+    let mut proxy = sandbox.spawn(CLI, &arguments, &[LINGER]).greeted();
+    assert!(sandbox.has_lingering_server());
+
+    proxy.kill();
+    wait_until("the server is gone", || !sandbox.has_lingering_server());
 }
 
 #[test]

@@ -220,6 +220,19 @@ fn a_stateless_http_session_replays_with_its_state() {
     );
 }
 
+#[test]
+fn a_replay_ends_a_server_that_lingers_behind_a_launcher() {
+    let sandbox = Sandbox::new();
+    let mut lab = sandbox.server("blocking", &[]);
+    lab.call("echo", json!({}));
+    lab.close();
+
+    let arguments = ["replay", "last", "-y", "--", &sandbox.launcher()];
+    assert_has(&sandbox.expect(0, &arguments, &[LINGER]), &["100% match"]);
+    assert!(sandbox.path(LINGER.1).exists());
+    wait_until("the server is gone", || !sandbox.has_lingering_server());
+}
+
 #[cfg(unix)]
 #[test]
 fn a_server_that_hangs_dies_or_babbles_is_reported_and_leaves_no_process() {

@@ -84,7 +84,7 @@ fn delete_sessions(store: &StoreDir, ids: &BTreeSet<String>) -> Result<()> {
 
     output::warn(&removal.problems);
     if !removal.problems.is_empty() {
-        bail!("what could not be read may still hold a part of it; remove those files by hand");
+        bail!("what was left alone may still hold a part of it; try again, or remove it by hand");
     }
     Ok(())
 }

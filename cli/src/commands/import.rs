@@ -1,6 +1,5 @@
 //! `import`: adds the sessions in files to the store.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use mcp_trace_core::error::{Context, Result};
@@ -8,7 +7,7 @@ use mcp_trace_core::record::Record;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_exporter::system;
 use mcp_trace_reconstruct::Session;
-use mcp_trace_reconstruct::sources::import::{self, ImportedSession};
+use mcp_trace_reconstruct::sources::import::{self, ImportedSession, TextLimit};
 use mcp_trace_reconstruct::text::{clean, count};
 
 use crate::exit::Exit;
@@ -45,7 +44,8 @@ impl Import {
 
 fn read_rows(path: &Path) -> Result<Vec<Record>> {
     if path.as_os_str() == "-" {
-        return import::read(&read_stdin()?).context("cannot read stdin");
+        let text = output::read_stdin(TextLimit::USUAL)?;
+        return import::read(&text).context("cannot read stdin");
     }
     import::read_file(path)
 }
@@ -56,12 +56,4 @@ fn describe(session: &ImportedSession) -> String {
         0 => format!("session {id} was there already\n"),
         rows => format!("session {id} imported, {}\n", count(rows, "new row")),
     }
-}
-
-pub(crate) fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::stdin()
-        .read_to_end(&mut bytes)
-        .context("cannot read stdin")?;
-    import::decode_text(bytes).context("cannot read stdin")
 }

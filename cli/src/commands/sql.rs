@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::{ChildStdout, Command, Stdio};
 
 use mcp_trace_core::bail;
-use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::record::Record;
 use mcp_trace_exporter::encryption::StoreKey;
 use mcp_trace_exporter::store::{FileGroup, Snapshot, StoreDir, encrypted_names};
 use mcp_trace_reconstruct::sql::{self, FileSource};
@@ -65,7 +66,7 @@ impl Sql {
         }
         let mut script = String::new();
         let mut sources = Vec::new();
-        for FileGroup { key, .. } in snapshot.sound_files() {
+        for FileGroup { key, .. } in snapshot.sound_files(|_| {}) {
             let pattern = key.map_or(PLAIN_NAMES.into(), encrypted_names);
             sources.push(FileSource::matching(
                 snapshot.dir(),
@@ -95,14 +96,17 @@ impl Sql {
             );
         };
 
-        // DuckDB cannot read journals, so their rows go to Parquet files in a temporary store.
+        // DuckDB cannot read journals, and would not notice damage. So the rows of journals, and
+        // the sound ones of damaged files, go to Parquet files in a temporary store.
         let scratch_dir = tempfile::tempdir().context("cannot make a temporary directory")?;
         let scratch_store = StoreDir::new(scratch_dir.path());
-        copy_journal_rows(snapshot, &scratch_store)?;
-        let copies = scratch_store.snapshot()?;
+        let mut copier = RowCopier::new(&scratch_store);
+        let mut groups = snapshot.sound_files(|row| copier.push(row));
+        snapshot.visit_journal_rows(|row| copier.push(row));
+        copier.finish()?;
 
-        let mut groups = snapshot.sound_files();
-        groups.extend(copies.sound_files());
+        let copies = scratch_store.snapshot()?;
+        groups.extend(copies.sound_files(|_| {}));
         if groups.is_empty() {
             bail!("nothing has been recorded in {}", snapshot.dir().display());
         }
@@ -184,25 +188,41 @@ fn key_name(key: &StoreKey) -> String {
     format!("key_{}", key.id())
 }
 
-fn copy_journal_rows(snapshot: &Snapshot, destination: &StoreDir) -> Result<()> {
-    let mut rows = Vec::new();
-    let mut bytes = 0;
-    let mut failure = None;
-    snapshot.visit_journal_rows(|row| {
-        if failure.is_some() {
+/// Adds any number of rows to a store, a batch at a time.
+struct RowCopier<'a> {
+    destination: &'a StoreDir,
+    rows: Vec<Record>,
+    bytes: usize,
+    failure: Option<Error>,
+}
+
+impl<'a> RowCopier<'a> {
+    fn new(destination: &'a StoreDir) -> Self {
+        Self {
+            destination,
+            rows: Vec::new(),
+            bytes: 0,
+            failure: None,
+        }
+    }
+
+    fn push(&mut self, row: Record) {
+        if self.failure.is_some() {
             return;
         }
-        bytes += row.weight();
-        rows.push(row);
-        if bytes > COPY_BYTES {
-            failure = destination.add(rows.drain(..)).err();
-            bytes = 0;
+        self.bytes += row.weight();
+        self.rows.push(row);
+        if self.bytes > COPY_BYTES {
+            self.failure = self.destination.add(self.rows.drain(..)).err();
+            self.bytes = 0;
         }
-    });
-
-    if let Some(error) = failure {
-        return Err(error);
     }
-    destination.add(rows)?;
-    Ok(())
+
+    fn finish(self) -> Result<()> {
+        if let Some(error) = self.failure {
+            return Err(error);
+        }
+        self.destination.add(self.rows)?;
+        Ok(())
+    }
 }

@@ -6,6 +6,7 @@ use axum::http::{HeaderMap, Method};
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::http_client::{self, BlockingClient};
+use mcp_trace_exporter::system::waiting_for;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -69,9 +70,10 @@ fn send(
     let (uri, _) = http_client::parse_url(&format!("http://127.0.0.1:{}{path}", address.port))?;
 
     let client = BlockingClient::for_origin(&uri)?;
-    let reply = client
-        .send(method, &uri, headers, body.into_bytes(), timeout)
-        .and_then(|reply| reply.collect(MAX_REPLY_BYTES));
+    let reply = waiting_for(format_args!("the server {name} to answer"), || {
+        let reply = client.send(method, &uri, headers, body.into_bytes(), timeout)?;
+        reply.collect(MAX_REPLY_BYTES)
+    });
     if reply.is_err() {
         // If the manager has gone meanwhile, the registry has the better explanation.
         server.address()?;

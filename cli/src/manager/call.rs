@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::framing::MAX_MESSAGE_BYTES;
 use mcp_trace_exporter::store::StoreDir;
-use mcp_trace_reconstruct::sources::import::read_text;
+use mcp_trace_reconstruct::sources::import::{TextLimit, read_text_within};
 use mcp_trace_reconstruct::text::{self, Style, Tone};
 use serde_json::{Map, Value, json};
 
@@ -16,6 +17,11 @@ use crate::exit::Exit;
 use crate::flags::{self, Format};
 use crate::output::{self, Output};
 use crate::render::table::{Cell, Heading, Table};
+
+const ARGUMENTS_LIMIT: TextLimit = TextLimit {
+    bytes: MAX_MESSAGE_BYTES as u64,
+    advice: "no message may be larger",
+};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_ARGUMENTS_CHARS: usize = 40;
@@ -100,9 +106,9 @@ impl CallArgs {
 /// The arguments' JSON. It stays text, since parsing it would round large numbers.
 fn read_arguments(given: &str) -> Result<String> {
     let text = if let Some(path) = given.strip_prefix('@') {
-        read_text(Path::new(path))?
+        read_text_within(Path::new(path), |_| ARGUMENTS_LIMIT)?
     } else if given == "-" {
-        crate::output::read_stdin()?
+        crate::output::read_stdin(ARGUMENTS_LIMIT)?
     } else {
         given.to_owned()
     };

@@ -9,10 +9,10 @@ use mcp_trace_core::error::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api;
 use super::managed::{ManagedServer, ServerLaunch, StopReason};
 use super::registry::{ManagerAddress, Registration};
 use super::running::RunningServer;
+use super::{api, detach};
 use crate::proxy::RecorderFlags;
 use crate::{local, output};
 
@@ -40,9 +40,7 @@ pub(super) struct StartReply {
 }
 
 pub(super) fn run(registration: Registration, dir: Option<&Path>) -> Result<()> {
-    // Leave the terminal, so that neither Ctrl-C nor its closing reaches us.
-    #[cfg(unix)]
-    let _ = rustix::process::setsid();
+    detach::leave_terminal();
 
     let any_free_port = "0";
     let listener = local::listen(any_free_port)?;

@@ -8,6 +8,7 @@ mod api;
 mod api_client;
 mod call;
 mod daemon;
+mod detach;
 mod list;
 mod managed;
 mod registry;

@@ -79,7 +79,7 @@ impl Registration {
     pub(super) fn claim(&self) -> Result<Option<File>> {
         files::create_dir(&self.dir)?;
         let _turn = self.wait_for_turn()?;
-        let claim = files::lock_file(&self.path(LOCK_ENDING), Contention::Yield)?;
+        let claim = files::lock_file(&self.path(LOCK_ENDING), Contention::Yield, "")?;
         if claim.is_some() {
             self.remove_address()?;
         }
@@ -156,7 +156,8 @@ impl Registration {
     /// Testing a name's lock takes it for a moment. Tests and claims take turns, so that such a
     /// moment is not mistaken for a living manager.
     fn wait_for_turn(&self) -> Result<Option<File>> {
-        files::lock_file(&self.dir.join("registry.turn"), Contention::Wait)
+        let holder = "another `mcp-trace server` command";
+        files::lock_file(&self.dir.join("registry.turn"), Contention::Wait, holder)
     }
 
     fn path(&self, ending: &str) -> PathBuf {

@@ -14,7 +14,7 @@ use mcp_trace_reconstruct::text;
 use super::daemon::{StartReply, StartRequest};
 use super::managed::ServerLaunch;
 use super::registry::Registration;
-use super::{api_client, servers_file};
+use super::{api_client, detach, servers_file};
 use crate::{flags, output};
 
 #[derive(clap::Args)]
@@ -60,7 +60,8 @@ impl StartArgs {
         if let Some(stdin) = manager.stdin.take() {
             serde_json::to_writer(stdin, &request).context("cannot reach the manager")?;
         }
-        let reply = read_reply(&mut manager)?;
+        let what = format_args!("{} to start and shake hands", self.name);
+        let reply = system::waiting_for(what, || read_reply(&mut manager))?;
         for line in reply.notices {
             system::notice(line);
         }
@@ -80,15 +81,7 @@ fn spawn_manager(name: &str, dir: Option<&Path>) -> Result<Child> {
     if let Some(dir) = dir {
         command.arg("--dir").arg(dir);
     }
-
-    #[cfg(windows)]
-    {
-        use std::os::windows::process::CommandExt;
-
-        const DETACHED_PROCESS: u32 = 0x8;
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        command.creation_flags(DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP);
-    }
+    detach::prepare(&mut command);
 
     command
         .stdin(Stdio::piped())

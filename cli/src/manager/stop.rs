@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
+use mcp_trace_exporter::system::waiting_for;
 use mcp_trace_reconstruct::text;
 
 use super::api_client;
@@ -18,7 +19,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 pub(super) fn run(store: &StoreDir, name: &str) -> Result<()> {
     let registration = Registration::new(store, name)?;
     let session_id = api_client::stop(&registration)?;
-    wait_for_exit(&registration);
+    waiting_for(format_args!("the manager of {name} to end"), || {
+        wait_for_exit(&registration);
+    });
 
     if let Some(id) = session_id
         && let Ok(session) = crate::flags::store::find_one(store, &id)

@@ -1,10 +1,11 @@
 //! What a command reads from stdin.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Write};
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_reconstruct::sources::import;
+use mcp_trace_exporter::system::waiting_for;
+use mcp_trace_reconstruct::sources::import::{self, TextLimit};
 
 /// Asks once, and fails unless the answer is yes.
 pub(crate) fn confirm(question: &str) -> Result<()> {
@@ -24,10 +25,9 @@ pub(crate) fn confirm(question: &str) -> Result<()> {
 }
 
 /// All of stdin as text, in any encoding that a file may have.
-pub(crate) fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    io::stdin()
-        .read_to_end(&mut bytes)
-        .context("cannot read stdin")?;
-    import::decode_text(bytes).context("cannot read stdin")
+pub(crate) fn read_stdin(limit: TextLimit) -> Result<String> {
+    let mut stdin = io::stdin().lock();
+    // An error here comes again with the next read.
+    let _ = waiting_for("input on stdin", || stdin.fill_buf().map(drop));
+    import::read_stream(stdin, limit).context("cannot read stdin")
 }

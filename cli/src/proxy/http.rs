@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::{ConnectInfo, Request};
 use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
@@ -13,9 +13,6 @@ use mcp_trace_exporter::http_client::{self, AsyncClient};
 use super::RecorderFlags;
 use crate::exit::Exit;
 use crate::{local, output};
-
-/// The largest body that is read whole before it is passed on.
-const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 /// These describe one connection, and do not travel beyond it.
 const HOP_BY_HOP_HEADERS: [&str; 7] = [
@@ -92,9 +89,6 @@ impl Upstream {
         };
         *request.uri_mut() = target;
         self.rewrite_headers(request.headers_mut());
-        if buffer_small_body(&mut request).await.is_err() {
-            return StatusCode::BAD_REQUEST.into_response();
-        }
 
         match self.client.request(request).await {
             Ok(mut response) => {
@@ -148,20 +142,4 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     for name in HOP_BY_HOP_HEADERS {
         headers.remove(name);
     }
-}
-
-/// Reads a small body before it is passed on. An upstream may refuse a call by its headers alone,
-/// and the call must have been recorded when that answer comes.
-async fn buffer_small_body(request: &mut Request) -> Result<(), axum::Error> {
-    let length = request.body().size_hint().exact();
-    let is_small = length.is_some_and(|bytes| (1..=MAX_BUFFERED_BYTES as u64).contains(&bytes));
-    // A client that sends `Expect` holds its body back until the upstream has agreed.
-    if !is_small || request.headers().contains_key(header::EXPECT) {
-        return Ok(());
-    }
-
-    let body = std::mem::take(request.body_mut());
-    let bytes = axum::body::to_bytes(body, MAX_BUFFERED_BYTES).await?;
-    *request.body_mut() = bytes.into();
-    Ok(())
 }

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// Something that the server started may keep its output open. Once the server has gone, this much
-/// silence ends the wait for more.
-const SILENCE: Duration = Duration::from_millis(200);
+/// Something that the server started may keep its output open, and go on writing to it. What the
+/// server itself wrote is in the pipe already, so this is all the time that is spent waiting for more.
+const WAIT_FOR_MORE: Duration = Duration::from_millis(200);
+/// More than this, after the server has gone, is more than a pipe could have held.
+const MAX_LAST_BYTES: u64 = 2 << 20;
 
-const POLL_INTERVAL: Duration = Duration::from_micros(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// What one read gave.
 pub(super) enum Piece<'a> {
@@ -22,9 +24,20 @@ pub(super) enum Piece<'a> {
 
 pub(super) struct Pump {
     thread: JoinHandle<()>,
-    /// Goes up after each read and after each write. So it is odd while bytes are being passed on,
-    /// and even while the thread waits for more.
-    phase: Arc<AtomicU64>,
+    progress: Arc<PumpProgress>,
+}
+
+#[derive(Default)]
+struct PumpProgress {
+    bytes_read: AtomicU64,
+    /// While this is less, bytes are being passed on. Otherwise the thread waits for more.
+    bytes_passed_on: AtomicU64,
+}
+
+impl PumpProgress {
+    fn is_waiting_for_more(&self) -> bool {
+        self.bytes_passed_on.load(SeqCst) == self.bytes_read.load(SeqCst)
+    }
 }
 
 impl Pump {
@@ -34,26 +47,30 @@ impl Pump {
         to: impl Write + Send + 'static,
         record: impl FnMut(Piece<'_>) + Send + 'static,
     ) -> Self {
-        let phase = Arc::new(AtomicU64::new(0));
+        let progress = Arc::<PumpProgress>::default();
         let thread = std::thread::spawn({
-            let phase = phase.clone();
-            move || copy(from, to, record, &phase)
+            let progress = progress.clone();
+            move || copy(from, to, record, &progress)
         });
-        Self { thread, phase }
+        Self { thread, progress }
     }
 
-    /// Waits until the stream has ended or has fallen silent.
-    pub(super) fn drain(&self) {
-        let mut last_phase = self.phase.load(SeqCst);
-        let mut last_activity = Instant::now();
+    /// Waits until all is passed on that a writer which has ended left in the stream, or at most
+    /// for `limit`.
+    pub(super) fn drain(&self, limit: Duration) {
+        let started = Instant::now();
+        let last_byte = self.progress.bytes_read.load(SeqCst) + MAX_LAST_BYTES;
+        let mut waited_for_more = Duration::ZERO;
 
-        while !self.thread.is_finished() && last_activity.elapsed() < SILENCE {
+        while !self.thread.is_finished() && started.elapsed() < limit {
+            let passed_on = self.progress.bytes_passed_on.load(SeqCst);
+            if waited_for_more >= WAIT_FOR_MORE || passed_on >= last_byte {
+                return;
+            }
+            // Counting polls, and not the clock, keeps a stall of the whole process out of it.
             std::thread::sleep(POLL_INTERVAL);
-            let phase = self.phase.load(SeqCst);
-            let is_passing_on = phase % 2 == 1;
-            if phase != last_phase || is_passing_on {
-                last_phase = phase;
-                last_activity = Instant::now();
+            if self.progress.is_waiting_for_more() {
+                waited_for_more += POLL_INTERVAL;
             }
         }
     }
@@ -63,7 +80,7 @@ fn copy(
     mut from: impl Read,
     mut to: impl Write,
     mut record: impl FnMut(Piece<'_>),
-    phase: &AtomicU64,
+    progress: &PumpProgress,
 ) {
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
@@ -73,7 +90,7 @@ fn copy(
             // A stream that cannot be read has ended.
             Err(_) => 0,
         };
-        phase.fetch_add(1, SeqCst);
+        progress.bytes_read.fetch_add(length as u64, SeqCst);
         if length == 0 {
             record(Piece::End);
             return;
@@ -85,6 +102,6 @@ fn copy(
         if to.write_all(bytes).is_err() || to.flush().is_err() {
             return;
         }
-        phase.fetch_add(1, SeqCst);
+        progress.bytes_passed_on.fetch_add(length as u64, SeqCst);
     }
 }

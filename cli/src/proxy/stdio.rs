@@ -2,10 +2,11 @@
 //! passes the very same bytes on.
 
 use std::ffi::OsString;
-use std::io::{self, PipeWriter};
+use std::io::{self, PipeWriter, Write};
 use std::process::{ChildStderr, ChildStdout, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use mcp_trace::Connection;
 use mcp_trace_core::error::{Context, Result};
@@ -16,6 +17,9 @@ use mcp_trace_reconstruct::client::describe_exit;
 use super::pump::{Piece, Pump};
 use super::{RecorderFlags, launch, platform, service_name};
 use crate::exit::Exit;
+
+/// How long the last of the server's stderr may take to be passed on.
+const STDERR_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Runs the server to its end, and then ends in the same way as it did.
 pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>) -> Result<Exit> {
@@ -45,20 +49,20 @@ pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>) -> Result<Exit> 
 
     let client_has_left = Arc::new(AtomicBool::new(false));
     pump_stdin(to_server, connection.clone(), client_has_left.clone());
-    let mut output_pumps = Vec::new();
-    if let Some(stdout) = server.stdout.take() {
-        output_pumps.push(pump_stdout(stdout, connection.clone()));
-    }
-    if let Some(stderr) = server.stderr.take() {
-        output_pumps.push(pump_stderr(stderr, connection.clone()));
-    }
+    let stdout = server.take_stdout();
+    let stdout = stdout.map(|stdout| pump_stdout(stdout, connection.clone()));
+    let stderr = server.take_stderr();
+    let stderr = stderr.map(|stderr| pump_stderr(stderr, connection.clone()));
 
     let status = server
         .wait()
         .context(format_args!("cannot wait for {name}"))?;
-    platform::stop_forwarding_signals();
-    for pump in &output_pumps {
-        pump.drain();
+    // The client must get the last replies, however slowly it reads. It may never read stderr.
+    if let Some(stdout) = stdout {
+        stdout.drain(Duration::MAX);
+    }
+    if let Some(stderr) = stderr {
+        stderr.drain(STDERR_PATIENCE);
     }
 
     // A server that leaves while its client is still there has failed, whatever its exit code.
@@ -91,8 +95,23 @@ fn pump_stdout(from_server: ChildStdout, connection: Connection) -> Pump {
 
 fn pump_stderr(from_server: ChildStderr, connection: Connection) -> Pump {
     let mut lines = Lines::default();
-    Pump::start(from_server, io::stderr(), move |piece| match piece {
+    Pump::start(from_server, LenientStderr, move |piece| match piece {
         Piece::Bytes(bytes) => lines.feed(bytes, |line| connection.stderr_line(line.bytes)),
         Piece::End => lines.finish(|line| connection.stderr_line(line.bytes)),
     })
+}
+
+/// Our stderr, which drops what it cannot take. If the pump ended at a full log file, the server's
+/// next line would kill it with SIGPIPE.
+struct LenientStderr;
+
+impl Write for LenientStderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let _ = io::stderr().write_all(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

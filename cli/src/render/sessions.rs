@@ -22,11 +22,14 @@ const HEADINGS: [Heading; 8] = [
     Heading::left("WHO"),
 ];
 
-/// A line for each session, and beneath it one for each of its recordings.
+/// A line for each session, and beneath it one for a loss and for each of its recordings.
 pub(crate) fn table(sessions: &[Summary], style: Style) -> String {
     let mut table = Table::new(&HEADINGS);
     for session in sessions {
         table.add_row(session_row(session));
+        if session.gaps > 0 || session.has_lost_its_end {
+            table.add_note("incomplete: some of its records were lost");
+        }
         for recording in &session.recordings {
             table.add_note(&text::fit(&describe_recording(recording), style.width));
         }

@@ -5,7 +5,7 @@
 //! end. The assembler keeps track of each session's latest activity, which is where that row
 //! belongs if the writer dies.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::names;
@@ -15,6 +15,8 @@ use mcp_trace_core::units::Micros;
 use super::decoder::DecodedEntry;
 use super::fields::{encode_record, encode_resource};
 use super::format::Op;
+use super::gap::{self, Gap, LossCause};
+use super::header::JournalHeader;
 use crate::encryption::StoreKey;
 
 /// Whether the process that writes a journal is still running.
@@ -32,7 +34,7 @@ struct LatestActivity {
 }
 
 /// The open sessions, by id.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct OpenSessions(HashMap<Text, LatestActivity>);
 
 impl OpenSessions {
@@ -57,22 +59,38 @@ impl OpenSessions {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Assembler {
     writer_id: Text,
+    writer_started: Micros,
     service_name: Option<Text>,
     resource: Option<Text>,
     open_rows: BTreeMap<Key, Box<Record>>,
     sessions: OpenSessions,
+
+    /// The session of the latest whole row. One that a proxy began has no open row to show it.
+    latest_session: Option<Text>,
+    /// The gaps that were found while reading, and have yet to be taken.
+    gaps: Vec<Record>,
+    /// The sessions that got such a gap. One is enough, since it has no count.
+    sessions_with_gap: HashSet<String>,
+    /// The keys of the gaps that the writer appended since the cursor was last saved.
+    appended_gaps: HashSet<Key>,
 }
 
 impl Assembler {
-    pub(super) fn new(writer_id: &str, service_name: &str, resource: &str) -> Self {
+    pub(super) fn new(header: &JournalHeader) -> Self {
         Self {
-            writer_id: writer_id.into(),
-            service_name: Some(service_name.into()),
-            resource: Some(resource.into()),
+            writer_id: header.writer_id.as_str().into(),
+            writer_started: header.started,
+            service_name: Some(header.service_name.as_str().into()),
+            resource: Some(header.resource.to_string().into()),
             open_rows: BTreeMap::new(),
             sessions: OpenSessions::default(),
+            latest_session: None,
+            gaps: Vec::new(),
+            sessions_with_gap: HashSet::new(),
+            appended_gaps: HashSet::new(),
         }
     }
 
@@ -83,7 +101,7 @@ impl Assembler {
             Op::Start => self.start_row(entry),
             Op::Update => self.update_row(entry),
             Op::End => return self.end_row(entry),
-            Op::Whole => return Some(self.whole_row(entry)),
+            Op::Whole => return self.whole_row(entry),
         }
         None
     }
@@ -125,12 +143,18 @@ impl Assembler {
     }
 
     fn end_row(&mut self, entry: &DecodedEntry) -> Option<Record> {
-        let mut record = *self.open_rows.remove(&entry.key)?;
+        let Some(record) = self.open_rows.remove(&entry.key) else {
+            let session = entry.to_record().session().to_owned();
+            self.add_gap(&session, &entry.key.span.to_string(), LossCause::Damaged);
+            return None;
+        };
+        let mut record = *record;
         entry.apply_to(&mut record);
         self.sessions.note_activity(&record, entry.time);
 
         if is_session_end(&record) {
             self.sessions.close(record.session());
+            self.latest_session = None;
             record.start_time = entry.time;
             record.end_seq = None;
         }
@@ -138,11 +162,19 @@ impl Assembler {
         Some(self.complete(record))
     }
 
-    fn whole_row(&mut self, entry: &DecodedEntry) -> Record {
+    fn whole_row(&mut self, entry: &DecodedEntry) -> Option<Record> {
         let mut record = entry.to_record();
+        if record.is_event(names::GAP) {
+            self.appended_gaps.insert(record.key);
+            if record.session().is_empty() {
+                self.lose_entries(&record.key.span.to_string(), LossCause::Unwritable);
+                return None;
+            }
+        }
         self.sessions.note_activity(&record, entry.time);
+        self.latest_session.clone_from(&record.session_id);
         set_end_time(&mut record, entry.time);
-        self.complete(record)
+        Some(self.complete(record))
     }
 
     /// Adds the columns that entries leave out because they are the same for many rows.
@@ -194,6 +226,14 @@ impl Assembler {
         Some(self.complete(record))
     }
 
+    /// Forgets what [`Self::save`] has saved, so that it can be read back.
+    pub(super) fn drop_open_rows(&mut self) {
+        self.open_rows.clear();
+        self.sessions = OpenSessions::default();
+        self.appended_gaps.clear();
+        self.latest_session = self.latest_session.as_deref().map(Text::from);
+    }
+
     /// Appends the entries that bring a new assembler to this one's state.
     pub(super) fn save(&self, buffer: &mut Vec<u8>, key: Option<&StoreKey>) {
         let service_name = self.service_name.as_deref();
@@ -213,6 +253,62 @@ impl Assembler {
                 encode_record(Op::Start, record).append_to(buffer, key);
             }
         }
+    }
+}
+
+// Losses.
+impl Assembler {
+    /// Makes a gap for each session that unknown entries may have belonged to. `place` tells this
+    /// loss from others.
+    pub(super) fn lose_entries(&mut self, place: &str, cause: LossCause) {
+        let open_sessions = self.open_rows().map(Record::session);
+        let mut sessions: BTreeSet<String> = open_sessions.map(String::from).collect();
+        sessions.extend(self.latest_session.as_deref().map(String::from));
+        // Whole sessions may be gone, so the loss is kept under the writer's own name.
+        if sessions.is_empty() {
+            sessions.insert(self.writer_id.to_string());
+        }
+        for session in sessions {
+            self.add_gap(&session, place, cause);
+        }
+    }
+
+    fn add_gap(&mut self, session: &str, place: &str, cause: LossCause) {
+        if !self.sessions_with_gap.insert(session.to_owned()) {
+            return;
+        }
+        let latest = self.sessions.latest(session);
+        let gap = Gap {
+            key: gap::key_from(&format!("{} {session} {place}", self.writer_id)),
+            session,
+            lost: None,
+            since: latest.map_or(self.writer_started, |latest| latest.time),
+            cause,
+        };
+        let mut record = gap.to_record();
+        set_end_time(&mut record, gap.since);
+        self.gaps.push(self.complete(record));
+    }
+
+    /// Takes the gaps that a writer could not append.
+    pub(super) fn apply_marks(&mut self, marks: &[DecodedEntry]) {
+        for mark in marks {
+            // The writer may have died between appending a gap and taking it out of the marks.
+            if self.appended_gaps.contains(&mark.key) {
+                continue;
+            }
+            let gap = self.whole_row(mark);
+            self.gaps.extend(gap);
+        }
+    }
+
+    pub(super) fn take_gaps(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.gaps)
+    }
+
+    /// For gaps that were taken and thrown away.
+    pub(super) fn forget_gaps_given(&mut self) {
+        self.sessions_with_gap.clear();
     }
 }
 
@@ -253,7 +349,7 @@ mod tests {
     };
 
     fn new_assembler() -> Assembler {
-        Assembler::new("writer", "service", "{}")
+        Assembler::new(&JournalHeader::for_test())
     }
 
     fn apply_all(assembler: &mut Assembler, bytes: Vec<u8>) -> Vec<Record> {
@@ -333,6 +429,28 @@ mod tests {
         assert_eq!(rows[0].start_time, 20);
         assert_eq!(rows[0].seq, Some(8));
         assert_eq!(rows[1].status, Status::Unfinished);
+    }
+
+    #[test]
+    fn lost_entries_give_each_open_session_one_gap() {
+        let mut assembler = session_with_open_call();
+        assembler.lose_entries("here", LossCause::Damaged);
+        assembler.lose_entries("there", LossCause::Damaged);
+
+        let gaps = assembler.take_gaps();
+        assert_eq!(gaps.len(), 1);
+        assert_eq!(gaps[0].session(), "session");
+        assert_eq!(gaps[0].start_time, 20);
+        assert!(gaps[0].data_value()["lost"].is_null());
+    }
+
+    #[test]
+    fn an_end_without_its_start_gives_a_gap() {
+        let mut assembler = new_assembler();
+        let rows = write(&mut assembler, JournalEntry::End(RowEnd::default()), None);
+
+        assert_eq!(rows, []);
+        assert_eq!(assembler.take_gaps()[0].session(), "session");
     }
 
     #[test]

@@ -38,15 +38,22 @@ pub(crate) fn holds_only(journal: &JournalDir, keep: impl Fn(&Record) -> bool) -
 /// Gives `visit` each row that is open in a cursor, and each entry as a row of its own. A row may
 /// come several times.
 fn visit_row_parts(journal: &JournalDir, mut visit: impl FnMut(&Record)) -> Result<()> {
-    let segments = journal.segments(JournalPosition::START, JournalPosition::FINISHED)?;
+    let stretch = journal.stretch(JournalPosition::START, JournalPosition::FINISHED)?;
 
     for output in [JournalOutput::Parquet, JournalOutput::Otlp] {
-        for record in journal.cursor(output)?.open_rows() {
+        // The rows of a cursor that is lost are gone with it.
+        let Some(saved) = journal.saved_cursor(output)? else {
+            continue;
+        };
+        for record in journal.load_cursor(output, &saved)?.open_rows() {
             visit(record);
         }
     }
+    for mark in stretch.marks().unwrap_or_default() {
+        visit(&mark.to_record());
+    }
 
-    for segment in segments {
+    for segment in stretch.segments {
         let mut reader = EntryReader::of_segment(segment, 0);
         while let Some(entry) = reader.next_entry()? {
             visit(&entry.to_record());

@@ -1,22 +1,19 @@
-//! How far an output has come through a journal.
+//! How far an output has come through a journal, and reading on from there.
 //!
-//! A cursor carries the rows that are open at its position, so a call that stays open for a week
-//! does not keep a week of segments. Saved, it is
-//! `crc:u32 segment:u64 offset:u64 batch:u64 entry*`, where the entries open those rows again.
+//! A cursor knows the rows that are open at its position, so a call that stays open for a week does
+//! not keep a week of segments. `saved_cursor` says how it is kept on disk.
 
 use std::ops::ControlFlow;
 
-use bytes::{Buf, BufMut, Bytes};
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
 
 use super::assembler::{Assembler, Liveness};
+use super::gap::LossCause;
 use super::header::JournalHeader;
 use super::reader::EntryReader;
 use super::segment::JournalSegment;
-use crate::encryption::StoreKey;
-
-const CRC_BYTES: usize = 4;
+use super::stretch::Stretch;
 
 /// A place between two entries.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -27,138 +24,167 @@ pub(crate) struct JournalPosition {
 
 impl JournalPosition {
     /// Before the first entry.
-    pub(crate) const START: Self = Self {
-        segment: 0,
-        offset: 0,
-    };
+    pub(crate) const START: Self = Self::start_of(0);
 
     /// Behind every entry. A cursor stands here once it has finished a dead writer's journal.
-    pub(crate) const FINISHED: Self = Self {
-        segment: u64::MAX,
-        offset: 0,
-    };
+    pub(crate) const FINISHED: Self = Self::start_of(u64::MAX);
+
+    pub(super) const fn start_of(segment: u64) -> Self {
+        Self { segment, offset: 0 }
+    }
 }
 
-/// Reads a journal's finished rows, in the order in which they finished.
+/// A file that holds the rows which were open at an earlier position.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Checkpoint {
+    pub(super) position: JournalPosition,
+    pub(super) bytes: u64,
+}
+
+/// Reads a journal's finished rows, in the order in which they finished. Where entries are missing,
+/// it gives a gap for each session that they may have belonged to.
+#[derive(Clone)]
 pub(crate) struct Cursor {
     pub(crate) position: JournalPosition,
     /// The number in the names of the next Parquet files.
     pub(crate) batch: u64,
-    /// The damage that was skipped since the cursor was loaded.
+    /// The damage that was skipped, until someone takes it from here.
     pub(crate) damage: Vec<Error>,
-    assembler: Assembler,
-    /// That of the journal, since the open rows are content too.
-    key: Option<StoreKey>,
+    pub(super) assembler: Assembler,
+    pub(super) checkpoint: Option<Checkpoint>,
+    /// The bytes of the entries that were read since then, and of the rows that they finished.
+    pub(super) traffic: u64,
 }
 
 impl Cursor {
-    pub(super) fn at_start(header: &JournalHeader, key: Option<&StoreKey>) -> Self {
-        let resource = header.resource.to_string();
+    pub(super) fn at_start(header: &JournalHeader) -> Self {
         Self {
             position: JournalPosition::START,
             batch: 0,
             damage: Vec::new(),
-            assembler: Assembler::new(&header.writer_id, &header.service_name, &resource),
-            key: key.cloned(),
+            assembler: Assembler::new(header),
+            checkpoint: None,
+            traffic: 0,
         }
     }
 
-    pub(crate) fn encode(&self) -> Bytes {
-        let mut bytes = vec![0; CRC_BYTES];
-        bytes.put_u64_le(self.position.segment);
-        bytes.put_u64_le(self.position.offset);
-        bytes.put_u64_le(self.batch);
-        self.assembler.save(&mut bytes, self.key.as_ref());
-
-        let crc = crc32fast::hash(&bytes[CRC_BYTES..]);
-        bytes[..CRC_BYTES].copy_from_slice(&crc.to_le_bytes());
-        bytes.into()
+    /// From where the segments are needed to load this cursor, as it was last saved, and go on.
+    pub(crate) fn needs_from(&self) -> JournalPosition {
+        match self.checkpoint {
+            Some(checkpoint) => checkpoint.position,
+            None => self.position,
+        }
     }
 
-    /// Returns `None` if the bytes are damaged.
-    pub(super) fn decode(
-        header: &JournalHeader,
-        key: Option<&StoreKey>,
-        mut bytes: Bytes,
-    ) -> Option<Self> {
-        let crc = bytes.try_get_u32_le().ok()?;
-        if crc != crc32fast::hash(&bytes) {
-            return None;
-        }
-
-        let mut cursor = Self::at_start(header, key);
-        cursor.position.segment = bytes.try_get_u64_le().ok()?;
-        cursor.position.offset = bytes.try_get_u64_le().ok()?;
-        cursor.batch = bytes.try_get_u64_le().ok()?;
-
-        let mut entries = EntryReader::of_bytes(bytes, key.cloned());
-        while let Some(entry) = entries.next_entry().ok()? {
-            cursor.assembler.apply(&entry);
-        }
-        if entries.take_damage().is_some() {
-            return None;
-        }
-        Some(cursor)
+    /// Notes that entries are missing here. The next read begins with the gaps.
+    pub(super) fn note_loss(&mut self, damage: Error) {
+        let place = format!("{} {}", self.position.segment, self.position.offset);
+        self.assembler.lose_entries(&place, LossCause::Damaged);
+        self.damage.push(damage);
     }
 
-    /// Gives `visit` each row that finishes in the segments, until it breaks off. Returns whether
-    /// it came to their end.
+    /// Gives `visit` each row that finishes in the stretch, until it breaks off. Returns whether it
+    /// came to the end.
     pub(crate) fn read_while(
         &mut self,
-        segments: &[JournalSegment],
+        stretch: &Stretch,
         mut visit: impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<bool> {
-        for segment in segments {
-            if segment.number < self.position.segment {
-                continue;
-            }
-            if self.read_segment(segment, &mut visit)?.is_break() {
+        let mut flow = self.visit_gaps(&mut visit)?;
+        if self.position >= stretch.end {
+            return Ok(flow.is_continue());
+        }
+
+        let mut expected = self.position.segment;
+        for segment in stretch.segments_from(expected) {
+            if flow.is_break() {
                 return Ok(false);
             }
+            if segment.number > expected {
+                self.note_missing(stretch, expected);
+            }
+            expected = segment.number + 1;
+            flow = self.read_segment(stretch, segment, &mut visit)?;
         }
+        if flow.is_break() {
+            return Ok(false);
+        }
+
+        if expected <= stretch.last_expected(self.position) {
+            self.note_missing(stretch, expected);
+        }
+        if stretch.end != JournalPosition::FINISHED {
+            self.position = stretch.end;
+        }
+        let _ = self.visit_gaps(&mut visit)?;
         Ok(true)
+    }
+
+    fn note_missing(&mut self, stretch: &Stretch, number: u64) {
+        if let Some(damage) = stretch.describe_missing(number) {
+            self.note_loss(damage);
+        }
     }
 
     fn read_segment(
         &mut self,
+        stretch: &Stretch,
         segment: &JournalSegment,
         visit: &mut impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
-        let offset = if segment.number == self.position.segment {
-            self.position.offset
-        } else {
-            0
-        };
-        let mut reader = EntryReader::of_segment(segment.clone(), offset);
+        self.position = self.position.max(JournalPosition::start_of(segment.number));
+        let mut reader = EntryReader::of_segment(segment.clone(), self.position.offset);
 
-        let mut flow = ControlFlow::Continue(());
-        while flow.is_continue()
-            && let Some(entry) = reader.next_entry()?
-        {
-            if let Some(record) = self.assembler.apply(&entry) {
+        loop {
+            let entry = reader.next_entry()?;
+            let mut damage = reader.take_damage();
+            if entry.is_none() && damage.is_none() {
+                damage = stretch.describe_cut(segment, reader.offset());
+            }
+            if let Some(damage) = damage {
+                self.note_loss(damage);
+            }
+            self.traffic += reader.offset() - self.position.offset;
+            self.position.offset = reader.offset();
+
+            let Some(entry) = entry else {
+                return Ok(ControlFlow::Continue(()));
+            };
+            let finished = self.assembler.apply(&entry);
+            let mut flow = self.visit_gaps(visit)?;
+            if let Some(record) = finished {
+                self.traffic += record.weight() as u64;
                 flow = visit(record)?;
             }
+            if flow.is_break() {
+                return Ok(flow);
+            }
         }
+    }
 
-        self.position = JournalPosition {
-            segment: segment.number,
-            offset: reader.offset(),
-        };
-        self.damage.extend(reader.take_damage());
+    /// The gaps are given all together, since a saved cursor would not remember the rest.
+    fn visit_gaps(
+        &mut self,
+        visit: &mut impl FnMut(Record) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        let mut flow = ControlFlow::Continue(());
+        for gap in self.assembler.take_gaps() {
+            flow = visit(gap)?;
+        }
         Ok(flow)
     }
 
     /// Gives `visit` rows until they take `max_bytes` of memory. Returns whether it came to the end
-    /// of the segments.
+    /// of the stretch.
     pub(crate) fn read_batch(
         &mut self,
-        segments: &[JournalSegment],
-        max_bytes: usize,
+        stretch: &Stretch,
+        max_bytes: u64,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<bool> {
         let mut bytes = 0;
-        self.read_while(segments, |record| {
-            bytes += record.weight();
+        self.read_while(stretch, |record| {
+            bytes += record.weight() as u64;
             visit(record)?;
             if bytes < max_bytes {
                 Ok(ControlFlow::Continue(()))
@@ -171,15 +197,12 @@ impl Cursor {
     /// Gives `visit` every row from here on, the open ones last.
     pub(crate) fn read_to_end(
         &mut self,
-        segments: &[JournalSegment],
+        stretch: &Stretch,
         writer: Liveness,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        self.read_while(segments, |record| {
-            visit(record)?;
-            Ok(ControlFlow::Continue(()))
-        })?;
-        for record in self.finish(writer) {
+        self.read_batch(stretch, u64::MAX, &mut visit)?;
+        for record in self.finish(stretch, writer) {
             visit(record)?;
         }
         Ok(())
@@ -189,9 +212,22 @@ impl Cursor {
         self.assembler.open_rows()
     }
 
-    /// Takes the rows that are open here, and moves the cursor to [`JournalPosition::FINISHED`].
-    pub(crate) fn finish(&mut self, writer: Liveness) -> Vec<Record> {
+    /// Takes the gaps that the writer has marked and the rows that are open here, and moves the
+    /// cursor to [`JournalPosition::FINISHED`].
+    pub(crate) fn finish(&mut self, stretch: &Stretch, writer: Liveness) -> Vec<Record> {
+        if self.position == JournalPosition::FINISHED {
+            return Vec::new();
+        }
         self.position = JournalPosition::FINISHED;
-        self.assembler.take_open_rows(writer)
+
+        match stretch.marks() {
+            Some(marks) => self.assembler.apply_marks(&marks),
+            // A living writer may be changing them, or be about to make them again.
+            None if writer == Liveness::Alive => {}
+            None => self.assembler.lose_entries("marks", LossCause::Damaged),
+        }
+        let mut rows = self.assembler.take_gaps();
+        rows.extend(self.assembler.take_open_rows(writer));
+        rows
     }
 }

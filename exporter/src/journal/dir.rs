@@ -2,43 +2,40 @@
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `header.json` | the [`JournalHeader`]; a directory without one is no journal |
+//! | `header.json`, `header.copy` | the [`JournalHeader`]; a directory with neither is no journal |
 //! | `alive.lock` | a lock that the writer has for as long as it lives |
 //! | `0000000000.segment`, … | the entries |
+//! | `loss.marks` | the gaps that could not be appended |
 //! | `parquet.cursor`, `otlp.cursor` | how far each output has come |
+//! | `*.checkpoint` | the open rows of a cursor, if they are large |
 //! | `parquet.lock`, `otlp.lock` | the right to move that cursor once the writer is dead |
 //! | `released` | nothing; its backlog may be sent with other credentials than its writer's |
 //! | `counters.json` | the writer's counters, for `mcp-trace status` |
+//!
+//! Whoever has `alive.lock` or `parquet.lock` has the directory itself locked too.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bytes::Bytes;
-use mcp_trace_core::bail;
-use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::error::{Context, Result};
 
 use super::assembler::Liveness;
-use super::cursor::{Cursor, JournalPosition};
-use super::format::ENCRYPTED_FORMAT;
-use super::header::{HEADER_FILE, JournalHeader};
-use super::segment::JournalSegment;
-use crate::encryption::{MissingKey, StoreKey, StoreKeys};
-use crate::files::{self, Contention, Durability};
+use super::format::JOURNAL_FORMAT;
+use super::header::{HEADER_COPY_FILE, HEADER_FILE, JournalHeader};
+use super::marks::{MARKS_FILE, MarksFile};
+use crate::encryption::StoreKey;
+use crate::files::{self, Contention, DirLock, Durability};
 use crate::monitor::Counters;
 
 /// The directory in a store that holds its journals.
-const JOURNALS_DIR: &str = "journal";
+pub(super) const JOURNALS_DIR: &str = "journal";
 const ALIVE_LOCK: &str = "alive.lock";
-const COUNTERS_FILE: &str = "counters.json";
-const RELEASED_FILE: &str = "released";
-const SEGMENT_SUFFIX: &str = ".segment";
-
-/// A younger directory without a header may be one that a writer is just creating.
-const MIN_LEFTOVER_AGE: Duration = Duration::from_secs(60);
-/// How the names end of the files that can be left of a journal. A directory with any other file is
-/// not removed.
-const LEFTOVER_SUFFIXES: [&str; 5] = [".lock", ".cursor", ".tmp", COUNTERS_FILE, RELEASED_FILE];
+pub(super) const COUNTERS_FILE: &str = "counters.json";
+pub(super) const RELEASED_FILE: &str = "released";
+/// Says that the segments are copies, which are worth nothing unless there is a header.
+pub(super) const COPIED_FILE: &str = "copied";
+pub(super) const SEGMENT_SUFFIX: &str = ".segment";
 
 /// Something that follows a journal with a cursor of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,32 +45,18 @@ pub(crate) enum JournalOutput {
 }
 
 impl JournalOutput {
-    fn cursor_file(self) -> &'static str {
+    /// What the names of its files begin with.
+    pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Parquet => "parquet.cursor",
-            Self::Otlp => "otlp.cursor",
-        }
-    }
-
-    fn lock_file(self) -> &'static str {
-        match self {
-            Self::Parquet => "parquet.lock",
-            Self::Otlp => "otlp.lock",
+            Self::Parquet => "parquet",
+            Self::Otlp => "otlp",
         }
     }
 }
 
-/// The journals that could be read, and the reasons why any others could not.
-pub(crate) struct Listing<T> {
-    pub(crate) found: Vec<T>,
-    pub(crate) problems: Vec<Error>,
-    /// The keys of the journals that this process cannot open.
-    pub(crate) locked: Vec<MissingKey>,
-}
-
-struct SegmentFile {
-    number: u64,
-    path: PathBuf,
+pub(super) struct SegmentFile {
+    pub(super) number: u64,
+    pub(super) path: PathBuf,
 }
 
 /// The journal of this process or of another, living or dead.
@@ -86,17 +69,15 @@ pub(crate) struct JournalDir {
 }
 
 impl JournalDir {
-    /// A journal that is yet to be created. Its header is made to name the key.
+    /// A journal that is yet to be created. Its header is made to name the format and the key.
     pub(crate) fn new(
         store: &Path,
         name: &str,
         mut header: JournalHeader,
         key: Option<StoreKey>,
     ) -> Self {
-        if let Some(key) = &key {
-            header.format = ENCRYPTED_FORMAT;
-            header.key_id = Some(key.id().to_owned());
-        }
+        header.format = JOURNAL_FORMAT;
+        header.key_id = key.as_ref().map(|key| key.id().to_owned());
         Self {
             path: store.join(JOURNALS_DIR).join(name),
             header,
@@ -104,73 +85,95 @@ impl JournalDir {
         }
     }
 
-    /// The journals of a store.
-    pub(crate) fn find_all(store: &Path, keys: &StoreKeys) -> Result<Listing<Self>> {
-        let mut found = Vec::new();
-        let mut problems = Vec::new();
-        let mut locked = Vec::new();
-        for (_, path) in files::list(&store.join(JOURNALS_DIR))? {
-            if !path.is_dir() {
-                continue;
-            }
-            match JournalHeader::read(&path) {
-                Ok(Some(header)) => match keys.for_id(header.key_id.as_deref()) {
-                    Ok(key) => found.push(Self { path, header, key }),
-                    Err(missing) => locked.push(missing),
-                },
-                Ok(None) => {}
-                Err(problem) => problems.push(problem),
-            }
-        }
-        Ok(Listing {
-            found,
-            problems,
-            locked,
-        })
+    pub(super) fn store_path(&self) -> &Path {
+        self.path.ancestors().nth(2).unwrap_or(&self.path)
     }
 
-    /// Removes the directories that a kill left before their header was written or after it was
-    /// removed.
-    pub(crate) fn remove_leftovers(store: &Path) {
-        for (_, path) in files::list(&store.join(JOURNALS_DIR)).unwrap_or_default() {
-            if is_leftover(&path) {
-                let _ = fs::remove_dir_all(path);
-            }
-        }
-    }
-
-    /// Creates the directory, and lets `fill` put files in it. The writer counts as alive for as
-    /// long as it holds the returned lock.
-    pub(crate) fn create(&self, fill: impl FnOnce() -> Result<()>) -> Result<Option<File>> {
+    /// Creates the directory. The writer counts as alive for as long as it holds the lock.
+    pub(super) fn create_locked(&self) -> Result<DirLock> {
         files::create_dir(&self.path)?;
-        let alive_lock = files::lock_file(&self.path.join(ALIVE_LOCK), Contention::Wait)?;
+        let lock_path = self.path.join(ALIVE_LOCK);
+        files::lock_dir(&self.path, &lock_path, Contention::Yield, "")?
+            .ok_or("another process has it")
+            .cannot("lock", &self.path)
+    }
+
+    /// Creates a journal that has no living writer, with what `fill` copies into it.
+    pub(crate) fn create_copy(&self, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _lock = self.create_locked()?;
+        files::replace(&self.path.join(COPIED_FILE), &[], Durability::Process)?;
+        MarksFile::create(&self.path)?;
+        files::sync_file(&self.path.join(MARKS_FILE))?;
         fill()?;
 
         // Nobody looks at a journal without a header, so it comes last.
         self.header.write(&self.path)?;
-        Ok(alive_lock)
+        self.sync_header()
+    }
+
+    /// Makes sure that the journal is found and understood after a power cut.
+    pub(crate) fn sync_header(&self) -> Result<()> {
+        files::sync_file(&self.path.join(HEADER_FILE))?;
+        // The directory, `journal/` and the store.
+        for dir in self.path.ancestors().take(3) {
+            files::sync_dir(dir);
+        }
+        Ok(())
     }
 
     /// Removes a dead writer's journal. Its cursors go last: without them its segments would be
-    /// stored again.
+    /// read again.
     pub(crate) fn remove(&self) -> Result<()> {
         for file in self.segment_files()? {
             files::remove(&file.path)?;
         }
+        files::remove(&self.path.join(HEADER_COPY_FILE))?;
         files::remove(&self.path.join(HEADER_FILE))?;
 
-        // Windows keeps a directory while one of its locks is open; `remove_leftovers` comes back
-        // for it.
-        let _ = fs::remove_dir_all(&self.path);
+        // Windows keeps a lock that is open, and so the directory; `remove_remains` gets both.
+        self.remove_remains();
         Ok(())
     }
 
+    /// Removes what [`Self::remove`] had to leave while the journal was claimed.
+    pub(crate) fn remove_remains(&self) {
+        let _ = fs::remove_dir_all(&self.path);
+    }
+
     pub(crate) fn exists(&self) -> bool {
-        self.path.join(HEADER_FILE).exists()
+        let headers = [HEADER_FILE, HEADER_COPY_FILE];
+        headers.iter().any(|name| !self.lacks(name))
+    }
+
+    /// Whether all the files are there that a writer keeps beside its segments.
+    pub(super) fn has_writers_files(&self) -> bool {
+        let names = [HEADER_FILE, HEADER_COPY_FILE, MARKS_FILE];
+        names.iter().all(|name| !self.lacks(name))
+    }
+
+    pub(super) fn lacks_segment(&self, number: u64) -> bool {
+        self.lacks(self.segment_path(number))
+    }
+
+    pub(crate) fn lacks_cursor(&self, output: JournalOutput) -> bool {
+        self.lacks(self.cursor_path(output))
+    }
+
+    /// Whether a file is missing for certain. A failing disk says nothing either way.
+    fn lacks(&self, name: impl AsRef<Path>) -> bool {
+        use std::io::ErrorKind::{NotADirectory, NotFound};
+
+        let found = fs::metadata(self.path.join(name));
+        found.is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
     }
 
     pub(crate) fn writer_lives(&self) -> bool {
-        files::is_locked(&self.path.join(ALIVE_LOCK))
+        writer_lives(&self.path)
+    }
+
+    /// Whether any process has the journal locked, be it the writer or one that finishes it.
+    pub(super) fn is_locked(&self) -> bool {
+        files::is_locked(&self.path) || self.writer_lives()
     }
 
     pub(crate) fn liveness(&self) -> Liveness {
@@ -189,20 +192,32 @@ impl JournalDir {
         }
     }
 
-    /// Takes the right to move a dead writer's cursor. `None` means that it is taken, or that the
+    /// Takes the right to store a dead writer's rows. `None` means that it is taken, or that the
     /// journal is gone.
-    pub(crate) fn claim(
-        &self,
-        output: JournalOutput,
-        contention: Contention,
-    ) -> Result<Option<File>> {
-        let claim = files::lock_file(&self.path.join(output.lock_file()), contention);
+    pub(crate) fn claim_parquet(&self, contention: Contention) -> Result<Option<DirLock>> {
+        let holder = "another process to store the rows of a server that has ended";
+        let path = self.lock_path(JournalOutput::Parquet);
+        self.unless_gone(files::lock_dir(&self.path, &path, contention, holder))
+    }
 
-        // The last holder may have removed the journal.
-        if !self.exists() {
-            return Ok(None);
-        }
-        claim
+    /// The same for sending its spans. That is done at least once, so a lock file is enough.
+    pub(crate) fn claim_otlp(&self, contention: Contention) -> Result<Option<File>> {
+        let holder = "another process to send the spans of a server that has ended";
+        let path = self.lock_path(JournalOutput::Otlp);
+        self.unless_gone(files::lock_file(&path, contention, holder))
+    }
+
+    /// The last holder of a claim may have removed the journal.
+    fn unless_gone<T>(&self, claim: Result<Option<T>>) -> Result<Option<T>> {
+        if self.exists() { claim } else { Ok(None) }
+    }
+
+    fn lock_path(&self, output: JournalOutput) -> PathBuf {
+        self.path.join(format!("{}.lock", output.name()))
+    }
+
+    pub(crate) fn cursor_path(&self, output: JournalOutput) -> PathBuf {
+        self.path.join(format!("{}.cursor", output.name()))
     }
 
     pub(super) fn segment_path(&self, number: u64) -> PathBuf {
@@ -210,7 +225,7 @@ impl JournalDir {
     }
 
     /// In the order of their numbers.
-    fn segment_files(&self) -> Result<Vec<SegmentFile>> {
+    pub(super) fn segment_files(&self) -> Result<Vec<SegmentFile>> {
         let mut found = Vec::new();
         for (name, path) in files::list(&self.path)? {
             if let Some(digits) = name.strip_suffix(SEGMENT_SUFFIX)
@@ -220,76 +235,6 @@ impl JournalDir {
             }
         }
         Ok(found)
-    }
-
-    /// The segments between two positions.
-    pub(crate) fn segments(
-        &self,
-        from: JournalPosition,
-        to: JournalPosition,
-    ) -> Result<Vec<JournalSegment>> {
-        let mut segments = Vec::new();
-        for file in self.segment_files()? {
-            if file.number < from.segment || file.number > to.segment {
-                continue;
-            }
-            let Some(mut segment) = JournalSegment::at(file.number, &file.path, self.key.clone())?
-            else {
-                continue;
-            };
-            if file.number == to.segment {
-                segment.length = segment.length.min(to.offset);
-            }
-            segments.push(segment);
-        }
-        Ok(segments)
-    }
-
-    pub(crate) fn cursor_path(&self, output: JournalOutput) -> PathBuf {
-        self.path.join(output.cursor_file())
-    }
-
-    pub(crate) fn cursor_at_start(&self) -> Cursor {
-        Cursor::at_start(&self.header, self.key.as_ref())
-    }
-
-    /// Reads what [`Cursor::encode`] gave. Returns `None` if it is damaged.
-    pub(crate) fn decode_cursor(&self, encoded: Bytes) -> Option<Cursor> {
-        Cursor::decode(&self.header, self.key.as_ref(), encoded)
-    }
-
-    /// Loads an output's cursor as it was last saved.
-    pub(crate) fn cursor(&self, output: JournalOutput) -> Result<Cursor> {
-        let path = self.cursor_path(output);
-        let Some(bytes) = files::optional(fs::read(&path)).cannot("read", &path)? else {
-            return Ok(self.cursor_at_start());
-        };
-        if let Some(cursor) = self.decode_cursor(bytes.into()) {
-            return Ok(cursor);
-        }
-
-        match output {
-            // Spans are sent at least once, so sending can start again.
-            JournalOutput::Otlp => Ok(self.cursor_at_start()),
-            // Rows are stored exactly once, and starting again could store one twice.
-            JournalOutput::Parquet => bail!(
-                "skipped the journal with the damaged cursor {}",
-                path.display()
-            ),
-        }
-    }
-
-    /// Saves what [`Cursor::encode`] gave.
-    pub(crate) fn save_cursor(&self, output: JournalOutput, encoded: &[u8]) -> Result<()> {
-        files::replace(&self.cursor_path(output), encoded, Durability::Process)
-    }
-
-    /// Whether rows are still to be stored in Parquet.
-    pub(crate) fn awaits_parquet(&self) -> Result<bool> {
-        if !self.header.parquet {
-            return Ok(false);
-        }
-        Ok(self.cursor(JournalOutput::Parquet)?.position != JournalPosition::FINISHED)
     }
 
     /// Whether the backlog may be sent with other credentials than its writer's.
@@ -313,18 +258,9 @@ impl JournalDir {
     }
 }
 
-fn is_leftover(dir: &Path) -> bool {
-    if !files::is_older_than(dir, MIN_LEFTOVER_AGE) || files::is_locked(&dir.join(ALIVE_LOCK)) {
-        return false;
-    }
-    let Ok(contents) = files::list(dir) else {
-        return false;
-    };
-    contents.iter().all(|(name, _)| is_leftover_file(name))
-}
-
-fn is_leftover_file(name: &str) -> bool {
-    LEFTOVER_SUFFIXES
-        .iter()
-        .any(|suffix| name.ends_with(suffix))
+/// Whether the writer of the journal in this directory is running.
+pub(super) fn writer_lives(journal: &Path) -> bool {
+    let lock = journal.join(ALIVE_LOCK);
+    // If someone has removed that file, the lock on the directory still tells.
+    files::is_locked(&lock) || (!lock.exists() && files::is_locked(journal))
 }

@@ -149,6 +149,11 @@ impl<'a> Encoder<'a> {
         self.content = Some(LastField { field, value });
     }
 
+    /// About the bytes that it takes in a segment.
+    pub(super) fn len(&self) -> usize {
+        self.head.len() + self.content.map_or(0, |content| content.value.len())
+    }
+
     /// Gives up the content and marks the row. Returns whether there was any.
     pub(super) fn omit_content(&mut self) -> bool {
         let Some(content) = self.content.take() else {

@@ -14,8 +14,9 @@
 //! entry   length:u32 crc:u32 SEALED:u8 nonce ciphertext tag
 //! ```
 
-/// The format of a journal whose entries are sealed. Releases that cannot open one leave it alone.
-pub(super) const ENCRYPTED_FORMAT: u32 = 2;
+/// The format of a new journal. To the first it adds sealed entries, checkpoints and the marks. A
+/// release that does not know a format leaves the journal alone.
+pub(crate) const JOURNAL_FORMAT: u32 = 2;
 /// Stands in the place of the [`Op`] in a sealed entry.
 pub(super) const SEALED: u8 = 6;
 

@@ -1,19 +1,21 @@
 //! A journal's `header.json`: who wrote it, and where its rows are to go.
 
-use std::fs;
 use std::path::Path;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::capture::Capture;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::record::FORMAT;
 use mcp_trace_core::units::Micros;
 use serde::{Deserialize, Serialize};
 
-use super::format::ENCRYPTED_FORMAT;
+use super::format::JOURNAL_FORMAT;
 use crate::files::{self, Durability};
 
 pub(super) const HEADER_FILE: &str = "header.json";
+/// Without a header nobody could say where the rows are to go, so there is a second.
+pub(super) const HEADER_COPY_FILE: &str = "header.copy";
+/// That of release 0.1.0.
+const FIRST_FORMAT: u32 = 1;
 
 /// What a journal is for. Whoever finishes a dead writer's journal obeys this, not their own
 /// settings.
@@ -59,41 +61,78 @@ pub(crate) struct SavedRoute {
 #[derive(Deserialize)]
 struct HeaderFormat {
     format: u32,
-    key_id: Option<String>,
+}
+
+enum HeaderFile {
+    Sound(Box<JournalHeader>),
+    Newer { format: u32 },
+    Missing,
+}
+
+/// A header's file is a JSON object whose first member is the checksum of all that follows it.
+fn opening_for(members: &[u8]) -> String {
+    format!(r#"{{"crc32":"{:08x}","#, crc32fast::hash(members))
+}
+
+fn passes_checksum(bytes: &[u8]) -> bool {
+    let Some((opening, members)) = bytes.split_at_checked(opening_for(&[]).len()) else {
+        return false;
+    };
+    opening == opening_for(members).as_bytes()
 }
 
 impl JournalHeader {
     /// Reads the header of the journal in a directory. Returns `None` if it has none.
     pub(super) fn read(journal: &Path) -> Result<Option<Self>> {
-        let file = journal.join(HEADER_FILE);
-        let Some(bytes) = files::optional(fs::read(&file)).cannot("read", &file)? else {
-            return Ok(None);
+        let mut first_problem = None;
+        for name in [HEADER_FILE, HEADER_COPY_FILE] {
+            let file = journal.join(name);
+            match Self::read_file(&file) {
+                Ok(HeaderFile::Sound(header)) => return Ok(Some(*header)),
+                Ok(HeaderFile::Newer { format }) => bail!(
+                    "left {} untouched: it has format {format}, so upgrade mcp-trace to read it",
+                    journal.display()
+                ),
+                Ok(HeaderFile::Missing) => {}
+                Err(problem) => first_problem = first_problem.or(Some(problem)),
+            }
+        }
+        first_problem.map_or(Ok(None), Err)
+    }
+
+    fn read_file(file: &Path) -> Result<HeaderFile> {
+        let Some(bytes) = files::read(file)? else {
+            return Ok(HeaderFile::Missing);
         };
         let damaged = format!(
             "skipped the journal with the damaged header {}",
             file.display()
         );
 
-        let HeaderFormat { format, key_id } = serde_json::from_slice(&bytes).context(&damaged)?;
-        let newest_known = if key_id.is_some() {
-            ENCRYPTED_FORMAT
-        } else {
-            FORMAT
-        };
-        if format > newest_known {
-            bail!(
-                "left {} untouched: it has format {format}, so upgrade mcp-trace to read it",
-                journal.display()
-            );
+        let HeaderFormat { format } = serde_json::from_slice(&bytes).context(&damaged)?;
+        if format > JOURNAL_FORMAT {
+            return Ok(HeaderFile::Newer { format });
+        }
+        if format != FIRST_FORMAT && !passes_checksum(&bytes) {
+            bail!("{damaged}: it fails its checksum");
         }
 
         let header = serde_json::from_slice(&bytes).context(&damaged)?;
-        Ok(Some(header))
+        Ok(HeaderFile::Sound(header))
     }
 
     pub(super) fn write(&self, journal: &Path) -> Result<()> {
-        let bytes = serde_json::to_vec(self).context("cannot encode the journal's header")?;
-        files::replace(&journal.join(HEADER_FILE), &bytes, Durability::Process)
+        let object = serde_json::to_vec(self).context("cannot encode the journal's header")?;
+        let members = &object[1..];
+        let bytes = [opening_for(members).as_bytes(), members].concat();
+        files::replace(&journal.join(HEADER_FILE), &bytes, Durability::Process)?;
+        files::replace(&journal.join(HEADER_COPY_FILE), &bytes, Durability::Process)
+    }
+
+    /// Whether the journal has marks, and always its Parquet cursor and the segment at each cursor.
+    /// In the first format, a missing file may be one that was never needed.
+    pub(super) fn tells_of_losses(&self) -> bool {
+        self.format != FIRST_FORMAT
     }
 
     /// The name, without its extension, of the files that one batch of the journal's rows is stored
@@ -103,9 +142,50 @@ impl JournalHeader {
     }
 
     /// The reverse of [`Self::file_stem`]. Returns `None` for the file of another writer.
-    pub(super) fn batch_of_file(&self, stem: &str) -> Option<u64> {
+    pub(crate) fn batch_of_file(&self, stem: &str) -> Option<u64> {
         let rest = stem.strip_prefix(&self.writer_id)?.strip_prefix('-')?;
         // The stem of an encrypted file goes on with the id of its key.
         rest.split('.').next()?.parse().ok()
+    }
+
+    #[cfg(test)]
+    pub(super) fn for_test() -> Self {
+        Self {
+            format: JOURNAL_FORMAT,
+            writer_id: "writer".into(),
+            pid: 1,
+            started: 0,
+            service_name: "service".into(),
+            service_source: None,
+            resource: serde_json::json!({}),
+            parquet: true,
+            otlp: None,
+            key_id: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_flipped_bit_gives_another_header() {
+        let journal = tempfile::tempdir().unwrap();
+        let header = JournalHeader::for_test();
+        header.write(journal.path()).unwrap();
+        let file = journal.path().join(HEADER_FILE);
+        let sound = std::fs::read(&file).unwrap();
+
+        for bit in 0..sound.len() * 8 {
+            let mut bytes = sound.clone();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            std::fs::write(&file, bytes).unwrap();
+
+            match JournalHeader::read(journal.path()) {
+                Ok(read) => assert_eq!(serde_json::json!(read), serde_json::json!(header)),
+                Err(problem) => assert!(problem.to_string().contains("untouched"), "{problem}"),
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@
 //! blocks and pages are obtained beforehand, by calls that can fail.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,10 +14,10 @@ use memmap2::MmapMut;
 
 use super::encoder::EntryBytes;
 use super::segment::{MAPPED_HEADER_BYTES, MAPPED_MAGIC, length_mark};
-use crate::files;
+use crate::files::{self, BoundedFile};
 
 pub(super) struct MappedSegment {
-    file: File,
+    file: BoundedFile,
     memory: MmapMut,
     /// The bytes of entries so far.
     length: usize,
@@ -27,7 +27,7 @@ impl MappedSegment {
     /// This is slow, and fails wherever a mapping would not be safe.
     pub(super) fn create(path: &Path, bytes: usize) -> io::Result<Self> {
         let file = files::create_empty(path)?;
-        let mut memory = reserve_and_map(&file, bytes)?;
+        let mut memory = reserve_and_map(file.as_file(), bytes)?;
         memory[..MAPPED_MAGIC.len()].copy_from_slice(&MAPPED_MAGIC);
 
         let mut segment = Self {
@@ -56,8 +56,8 @@ impl MappedSegment {
             for_content.copy_from_slice(bytes.content);
         } else {
             // The last entry runs past the mapping, and makes the file longer.
-            self.file.seek(SeekFrom::Start(start as u64))?;
-            files::write_both(&mut self.file, bytes.head, bytes.content)?;
+            self.file.move_to(start as u64)?;
+            self.file.write_both(bytes.head, bytes.content)?;
         }
 
         self.length += bytes.len();
@@ -82,7 +82,11 @@ impl MappedSegment {
     pub(super) fn close(self) {
         let end = self.end();
         drop(self.memory);
-        let _ = self.file.set_len(end as u64);
+        let _ = self.file.as_file().set_len(end as u64);
+    }
+
+    pub(super) fn into_file(self) -> File {
+        self.file.into_file()
     }
 }
 
@@ -94,7 +98,7 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     /// Pages are obtained in steps, because meanwhile the server's own threads cannot map memory.
     const STEP_BYTES: usize = 128 << 10;
 
-    if !may_reserve(file, bytes)? {
+    if !may_reserve(file)? {
         return Err(io::ErrorKind::Unsupported.into());
     }
     fallocate(file, FallocateFlags::empty(), 0, bytes as u64)?;
@@ -112,33 +116,26 @@ fn reserve_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
     Ok(memory)
 }
 
-/// Whether reserving the bytes harms nobody, and makes sure that every write into them finds a
+/// Whether reserving room harms nobody, and makes sure that every write into it finds a
 /// block.
 #[cfg(target_os = "linux")]
 #[allow(
     clippy::unnecessary_cast,
     reason = "the types in `statfs` depend on the processor"
 )]
-fn may_reserve(file: &File, bytes: usize) -> io::Result<bool> {
-    use rustix::process::{Resource, getrlimit};
-
+fn may_reserve(file: &File) -> io::Result<bool> {
     // These file systems, as `statfs` names them, overwrite in place. Btrfs and ZFS copy on write,
     // and an overlay may stand on either.
     const EXT4: u32 = 0xEF53;
     const XFS: u32 = 0x5846_5342;
     const TMPFS: u32 = 0x0102_1994;
-    /// The last of a disk's room is for entries, and for the application.
-    const MIN_FREE_SEGMENTS: u64 = 8;
 
     // Reserving more than the limit on a file's size would raise SIGXFSZ.
-    let has_size_limit = getrlimit(Resource::Fsize).current.is_some();
+    let has_size_limit = crate::system::max_file_bytes() != u64::MAX;
 
     let disk = rustix::fs::fstatfs(file)?;
-    let free_bytes = (disk.f_bavail as u64).saturating_mul(disk.f_bsize as u64);
-    let has_room = free_bytes >= MIN_FREE_SEGMENTS * bytes as u64;
     let overwrites_in_place = matches!(disk.f_type as u32, EXT4 | XFS | TMPFS);
-
-    Ok(!has_size_limit && has_room && overwrites_in_place)
+    Ok(!has_size_limit && overwrites_in_place)
 }
 
 #[cfg(not(target_os = "linux"))]

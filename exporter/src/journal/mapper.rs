@@ -21,7 +21,7 @@ const SPARE_FILE: &str = "spare.tmp";
 const SPARE_LIFETIME: Duration = Duration::from_secs(10);
 
 enum MapperJob {
-    Prepare,
+    Prepare { bytes: usize },
     Close(MappedSegment),
 }
 
@@ -33,11 +33,10 @@ pub(super) struct Mapper {
 
 impl Mapper {
     /// Returns `None` if no thread can be started.
-    pub(super) fn start(journal: &Path, segment_bytes: usize) -> Option<Self> {
+    pub(super) fn start(journal: &Path) -> Option<Self> {
         let (jobs, queue) = mpsc::channel();
         let spare = Arc::new(SpareSegment {
             path: journal.join(SPARE_FILE),
-            bytes: segment_bytes,
             segment: Mutex::new(None),
             is_ready: AtomicBool::new(false),
         });
@@ -51,8 +50,8 @@ impl Mapper {
     }
 
     /// Has a segment made, unless one is ready.
-    pub(super) fn prepare(&self) {
-        let _ = self.jobs.send(MapperJob::Prepare);
+    pub(super) fn prepare(&self, bytes: usize) {
+        let _ = self.jobs.send(MapperJob::Prepare { bytes });
     }
 
     pub(super) fn is_ready(&self) -> bool {
@@ -77,7 +76,7 @@ fn run_jobs(queue: &Receiver<MapperJob>, spare: &SpareSegment) {
             Duration::MAX
         };
         match queue.recv_timeout(timeout) {
-            Ok(MapperJob::Prepare) => spare.prepare(),
+            Ok(MapperJob::Prepare { bytes }) => spare.prepare(bytes),
             Ok(MapperJob::Close(segment)) => segment.close(),
             Err(RecvTimeoutError::Timeout) => spare.discard(),
             Err(RecvTimeoutError::Disconnected) => {
@@ -91,7 +90,6 @@ fn run_jobs(queue: &Receiver<MapperJob>, spare: &SpareSegment) {
 /// The segment that is to be written next.
 struct SpareSegment {
     path: PathBuf,
-    bytes: usize,
     segment: Mutex<Option<MappedSegment>>,
     /// Whether there is one, which each entry can ask without taking the lock.
     is_ready: AtomicBool,
@@ -102,11 +100,11 @@ impl SpareSegment {
         self.is_ready.load(Relaxed)
     }
 
-    fn prepare(&self) {
+    fn prepare(&self, bytes: usize) {
         if lock(&self.segment).is_some() {
             return;
         }
-        let Ok(created) = MappedSegment::create(&self.path, self.bytes) else {
+        let Ok(created) = MappedSegment::create(&self.path, bytes) else {
             // Plain files serve as well, and report what is wrong with the disk.
             let _ = files::remove(&self.path);
             return;

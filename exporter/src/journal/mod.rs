@@ -9,9 +9,10 @@
 //! |---|---|
 //! | What can be written | `rows` |
 //! | The bytes of an entry, which no code outside this folder knows | `format`, `fields`, `encoder`, `decoder` |
-//! | Writing | `writer`, `room`, `tail`, `mapped`, `mapper` |
-//! | Reading | `segment`, `reader`, `assembler`, `cursor`, `unstored`, `contents` |
-//! | The directory | `dir`, `header` |
+//! | Writing | `writer`, `room`, `tail`, `open_segment`, `mapped`, `mapper`, `presence` |
+//! | Marking what is lost | `gap`, `unwritten`, `marks` |
+//! | Reading | `segment`, `stretch`, `reader`, `assembler`, `cursor`, `saved_cursor`, `unstored`, `contents` |
+//! | The directory | `dir`, `header`, `listing` |
 //! | Finished rows in the same encoding | `row_file` |
 
 mod assembler;
@@ -22,16 +23,24 @@ mod dir;
 mod encoder;
 mod fields;
 mod format;
+mod gap;
 mod header;
+mod listing;
 mod mapped;
 mod mapper;
+mod marks;
+mod open_segment;
+mod presence;
 mod reader;
 mod room;
 mod row_file;
 mod rows;
+mod saved_cursor;
 mod segment;
+mod stretch;
 mod tail;
 mod unstored;
+mod unwritten;
 mod writer;
 
 pub use room::Pressure;
@@ -43,8 +52,10 @@ pub use rows::{
 pub(crate) use assembler::Liveness;
 pub(crate) use contents::{holds_only, sessions_held};
 pub(crate) use cursor::{Cursor, JournalPosition};
-pub(crate) use dir::{JournalDir, JournalOutput, Listing};
+pub(crate) use dir::{JournalDir, JournalOutput};
+pub(crate) use format::JOURNAL_FORMAT;
 pub(crate) use header::{JournalHeader, SavedRoute};
+pub(crate) use listing::Listing;
 pub(crate) use room::MAX_JOURNAL_BYTES;
 pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};
 #[cfg(feature = "arrow")]

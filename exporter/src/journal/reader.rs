@@ -47,8 +47,8 @@ impl EntryReader {
         self.offset
     }
 
-    /// The first damage that was skipped. An entry cut short at the end is no damage: that is what
-    /// a kill leaves.
+    /// The first damage that was skipped. An entry cut short at the end is for the caller to judge,
+    /// since a kill may leave one.
     pub(super) fn take_damage(&mut self) -> Option<Error> {
         self.damage.take()
     }
@@ -89,11 +89,17 @@ impl EntryReader {
             return Ok(());
         };
         let buffer_end = self.offset + self.buffer.len() as u64;
-        if self.buffer.len() < wanted && buffer_end < segment.length {
-            self.buffer = segment
-                .read(self.offset, wanted.max(CHUNK_BYTES))
-                .cannot("read", &segment.path)?;
+        if self.buffer.len() >= wanted || buffer_end >= segment.length {
+            return Ok(());
         }
+
+        let chunk = segment.read(self.offset, wanted.max(CHUNK_BYTES));
+        let chunk = chunk.cannot("read", &segment.path)?;
+        if chunk.is_none() {
+            let path = segment.path.display();
+            self.damage = Some(Error::new(format_args!("{path} was removed")));
+        }
+        self.buffer = chunk.unwrap_or_default();
         Ok(())
     }
 
@@ -158,10 +164,18 @@ fn damaged_length(rest: &[u8], claimed: usize) -> Option<usize> {
     if next_sound.is_some() {
         return next_sound;
     }
-    if claimed <= rest.len() {
+    if claimed <= rest.len() || has_wrong_length(rest) {
         return Some(rest.len());
     }
     None
+}
+
+/// Whether the bytes are one entry that passes its checksum, whatever length it claims.
+fn has_wrong_length(entry: &[u8]) -> bool {
+    let Some((frame, body)) = entry.split_at_checked(FRAME_BYTES) else {
+        return false;
+    };
+    crc32fast::hash(body).to_le_bytes() == frame[CRC_OFFSET..]
 }
 
 /// Whether the bytes start with two sound entries, or are one. A single one among other bytes could

@@ -1,6 +1,5 @@
 //! Files of finished rows in the journal's encoding, for code that must put many rows aside.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +12,7 @@ use super::format::Op;
 use super::reader::EntryReader;
 use super::segment::JournalSegment;
 use crate::encryption::StoreKey;
-use crate::files::{self, Durability};
+use crate::files::{self, BoundedFile, Durability};
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 /// The size at which a [`SegmentFiller`] begins another segment.
@@ -22,7 +21,7 @@ const FILLED_SEGMENT_BYTES: usize = 16 << 20;
 /// Writes rows to a scratch file, which is not synced.
 pub(crate) struct RowFileWriter {
     path: PathBuf,
-    file: BufWriter<File>,
+    file: BufWriter<BoundedFile>,
     key: Option<StoreKey>,
 }
 
@@ -88,7 +87,7 @@ impl<'a> SegmentFiller<'a> {
     pub(crate) fn new(journal: &'a JournalDir) -> Self {
         Self {
             journal,
-            next_number: 1,
+            next_number: 0,
             buffer: Vec::new(),
         }
     }

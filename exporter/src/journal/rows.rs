@@ -199,7 +199,7 @@ pub struct SessionStamp<'a> {
 pub enum Priority {
     /// The entry is lost if the journal is full or cannot be written.
     Normal,
-    /// The entry closes a row or explains a loss. It passes the cap, and waits in memory for a
+    /// The entry begins or ends a session, or closes a row. It passes the cap, and waits in memory for a
     /// failed disk.
     Essential,
 }

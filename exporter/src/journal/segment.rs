@@ -21,6 +21,10 @@ pub(super) const MAPPED_MAGIC: [u8; 8] = *b"\0\0\0\0MMAP";
 pub(super) const MAPPED_HEADER_BYTES: usize = 16;
 /// A mark that is wrong this many times in a row is damaged, not just being changed.
 const MARK_READ_ATTEMPTS: usize = 100;
+/// A segment up to this size is kept readable by a copy in memory, which takes no open file.
+const MAX_COPIED_BYTES: u64 = 64 << 10;
+/// Any larger page is a multiple of this.
+const PAGE_BYTES: u64 = 4096;
 
 /// The length of a mapped segment's entries beside its complement, which shows damage and a read
 /// that met a change.
@@ -71,19 +75,27 @@ fn read_length_mark(mut file: &File) -> io::Result<Option<u64>> {
     Ok(mark.try_into().ok().map(u64::from_le_bytes))
 }
 
+/// Where a segment's bytes are read from.
+#[derive(Clone)]
+enum Source {
+    Path,
+    OpenFile(Arc<File>),
+    Copy(Bytes),
+}
+
 /// The entries that a file had when it was found.
 ///
 /// The file is open only while it is read: a long backlog has more segments than a process may have
 /// open files.
 #[derive(Clone)]
-pub(crate) struct JournalSegment {
+pub(super) struct JournalSegment {
     pub(super) number: u64,
     pub(super) path: PathBuf,
     /// Where reading stops, so that every pass over the segment sees the same entries.
-    pub(crate) length: u64,
+    pub(super) length: u64,
     /// The place in the file from which offsets count.
     start: u64,
-    pinned: Option<Arc<File>>,
+    source: Source,
     /// What its entries are sealed with.
     pub(super) key: Option<StoreKey>,
 }
@@ -100,26 +112,44 @@ impl JournalSegment {
             path: path.into(),
             length: extent.length,
             start: extent.start,
-            pinned: None,
+            source: Source::Path,
             key,
         }))
     }
 
-    /// Holds the file open, which keeps it readable after its writer has removed it.
-    pub(crate) fn pin(&mut self) -> Result<()> {
-        let file = files::optional(File::open(&self.path)).cannot("open", &self.path)?;
-        self.pinned = file.map(Arc::new);
+    /// Whether a kill can have left it with half an entry at its end. A mapped one counts only whole
+    /// entries, and Linux breaks a write off only between two pages.
+    pub(super) fn may_be_torn_by_kill(&self) -> bool {
+        let is_plain = self.start == 0;
+        is_plain && (!cfg!(target_os = "linux") || self.length.is_multiple_of(PAGE_BYTES))
+    }
+
+    /// Keeps the segment readable after its writer has removed it. That may take one of the
+    /// `spare_files`, and is not done if none is left.
+    pub(super) fn pin(&mut self, spare_files: &mut usize) -> Result<()> {
+        let opened = files::optional(File::open(&self.path)).cannot("open", &self.path)?;
+        let Some(file) = opened else {
+            return Ok(());
+        };
+        if self.length <= MAX_COPIED_BYTES {
+            let copy = self.read_from(&file, 0, usize::MAX);
+            self.source = Source::Copy(copy.cannot("read", &self.path)?);
+        } else if *spare_files > 0 {
+            *spare_files -= 1;
+            self.source = Source::OpenFile(Arc::new(file));
+        }
         Ok(())
     }
 
-    /// Reads up to `max_bytes`. A segment that has been removed has none.
-    pub(super) fn read(&self, offset: u64, max_bytes: usize) -> io::Result<Bytes> {
-        if let Some(file) = &self.pinned {
-            return self.read_from(file, offset, max_bytes);
-        }
-        match files::optional(File::open(&self.path))? {
-            Some(file) => self.read_from(&file, offset, max_bytes),
-            None => Ok(Bytes::new()),
+    /// Reads up to `max_bytes`. Returns `None` if the segment has been removed.
+    pub(super) fn read(&self, offset: u64, max_bytes: usize) -> io::Result<Option<Bytes>> {
+        match &self.source {
+            Source::Copy(bytes) => Ok(Some(bytes.slice(bytes.len().min(offset as usize)..))),
+            Source::OpenFile(file) => self.read_from(file, offset, max_bytes).map(Some),
+            Source::Path => match files::optional(File::open(&self.path))? {
+                Some(file) => self.read_from(&file, offset, max_bytes).map(Some),
+                None => Ok(None),
+            },
         }
     }
 

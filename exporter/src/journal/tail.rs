@@ -1,20 +1,20 @@
 //! The growing end of a journal: the open segment, and when to seal it and begin the next.
+//!
+//! A segment is sealed only once the next one exists. So the segment at which a cursor stands is
+//! always there, and a reader that does not find it knows of a loss.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use mcp_trace_core::error::{Context, Result};
 
 use super::cursor::JournalPosition;
-use super::dir::{JournalDir, JournalOutput};
+use super::dir::JournalDir;
 use super::encoder::EntryBytes;
-use super::mapped::MappedSegment;
 use super::mapper::Mapper;
+use super::open_segment::{OpenSegment, RemovedSegment};
+use super::presence::Presence;
 use super::room::Room;
-use crate::files;
 use crate::signal::Signal;
 
 const PLAIN_SEGMENT_BYTES: u64 = 16 << 20;
@@ -23,6 +23,9 @@ const PLAIN_SEGMENT_BYTES: u64 = 16 << 20;
 const MAPPED_SEGMENT_BYTES: u64 = 4 << 20;
 /// Under a small cap segments are smaller, so that removing some of them makes room.
 const MIN_SEGMENTS_UNDER_CAP: u64 = 16;
+const MIN_SEGMENT_BYTES: u64 = 4 << 10;
+/// A mapped segment takes its room beforehand, so one is made only while there is room for these.
+const MIN_FREE_MAPPED_SEGMENTS: u64 = 8;
 
 /// The outputs are hurried once this much has gathered, which makes a Parquet file of a good size.
 const ROUND_BYTES: u64 = 32 << 20;
@@ -40,61 +43,23 @@ const BYTES_PER_WRITE_COST: u64 = 4 << 10;
 /// memory.
 const MAX_COSTED_BYTES: u64 = 64 << 10;
 
-/// The most that waits in memory for a journal that cannot be written.
-const MAX_HELD_BYTES: usize = 4 << 20;
-
-enum OpenSegment {
-    Plain(File),
-    Mapped(MappedSegment),
-}
-
-impl OpenSegment {
-    /// Appends to a segment whose entries have the given length. A failure leaves no part of the
-    /// new one to be read.
-    fn append(&mut self, bytes: EntryBytes<'_>, length: u64) -> io::Result<()> {
-        match self {
-            Self::Mapped(mapped) => mapped.append(bytes),
-            Self::Plain(file) => {
-                let written = files::write_both(file, bytes.head, bytes.content);
-                if written.is_err() {
-                    let _ = file.set_len(length);
-                }
-                written
-            }
-        }
-    }
-}
-
 /// A segment that takes no more entries.
 pub(super) struct SealedSegment {
     pub(super) number: u64,
     pub(super) length: u64,
 }
 
-impl SealedSegment {
-    fn end(&self) -> JournalPosition {
-        JournalPosition {
-            segment: self.number,
-            offset: self.length,
-        }
-    }
-}
-
 pub(super) struct JournalTail {
     dir: JournalDir,
     room: Arc<Room>,
     outputs: Vec<Arc<Signal>>,
-    before_create: Box<dyn Fn() -> Result<()> + Send>,
+    pub(super) presence: Presence,
 
-    /// Shows other processes that this one lives.
-    alive_lock: Option<File>,
-    /// The Parquet cursor as it was last committed.
-    parquet_cursor: Option<Bytes>,
-    is_closed: bool,
-
+    /// `None` before the first segment, and after one that cannot be written on.
     open: Option<OpenSegment>,
     /// The position behind the last entry.
     end: JournalPosition,
+    next_number: u64,
     /// What the open segment's entries cost, in small writes to a plain file.
     write_cost: u64,
     mapper: Option<Mapper>,
@@ -103,8 +68,8 @@ pub(super) struct JournalTail {
     sealed: VecDeque<SealedSegment>,
     /// The bytes in the segments that were sealed since the outputs' last round.
     sealed_since_round: u64,
-    /// Essential entries that could not be written yet.
-    held: Vec<u8>,
+    /// Those that wait for a background thread to put them back.
+    removed: Vec<RemovedSegment>,
 }
 
 impl JournalTail {
@@ -112,114 +77,70 @@ impl JournalTail {
         dir: JournalDir,
         room: Arc<Room>,
         outputs: Vec<Arc<Signal>>,
-        before_create: Box<dyn Fn() -> Result<()> + Send>,
+        presence: Presence,
     ) -> Self {
         Self {
             dir,
             room,
             outputs,
-            before_create,
-            alive_lock: None,
-            parquet_cursor: None,
-            is_closed: false,
+            presence,
             open: None,
             end: JournalPosition::START,
+            next_number: 0,
             write_cost: 0,
             mapper: None,
             sealed: VecDeque::new(),
             sealed_since_round: 0,
-            held: Vec::new(),
+            removed: Vec::new(),
         }
     }
 
-    pub(super) fn create_dir(&mut self) -> Result<()> {
-        (self.before_create)()?;
-        // If only the header is gone, taking the lock again would wait for ourselves.
-        self.alive_lock = None;
-
-        // A journal that someone removed goes on where it was, or its next file would take the name
-        // of its first.
-        let restore_cursor = || match &self.parquet_cursor {
-            Some(cursor) => self.dir.save_cursor(JournalOutput::Parquet, cursor),
-            None => Ok(()),
-        };
-        self.alive_lock = self.dir.create(restore_cursor)?;
-        Ok(())
-    }
-
-    /// Writes an entry, behind any that are held.
-    pub(super) fn append(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
-        self.write_held()?;
-        self.write(bytes)
-    }
-
-    /// Keeps an entry in memory until writing works again. Returns whether there was room for it.
-    pub(super) fn hold(&mut self, bytes: EntryBytes<'_>) -> bool {
-        if self.held.len() >= MAX_HELD_BYTES {
-            return false;
+    /// A failure leaves no part of the entry to be read.
+    pub(super) fn write(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
+        // An idle server may have had its store removed, long before the next round would notice.
+        if self.end.offset == 0 {
+            self.let_go_if_removed();
         }
-        bytes.append_to(&mut self.held);
-        true
-    }
-
-    fn write_held(&mut self) -> Result<()> {
-        if self.held.is_empty() {
-            return Ok(());
-        }
-        let held = std::mem::take(&mut self.held);
-        let written = self.write(EntryBytes {
-            head: &held,
-            content: &[],
-        });
-        if written.is_err() {
-            self.held = held;
-        }
-        written
-    }
-
-    fn write(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
-        if self.can_switch_to_mapped() {
-            self.seal();
-        }
-        let segment = match &mut self.open {
-            Some(segment) => segment,
-            None => {
-                let opened = self.open_segment()?;
-                self.open.insert(opened)
+        if self.wants_next_segment(bytes.len()) {
+            let begun = self.begin_segment();
+            // Otherwise the open one serves for a while longer.
+            if self.open.is_none() {
+                begun?;
             }
-        };
-
-        if let Err(error) = segment.append(bytes, self.end.offset) {
-            // The next entry goes to a new segment, which also gets past a limit on the size of
-            // files.
-            self.seal();
-            return Err(error).cannot("write to", &self.dir.path);
         }
+        self.append_to_open_segment(bytes)?;
 
         let length = bytes.len() as u64;
         self.end.offset += length;
         self.room.take(length);
         self.add_write_cost(length);
-        if self.open_segment_is_full() {
-            self.seal();
-        }
         Ok(())
     }
 
-    fn can_switch_to_mapped(&self) -> bool {
-        matches!(self.open, Some(OpenSegment::Plain(_)))
-            && self.mapper.as_ref().is_some_and(Mapper::is_ready)
+    fn append_to_open_segment(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
+        let segment = self.open.as_mut().ok_or("it has no open segment");
+        let segment = segment.cannot("write to", &self.dir.path)?;
+        let written = segment.append(bytes);
+        if written.is_err() && segment.cut_back(self.end.offset).is_err() {
+            self.open = None;
+        }
+        written.cannot("write to", &self.dir.path)
     }
 
-    fn open_segment_is_full(&self) -> bool {
+    fn wants_next_segment(&self, entry_bytes: usize) -> bool {
         match &self.open {
+            None => true,
             Some(OpenSegment::Mapped(mapped)) => mapped.is_full(),
-            _ => self.end.offset >= self.segment_bytes(PLAIN_SEGMENT_BYTES),
+            Some(OpenSegment::Plain(file)) => {
+                self.end.offset >= self.segment_bytes(PLAIN_SEGMENT_BYTES)
+                    || (self.end.offset > 0 && !file.takes(entry_bytes))
+                    || self.mapper.as_ref().is_some_and(Mapper::is_ready)
+            }
         }
     }
 
     fn segment_bytes(&self, usual: u64) -> u64 {
-        usual.min(self.room.cap() / MIN_SEGMENTS_UNDER_CAP)
+        (self.room.cap() / MIN_SEGMENTS_UNDER_CAP).clamp(MIN_SEGMENT_BYTES, usual)
     }
 
     /// Asks for a mapped segment once the open one has shown the server to be busy.
@@ -234,64 +155,70 @@ impl JournalTail {
     }
 
     fn ask_for_mapped_segment(&mut self) {
-        if self.mapper.is_none() {
-            let bytes = self.segment_bytes(MAPPED_SEGMENT_BYTES) as usize;
-            self.mapper = Mapper::start(&self.dir.path, bytes);
-        }
-        if let Some(mapper) = &self.mapper
-            && !self.room.disk_was_low()
-        {
-            mapper.prepare();
-        }
-    }
-
-    fn open_segment(&mut self) -> Result<OpenSegment> {
-        // The store may never have been writable, or someone may have removed it.
-        if self.alive_lock.is_none() || !self.dir.exists() {
-            self.create_dir()?;
-        }
-
-        let path = self.dir.segment_path(self.end.segment);
-        if let Some(mapper) = &self.mapper
-            && let Some(mapped) = mapper.take(&path)
-        {
-            return Ok(OpenSegment::Mapped(mapped));
-        }
-        let file = files::create_empty(&path).cannot("create", &path)?;
-        Ok(OpenSegment::Plain(file))
-    }
-
-    /// Closes the open segment, so that the next entry begins another.
-    fn seal(&mut self) {
-        // An empty one keeps its number. Its file is about to be written again, so the mapper must
-        // not shorten it later.
-        if self.end.offset == 0 {
-            self.open = None;
+        let bytes = self.segment_bytes(MAPPED_SEGMENT_BYTES);
+        if self.room.bytes_left() < MIN_FREE_MAPPED_SEGMENTS * bytes {
             return;
         }
-        if let Some(OpenSegment::Mapped(mapped)) = self.open.take()
+        if self.mapper.is_none() {
+            self.mapper = Mapper::start(&self.dir.path);
+        }
+        if let Some(mapper) = &self.mapper {
+            mapper.prepare(bytes as usize);
+        }
+    }
+
+    fn let_go_if_removed(&mut self) {
+        let number = self.end.segment;
+        if let Some(open) = self.open.take_if(|_| self.dir.lacks_segment(number)) {
+            self.removed.push(open.into_removed(number));
+            self.hurry_outputs();
+        }
+    }
+
+    /// Seals the open segment and begins the next. This also creates the journal's directory, and
+    /// whatever has been removed from it.
+    pub(super) fn begin_segment(&mut self) -> Result<()> {
+        self.let_go_if_removed();
+        let path = self.dir.segment_path(self.next_number);
+        let mapper = self.mapper.as_ref();
+        let create = || match mapper.and_then(|mapper| mapper.take(&path)) {
+            Some(mapped) => Ok(OpenSegment::Mapped(mapped)),
+            None => OpenSegment::create(&path),
+        };
+
+        let next = self.presence.restore(create)?;
+        self.go_on_in(next);
+        Ok(())
+    }
+
+    fn go_on_in(&mut self, next: OpenSegment) {
+        if let Some(OpenSegment::Mapped(mapped)) = self.open.replace(next)
             && let Some(mapper) = &self.mapper
         {
             mapper.close(mapped);
         }
+        if self.next_number > 0 {
+            self.sealed.push_back(SealedSegment {
+                number: self.end.segment,
+                length: self.end.offset,
+            });
+        }
 
-        self.sealed.push_back(SealedSegment {
-            number: self.end.segment,
-            length: self.end.offset,
-        });
         self.sealed_since_round += self.end.offset;
-        self.end = JournalPosition {
-            segment: self.end.segment + 1,
-            offset: 0,
-        };
+        self.end = JournalPosition::start_of(self.next_number);
+        self.next_number += 1;
         self.write_cost = 0;
 
         let round_bytes = ROUND_BYTES.min(self.room.cap() / MIN_ROUNDS_UNDER_CAP);
-        if self.sealed_since_round >= round_bytes {
+        if self.sealed_since_round > round_bytes {
             self.sealed_since_round = 0;
-            for output in &self.outputs {
-                output.hurry();
-            }
+            self.hurry_outputs();
+        }
+    }
+
+    fn hurry_outputs(&self) {
+        for output in &self.outputs {
+            output.hurry();
         }
     }
 
@@ -299,15 +226,26 @@ impl JournalTail {
         self.end
     }
 
-    pub(super) fn sealed_end(&mut self) -> JournalPosition {
-        let _ = self.write_held();
+    /// Begins a round of Parquet. Returns the number of the next segment, if the open one is worth
+    /// sealing.
+    pub(super) fn begin_round(&mut self) -> Option<u64> {
+        self.sealed_since_round = 0;
         // While earlier segments wait for a collector this one could not be removed either, and
         // small ones would pile up.
-        if self.sealed.len() < MANY_SEALED_SEGMENTS {
-            self.seal();
+        let is_worth_it = self.end.offset > 0 && self.sealed.len() < MANY_SEALED_SEGMENTS;
+        is_worth_it.then_some(self.next_number)
+    }
+
+    /// Goes on in a segment that was created outside the lock, unless a request has been faster.
+    pub(super) fn offer_segment(&mut self, number: u64, next: OpenSegment) {
+        if number == self.next_number {
+            self.let_go_if_removed();
+            self.go_on_in(next);
         }
-        self.sealed_since_round = 0;
-        self.end
+    }
+
+    pub(super) fn take_removed(&mut self) -> Vec<RemovedSegment> {
+        std::mem::take(&mut self.removed)
     }
 
     pub(super) fn bytes_behind(&self, position: JournalPosition) -> u64 {
@@ -323,25 +261,18 @@ impl JournalTail {
     pub(super) fn take_sealed_before(&mut self, position: JournalPosition) -> Vec<SealedSegment> {
         let count = self
             .sealed
-            .partition_point(|segment| segment.end() <= position);
+            .partition_point(|segment| segment.number < position.segment);
         self.sealed.drain(..count).collect()
     }
 
-    pub(super) fn remember_parquet_cursor(&mut self, encoded: Bytes) {
-        self.parquet_cursor = Some(encoded);
+    /// Closes the journal's files, since Windows may not remove one that is open.
+    pub(super) fn leave(&mut self) {
+        self.open = None;
+        self.presence.leave();
     }
 
-    pub(super) fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
-    pub(super) fn close(&mut self) {
-        self.seal();
-        self.is_closed = true;
+    /// Gives back the memory of mapped segments.
+    pub(super) fn stop_mapping(&mut self) {
         self.mapper = None;
-    }
-
-    pub(super) fn release_alive_lock(&mut self) {
-        self.alive_lock = None;
     }
 }

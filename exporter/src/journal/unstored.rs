@@ -2,26 +2,26 @@
 
 use std::path::Path;
 
-use bytes::Bytes;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
 
 use super::assembler::Liveness;
 use super::cursor::{Cursor, JournalPosition};
-use super::dir::{JournalDir, JournalOutput, Listing};
-use super::segment::JournalSegment;
+use super::dir::{JournalDir, JournalOutput};
+use super::listing::Listing;
+use super::stretch::Stretch;
 use crate::encryption::StoreKeys;
+
+/// The most segments that a reader holds open. macOS allows a process 256 files in all.
+const MAX_PINNED_FILES: usize = 64;
 
 /// The rows that one journal had behind its Parquet cursor at one moment. They stay readable
 /// whatever its writer does.
 pub(crate) struct UnstoredRows {
     journal: JournalDir,
     writer: Liveness,
-    /// Kept encoded, since each pass over the rows needs a fresh one.
-    cursor: Bytes,
-    /// Files from this batch on hold rows that the segments here hold too.
-    first_batch: u64,
-    segments: Vec<JournalSegment>,
+    cursor: Cursor,
+    stretch: Stretch,
 }
 
 impl UnstoredRows {
@@ -32,13 +32,17 @@ impl UnstoredRows {
         let journals = JournalDir::find_all(store, keys)?;
         let mut found = Vec::new();
         let mut problems = journals.problems;
+        let mut spare_files = MAX_PINNED_FILES;
         for journal in journals.found {
             if !journal.header.parquet {
                 continue;
             }
-            match Self::open(journal) {
-                Ok(rows) if rows.journal.exists() => found.push(rows),
-                Ok(_) => {}
+            let opened = Self::open(&journal, &mut spare_files);
+            if !journal.exists() {
+                continue;
+            }
+            match opened {
+                Ok(rows) => found.push(rows),
                 Err(problem) => problems.push(problem),
             }
         }
@@ -49,45 +53,54 @@ impl UnstoredRows {
         })
     }
 
-    fn open(journal: JournalDir) -> Result<Self> {
+    fn open(journal: &JournalDir, spare_files: &mut usize) -> Result<Self> {
         let writer = journal.liveness();
-        let mut cursor = journal.cursor(JournalOutput::Parquet)?;
+        let read_cursor = || {
+            let saved = journal.saved_cursor(JournalOutput::Parquet)?;
+            saved.ok_or_else(|| journal.explain_lost_cursor())
+        };
+
+        let mut saved = read_cursor()?;
         loop {
-            let mut segments = journal.segments(cursor.position, JournalPosition::FINISHED)?;
-            for segment in &mut segments {
-                segment.pin()?;
+            let cursor = journal.load_cursor(JournalOutput::Parquet, &saved)?;
+            let mut stretch = journal.stretch(cursor.position, JournalPosition::FINISHED)?;
+            let mut files_left = *spare_files;
+            for segment in &mut stretch.segments {
+                segment.pin(&mut files_left)?;
             }
 
-            // If the cursor has moved, segments that it passed may have been removed before they
-            // were pinned.
-            let current = journal.cursor(JournalOutput::Parquet)?;
-            if current.batch == cursor.batch {
+            // If the cursor has moved, files that it passed may have been removed before they were
+            // read or pinned.
+            let current = read_cursor()?;
+            if current == saved {
+                *spare_files = files_left;
                 return Ok(Self {
-                    journal,
+                    journal: journal.clone(),
                     writer,
-                    cursor: cursor.encode(),
-                    first_batch: cursor.batch,
-                    segments,
+                    cursor,
+                    stretch,
                 });
             }
-            cursor = current;
+            saved = current;
         }
+    }
+
+    pub(crate) fn writer_id(&self) -> &str {
+        &self.journal.header.writer_id
     }
 
     /// Whether the Parquet file with this stem holds rows that are here too.
     pub(crate) fn repeats_file(&self, stem: &str) -> bool {
         match self.journal.header.batch_of_file(stem) {
-            Some(batch) => batch >= self.first_batch,
+            Some(batch) => batch >= self.cursor.batch,
             None => false,
         }
     }
 
     /// Gives `visit` every row, the open ones last. Returns what could not be read.
     pub(crate) fn visit(&self, mut visit: impl FnMut(Record)) -> Vec<Error> {
-        let Some(mut cursor) = self.fresh_cursor() else {
-            return Vec::new();
-        };
-        let outcome = cursor.read_to_end(&self.segments, self.writer, |record| {
+        let mut cursor = self.cursor.clone();
+        let outcome = cursor.read_to_end(&self.stretch, self.writer, |record| {
             visit(record);
             Ok(())
         });
@@ -103,14 +116,10 @@ impl UnstoredRows {
     #[cfg(feature = "arrow")]
     pub(crate) fn into_reader(self) -> UnstoredReader {
         UnstoredReader {
-            cursor: self.fresh_cursor(),
+            cursor: Some(self.cursor.clone()),
             rows: self,
             problems: Vec::new(),
         }
-    }
-
-    fn fresh_cursor(&self) -> Option<Cursor> {
-        self.journal.decode_cursor(self.cursor.clone())
     }
 }
 
@@ -127,10 +136,10 @@ pub(crate) struct UnstoredReader {
 impl UnstoredReader {
     /// The next rows, which take about `max_bytes` of memory. The open ones come last, and `None`
     /// is the end.
-    pub(crate) fn next_rows(&mut self, max_bytes: usize) -> Option<Vec<Record>> {
+    pub(crate) fn next_rows(&mut self, max_bytes: u64) -> Option<Vec<Record>> {
         let mut cursor = self.cursor.take()?;
         let mut rows = Vec::new();
-        let reached_end = cursor.read_batch(&self.rows.segments, max_bytes, |record| {
+        let reached_end = cursor.read_batch(&self.rows.stretch, max_bytes, |record| {
             rows.push(record);
             Ok(())
         });
@@ -138,7 +147,7 @@ impl UnstoredReader {
 
         match reached_end {
             Ok(false) => self.cursor = Some(cursor),
-            Ok(true) => rows.extend(cursor.finish(self.rows.writer)),
+            Ok(true) => rows.extend(cursor.finish(&self.rows.stretch, self.rows.writer)),
             Err(error) => self.problems.push(error),
         }
         if rows.is_empty() {

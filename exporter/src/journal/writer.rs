@@ -4,17 +4,19 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::names;
 
 use super::cursor::JournalPosition;
 use super::dir::JournalDir;
-use super::encoder::Encoder;
+use super::encoder::{Encoder, EntryBytes};
 use super::fields::{encode_entry, encode_resource};
+use super::open_segment::OpenSegment;
+use super::presence::{BeforeCreate, Presence};
 use super::room::{Pressure, Room};
 use super::rows::{JournalEntry, Priority, SessionStamp};
 use super::tail::JournalTail;
+use super::unwritten::Unwritten;
 use crate::files;
 use crate::monitor::{Monitor, Topic};
 use crate::signal::Signal;
@@ -26,11 +28,11 @@ pub(crate) struct JournalSettings {
     pub(crate) disk: PathBuf,
     /// The most bytes that the segments may take.
     pub(crate) cap: u64,
-    /// Runs before the journal's directory is created: at the start, and again if someone removes
-    /// it.
-    pub(crate) before_create: Box<dyn Fn() -> Result<()> + Send>,
+    pub(crate) before_create: BeforeCreate,
     /// The threads that follow the journal.
     pub(crate) outputs: Vec<Arc<Signal>>,
+    /// The thread that gives up the oldest spans when room is short.
+    pub(crate) backlog_thread: Arc<Signal>,
     pub(crate) monitor: Arc<Monitor>,
 }
 
@@ -42,27 +44,64 @@ pub(crate) struct Journal {
     monitor: Arc<Monitor>,
     /// The one lock that all sessions share. Entries are encoded and checksummed before it is
     /// taken.
-    tail: Mutex<JournalTail>,
+    writing: Mutex<Writing>,
+    /// Held by the background thread that puts removed files back, so that no other reads meanwhile.
+    mending: Mutex<()>,
+}
+
+struct Writing {
+    tail: JournalTail,
+    unwritten: Unwritten,
+    is_closed: bool,
+}
+
+impl Writing {
+    /// Writes what is owed from a time when the journal could not be written.
+    fn catch_up(&mut self) -> Result<()> {
+        if self.unwritten.is_empty() {
+            return Ok(());
+        }
+        let written = self.write_unwritten();
+        self.save_marks();
+        written
+    }
+
+    fn write_unwritten(&mut self) -> Result<()> {
+        while let Some(head) = self.unwritten.first() {
+            self.tail.write(EntryBytes { head, content: &[] })?;
+            self.unwritten.remove_first();
+        }
+        Ok(())
+    }
+
+    fn save_marks(&mut self) {
+        self.tail.presence.save_marks(&self.unwritten);
+    }
 }
 
 impl Journal {
     /// Creates the directory. A failure is reported, and it is tried again with each entry.
     pub(crate) fn create(settings: JournalSettings) -> Self {
-        let room = Arc::new(Room::new(settings.disk, settings.cap));
-        let mut tail = JournalTail::new(
-            settings.dir.clone(),
-            room.clone(),
-            settings.outputs.clone(),
-            settings.before_create,
-        );
-        let created = tail.create_dir();
+        let dir = settings.dir;
+        let room = Room::new(settings.disk, settings.cap, settings.backlog_thread);
+        let room = Arc::new(room);
+        let presence = Presence::new(dir.clone(), settings.before_create);
+        let outputs = settings.outputs;
+        let mut tail = JournalTail::new(dir.clone(), room.clone(), outputs.clone(), presence);
+        let created = tail.begin_segment();
 
+        let writing = Writing {
+            tail,
+            unwritten: Unwritten::new(dir.key.clone()),
+            is_closed: false,
+        };
         let journal = Self {
-            dir: settings.dir,
+            dir,
             room,
-            outputs: settings.outputs,
+            outputs,
             monitor: settings.monitor,
-            tail: Mutex::new(tail),
+            writing: Mutex::new(writing),
+            mending: Mutex::new(()),
         };
         if let Err(error) = created {
             journal.report(&error);
@@ -85,21 +124,7 @@ impl Journal {
         stamp: &SessionStamp<'_>,
         priority: Priority,
     ) -> Pressure {
-        self.append(&mut encode_entry(entry, stamp), priority)
-    }
-
-    /// Writes an entry if that is possible, and returns whether it did. A failure is not counted as
-    /// a loss.
-    pub(crate) fn try_write(
-        &self,
-        entry: &JournalEntry<'_>,
-        stamp: &SessionStamp<'_>,
-        priority: Priority,
-    ) -> bool {
-        if priority == Priority::Normal && self.room.pressure() == Pressure::Rows {
-            return false;
-        }
-        self.try_append(&mut encode_entry(entry, stamp), priority)
+        self.append(&mut encode_entry(entry, stamp), stamp.session_id, priority)
     }
 
     /// Gives another service name to the rows that finish from now on.
@@ -109,25 +134,26 @@ impl Journal {
         let resource = resource.to_string();
 
         let mut entry = encode_resource(system::now(), Some(name), Some(&resource));
-        self.append(&mut entry, Priority::Essential);
+        self.append(&mut entry, "", Priority::Essential);
     }
 
-    pub(super) fn append(&self, entry: &mut Encoder<'_>, priority: Priority) -> Pressure {
-        let pressure = self.room.pressure();
-        if pressure == Pressure::None {
-            // Even an essential entry does not wait in memory with its content.
-            if self.try_append(entry, Priority::Normal) {
-                return Pressure::None;
-            }
-        } else {
+    fn append(&self, entry: &mut Encoder<'_>, session: &str, priority: Priority) -> Pressure {
+        let pressure = self.room.pressure(entry.len());
+        if pressure != Pressure::None {
             self.report(&Error::new(
                 "the journal is full or the disk nearly so, and content is being dropped",
             ));
+        } else if self.try_append(entry) {
+            return Pressure::None;
         }
 
         let had_content = entry.omit_content();
-        let has_room = priority == Priority::Essential || pressure != Pressure::Rows;
-        if !has_room || !self.try_append(entry, priority) {
+        let has_room = match priority {
+            Priority::Normal => pressure != Pressure::Rows,
+            Priority::Essential => !self.room.is_exhausted(),
+        };
+        let is_written = has_room && self.try_append(entry);
+        if !is_written && !self.hold_or_count(entry, session, priority) {
             self.monitor.count(|counters| counters.dropped += 1);
             return Pressure::Rows;
         }
@@ -138,31 +164,50 @@ impl Journal {
         Pressure::None
     }
 
-    /// Returns whether the entry was written or, being essential, is held in memory until the disk
-    /// works again.
-    pub(super) fn try_append(&self, entry: &mut Encoder<'_>, priority: Priority) -> bool {
+    /// Returns whether the entry was written.
+    fn try_append(&self, entry: &mut Encoder<'_>) -> bool {
         let bytes = entry.finish(self.dir.key.as_ref());
 
-        let mut tail = lock(&self.tail);
-        if tail.is_closed() {
+        let mut writing = lock(&self.writing);
+        if writing.is_closed {
             return true;
         }
-        let written = tail.append(bytes);
-        let mut is_held = false;
-        if written.is_err() && priority == Priority::Essential {
-            is_held = tail.hold(bytes);
-        }
-        drop(tail);
+        let written = writing.catch_up().and_then(|()| writing.tail.write(bytes));
+        drop(writing);
 
         entry.reopen();
+        self.wake_outputs();
+        if let Err(error) = &written {
+            self.report(error);
+            self.room.measure();
+        }
+        written.is_ok()
+    }
+
+    /// Marks the loss of an entry that could not be written. Returns whether it is held in memory
+    /// until the disk works again.
+    fn hold_or_count(&self, entry: &mut Encoder<'_>, session: &str, priority: Priority) -> bool {
+        let bytes = entry.finish(self.dir.key.as_ref());
+
+        let mut writing = lock(&self.writing);
+        if writing.is_closed {
+            return true;
+        }
+        let is_held = priority == Priority::Essential && writing.unwritten.hold(bytes, session);
+        if !is_held {
+            writing.unwritten.count_dropped(session);
+        }
+        writing.save_marks();
+        drop(writing);
+
+        self.wake_outputs();
+        is_held
+    }
+
+    fn wake_outputs(&self) {
         for output in &self.outputs {
             output.wake();
         }
-        if let Err(error) = written {
-            self.report(&error);
-            return is_held;
-        }
-        true
     }
 
     fn report(&self, error: &Error) {
@@ -171,44 +216,94 @@ impl Journal {
             .report(Topic::Store, format_args!("{error}; {advice}"));
     }
 
-    /// The position behind the last entry.
-    pub(crate) fn end(&self) -> JournalPosition {
-        lock(&self.tail).end()
+    /// The position behind the last entry, for an output that is about to read up to it. What has
+    /// been removed is put back first, and what is owed is written.
+    pub(crate) fn readable_end(&self) -> JournalPosition {
+        let _mending = lock(&self.mending);
+        self.room.measure();
+        let open_number = lock(&self.writing).tail.end().segment;
+        let is_whole = self.dir.has_writers_files() && !self.dir.lacks_segment(open_number);
+
+        let mut writing = lock(&self.writing);
+        let mut mended = Ok(());
+        if !is_whole {
+            mended = writing.tail.begin_segment();
+            writing.save_marks();
+        }
+        if mended.is_ok() && !self.room.is_exhausted() {
+            mended = writing.catch_up();
+        }
+        let removed = writing.tail.take_removed();
+        let end = writing.tail.end();
+        drop(writing);
+
+        for segment in removed {
+            mended = mended.and(segment.put_back(&self.dir));
+        }
+        if let Err(error) = mended {
+            self.report(&error);
+        }
+        end
     }
 
-    /// Like [`Self::end`], but first seals the open segment, so that it can be removed as soon as
-    /// it has been read.
-    pub(crate) fn sealed_end(&self) -> JournalPosition {
-        lock(&self.tail).sealed_end()
+    /// Seals the open segment, so that it can be removed as soon as it has been read. `caller` is
+    /// the output that is about to read it.
+    pub(crate) fn seal(&self, caller: &Signal) {
+        let Some(number) = lock(&self.writing).tail.begin_round() else {
+            return;
+        };
+        // Requests must not wait for a file to be created, so the lock is let go meanwhile. If the
+        // next segment cannot be had, the open one goes on.
+        let Ok(next) = OpenSegment::create(&self.dir.segment_path(number)) else {
+            return;
+        };
+        lock(&self.writing).tail.offer_segment(number, next);
+
+        // The other output has to pass the sealed one too.
+        for output in &self.outputs {
+            if !std::ptr::eq(&**output, caller) {
+                output.wake();
+            }
+        }
+    }
+
+    /// Whether entries or gaps wait in memory for the journal to work again.
+    pub(crate) fn owes_entries(&self) -> bool {
+        !lock(&self.writing).unwritten.is_empty()
     }
 
     /// Roughly the bytes from a position to the end.
     pub(crate) fn bytes_behind(&self, position: JournalPosition) -> u64 {
-        lock(&self.tail).bytes_behind(position)
+        lock(&self.writing).tail.bytes_behind(position)
     }
 
     /// Removes the segments before a position that every output has passed.
     pub(crate) fn remove_segments_before(&self, passed: JournalPosition) {
         // Requests must not wait for files to be removed, so the lock is let go first.
-        let segments = lock(&self.tail).take_sealed_before(passed);
+        let segments = lock(&self.writing).tail.take_sealed_before(passed);
         for segment in segments {
             let _ = files::remove(&self.dir.segment_path(segment.number));
             self.room.give_back(segment.length);
         }
     }
 
-    /// Keeps the Parquet cursor that was last committed, in case someone removes the directory.
-    pub(crate) fn remember_parquet_cursor(&self, encoded: Bytes) {
-        lock(&self.tail).remember_parquet_cursor(encoded);
-    }
-
     /// Ignores all later entries.
     pub(crate) fn close(&self) {
-        lock(&self.tail).close();
+        let mut writing = lock(&self.writing);
+        writing.is_closed = true;
+        writing.tail.stop_mapping();
     }
 
     /// Lets the writer count as dead, so that any process may finish the journal.
     pub(crate) fn abandon(&self) {
-        lock(&self.tail).release_alive_lock();
+        lock(&self.writing).tail.leave();
+    }
+
+    /// Has a forked child stop keeping the journal alive. A thread that the child does not have may
+    /// hold the mutex, so this does not wait for it.
+    pub(crate) fn leave_to_parent(&self) {
+        if let Ok(mut writing) = self.writing.try_lock() {
+            writing.tail.presence.leave_to_parent();
+        }
     }
 }

@@ -8,15 +8,11 @@ use mcp_trace_core::record::Record;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition, Liveness, SavedRoute};
 use crate::otlp::Route;
 
-/// Stands before a saved destination. The first release sends any backlog whose destination it
-/// knows, whatever the account, and so must not know these.
-const OWNED_PREFIX: &str = "owned:";
-
 /// What a journal's header keeps of a route, so that any process can tell which of its rows go
 /// where.
 pub(super) fn route_to_save(route: &Route, account: String) -> SavedRoute {
     SavedRoute {
-        destination: format!("{OWNED_PREFIX}{}", route.destination),
+        destination: route.destination.clone(),
         account: Some(account),
         label: route.label.clone(),
         capture: route.capture,
@@ -28,10 +24,7 @@ pub(super) fn route_to_save(route: &Route, account: String) -> SavedRoute {
 pub(super) fn route_of(journal: &JournalDir) -> Option<Route> {
     let saved = journal.header.otlp.clone()?;
     Some(Route {
-        destination: saved
-            .destination
-            .trim_start_matches(OWNED_PREFIX)
-            .to_owned(),
+        destination: saved.destination,
         label: saved.label,
         capture: saved.capture,
         ratio: saved.ratio,
@@ -53,9 +46,9 @@ pub(super) fn visit(
     };
     let writer = journal.liveness();
     let mut cursor = journal.cursor(JournalOutput::Otlp)?;
-    let segments = journal.segments(cursor.position, JournalPosition::FINISHED)?;
+    let stretch = journal.stretch(cursor.position, JournalPosition::FINISHED)?;
 
-    cursor.read_to_end(&segments, writer, |record| {
+    cursor.read_to_end(&stretch, writer, |record| {
         if route.carries(&record) {
             visit(record)?;
         }
@@ -78,9 +71,9 @@ pub(super) fn is_left_by_dead_writer(journal: &JournalDir) -> Result<bool> {
         return Ok(false);
     };
     let mut cursor = journal.cursor(JournalOutput::Otlp)?;
-    let segments = journal.segments(cursor.position, JournalPosition::FINISHED)?;
+    let stretch = journal.stretch(cursor.position, JournalPosition::FINISHED)?;
 
-    let reached_end = cursor.read_while(&segments, |record| {
+    let reached_end = cursor.read_while(&stretch, |record| {
         if route.carries(&record) {
             Ok(ControlFlow::Break(()))
         } else {
@@ -91,6 +84,6 @@ pub(super) fn is_left_by_dead_writer(journal: &JournalDir) -> Result<bool> {
         return Ok(true);
     }
 
-    let open_rows = cursor.finish(Liveness::Dead);
+    let open_rows = cursor.finish(&stretch, Liveness::Dead);
     Ok(open_rows.iter().any(|record| route.carries(record)))
 }

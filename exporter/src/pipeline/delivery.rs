@@ -2,10 +2,10 @@
 //! left.
 //!
 //! Spans wait in the journal until they are sent, so an outage only delays them. `retry` decides
-//! when they are tried again. This file gives them up when they have waited too long, or take too
-//! much room.
+//! when they are tried again. This file gives them up when they have waited too long, and
+//! `shedding` when they take too much room.
 
-use std::fmt::Display;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::Result;
@@ -13,23 +13,26 @@ use mcp_trace_core::record::Record;
 use mcp_trace_core::units::Micros;
 
 use super::adoption::{self, Adoption};
-use super::backlog;
 use super::batch::{self, SpanTally};
 use super::context::PipelineContext;
 use super::follower::Follower;
-use super::recovery;
+use super::recovery::Recovery;
 use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME, Outage};
+use super::{backlog, shedding};
 use crate::files::Contention;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition};
 use crate::monitor::Topic;
-use crate::otlp::Remote;
+use crate::otlp::{Remote, Route};
 use crate::signal::Signal;
-use crate::system;
+use crate::system::{self, lock};
 
 /// How long spans gather before they are sent.
 const GATHER_TIME: Duration = Duration::from_millis(200);
 /// How often a busy server looks for spans that dead processes left.
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(10);
+/// Until it has run that long, it stops looking after this many journals that it cannot send. A
+/// short run would otherwise pay for every earlier one.
+const MAX_EARLY_MISSES: usize = 32;
 
 /// How sending went.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,21 +44,23 @@ enum SendOutcome {
 }
 
 /// Runs until the signal says stop.
-pub(super) fn run(context: &PipelineContext, signal: &Signal, remote: Remote) {
+pub(super) fn run(
+    context: &PipelineContext,
+    signal: &Signal,
+    remote: Remote,
+    own: &Mutex<Follower>,
+) {
     // The HTTP client's own spans and logs would reach the application's layers, and come back to
     // us.
     let _tracing_muted = tracing::dispatcher::set_default(&tracing::Dispatch::none());
 
-    let journal = context.journal.dir();
-    let cursor = journal.cursor_at_start();
-    let mut own = Follower::new(journal.clone(), remote.route.clone(), cursor);
     let mut sender = SpanSender::new(context, signal, remote);
 
     while let Some(round) = signal.next_round(sender.time_to_next_round()) {
         // Whatever is left gets another round, even if no more spans come.
-        match sender.do_round(&mut own) {
-            Ok(SendOutcome::Done) => {}
-            Ok(SendOutcome::Interrupted) => signal.wake(),
+        match sender.do_round(own) {
+            Ok(SendOutcome::Done) if !context.journal.owes_entries() => {}
+            Ok(_) => signal.wake(),
             Err(error) => {
                 context.monitor.report(Topic::Store, error);
                 signal.wake();
@@ -75,6 +80,7 @@ struct SpanSender<'a> {
     /// The end of the pause after an outage. Not even a flush sends before it.
     paused_until: Instant,
     next_adoption: Instant,
+    started: Instant,
 }
 
 impl<'a> SpanSender<'a> {
@@ -87,6 +93,7 @@ impl<'a> SpanSender<'a> {
             failures: 0,
             paused_until: now,
             next_adoption: now,
+            started: now,
         }
     }
 
@@ -95,15 +102,15 @@ impl<'a> SpanSender<'a> {
         pause_left.max(GATHER_TIME)
     }
 
-    fn do_round(&mut self, own: &mut Follower) -> Result<SendOutcome> {
-        self.make_room(own)?;
+    fn do_round(&mut self, own: &Mutex<Follower>) -> Result<SendOutcome> {
+        let end = self.context.journal.readable_end();
         if Instant::now() < self.paused_until {
             return Ok(SendOutcome::Interrupted);
         }
 
         let context = self.context;
         let note_progress = |position| context.note_progress(JournalOutput::Otlp, position);
-        let outcome = self.send_journal(own, context.journal.end(), note_progress)?;
+        let outcome = self.send_journal(own, end, note_progress)?;
         if outcome == SendOutcome::Interrupted || Instant::now() < self.next_adoption {
             return Ok(outcome);
         }
@@ -115,24 +122,32 @@ impl<'a> SpanSender<'a> {
         Ok(outcome)
     }
 
-    /// Sends a journal's spans up to `end`, and tells `on_saved` each position before which none is
-    /// left.
+    /// Sends a journal's spans up to `end`, and tells `on_saved` each position before which the
+    /// journal is no longer needed.
     fn send_journal(
         &mut self,
-        follower: &mut Follower,
+        follower: &Mutex<Follower>,
         end: JournalPosition,
         on_saved: impl Fn(JournalPosition),
     ) -> Result<SendOutcome> {
         // What an earlier round could not send comes first.
         let mut reached_end = false;
         loop {
-            let outcome = self.send_rows(&mut follower.unsent);
+            // The lock is let go while the receiver answers, so that room can be made meanwhile.
+            let mut rows = std::mem::take(&mut lock(follower).unsent);
+            let outcome = self.send_rows(&mut rows);
+
+            let mut follower = lock(follower);
+            follower.unsent.splice(..0, rows);
             if outcome == SendOutcome::Interrupted || self.signal.is_stopped() {
                 return Ok(SendOutcome::Interrupted);
             }
 
-            follower.save()?;
-            on_saved(follower.saved_position());
+            // With no room for the cursor, spans are better sent twice some day than not at all.
+            if let Err(error) = follower.save() {
+                self.context.monitor.report(Topic::Store, error);
+            }
+            on_saved(follower.needs_from());
             if reached_end {
                 return Ok(SendOutcome::Done);
             }
@@ -184,34 +199,53 @@ impl<'a> SpanSender<'a> {
     /// Sends what dead processes of the same service left for the same account.
     fn adopt_dead_journals(&mut self) -> Result<SendOutcome> {
         let store = &self.context.store;
-        for journal in store.journals()?.found {
+        let mut paths = JournalDir::paths_in(store.dir())?;
+        system::shuffle(&mut paths);
+
+        let mut misses_left = usize::MAX;
+        if self.started.elapsed() < ADOPTION_INTERVAL {
+            misses_left = MAX_EARLY_MISSES;
+        }
+        let mut outcome = SendOutcome::Done;
+        for path in paths {
+            if misses_left == 0 {
+                break;
+            }
+            let journal = JournalDir::at(path, store.keys());
+            let Some(journal) = journal.filter(|journal| self.may_adopt(journal)) else {
+                misses_left -= 1;
+                continue;
+            };
             let Some(route) = backlog::route_of(&journal) else {
                 continue;
             };
-            if journal.writer_lives() || !self.may_adopt(&journal) {
-                continue;
-            }
 
-            // Whoever holds the claim is looking at the journal for a moment, or sending it.
-            let wait_for_claim = || journal.claim(JournalOutput::Otlp, Contention::Wait);
-            let Some(claim) = self.signal.optional_step(wait_for_claim)? else {
+            // Whoever holds the claim may only be looking at the journal for a moment.
+            let Some(claim) = journal.claim_otlp(Contention::Yield)? else {
+                outcome = SendOutcome::Interrupted;
                 continue;
             };
-            let cursor = journal.cursor(JournalOutput::Otlp)?;
-            let mut follower = Follower::new(journal.clone(), route, cursor);
-            let outcome = self.send_journal(&mut follower, JournalPosition::FINISHED, |_| {})?;
-            if outcome == SendOutcome::Interrupted {
-                return Ok(outcome);
+            if self.send_dead_journal(&journal, route)? == SendOutcome::Interrupted {
+                return Ok(SendOutcome::Interrupted);
             }
 
-            // Finishing the journal takes the same claim.
+            // Finishing the journal takes the same claim. Storing its rows is upkeep's work.
             drop(claim);
-            let _ = recovery::finish_journal(store, &journal, Contention::Yield);
+            Recovery::within(store, 0).finish(&journal);
         }
-        Ok(SendOutcome::Done)
+        Ok(outcome)
+    }
+
+    fn send_dead_journal(&mut self, journal: &JournalDir, route: Route) -> Result<SendOutcome> {
+        let cursor = journal.cursor(JournalOutput::Otlp)?;
+        let follower = Follower::new(journal.clone(), route, cursor);
+        self.send_journal(&Mutex::new(follower), JournalPosition::FINISHED, |_| {})
     }
 
     fn may_adopt(&self, journal: &JournalDir) -> bool {
+        if journal.writer_lives() {
+            return false;
+        }
         let own = &self.context.journal.dir().header;
         let adoption = adoption::decide(journal, own, &self.remote);
         if adoption == Adoption::NeedsRelease
@@ -232,35 +266,7 @@ impl<'a> SpanSender<'a> {
         let count_before = rows.len();
         rows.retain(|record| record.end_time.is_none_or(|end| end > expiry));
         let reason = format_args!("spans waited {BACKLOG_DAYS} days");
-        self.count_dropped(count_before - rows.len(), reason);
-    }
-
-    /// Gives up the oldest spans, batch by batch, for as long as the backlog takes too much room.
-    fn make_room(&self, own: &mut Follower) -> Result<()> {
-        while self.takes_too_much_room(own) {
-            let dropped = std::mem::take(&mut own.unsent).len();
-            self.count_dropped(dropped, "there is no more room to keep spans");
-            own.save()?;
-            self.context
-                .note_progress(JournalOutput::Otlp, own.saved_position());
-
-            let reached_end = own.read_batch(self.context.journal.end())?;
-            if reached_end {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether the backlog takes more than half the journal, or is stuck while the disk is nearly
-    /// full.
-    fn takes_too_much_room(&self, own: &Follower) -> bool {
-        let journal = &self.context.journal;
-        if journal.bytes_behind(own.saved_position()) > journal.room().cap() / 2 {
-            return true;
-        }
-        let is_stuck = self.failures > 0 && !own.unsent.is_empty();
-        is_stuck && journal.room().check_disk_is_low()
+        shedding::count_dropped(self.context, count_before - rows.len(), reason);
     }
 
     fn count_sent(&self, tally: SpanTally) {
@@ -278,18 +284,5 @@ impl<'a> SpanSender<'a> {
                 format_args!("{endpoint} refused {} spans: {complaint}", tally.rejected),
             );
         }
-    }
-
-    fn count_dropped(&self, spans: usize, reason: impl Display) {
-        if spans == 0 {
-            return;
-        }
-        let monitor = &self.context.monitor;
-        let endpoint = &self.remote.route.label;
-        monitor.count(|counters| counters.backlog_dropped += spans as u64);
-        monitor.report(
-            Topic::Backlog,
-            format_args!("{reason} for {endpoint}; the oldest are being dropped"),
-        );
     }
 }

@@ -8,16 +8,18 @@ use std::time::{Duration, Instant};
 
 use mcp_trace_core::ids::{stable_hash, unique_name};
 use mcp_trace_core::names;
-use mcp_trace_core::record::FORMAT;
 use serde_json::{Map, Value};
 
 use super::context::PipelineContext;
-use super::{adoption, backlog, delivery, greeting, recovery, storing, upkeep};
+use super::follower::Follower;
+use super::recovery::Recovery;
+use super::{adoption, backlog, delivery, greeting, shedding, storing, upkeep};
 use crate::encryption::StoreKeys;
 use crate::files::Contention;
+use crate::fork::{CANNOT_RECORD, ForkWatch};
 use crate::journal::{
-    Journal, JournalDir, JournalEntry, JournalHeader, JournalSettings, MAX_JOURNAL_BYTES, Pressure,
-    Priority, SessionStamp,
+    JOURNAL_FORMAT, Journal, JournalDir, JournalEntry, JournalHeader, JournalSettings,
+    MAX_JOURNAL_BYTES, Pressure, Priority, SessionStamp,
 };
 use crate::monitor::{Counters, Monitor};
 use crate::otlp::Remote;
@@ -29,9 +31,6 @@ use crate::system::{self, lock, notice};
 const FLUSH_LIMIT: Duration = Duration::from_millis(1200);
 /// How long a flush waits for one request to a collector.
 const COLLECTOR_PATIENCE: Duration = Duration::from_millis(400);
-/// How long a flush lets a merge go on. Servers that run for a moment would otherwise never finish
-/// one.
-const MERGE_PATIENCE: Duration = Duration::from_millis(150);
 /// How long a shutdown waits, after its flush, for the threads to end.
 const SHUTDOWN_LIMIT: Duration = Duration::from_millis(200);
 
@@ -61,8 +60,11 @@ pub struct Pipeline {
     /// The signals of the Parquet thread and of the OTLP thread, as far as those are in use.
     outputs: Vec<Arc<Signal>>,
     upkeep: Arc<Signal>,
+    shedding: Arc<Signal>,
+    retention: Retention,
     greeting: Arc<OnceLock<String>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
+    fork: ForkWatch,
 }
 
 impl Pipeline {
@@ -79,21 +81,28 @@ impl Pipeline {
             outputs.push(otlp_signal.clone());
         }
 
+        // This comes before any id is drawn.
+        let fork = ForkWatch::start();
         let greeting = Arc::<OnceLock<String>>::default();
+        let shedding = Arc::<Signal>::default();
+        let context = create_context(&settings, &outputs, &shedding, greeting.clone());
         let pipeline = Self {
-            context: Arc::new(create_context(&settings, outputs.clone(), greeting.clone())),
+            context: Arc::new(context),
             greeting,
             outputs,
             upkeep: Arc::default(),
+            shedding,
+            retention: settings.retention,
             threads: Mutex::default(),
+            fork,
         };
         if settings.parquet {
             pipeline.start_parquet_thread(parquet_signal);
         }
         if let Some(remote) = settings.remote {
-            pipeline.start_otlp_thread(otlp_signal, remote);
+            pipeline.start_otlp_threads(otlp_signal, remote);
         }
-        pipeline.start_upkeep_thread(settings.retention);
+        pipeline.start_upkeep_thread();
         pipeline
     }
 
@@ -104,15 +113,27 @@ impl Pipeline {
         });
     }
 
-    fn start_otlp_thread(&self, signal: Arc<Signal>, remote: Remote) {
+    fn start_otlp_threads(&self, signal: Arc<Signal>, remote: Remote) {
+        let journal = self.context.journal.dir();
+        let cursor = journal.cursor_at_start();
+        let follower = Follower::new(journal.clone(), remote.route.clone(), cursor);
+        let follower = Arc::new(Mutex::new(follower));
+
+        let shedding = self.shedding.clone();
+        let shared_follower = follower.clone();
+        self.spawn("mcp-trace-backlog", move |context| {
+            shedding::run(context, &shedding, &shared_follower);
+        });
+
         // Its first round sends what dead processes left.
         signal.hurry();
         self.spawn("mcp-trace-otlp", move |context| {
-            delivery::run(context, &signal, remote);
+            delivery::run(context, &signal, remote, &follower);
         });
     }
 
-    fn start_upkeep_thread(&self, retention: Retention) {
+    fn start_upkeep_thread(&self) {
+        let retention = self.retention;
         let signal = self.upkeep.clone();
         // This is the round that a flush waits for.
         signal.request();
@@ -156,38 +177,58 @@ impl Pipeline {
         stamp: &SessionStamp<'_>,
         priority: Priority,
     ) -> Pressure {
+        if self.is_forked() {
+            return Pressure::Rows;
+        }
         self.context.journal.write(entry, stamp, priority)
     }
 
-    /// Writes a `gap` row if the journal works again, or if it is essential, and returns whether it
-    /// did. A failure is not counted as a further loss.
-    pub fn write_gap(
-        &self,
-        gap: &JournalEntry<'_>,
-        stamp: &SessionStamp<'_>,
-        priority: Priority,
-    ) -> bool {
-        self.context.journal.try_write(gap, stamp, priority)
+    /// Whether this is a forked child, which must leave the journal and the threads to its parent.
+    fn is_forked(&self) -> bool {
+        let is_forked = self.fork.is_in_child();
+        if is_forked {
+            self.fork.explain();
+            self.context.journal.leave_to_parent();
+        }
+        is_forked
     }
 
     /// Gives another service name to the rows that finish from now on.
     pub fn rename_service(&self, name: &str) {
-        self.context.journal.rename_service(name);
+        if self.is_forked() {
+            return;
+        }
+        let journal = &self.context.journal;
+        let source = journal.dir().header.service_source.as_deref();
+        self.store().note_retention(name, source, &self.retention);
+        journal.rename_service(name);
     }
 
     /// Prints and counts a problem that does not stop recording.
     pub fn report(&self, problem: impl Display) {
-        self.context.monitor.count_error(&problem);
+        if !self.fork.is_in_child() {
+            self.context.monitor.count_error(&problem);
+        }
         notice(problem);
     }
 
     /// What has been done so far.
     pub fn counters(&self) -> Counters {
+        if self.fork.is_in_child() {
+            return Counters {
+                errors: 1,
+                last_error: Some(CANNOT_RECORD.into()),
+                ..Counters::default()
+            };
+        }
         self.context.monitor.counters()
     }
 
     /// Has the outputs catch up now, without waiting for them.
     pub fn hurry(&self) {
+        if self.is_forked() {
+            return;
+        }
         for output in &self.outputs {
             output.hurry();
         }
@@ -196,6 +237,9 @@ impl Pipeline {
     /// Has the outputs catch up, and waits for a bounded time. What they do not get to stays in the
     /// journal.
     pub fn flush(&self) {
+        if self.is_forked() {
+            return;
+        }
         let deadline = Instant::now() + FLUSH_LIMIT;
 
         // All are asked before any is waited for, so that they work side by side.
@@ -207,7 +251,7 @@ impl Pipeline {
             output.wait_for(round, deadline, COLLECTOR_PATIENCE);
         }
         self.upkeep
-            .wait_for(WorkRound::FIRST, deadline, MERGE_PATIENCE);
+            .wait_for(WorkRound::FIRST, deadline, FLUSH_LIMIT);
     }
 
     /// Flushes, ends the threads and hands what is left to whoever opens the store next.
@@ -216,12 +260,18 @@ impl Pipeline {
         if threads.is_empty() {
             return;
         }
+        if self.fork.is_in_child() {
+            // Dropping a handle would touch a thread that does not exist here.
+            std::mem::forget(threads);
+            return;
+        }
         self.context.journal.close();
         self.flush();
         for output in &self.outputs {
             output.stop();
         }
         self.upkeep.stop();
+        self.shedding.stop();
 
         // A thread may be waiting for a collector, and a join has no time limit, so another thread
         // does the joining.
@@ -250,13 +300,14 @@ fn give_up_journal(context: &PipelineContext, threads: Vec<JoinHandle<()>>) {
         let _ = thread.join();
     }
     context.journal.abandon();
-    let _ = recovery::finish_journal(&context.store, context.journal.dir(), Contention::Yield);
+    Recovery::unlimited(&context.store, Contention::Yield).finish(context.journal.dir());
 }
 
 /// Creates the journal, and the store if it is missing.
 fn create_context(
     settings: &Settings,
-    outputs: Vec<Arc<Signal>>,
+    outputs: &[Arc<Signal>],
+    shedding: &Arc<Signal>,
     given_greeting: Arc<OnceLock<String>>,
 ) -> PipelineContext {
     let store = StoreDir::with_keys(&settings.dir, settings.keys.clone());
@@ -269,8 +320,12 @@ fn create_context(
     let greeting = greeting::for_writer(&store, &header, &settings.retention);
     let service = format!("{} {:?}", header.service_name, header.service_source);
     let store_to_create = store.clone();
+    let writer = header.clone();
+    let retention = settings.retention;
     let create_store = move || {
         store_to_create.create()?;
+        let source = writer.service_source.as_deref();
+        store_to_create.note_retention(&writer.service_name, source, &retention);
         if store_to_create.is_news(&service, &greeting) {
             notice(given_greeting.get_or_init(|| greeting.clone()));
         }
@@ -282,7 +337,8 @@ fn create_context(
         disk: store.dir().into(),
         cap: settings.journal_cap.unwrap_or(MAX_JOURNAL_BYTES),
         before_create: Box::new(create_store),
-        outputs,
+        outputs: outputs.to_vec(),
+        backlog_thread: shedding.clone(),
         monitor: monitor.clone(),
     });
     PipelineContext::new(store, journal, monitor)
@@ -303,7 +359,7 @@ fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
         backlog::route_to_save(&remote.route, account)
     };
     JournalHeader {
-        format: FORMAT,
+        format: JOURNAL_FORMAT,
         writer_id: writer_id.into(),
         pid: std::process::id(),
         started: system::now(),

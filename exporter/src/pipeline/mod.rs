@@ -3,17 +3,19 @@
 //!
 //! | Job | Files |
 //! |---|---|
-//! | What a recorder holds: its journal and its three threads | `handle`, `context`, `greeting` |
+//! | What a recorder holds: its journal and its threads | `handle`, `context`, `greeting` |
 //! | The Parquet thread, and the commit that stores each row exactly once | `storing`, `publish` |
 //! | The OTLP thread, and what it has yet to send | `delivery`, `follower`, `batch`, `backlog` |
+//! | The backlog thread, which gives spans up for lack of room | `shedding` |
 //! | **When spans are sent again** | `retry` |
 //! | **Who may send a dead writer's spans** | `adoption` |
 //! | The upkeep thread, and finishing the journals of dead processes | `upkeep`, `recovery`, `losses` |
-//! | What commands do that touches journals or receivers | `removal`, `status`, `send_now` |
+//! | What commands do that touches journals or receivers | `removal`, `backlog_copy`, `status`, `send_now` |
 //! | A store behind someone else's OpenTelemetry pipeline | `parquet_exporter` |
 
 mod adoption;
 mod backlog;
+mod backlog_copy;
 mod batch;
 mod context;
 mod delivery;
@@ -27,6 +29,7 @@ mod recovery;
 mod removal;
 mod retry;
 mod send_now;
+mod shedding;
 mod status;
 mod storing;
 mod upkeep;

@@ -5,31 +5,54 @@ use std::collections::BTreeSet;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
-use mcp_trace_core::ids::unique_name;
 use mcp_trace_core::record::Record;
 
-use super::{backlog, recovery};
-use crate::encryption::StoreKey;
+use super::backlog;
+use super::backlog_copy::{NewKey, rewrite_backlogs};
+use super::recovery::Recovery;
 use crate::files::Contention;
-use crate::journal::{self, JournalDir, JournalHeader, JournalOutput, SegmentFiller};
-use crate::store::remove::{self, PruneMode, Removal};
+use crate::journal::{self, JournalDir};
+use crate::store::prune::{self, PruneMode, PruneRules};
+use crate::store::remove::{self, Removal};
+use crate::store::tidy::MergeBudget;
 use crate::store::{Compacted, Retention, StoreDir, Upkeep};
-use crate::system;
 
 /// Says what [`prune`] would remove.
 pub fn plan_prune(store: &StoreDir, retention: &Retention) -> Result<Removal> {
+    let rules = PruneRules::for_everyone(retention);
     match begin_if_store_exists(store)? {
-        Some(upkeep) => remove::prune_files(&upkeep, retention, system::now(), PruneMode::DryRun),
+        Some(upkeep) => prune::prune_files(&upkeep, &rules, PruneMode::DryRun),
         None => Ok(Removal::default()),
     }
 }
 
-/// Removes what the retention does not keep.
+/// Removes what the retention does not keep, whichever service recorded it.
 pub fn prune(store: &StoreDir, retention: &Retention) -> Result<Removal> {
     match begin_if_store_exists(store)? {
-        Some(upkeep) => apply_retention(&upkeep, retention),
+        Some(upkeep) => apply_rules(&upkeep, &PruneRules::for_everyone(retention)),
         None => Ok(Removal::default()),
     }
+}
+
+/// The same for a server, which spares what other services have asked to keep.
+///
+/// Finding that out takes a look into each of their old files. If there are more of those than the
+/// budget allows, it is done at most once an hour.
+pub(super) fn apply_own_retention(
+    upkeep: &Upkeep<'_>,
+    retention: &Retention,
+    budget: MergeBudget,
+) -> Result<()> {
+    let store = upkeep.store();
+    if store.files_spared_lately(retention) > budget.files_opened {
+        return Ok(());
+    }
+
+    let rules = PruneRules::among_services(store, retention, budget.bytes)?;
+    let removal = apply_rules(upkeep, &rules)?;
+    let spared = rules.files_opened().saturating_sub(removal.files.len());
+    store.note_files_spared(retention, spared);
+    Ok(())
 }
 
 fn begin_if_store_exists(store: &StoreDir) -> Result<Option<Upkeep<'_>>> {
@@ -39,16 +62,22 @@ fn begin_if_store_exists(store: &StoreDir) -> Result<Option<Upkeep<'_>>> {
     Upkeep::begin(store, Contention::Wait)
 }
 
-pub(super) fn apply_retention(upkeep: &Upkeep<'_>, retention: &Retention) -> Result<Removal> {
-    let now = system::now();
-    let removal = remove::prune_files(upkeep, retention, now, PruneMode::Remove)?;
-    if !removal.files.is_empty() {
-        let oldest_day_kept = retention.oldest_day_kept(now);
-        let keep = |record: &Record| record.start_time >= oldest_day_kept;
-        let is_affected = |journal: &JournalDir| Ok(!journal::holds_only(journal, keep)?);
-        rewrite_backlogs(upkeep, is_affected, NewKey::Same, |record| keep(record))?;
-        remove::sweep(upkeep)?;
+fn apply_rules(upkeep: &Upkeep<'_>, rules: &PruneRules) -> Result<Removal> {
+    let mut removal = prune::prune_files(upkeep, rules, PruneMode::Remove)?;
+    if removal.files.is_empty() {
+        return Ok(removal);
     }
+    remove::sweep(upkeep)?;
+
+    let is_affected = |journal: &JournalDir| {
+        // Its rows are no older than its writer, and few writers have been there for that long.
+        let may_be_old = journal.header.started < rules.oldest_day_kept();
+        let keep = |row: &Record| rules.keeps_by_age(row, &journal.header.service_name);
+        Ok(may_be_old && !journal::holds_only(journal, keep)?)
+    };
+    let keep = |row: &mut Record| rules.keeps_by_age(row, "");
+    let problems = rewrite_backlogs(upkeep, is_affected, NewKey::Same, keep)?;
+    removal.problems.extend(problems);
     Ok(removal)
 }
 
@@ -72,7 +101,41 @@ pub fn refuse_live(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<()> 
 
 /// Removes every row of the sessions from the files, the index and the journals of dead processes.
 pub fn delete(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<Removal> {
-    edit_sessions(store, sessions, |_| false)
+    refuse_live(store, sessions)?;
+    let Some(upkeep) = begin_if_store_exists(store)? else {
+        return Ok(Removal::default());
+    };
+
+    // What holds nothing else goes first. That needs no room, and on a full disk makes some.
+    remove_journals_of(store, sessions)?;
+    let mut removal = remove::remove_files_of(&upkeep, sessions)?;
+
+    let edited = edit_sessions(&upkeep, sessions, |_| false)?;
+    removal.files.extend(edited.files);
+    removal.problems.extend(edited.problems);
+    Ok(removal)
+}
+
+fn dead_journals(store: &StoreDir) -> Result<Vec<JournalDir>> {
+    let mut journals = store.journals()?.found;
+    journals.retain(|journal| !journal.writer_lives());
+    Ok(journals)
+}
+
+/// Removes the dead writers' journals that hold some of the sessions, and no other.
+fn remove_journals_of(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<()> {
+    for journal in dead_journals(store)? {
+        let held = journal::sessions_held(&journal).unwrap_or_default();
+        if held.is_empty() || !held.is_subset(sessions) {
+            continue;
+        }
+        let parquet_claim = journal.claim_parquet(Contention::Wait)?;
+        let otlp_claim = journal.claim_otlp(Contention::Wait)?;
+        if parquet_claim.is_some() && otlp_claim.is_some() {
+            journal.remove()?;
+        }
+    }
+    Ok(())
 }
 
 /// Changes every row of the sessions in the same places.
@@ -81,7 +144,11 @@ pub fn mask(
     sessions: &BTreeSet<String>,
     mask_row: impl Fn(&mut Record),
 ) -> Result<Removal> {
-    edit_sessions(store, sessions, |record| {
+    refuse_live(store, sessions)?;
+    let Some(upkeep) = begin_if_store_exists(store)? else {
+        return Ok(Removal::default());
+    };
+    edit_sessions(&upkeep, sessions, |record| {
         mask_row(record);
         true
     })
@@ -89,30 +156,34 @@ pub fn mask(
 
 /// `edit` may change each row of the sessions, and returns whether to keep it.
 fn edit_sessions(
-    store: &StoreDir,
+    upkeep: &Upkeep<'_>,
     sessions: &BTreeSet<String>,
     edit: impl Fn(&mut Record) -> bool,
 ) -> Result<Removal> {
-    refuse_live(store, sessions)?;
-    let Some(upkeep) = Upkeep::begin(store, Contention::Wait)? else {
-        return Ok(Removal::default());
-    };
+    let store = upkeep.store();
     let is_of_others = |record: &Record| !sessions.contains(record.session());
     let edit_any = |record: &mut Record| is_of_others(record) || edit(record);
+    let is_affected = |journal: &JournalDir| Ok(!journal::holds_only(journal, is_of_others)?);
 
     // After recovery, dead writers' journals are kept only for their backlogs.
-    let mut problems = recovery::recover(store);
-    let is_affected = |journal: &JournalDir| Ok(!journal::holds_only(journal, is_of_others)?);
-    rewrite_backlogs(&upkeep, is_affected, NewKey::Same, edit_any)?;
+    let mut recovery = Recovery::unlimited(store, Contention::Wait);
+    for journal in dead_journals(store)? {
+        if is_affected(&journal)? {
+            recovery.finish(&journal);
+        }
+    }
+    let mut problems = recovery.into_problems();
+    problems.extend(rewrite_backlogs(
+        upkeep,
+        is_affected,
+        NewKey::Same,
+        edit_any,
+    )?);
 
-    let removal = remove::rewrite_sessions(&upkeep, sessions, edit_any)?;
-    remove::sweep(&upkeep)?;
-
-    problems.extend(removal.problems);
-    Ok(Removal {
-        files: removal.files,
-        problems,
-    })
+    let mut removal = remove::rewrite_sessions(upkeep, sessions, edit_any)?;
+    remove::sweep(upkeep)?;
+    removal.problems.extend(problems);
+    Ok(removal)
 }
 
 /// Merges every day's files, and gives them and the backlogs of dead writers the current key. Before
@@ -125,13 +196,11 @@ pub fn compact(store: &StoreDir, progress: impl FnMut(&str, usize)) -> Result<Co
     let has_other_key = |journal: &JournalDir| journal.header.key_id.as_deref() != Some(key.id());
     if let Some(upkeep) = begin_if_store_exists(store)? {
         let is_affected = |journal: &JournalDir| Ok(has_other_key(journal));
-        rewrite_backlogs(&upkeep, is_affected, NewKey::Other(key), |_| true)?;
+        let problems = rewrite_backlogs(&upkeep, is_affected, NewKey::Other(key), |_| true)?;
+        compacted.problems.extend(problems);
     }
 
-    // Nobody can say what key a journal has that cannot be read.
-    let journals = store.journals()?;
-    compacted.problems.extend(journals.problems);
-    for journal in journals.found {
+    for journal in store.journals()?.found {
         if has_other_key(&journal) {
             compacted.problems.push(Error::new(format_args!(
                 "the journal of {} (pid {}) does not have this key; end that server, then compact again",
@@ -153,78 +222,4 @@ pub fn visit_backlogs(store: &StoreDir, mut visit: impl FnMut(Record)) -> Result
         problems.extend(visited.err());
     }
     Ok(problems)
-}
-
-/// The key of a journal's copy.
-#[derive(Clone, Copy)]
-enum NewKey<'a> {
-    Same,
-    Other(&'a StoreKey),
-}
-
-/// Leaves in the affected journals of dead writers only their backlogs, as `edit` leaves those.
-///
-/// Entries cannot be taken out of a journal, so the spans to keep are copied to a new one, and the
-/// old one is removed with all else that it held. A kill in between sends some spans twice, which
-/// OTLP allows.
-fn rewrite_backlogs(
-    upkeep: &Upkeep<'_>,
-    is_affected: impl Fn(&JournalDir) -> Result<bool>,
-    key: NewKey<'_>,
-    edit: impl Fn(&mut Record) -> bool,
-) -> Result<()> {
-    let store = upkeep.store();
-    for journal in store.journals()?.found {
-        if journal.writer_lives() {
-            continue;
-        }
-        let parquet_claim = journal.claim(JournalOutput::Parquet, upkeep.contention())?;
-        let otlp_claim = journal.claim(JournalOutput::Otlp, upkeep.contention())?;
-        if parquet_claim.is_none() || otlp_claim.is_none() {
-            continue;
-        }
-        if journal.awaits_parquet()? || !is_affected(&journal)? {
-            continue;
-        }
-
-        copy_backlog(store, &journal, key, &edit)?;
-        journal.remove()?;
-    }
-    Ok(())
-}
-
-/// Makes a journal that has no living writer, and only the spans of another's backlog that `edit`
-/// keeps.
-fn copy_backlog(
-    store: &StoreDir,
-    old: &JournalDir,
-    key: NewKey<'_>,
-    edit: impl Fn(&mut Record) -> bool,
-) -> Result<()> {
-    // Parquet has these rows already.
-    let header = JournalHeader {
-        parquet: false,
-        ..old.header.clone()
-    };
-    let key = match key {
-        NewKey::Same => old.key.clone(),
-        NewKey::Other(key) => Some(key.clone()),
-    };
-    let new = JournalDir::new(store.dir(), &unique_name(), header, key);
-
-    new.create(|| {
-        new.save_counters(&old.counters());
-        if old.is_released() {
-            new.release()?;
-        }
-        let mut segments = SegmentFiller::new(&new);
-        backlog::visit(old, |mut record| {
-            if edit(&mut record) {
-                segments.push(&record)?;
-            }
-            Ok(())
-        })?;
-        segments.finish()
-    })?;
-    Ok(())
 }

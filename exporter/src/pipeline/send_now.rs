@@ -9,9 +9,15 @@ use mcp_trace_core::record::Record;
 use super::batch::{self, SpanTally};
 use super::retry;
 use crate::otlp::Remote;
+use crate::system::waiting_for;
 
 /// Sends the rows as spans, and returns their number. It fails unless all are accepted.
-pub fn send_now(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
+pub fn send_now(remote: Remote, rows: Vec<Record>) -> Result<u64> {
+    let what = format!("{} to take the spans", remote.route.label);
+    waiting_for(what, || send_with_retries(remote, rows))
+}
+
+fn send_with_retries(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
     let endpoint = &remote.route.label;
     let mut tally = SpanTally::default();
 

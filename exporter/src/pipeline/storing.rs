@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp_trace_core::error::Result;
 
 use super::context::PipelineContext;
-use super::publish::publish_batch;
+use super::publish::{BATCH_BYTES, Publisher};
 use crate::journal::{JournalOutput, JournalPosition};
 use crate::monitor::Topic;
 use crate::signal::Signal;
@@ -15,11 +15,18 @@ const GATHER_TIME: Duration = Duration::from_secs(5);
 
 /// Runs until the signal says stop. It wakes `upkeep` whenever there may be new files to merge.
 pub(super) fn run(context: &PipelineContext, signal: &Signal, upkeep: &Signal) {
+    let journal = &context.journal;
+    let mut publisher = Publisher::new(&context.store, journal.dir());
     let mut stored_up_to = JournalPosition::START;
+
     while let Some(round) = signal.next_round(GATHER_TIME) {
-        let end = context.journal.sealed_end();
-        if end != stored_up_to {
-            match store_rows(context, signal, end) {
+        journal.seal(signal);
+        let end = journal.readable_end();
+        let is_due = end != stored_up_to || journal.dir().lacks_cursor(JournalOutput::Parquet);
+
+        // A journal that cannot be created has been reported already.
+        if is_due && journal.dir().exists() {
+            match store_rows(context, signal, &mut publisher, end) {
                 Ok(()) => stored_up_to = end,
                 Err(error) => {
                     let problem = format_args!("{error}; rows wait in the journal");
@@ -30,29 +37,31 @@ pub(super) fn run(context: &PipelineContext, signal: &Signal, upkeep: &Signal) {
             }
             upkeep.wake();
         }
+        if journal.owes_entries() {
+            signal.wake();
+        }
 
-        // The request path goes by the last answer, and never asks first.
-        context.journal.room().check_disk_is_low();
         context.save_counters();
         signal.finish(round);
     }
 }
 
 /// Stores the rows before `end`, batch by batch.
-fn store_rows(context: &PipelineContext, signal: &Signal, end: JournalPosition) -> Result<()> {
-    let journal = &context.journal;
+fn store_rows(
+    context: &PipelineContext,
+    signal: &Signal,
+    publisher: &mut Publisher<'_>,
+    end: JournalPosition,
+) -> Result<()> {
     let monitor = &context.monitor;
-
-    // If someone removed the store, its rows went with it.
-    while journal.dir().exists() && !signal.is_stopped() {
-        let published = publish_batch(&context.store, journal.dir(), end)?;
+    while !signal.is_stopped() {
+        let published = publisher.publish_batch(end, BATCH_BYTES)?;
         monitor.count(|counters| counters.rows_stored += published.rows);
         for damage in &published.damage {
             monitor.report(Topic::Upkeep, damage);
         }
 
-        journal.remember_parquet_cursor(published.encoded_cursor);
-        context.note_progress(JournalOutput::Parquet, published.position);
+        context.note_progress(JournalOutput::Parquet, published.needs_from);
         if published.reached_end {
             break;
         }

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use chrono::NaiveDate;
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::ids::UNIQUE_NAME_LENGTH;
 use serde::{Deserialize, Serialize};
 
 use super::dir::StoreDir;
@@ -41,6 +43,12 @@ pub(super) struct DataFile {
 }
 
 impl DataFile {
+    /// Whether its name has a long random part, as those of all our files do.
+    pub(super) fn has_name_of_ours(&self) -> bool {
+        let mut runs_of_hex = self.stem.split(|letter: char| !letter.is_ascii_hexdigit());
+        runs_of_hex.any(|run| run.len() == UNIQUE_NAME_LENGTH)
+    }
+
     pub(super) fn open(&self) -> Result<ParquetFile> {
         ParquetFile::open(&self.path, self.key.as_ref())
     }
@@ -53,6 +61,16 @@ impl DataFile {
     /// Its size, or zero if it is gone.
     pub(super) fn bytes(&self) -> u64 {
         fs::metadata(&self.path).map_or(0, |metadata| metadata.len())
+    }
+
+    #[cfg(test)]
+    pub(super) fn for_test() -> Self {
+        Self {
+            day: "2026-01-01".into(),
+            stem: "stem".into(),
+            path: "stem.parquet".into(),
+            key: None,
+        }
     }
 }
 
@@ -93,36 +111,30 @@ pub(super) fn index_path(store: &StoreDir, day: &str, stem: &str) -> PathBuf {
 #[derive(Serialize, Deserialize)]
 pub(super) struct SwapPlan {
     pub(super) old: Vec<String>,
+    /// The first release had plans without one, which count as committed.
     pub(super) new: Option<String>,
 }
 
-impl SwapPlan {
-    fn read(store: &StoreDir, day: &str) -> Option<Self> {
-        let bytes = fs::read(day_dir(store, day).join(SWAP_FILE)).ok()?;
-        serde_json::from_slice(&bytes).ok()
-    }
-
-    fn is_committed(&self, store: &StoreDir, day: &str) -> bool {
-        match &self.new {
-            Some(stem) => file_path(store, day, stem).exists(),
-            None => true,
-        }
-    }
-}
-
 /// The stems of the files that a committed swap has replaced, and that may not be removed yet.
-pub(super) fn replaced_stems(store: &StoreDir, day: &str) -> Vec<String> {
-    let Some(plan) = SwapPlan::read(store, day) else {
-        return Vec::new();
+pub(super) fn replaced_stems(store: &StoreDir, day: &str) -> Result<Vec<String>> {
+    let json = files::read(&day_dir(store, day).join(SWAP_FILE))?;
+    let Ok(plan) = serde_json::from_slice::<SwapPlan>(&json.unwrap_or_default()) else {
+        return Ok(Vec::new());
     };
-    if !plan.is_committed(store, day) {
-        return Vec::new();
+    if let Some(new) = &plan.new
+        && !has_file(store, day, new)?
+    {
+        return Ok(Vec::new());
     }
 
     // These files get removed, so no name may lead out of the day's directory.
     let mut stems = plan.old;
     stems.retain(|stem| !stem.contains(['/', '\\']));
-    stems
+    Ok(stems)
+}
+
+pub(crate) fn has_file(store: &StoreDir, day: &str, stem: &str) -> Result<bool> {
+    files::exists(&file_path(store, day, stem))
 }
 
 pub(super) fn day_dir(store: &StoreDir, day: &str) -> PathBuf {
@@ -135,7 +147,7 @@ pub(super) fn list_days(store: &StoreDir) -> Result<Vec<DayDir>> {
     for (name, path) in files::list(&store.spans_dir())? {
         if let Some(day) = name.strip_prefix(DAY_PREFIX)
             && day.parse::<NaiveDate>().is_ok()
-            && path.is_dir()
+            && files::is_dir(&path)?
         {
             days.push(DayDir {
                 day: day.into(),
@@ -161,7 +173,7 @@ pub(super) fn list_files(store: &StoreDir) -> Result<FileListing> {
         let contents = files::list(&dir.path)?;
         let has_swap = contents.iter().any(|(name, _)| name == SWAP_FILE);
         let replaced = if has_swap {
-            replaced_stems(store, &dir.day)
+            replaced_stems(store, &dir.day)?
         } else {
             Vec::new()
         };
@@ -189,10 +201,19 @@ pub(super) fn list_files(store: &StoreDir) -> Result<FileListing> {
     Ok(listing)
 }
 
-/// Makes a finished file part of the store.
+/// Makes a finished file part of the store. It never takes the place of another.
+///
+/// Nobody can take the name between the look and the move: a name is either random, or that of a
+/// journal whose rows only one process at a time may store.
 pub(crate) fn move_in(store: &StoreDir, day: &str, finished: &Path, stem: &str) -> Result<()> {
     let dir = day_dir(store, day);
-    files::create_dir(&dir)?;
+    if has_file(store, day, stem)? {
+        bail!("{} has a file named {stem} already", dir.display());
+    }
+    if !files::is_dir(&dir)? {
+        files::create_dir(&dir)?;
+        files::sync_dir(&store.spans_dir());
+    }
     fs::rename(finished, file_path(store, day, stem)).cannot("move a file into", &dir)?;
     files::sync_dir(&dir);
     Ok(())

@@ -7,23 +7,28 @@
 //! | `journal/` | a journal for each writer that has not finished |
 //! | `losses/` | what finished writers could not deliver, for `status` |
 //! | `announced/` | for each service, the last notice that it gave on stderr |
+//! | `retention/` | for each service, what it has asked to keep |
 //! | `readers.lock` | a lock that readers share, and that whoever removes files holds alone |
-//! | `upkeep.lock`, `upkeep.tmp/` | the right to rewrite files, and the holder's files in the making |
-//! | `session.key` | the secret from which session ids are derived; locked while it is read |
+//! | `upkeep.lock`, `upkeep.tmp/` | the right to rewrite or import files, which locks `spans/` too, and the holder's files in the making |
+//! | `session.key` | the secret from which session ids are derived |
 
-use std::io::{Read, Seek, Write};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::unique_name;
 use mcp_trace_core::record::Record;
+use mcp_trace_core::units;
 
 use super::compact::{self, Compacted};
 use super::day;
-use super::file::{DayFiles, Effort};
+use super::file::{Effort, FileWriter};
+use super::tidy::{self, MergeBudget};
 use super::upkeep::Upkeep;
 use crate::encryption::StoreKeys;
-use crate::files::{self, Contention};
+use crate::files::{self, BoundedFile, Contention};
 use crate::journal::{JournalDir, Listing};
 
 /// A store's directory. Nothing is created or opened until it is needed.
@@ -97,13 +102,23 @@ impl StoreDir {
     }
 
     /// Readers share this lock, and whoever removes files holds it alone.
-    pub(super) fn lock_path(&self) -> PathBuf {
+    pub(super) fn readers_lock_path(&self) -> PathBuf {
         self.dir.join("readers.lock")
     }
 
-    /// Whether anything has ever been recorded here.
+    pub(super) fn upkeep_lock_path(&self) -> PathBuf {
+        self.dir.join("upkeep.lock")
+    }
+
+    /// Keeps readers away for as long as the file is held. `None` means that there are some.
+    pub(super) fn lock_readers_out(&self, contention: Contention) -> Result<Option<File>> {
+        let holder = "a query or another reader of the store to end";
+        files::lock_file(&self.readers_lock_path(), contention, holder)
+    }
+
+    /// Whether anything has ever been recorded here. A store that cannot be looked at may have rows.
     pub fn exists(&self) -> bool {
-        self.spans_dir().is_dir()
+        files::is_dir(&self.spans_dir()).unwrap_or(true)
     }
 
     /// Creates the store if it is missing.
@@ -111,49 +126,68 @@ impl StoreDir {
         let is_new = !self.exists();
         files::create_dir(&self.spans_dir())?;
         if is_new {
-            // Without this file a reader that may not write could not take the lock.
-            let _ = files::private().open(self.lock_path());
+            // A reader that may not write, or `prune` on a full disk, could not create these.
+            let _ = files::private().open(self.readers_lock_path());
+            let _ = files::private().open(self.upkeep_lock_path());
         }
         Ok(())
     }
 
     /// The secret from which session ids are derived. A store that has none yet keeps `fresh` as
     /// its own.
+    ///
+    /// A request may be waiting, so no lock is taken. Processes that come at once each append their
+    /// own, and all go by the first.
     pub fn session_key(&self, fresh: [u8; 16]) -> Result<[u8; 16]> {
         let path = self.dir.join("session.key");
-        let mut file = files::lock_file(&path, Contention::Wait)?
-            .ok_or("it is locked")
-            .cannot("open", &path)?;
-
-        let mut stored = [0; 16];
-        if file.read_exact(&mut stored).is_ok() {
-            return Ok(stored);
+        let stored = || -> Result<_> {
+            Ok(files::read(&path)?.and_then(|bytes| bytes.first_chunk().copied()))
+        };
+        if let Some(key) = stored()? {
+            return Ok(key);
         }
-        file.rewind().cannot("write", &path)?;
+
+        let file = files::private().append(true).open(&path);
+        let mut file = BoundedFile::new(file.cannot("open", &path)?);
         file.write_all(&fresh).cannot("write", &path)?;
-        Ok(fresh)
+        Ok(stored()?.unwrap_or(fresh))
     }
 
     /// Writes finished rows straight to Parquet, one file for each of their days. Returns their
     /// number.
     pub fn add(&self, records: impl IntoIterator<Item = Record>) -> Result<u64> {
         self.create()?;
-        let key = self.keys.current();
-        let name = unique_name();
-        let temporary_path = |day: &str| self.spans_dir().join(format!(".{day}_{name}.tmp"));
-
-        let mut staged = DayFiles::new(Effort::Usual, key, temporary_path);
+        let mut days = BTreeMap::<i64, Vec<Record>>::new();
+        let mut count = 0;
         for mut record in records {
             record.make_storable();
-            staged.push(record)?;
+            let day_number = record.start_time.div_euclid(units::DAY);
+            days.entry(day_number).or_default().push(record);
+            count += 1;
         }
-        let written = staged.finish()?;
 
+        // One file is open at a time, since there may be more days than a process may open files.
+        let key = self.keys.current();
+        let name = unique_name();
         let stem = day::stem_with_key(&format!("i{name}"), key);
-        for file in written.files {
-            day::move_in(self, &file.day, &file.path, &stem)?;
+        for (day_number, rows) in days {
+            let day = units::day(day_number * units::DAY);
+            let temporary = self.spans_dir().join(format!(".{day}_{name}.tmp"));
+            let mut writer = FileWriter::create(temporary, Effort::Usual, key)?;
+            for row in rows {
+                writer.push(row)?;
+            }
+            day::move_in(self, &day, &writer.finish()?, &stem)?;
         }
-        Ok(written.rows)
+        Ok(count)
+    }
+
+    /// Runs `work` while no other process imports, merges or removes files. What it finds missing
+    /// is then still missing when it adds it.
+    pub fn exclusively<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.create()?;
+        let _upkeep = Upkeep::begin(self, Contention::Wait)?;
+        work()
     }
 
     /// Merges every day's files, today's too, and gives them all the current key. Before each merge, `progress` is given the day and
@@ -170,10 +204,10 @@ impl StoreDir {
 
     /// Merges small files where many have gathered, unless another process is at it.
     pub(crate) fn merge_small_files(&self) -> Result<()> {
-        match Upkeep::begin(self, Contention::Yield)? {
-            Some(upkeep) => compact::merge_small_files(&upkeep),
-            None => Ok(()),
+        if let Some(upkeep) = Upkeep::begin(self, Contention::Yield)? {
+            tidy::merge_small_files(&upkeep, MergeBudget::USUAL)?;
         }
+        Ok(())
     }
 }
 

@@ -10,28 +10,33 @@ pub mod index;
 pub mod snapshot;
 pub mod summary;
 
-pub(crate) mod compact;
+pub(crate) mod prune;
 pub(crate) mod remove;
+pub(crate) mod tidy;
 
 mod announcements;
+mod compact;
 mod day;
 mod dir;
 mod retention;
 mod rewrite;
 mod sort;
+mod stored_keys;
 mod swap;
 mod upkeep;
+mod wishes;
 
 pub use columns::Projection;
 pub use columns::schema::LIST_SEPARATOR;
 pub(crate) use file::{DayFiles, Effort};
 pub use index::CallFacts;
-pub use snapshot::{FileGroup, Snapshot};
+pub use snapshot::{FileGroup, SessionRows, Snapshot};
 pub use summary::{RecordingSummary, SessionStatus, Summary};
 
 pub use compact::Compacted;
 pub use day::encrypted_names;
-pub(crate) use day::{move_in, stem_with_key};
+pub(crate) use day::{has_file, move_in, stem_with_key};
 pub use dir::StoreDir;
 pub use retention::Retention;
+pub use stored_keys::StoredKeys;
 pub(crate) use upkeep::Upkeep;

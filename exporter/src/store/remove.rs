@@ -1,27 +1,26 @@
-//! Takes old files, or the rows of some sessions or their secrets, out of the Parquet files and their indexes for
-//! good.
+//! Takes the rows of some sessions, or their secrets, out of the Parquet files and their indexes for
+//! good, and sweeps up after removals.
 //!
 //! Journals can hold the same rows. `pipeline::removal` calls these functions, and sees to the
 //! journals.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
-use mcp_trace_core::units::{self, Micros};
+use mcp_trace_core::units;
 
 use super::day::{self, DataFile};
 use super::dir::StoreDir;
 use super::index::Index;
-use super::retention::Retention;
-use super::rewrite::rewrite;
-use super::swap::SwapOutcome;
-use super::upkeep::{SizedFile, Upkeep};
-use crate::{files, system};
+use super::rewrite::{RowOrder, rewrite};
+use super::upkeep::Upkeep;
+use crate::files::{self, DiskSpace};
+use crate::system;
 
 /// A temporary file that is still being written has changed within this time.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
@@ -44,63 +43,34 @@ pub struct RemovedFile {
     pub bytes: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum PruneMode {
-    /// Only find out what would be removed.
-    DryRun,
-    Remove,
-}
-
-/// Removes the days that are too old at the time `now`, and then the oldest files while the store
-/// is too large.
-pub(crate) fn prune_files(
-    upkeep: &Upkeep<'_>,
-    retention: &Retention,
-    now: Micros,
-    mode: PruneMode,
-) -> Result<Removal> {
-    let oldest_day_kept = units::day(retention.oldest_day_kept(now));
-    let days = upkeep.files_by_day()?;
-    let all_files = days.iter().flat_map(|of_day| &of_day.files);
-    let total_bytes: u64 = all_files.map(|sized| sized.bytes).sum();
-    let mut excess_bytes = total_bytes.saturating_sub(retention.max_bytes.unwrap_or(u64::MAX));
-
-    let mut removal = Removal::default();
-    for of_day in days {
-        let is_too_old = of_day.day < oldest_day_kept;
-        if !is_too_old && excess_bytes == 0 {
-            break;
-        }
-
-        let mut to_remove = Vec::new();
-        for SizedFile { file, bytes } in oldest_first(of_day.files) {
-            if !is_too_old && excess_bytes == 0 {
-                break;
-            }
-            // A file that does not open may be someone else's, or of a newer format.
-            if let Err(problem) = file.open() {
-                removal.problems.push(problem);
-                continue;
-            }
-            excess_bytes = excess_bytes.saturating_sub(bytes);
-            let day = file.day.clone();
-            removal.files.push(RemovedFile { day, bytes });
-            to_remove.push(file);
-        }
-
-        if mode == PruneMode::Remove {
-            let outcome = upkeep.swap(&to_remove, None, None)?;
-            if outcome == SwapOutcome::ReadersInTheWay {
-                break;
-            }
+impl RemovedFile {
+    pub(super) fn of(file: &DataFile) -> Self {
+        Self {
+            day: file.day.clone(),
+            bytes: file.bytes(),
         }
     }
-    Ok(removal)
 }
 
-fn oldest_first(mut files: Vec<SizedFile>) -> Vec<SizedFile> {
-    files.sort_by_cached_key(|sized| Reverse(files::age(&sized.file.path)));
-    files
+/// A file that holds rows of some of the sessions that are looked for.
+struct FileWithSessions {
+    file: DataFile,
+    has_others: bool,
+}
+
+/// Removes the files that hold nothing but rows of the sessions.
+pub(crate) fn remove_files_of(upkeep: &Upkeep<'_>, sessions: &BTreeSet<String>) -> Result<Removal> {
+    // `rewrite_sessions` comes next, and names the files that cannot be read.
+    let mut found = files_with_sessions(upkeep.store(), sessions, &mut Vec::new())?;
+    found.retain(|found| !found.has_others);
+
+    let whole: Vec<DataFile> = found.into_iter().map(|found| found.file).collect();
+    let removal = Removal {
+        files: whole.iter().map(RemovedFile::of).collect(),
+        problems: Vec::new(),
+    };
+    upkeep.remove(&whole)?;
+    Ok(removal)
 }
 
 /// Rewrites each file that holds a row of the sessions. `edit` may change any row of such a file, and
@@ -110,15 +80,33 @@ pub(crate) fn rewrite_sessions(
     sessions: &BTreeSet<String>,
     edit: impl Fn(&mut Record) -> bool,
 ) -> Result<Removal> {
+    let store = upkeep.store();
     let mut removal = Removal::default();
-    for file in files_with_sessions(upkeep.store(), sessions, &mut removal.problems)? {
-        removal.files.push(RemovedFile {
-            day: file.day.clone(),
-            bytes: file.bytes(),
-        });
-        let key = file.key.clone();
-        let rewritten = rewrite(upkeep, vec![file], key.as_ref(), &edit)?;
-        removal.problems.extend(rewritten.problems);
+    let mut found = files_with_sessions(store, sessions, &mut removal.problems)?;
+    // Each file that shrinks leaves more room for the next.
+    found.sort_by_cached_key(|found| found.file.bytes());
+
+    for FileWithSessions { file, .. } in found {
+        let removed = RemovedFile::of(&file);
+        let old_bytes = removed.bytes;
+        removal.files.push(removed);
+
+        let is_short_of_room = || DiskSpace::at(store.dir()).free < old_bytes;
+        if is_short_of_room() {
+            // The index is only a cache.
+            let _ = fs::remove_dir_all(store.index_dir());
+        }
+        let key = file.key.as_ref();
+        match rewrite(upkeep, vec![file.clone()], key, RowOrder::AsFound, &edit) {
+            Ok(rewritten) => removal.problems.extend(rewritten.problems),
+            Err(error) if is_short_of_room() => bail!(
+                "{error}; {} holds other sessions too, and rewriting it takes up to {} of room, \
+                 which `mcp-trace prune` can make",
+                file.path.display(),
+                units::size_text(old_bytes)
+            ),
+            Err(error) => return Err(error),
+        }
     }
     Ok(removal)
 }
@@ -128,17 +116,22 @@ fn files_with_sessions(
     store: &StoreDir,
     sessions: &BTreeSet<String>,
     problems: &mut Vec<Error>,
-) -> Result<Vec<DataFile>> {
+) -> Result<Vec<FileWithSessions>> {
     let snapshot = store.snapshot()?;
     let mut found = Vec::new();
     for file in &snapshot.files {
         let summaries = snapshot.ask(file, Index::summaries).unwrap_or_default();
-        if summaries
-            .iter()
-            .any(|summary| sessions.contains(&summary.id))
-        {
-            found.push(file.clone());
+        let wanted = summaries.iter().filter(|part| sessions.contains(&part.id));
+        let wanted_rows: u64 = wanted.map(|part| part.rows).sum();
+        if wanted_rows == 0 {
+            continue;
         }
+        // The summaries of a damaged file leave rows out, so its footer is asked.
+        let all_rows = file.open().map(|parquet| parquet.rows());
+        found.push(FileWithSessions {
+            file: file.clone(),
+            has_others: all_rows.ok() != Some(wanted_rows),
+        });
     }
     problems.extend(snapshot.problems().iter().map(Error::new));
     Ok(found)
@@ -147,8 +140,7 @@ fn files_with_sessions(
 /// Removes what merges, removals and kills leave behind.
 pub(crate) fn sweep(upkeep: &Upkeep<'_>) -> Result<()> {
     let store = upkeep.store();
-    let Some(_readers_locked_out) = files::lock_file(&store.lock_path(), upkeep.contention())?
-    else {
+    let Some(_readers_locked_out) = store.lock_readers_out(upkeep.contention())? else {
         return Ok(());
     };
     remove_stale_indexes(store)?;

@@ -6,11 +6,12 @@ use std::time::Duration;
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::units::{self, Micros};
+use serde::{Deserialize, Serialize};
 
 const SECONDS_PER_DAY: u64 = 86_400;
 
 /// How much a store keeps. With neither limit it keeps everything.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
 pub struct Retention {
     /// A UTC day goes once all of it is older than this.
     pub max_age: Option<Duration>,
@@ -52,6 +53,14 @@ impl Retention {
 
     pub(crate) fn keeps_everything(&self) -> bool {
         self.max_age.is_none() && self.max_bytes.is_none()
+    }
+
+    /// The retention that keeps whatever either of the two keeps by age, and by size.
+    pub(crate) fn or_more(&self, other: &Self) -> Self {
+        Self {
+            max_age: self.max_age.zip(other.max_age).map(|(a, b)| a.max(b)),
+            max_bytes: self.max_bytes.zip(other.max_bytes).map(|(a, b)| a.max(b)),
+        }
     }
 
     /// The start of the oldest UTC day that is not too old.

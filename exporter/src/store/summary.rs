@@ -83,10 +83,15 @@ pub struct Summary {
     pub errors: u64,
     pub bytes: u64,
     pub unanswered: u64,
+    /// The number of `gap` rows, each of which says that something was lost.
+    pub gaps: u64,
     /// The number of `session.start` rows. Each process that takes part writes one.
     pub starts: u64,
     /// The number of `session.end` rows.
     pub ends: u64,
+    /// Whether an end is missing, and no journal goes on with the session. A snapshot finds that out.
+    #[serde(skip)]
+    pub has_lost_its_end: bool,
     /// Whether one of those ends was the death of a process.
     pub died: bool,
     pub end_reason: Option<String>,
@@ -110,7 +115,7 @@ impl Summary {
 
     /// Whether there is more to the session than a client that connected and looked around.
     pub fn is_notable(&self) -> bool {
-        self.work > 0 || self.unanswered > 0 || !self.recordings.is_empty()
+        self.work > 0 || self.unanswered > 0 || self.gaps > 0 || !self.recordings.is_empty()
     }
 
     /// Whether any row of the session is this user's.
@@ -198,6 +203,7 @@ impl Summary {
 
     fn add_event(&mut self, record: &Record, is_latest: bool) {
         match &*record.name {
+            names::GAP => self.gaps += 1,
             names::SESSION_START => self.starts += 1,
             names::SESSION_END => {
                 let data = record.data_value();
@@ -245,6 +251,7 @@ impl Summary {
         self.errors += other.errors;
         self.bytes += other.bytes;
         self.unanswered += other.unanswered;
+        self.gaps += other.gaps;
         self.starts += other.starts;
         self.ends += other.ends;
         for (tool, &count) in &other.tools {

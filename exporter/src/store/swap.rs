@@ -2,24 +2,26 @@
 //! the process dies.
 //!
 //! 1. `swap.json` names the files that are to go, and the one that is to take their place.
-//! 2. The new file is moved in. That is the commit: from then on readers ignore the old files. With
-//!    no new file, the first step is the commit.
+//! 2. The new file is moved in. That is the commit: from then on readers ignore the old files.
 //! 3. The old files are removed, and then `swap.json`. After a kill, the next holder of the upkeep
 //!    lock does this.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::ids::unique_name;
 
 use super::day::{self, DataFile, SWAP_FILE, SwapPlan};
 use super::dir::StoreDir;
-use crate::encryption::StoreKey;
 use crate::files::{self, Contention, Durability};
 
-/// What the name of a file begins with if a swap put it there. Its rows are sorted by session.
-pub(super) const MERGED_PREFIX: char = 'm';
+/// A finished file in the scratch directory. If an index lies beside it, that is moved in too.
+pub(super) struct NewFile {
+    pub(super) path: PathBuf,
+    /// Its name in the store, without the extension.
+    pub(super) stem: String,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SwapOutcome {
@@ -28,37 +30,53 @@ pub(super) enum SwapOutcome {
     ReadersInTheWay,
 }
 
-/// Replaces `old`, which are all of one day. If an index lies beside `new`, it is moved in too.
+/// Replaces `old`, which are all of one day.
 pub(super) fn replace_files(
     store: &StoreDir,
     contention: Contention,
     old: &[DataFile],
-    new: Option<&Path>,
-    new_key: Option<&StoreKey>,
+    new: &NewFile,
 ) -> Result<SwapOutcome> {
     let Some(DataFile { day, .. }) = old.first() else {
         return Ok(SwapOutcome::Done);
     };
-    let Some(_readers_locked_out) = files::lock_file(&store.lock_path(), contention)? else {
+    let Some(_readers_locked_out) = store.lock_readers_out(contention)? else {
         return Ok(SwapOutcome::ReadersInTheWay);
     };
 
-    let new_stem = day::stem_with_key(&format!("{MERGED_PREFIX}{}", unique_name()), new_key);
     let plan = SwapPlan {
         old: old.iter().map(|file| file.stem.clone()).collect(),
-        new: new.map(|_| new_stem.clone()),
+        new: Some(new.stem.clone()),
     };
-    let plan = serde_json::to_vec(&plan).context("cannot encode a swap")?;
+    let json = serde_json::to_vec(&plan).context("cannot encode a swap")?;
     let plan_path = day::day_dir(store, day).join(SWAP_FILE);
-    files::replace(&plan_path, &plan, Durability::PowerCut)?;
+    files::replace(&plan_path, &json, Durability::PowerCut)?;
 
-    if let Some(new) = new {
-        day::move_in(store, day, new, &new_stem)?;
-        let index = day::index_path(store, day, &new_stem);
-        move_index(&new.with_extension("index"), &index);
+    day::move_in(store, day, &new.path, &new.stem)?;
+    let index = day::index_path(store, day, &new.stem);
+    move_index(&new.path.with_extension("index"), &index);
+
+    finish(store, day, &plan.old)?;
+    Ok(SwapOutcome::Done)
+}
+
+/// Removes files that nothing replaces. No row can be doubled, so this takes no plan.
+pub(super) fn remove_files(
+    store: &StoreDir,
+    contention: Contention,
+    old: &[DataFile],
+) -> Result<SwapOutcome> {
+    if old.is_empty() {
+        return Ok(SwapOutcome::Done);
     }
+    let Some(_readers_locked_out) = store.lock_readers_out(contention)? else {
+        return Ok(SwapOutcome::ReadersInTheWay);
+    };
 
-    remove_replaced(store, day)?;
+    for of_day in old.chunk_by(|a, b| a.day == b.day) {
+        let stems: Vec<String> = of_day.iter().map(|file| file.stem.clone()).collect();
+        remove_for_good(store, &of_day[0].day, &stems)?;
+    }
     Ok(SwapOutcome::Done)
 }
 
@@ -70,29 +88,39 @@ fn move_index(from: &Path, to: &Path) {
     let _ = fs::rename(from, to);
 }
 
-fn remove_replaced(store: &StoreDir, day: &str) -> Result<()> {
-    for stem in day::replaced_stems(store, day) {
-        files::remove(&day::index_path(store, day, &stem))?;
-        files::remove(&day::file_path(store, day, &stem))?;
-    }
+/// Removes files and their indexes so that no power cut brings them back.
+fn remove_for_good(store: &StoreDir, day: &str, stems: &[String]) -> Result<()> {
+    for stem in stems {
+        files::remove(&day::index_path(store, day, stem))?;
 
-    // If the plan went before the removals were on disk, a power cut could bring the old files
-    // back.
-    let dir = day::day_dir(store, day);
-    files::sync_dir(&dir);
-    files::remove(&dir.join(SWAP_FILE))
+        let path = day::file_path(store, day, stem);
+        files::remove(&path)?;
+        // On some of Windows's file systems a removed file stays for as long as it is open.
+        if cfg!(windows) && files::exists(&path)? {
+            let path = path.display();
+            bail!("cannot remove {path}: another program has it open; close that, then try again");
+        }
+    }
+    files::sync_dir(&day::day_dir(store, day));
+    Ok(())
+}
+
+/// The third step.
+fn finish(store: &StoreDir, day: &str, replaced: &[String]) -> Result<()> {
+    remove_for_good(store, day, replaced)?;
+    files::remove(&day::day_dir(store, day).join(SWAP_FILE))
 }
 
 /// Finishes the swaps that a kill interrupted.
 pub(super) fn finish_interrupted(store: &StoreDir, contention: Contention) -> Result<SwapOutcome> {
     for dir in day::list_days(store)? {
-        if !dir.path.join(SWAP_FILE).exists() {
+        if !files::exists(&dir.path.join(SWAP_FILE))? {
             continue;
         }
-        let Some(_readers_locked_out) = files::lock_file(&store.lock_path(), contention)? else {
+        let Some(_readers_locked_out) = store.lock_readers_out(contention)? else {
             return Ok(SwapOutcome::ReadersInTheWay);
         };
-        remove_replaced(store, &dir.day)?;
+        finish(store, &dir.day, &day::replaced_stems(store, &dir.day)?)?;
     }
     Ok(SwapOutcome::Done)
 }

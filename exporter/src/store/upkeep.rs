@@ -1,26 +1,20 @@
 //! The right to rewrite and remove the store's files, which one process has at a time.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use mcp_trace_core::error::{Context, Result};
 
-use super::day::DataFile;
+use super::day::{self, DataFile};
 use super::dir::StoreDir;
-use super::swap::{self, SwapOutcome};
-use crate::encryption::StoreKey;
-use crate::files::{self, Contention};
-
-/// A Parquet file, and its size when it was listed.
-pub(super) struct SizedFile {
-    pub(super) file: DataFile,
-    pub(super) bytes: u64,
-}
+use super::swap::{self, NewFile, SwapOutcome};
+use crate::files::{self, Contention, DirLock};
+use crate::journal::{JournalDir, JournalOutput};
 
 /// The Parquet files of one day.
 pub(super) struct FilesOfDay {
     pub(super) day: String,
-    pub(super) files: Vec<SizedFile>,
+    pub(super) files: Vec<DataFile>,
 }
 
 /// Holds the right until it is dropped. Every function that rewrites or removes files takes one.
@@ -28,14 +22,17 @@ pub(crate) struct Upkeep<'a> {
     store: &'a StoreDir,
     contention: Contention,
     scratch: PathBuf,
-    _lock: File,
+    _lock: DirLock,
 }
 
 impl<'a> Upkeep<'a> {
     /// Takes the right, and clears up after its last holder. `None` means that it yielded to that
     /// holder or to readers.
     pub(crate) fn begin(store: &'a StoreDir, contention: Contention) -> Result<Option<Self>> {
-        let Some(lock) = files::lock_file(&store.dir().join("upkeep.lock"), contention)? else {
+        let holder = "another process to finish merging, removing or importing files";
+        let lock_path = store.upkeep_lock_path();
+        let Some(lock) = files::lock_dir(&store.spans_dir(), &lock_path, contention, holder)?
+        else {
             return Ok(None);
         };
         let upkeep = Self {
@@ -66,36 +63,56 @@ impl<'a> Upkeep<'a> {
         &self.scratch
     }
 
-    /// The files that may be rewritten or removed, oldest day first.
+    /// The files, oldest day first. Only those that are [settled](Self::is_settled) may be rewritten
+    /// or removed.
     pub(super) fn files_by_day(&self) -> Result<Vec<FilesOfDay>> {
-        // A snapshot leaves out the files of a commit that is still under way.
-        let files = self.store.snapshot()?.files;
-
         let mut days: Vec<FilesOfDay> = Vec::new();
-        for file in files {
-            let sized = SizedFile {
-                bytes: file.bytes(),
-                file,
-            };
+        for file in day::list_files(self.store)?.found {
             match days.last_mut() {
-                Some(last) if last.day == sized.file.day => last.files.push(sized),
+                Some(last) if last.day == file.day => last.files.push(file),
                 _ => days.push(FilesOfDay {
-                    day: sized.file.day.clone(),
-                    files: vec![sized],
+                    day: file.day.clone(),
+                    files: vec![file],
                 }),
             }
         }
         Ok(days)
     }
 
+    /// Whether the commit that brought a file is over. Until then its journal has the same rows,
+    /// and only the file's name tells readers so.
+    pub(super) fn is_settled(&self, file: &DataFile) -> bool {
+        let Some((writer_id, _)) = file.stem.split_once('-') else {
+            return true;
+        };
+        // A journal that cannot be read must not keep its files from the retention for good.
+        let journal = JournalDir::of_writer(self.store.dir(), writer_id, self.store.keys());
+        let Some(journal) = journal else {
+            return true;
+        };
+        let Some(batch) = journal.header.batch_of_file(&file.stem) else {
+            return true;
+        };
+        match journal.saved_cursor(JournalOutput::Parquet) {
+            Ok(Some(cursor)) => batch < cursor.batch,
+            // Without its cursor a journal is not read, and its rows are looked up before they are
+            // stored.
+            Ok(None) => true,
+            Err(_) => false,
+        }
+    }
+
     /// Replaces files of one day by a finished one, or by none, in one step.
-    pub(super) fn swap(
-        &self,
-        old: &[DataFile],
-        new: Option<&Path>,
-        new_key: Option<&StoreKey>,
-    ) -> Result<SwapOutcome> {
-        swap::replace_files(self.store, self.contention, old, new, new_key)
+    pub(super) fn swap(&self, old: &[DataFile], new: Option<&NewFile>) -> Result<SwapOutcome> {
+        match new {
+            Some(new) => swap::replace_files(self.store, self.contention, old, new),
+            None => self.remove(old),
+        }
+    }
+
+    /// Removes files. This writes nothing, and so works on a full disk.
+    pub(super) fn remove(&self, old: &[DataFile]) -> Result<SwapOutcome> {
+        swap::remove_files(self.store, self.contention, old)
     }
 }
 

@@ -1,7 +1,6 @@
-//! What the `session.start`, `session.end` and `gap` rows say.
+//! What the `session.start` and `session.end` rows say.
 
 use mcp_trace_core::json::Object;
-use mcp_trace_core::units::{self, Micros};
 
 /// The rule by which rows came to be one session.
 #[derive(Clone, Copy)]
@@ -67,25 +66,6 @@ impl<'a> SessionEnding<'a> {
         Object::default()
             .text("reason", self.reason)
             .json("died", self.died)
-            .finish()
-    }
-}
-
-/// Entries that the journal could not take, and that no `gap` row has reported yet.
-#[derive(Clone, Copy)]
-pub(super) struct LostEntries {
-    pub(super) count: u64,
-    /// When the first was lost.
-    pub(super) since: Micros,
-}
-
-impl LostEntries {
-    /// The data of the `gap` row.
-    pub(super) fn to_json(self) -> String {
-        Object::default()
-            .json("lost", self.count)
-            .text("since", &units::rfc3339(self.since))
-            .text("reason", "the journal could not be written")
             .finish()
     }
 }

@@ -8,13 +8,13 @@ use mcp_trace_core::names;
 use mcp_trace_core::record::Kind;
 use mcp_trace_core::units::Micros;
 use mcp_trace_exporter::journal::{
-    JournalEntry, Pressure, Priority, RowEnd, RowHeading, RowStart, SessionStamp, WholeRow,
+    JournalEntry, Pressure, Priority, RowEnd, RowHeading, RowStart, SessionStamp,
 };
 use mcp_trace_exporter::otlp::Sampling;
 use mcp_trace_exporter::system::{self, lock};
 use serde_json::{Map, Value};
 
-use super::lifecycle::{LostEntries, SessionEnding, SessionOrigin};
+use super::lifecycle::{SessionEnding, SessionOrigin};
 use super::recording::Recording;
 use super::state::TrackedStates;
 use super::steps::{Numbering, StepCounter};
@@ -50,7 +50,6 @@ struct SessionProgress {
     recording: Option<Recording>,
     metadata: Map<String, Value>,
     steps: StepCounter,
-    lost: Option<LostEntries>,
     holders: usize,
     is_announced: bool,
     has_ended: bool,
@@ -228,10 +227,6 @@ impl LiveSession {
         priority: Priority,
     ) -> Pressure {
         let mut progress = lock(&self.progress);
-        if let Some(lost) = progress.lost {
-            self.report_gap(&mut progress, lost, priority);
-        }
-
         let step = progress.steps.assign(numbering);
         let ping_attribute = step
             .ping_steps
@@ -246,46 +241,7 @@ impl LiveSession {
             more_attributes: ping_attribute.as_deref(),
         };
 
-        let given_up = self.context.pipeline.write(entry, &stamp, priority);
-        if given_up == Pressure::Rows {
-            let lost = progress.lost.get_or_insert(LostEntries {
-                count: 0,
-                since: system::now(),
-            });
-            lost.count += 1;
-        }
-        given_up
-    }
-
-    /// Tries to write the `gap` row for what was lost. It takes a number only if that succeeds.
-    fn report_gap(&self, progress: &mut SessionProgress, lost: LostEntries, priority: Priority) {
-        let data = lost.to_json();
-        let gap = JournalEntry::Whole(WholeRow {
-            key: Key::below(None),
-            time: system::now(),
-            heading: event_heading(names::GAP, &data),
-            ..WholeRow::default()
-        });
-        let stamp = SessionStamp {
-            session_id: &progress.id,
-            seq: Some(progress.steps.peek_next()),
-            ..SessionStamp::default()
-        };
-
-        let is_written = self.context.pipeline.write_gap(&gap, &stamp, priority);
-        if is_written {
-            progress.steps.take_next();
-            progress.lost = None;
-        }
-    }
-}
-
-fn event_heading<'a>(name: &'a str, data: &'a str) -> RowHeading<'a> {
-    RowHeading {
-        kind: Kind::Event,
-        name,
-        data: Some(data),
-        ..RowHeading::default()
+        self.context.pipeline.write(entry, &stamp, priority)
     }
 }
 
@@ -293,7 +249,12 @@ fn open_event<'a>(key: Key, time: Micros, name: &'a str, data: &'a str) -> Journ
     JournalEntry::Start(RowStart {
         key,
         time,
-        heading: event_heading(name, data),
+        heading: RowHeading {
+            kind: Kind::Event,
+            name,
+            data: Some(data),
+            ..RowHeading::default()
+        },
         content: None,
     })
 }

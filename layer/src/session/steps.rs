@@ -50,11 +50,7 @@ impl StepCounter {
         step
     }
 
-    pub(super) fn peek_next(&self) -> i64 {
-        self.last_number + 1
-    }
-
-    pub(super) fn take_next(&mut self) -> i64 {
+    fn take_next(&mut self) -> i64 {
         self.last_number += 1;
         self.last_number
     }

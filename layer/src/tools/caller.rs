@@ -42,7 +42,12 @@ impl<'a> Caller<'a> {
     }
 
     pub(super) fn snapshot(&self) -> Result<Snapshot> {
-        self.request.scope.context().pipeline.store().snapshot()
+        self.request
+            .scope
+            .context()
+            .pipeline
+            .store()
+            .snapshot_at_once()
     }
 
     /// The recording that is under way.

@@ -9,7 +9,8 @@ use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_core::units::{self, Micros};
 use mcp_trace_reconstruct::query::calls::CallFilter;
-use mcp_trace_reconstruct::{RECORDING_TOOLS, Session, text};
+use mcp_trace_reconstruct::sources::stored_session::read_session;
+use mcp_trace_reconstruct::{RECORDING_TOOLS, text};
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
@@ -25,7 +26,7 @@ pub(super) const MAX_ITEMS: u64 = 50;
 pub(super) fn session_events(caller: &Caller<'_>, arguments: &Arguments) -> Result<Value> {
     let snapshot = caller.snapshot()?;
     let page = PageRequest::read(arguments)?;
-    let session = Session::new(snapshot.session(&caller.session_id()));
+    let session = read_session(&snapshot, &caller.session_id());
 
     let mut events = Vec::new();
     for (step, line) in text::step_lines(&session, MAX_ITEM_CHARS, is_event) {

@@ -5,6 +5,7 @@ use mcp_trace_core::{bail, units};
 use mcp_trace_exporter::store::{Snapshot, Summary};
 use mcp_trace_reconstruct::routine::{RoutineOptions, write_routine};
 use mcp_trace_reconstruct::sources::reference::Found;
+use mcp_trace_reconstruct::sources::stored_session::read_session;
 use mcp_trace_reconstruct::{Session, text};
 
 use super::MAX_NAME_CHARS;
@@ -42,7 +43,7 @@ pub(super) fn write_page(caller: &Caller<'_>, arguments: &Arguments) -> Result<S
 /// The recording with this id or name. Without one it is the latest recording of the caller's
 /// session, or else that whole session.
 fn find_recording(caller: &Caller<'_>, snapshot: &Snapshot, wanted: Option<&str>) -> Result<Found> {
-    let own_session = Session::new(snapshot.session(&caller.session_id()));
+    let own_session = read_session(snapshot, &caller.session_id());
     let session = match wanted {
         Some(wanted) if latest_recording(own_session.summary(), Some(wanted)).is_none() => {
             earlier_session_with(caller, snapshot, own_session.service(), wanted)?
@@ -68,7 +69,7 @@ fn earlier_session_with(
             if summary.service != service || latest_recording(&summary, Some(wanted)).is_none() {
                 continue;
             }
-            let session = Session::new(snapshot.session(&summary.id));
+            let session = read_session(snapshot, &summary.id);
             // A session over HTTP is someone else's.
             if !session.rows().iter().any(|row| row.is_over_http()) {
                 return Ok(session);

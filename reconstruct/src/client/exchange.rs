@@ -12,7 +12,7 @@ use mcp_trace_core::error::Result;
 use mcp_trace_core::json;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::redact::Redactor;
-use mcp_trace_exporter::system::lock;
+use mcp_trace_exporter::system::{SILENT_WAIT, lock, notice};
 use serde_json::{Value, json};
 
 use super::answers::RecordedAnswers;
@@ -68,6 +68,16 @@ struct PendingRequests {
 struct ServerFacts {
     protocol_version: Option<String>,
     tools: HashMap<String, Value>,
+}
+
+/// Says on stderr what it waits for, unless the answer comes soon.
+fn wait_for_answer<T>(answer: &mpsc::Receiver<T>, method: &str, timeout: Duration) -> Option<T> {
+    let soon = answer.recv_timeout(timeout.min(SILENT_WAIT));
+    if timeout <= SILENT_WAIT || !matches!(soon, Err(mpsc::RecvTimeoutError::Timeout)) {
+        return soon.ok();
+    }
+    notice(format_args!("waiting for the server to answer {method}"));
+    answer.recv_timeout(timeout - SILENT_WAIT).ok()
 }
 
 pub(super) struct Exchange {
@@ -148,7 +158,7 @@ impl Exchange {
             return Err(error);
         }
 
-        let Ok(outcome) = outcome.recv_timeout(timeout) else {
+        let Some(outcome) = wait_for_answer(&outcome, method, timeout) else {
             self.give_up(id, method);
             return Err(ClientError::TimedOut {
                 method: method.to_owned(),

@@ -18,6 +18,7 @@ mod process;
 mod raw_json;
 mod traffic;
 mod transport;
+mod tree;
 
 use std::collections::HashMap;
 use std::io::PipeReader;
@@ -41,6 +42,7 @@ pub use process::{describe_exit, read_lines};
 pub(crate) use raw_json::RawJson;
 pub use raw_json::on_one_line;
 pub use traffic::{Observer, Traffic};
+pub use tree::ProcessTree;
 
 use exchange::{Exchange, StrayOutput};
 use introduction::FIRST_STATELESS;

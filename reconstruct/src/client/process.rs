@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{ErrorKind, PipeReader, PipeWriter, Read, Write};
-use std::process::{Child, ChildStderr, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{ChildStderr, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::framing::Lines;
 use mcp_trace_core::redact::LineMasker;
-use mcp_trace_exporter::system::lock;
+use mcp_trace_exporter::system::{lock, waiting_for};
 
 use super::error::ClientError;
 use super::traffic::Inbox;
+use super::tree::ProcessTree;
 use crate::text;
 
 /// How long a server gets to exit, after the end of its input and again after SIGTERM.
@@ -66,47 +67,6 @@ pub fn read_lines(mut stream: impl Read, mut visit: impl FnMut(&[u8])) {
     lines.finish(|line| visit(line.bytes));
 }
 
-/// A shell that leads the server's process group, and signals that group: SIGTERM when it reads a
-/// first line, and SIGKILL when it reads a second.
-///
-/// If we die, however suddenly, the end of its input does both. And while it lives, the group's id
-/// cannot be given to another group.
-struct Watchdog {
-    shell: Child,
-}
-
-impl Watchdog {
-    /// Starts the shell, and makes the server join its group.
-    #[cfg(unix)]
-    fn start(server: &mut Command) -> Option<Self> {
-        use std::os::unix::process::CommandExt;
-
-        const SCRIPT: &str =
-            "trap '' HUP INT TERM; read line; kill -s TERM 0; read line || sleep 2; kill -s KILL 0";
-        let shell = Command::new("/bin/sh")
-            .args(["-c", SCRIPT])
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .ok()?;
-        server.process_group(shell.id().try_into().ok()?);
-        Some(Self { shell })
-    }
-
-    #[cfg(not(unix))]
-    fn start(_server: &mut Command) -> Option<Self> {
-        None
-    }
-
-    fn send_next_signal(&mut self) {
-        if let Some(stdin) = &mut self.shell.stdin {
-            let _ = stdin.write_all(b"\n");
-        }
-    }
-}
-
 /// The last lines of a server's stderr, masked and made safe for a terminal.
 struct StderrTail {
     lines: Arc<Mutex<VecDeque<String>>>,
@@ -148,8 +108,7 @@ impl StderrTail {
 
 /// A running stdio server. Dropping it ends it and all that it started.
 pub(super) struct ServerProcess {
-    child: Child,
-    watchdog: Option<Watchdog>,
+    tree: ProcessTree,
     /// The lines for its stdin. `None` once that is closed.
     input: Option<mpsc::Sender<Vec<u8>>>,
     stderr: Option<StderrTail>,
@@ -164,30 +123,27 @@ impl ServerProcess {
     ) -> Result<Self> {
         let (server_end, our_end) = std::io::pipe().context("cannot make a pipe")?;
         prepare(&mut command, &server_end);
-        let watchdog = Watchdog::start(&mut command);
 
         command
             .stdin(server_end)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let spawned = command.spawn();
-        let program = command.get_program().display();
-        let mut child = spawned.context(format_args!("cannot start {program}"))?;
+        let attempt = format!("cannot start {}", command.get_program().display());
+        let mut tree = ProcessTree::spawn(command).context(attempt)?;
 
-        if let Some(stdout) = child.stdout.take() {
+        if let Some(stdout) = tree.take_stdout() {
             start_reader(stdout, inbox.clone());
         }
-        let stderr = child.stderr.take();
+        let stderr = tree.take_stderr();
         Ok(Self {
-            child,
-            watchdog,
+            tree,
             input: Some(start_writer(our_end)),
             stderr: stderr.map(|stderr| StderrTail::follow(stderr, inbox)),
         })
     }
 
     pub(super) fn pid(&self) -> u32 {
-        self.child.id()
+        self.tree.id()
     }
 
     /// Never blocks or fails. If the server is gone, the end of its output says so.
@@ -203,7 +159,7 @@ impl ServerProcess {
         let deadline = Instant::now() + timeout;
         let mut pause = FIRST_PAUSE;
         loop {
-            let status = self.child.try_wait().ok()?;
+            let status = self.tree.try_wait().ok()?;
             if status.is_some() || Instant::now() >= deadline {
                 return status;
             }
@@ -225,24 +181,16 @@ impl ServerProcess {
     /// Ends it as the MCP specification says: the end of its input, then SIGTERM, then SIGKILL.
     pub(super) fn stop(&mut self) -> Option<ExitStatus> {
         self.input = None;
-        let mut status = self.wait(GRACE_PERIOD);
+        waiting_for("the server to end", || {
+            let has_ended = self.wait(GRACE_PERIOD).is_some();
 
-        // The group gets its signals even if the server has exited, for the sake of what the server
-        // started.
-        if let Some(mut watchdog) = self.watchdog.take() {
-            watchdog.send_next_signal();
-            if status.is_none() {
-                status = self.wait(GRACE_PERIOD);
+            // The signals are sent even if the server has exited, for the sake of what it started.
+            if self.tree.ask_to_end() && !has_ended {
+                self.wait(GRACE_PERIOD);
             }
-            watchdog.send_next_signal();
-            let _ = watchdog.shell.wait();
-        }
-
-        if status.is_none() {
-            self.child.kill().ok()?;
-            status = self.child.wait().ok();
-        }
-        status
+            self.tree.kill().ok()?;
+            self.tree.wait().ok()
+        })
     }
 }
 

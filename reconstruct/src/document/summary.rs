@@ -24,6 +24,7 @@ pub fn summary_json(summary: &Summary) -> Value {
         "requests": summary.requests,
         "calls": summary.calls,
         "errors": summary.errors,
+        "gaps": summary.gaps,
         "error_summary": summary.error_types,
         "bytes": summary.bytes,
         "tools": summary.tools,

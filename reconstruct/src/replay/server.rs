@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::client::{Client, ClientSettings};
 use crate::session::Session;
+use crate::sources::stored_session::read_session;
 
 /// What a replay is run against.
 pub enum Target {
@@ -91,7 +92,7 @@ impl LiveServer {
     pub(super) fn recorded_session(&self) -> Option<Session> {
         let snapshot = self.store.snapshot().ok()?;
         let id = self.session_id(&snapshot)?;
-        Some(Session::new(snapshot.session(&id)))
+        Some(read_session(&snapshot, &id))
     }
 
     fn session_id(&self, snapshot: &Snapshot) -> Option<String> {

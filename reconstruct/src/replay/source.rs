@@ -5,9 +5,9 @@ use std::path::Path;
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 
-use crate::routine::Routine;
+use crate::routine::{ROUTINE_LIMIT, Routine};
 use crate::session::Session;
-use crate::sources::import;
+use crate::sources::import::{self, TextLimit};
 
 /// Where a replay's requests and expectations come from.
 pub enum Source {
@@ -20,9 +20,16 @@ pub enum Source {
 impl Source {
     /// The routine in a file, or the session in an export that holds exactly one.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = import::read_text(path)?;
         let extension = path.extension().unwrap_or_default();
         let is_yaml = extension == "yaml" || extension == "yml";
+        let text = import::read_text_within(path, |beginning| {
+            if is_yaml || !may_begin_an_object(beginning) {
+                ROUTINE_LIMIT
+            } else {
+                TextLimit::USUAL
+            }
+        })?;
+
         if is_yaml || !text.trim_start().starts_with('{') {
             let routine = Routine::parse(text).context(path.display())?;
             return Ok(Self::Routine(Box::new(routine)));
@@ -54,4 +61,10 @@ impl Source {
             Self::Routine(routine) => routine.step_named(name),
         }
     }
+}
+
+/// Whether the first visible character is a brace, in whichever encoding.
+fn may_begin_an_object(beginning: &[u8]) -> bool {
+    let first_visible = beginning.iter().find(|byte| byte.is_ascii_graphic());
+    matches!(first_visible, None | Some(b'{'))
 }

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 pub(crate) use calls::RoutineCall;
 pub(crate) use edit::StepUpdate;
+pub(crate) use schema::ROUTINE_LIMIT;
 pub use variables::VariableError;
 pub(crate) use variables::{GivenValues, MASKED_VARIABLE_PREFIX, UsedVariable};
 pub use write::{RoutineOptions, WrittenRoutine, write_routine};

@@ -10,8 +10,12 @@ use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 use crate::client::LATEST_WITH_HANDSHAKE;
+use crate::sources::import::TextLimit;
 
-const MAX_ROUTINE_MIB: usize = 64;
+pub(crate) const ROUTINE_LIMIT: TextLimit = TextLimit {
+    bytes: 64 << 20,
+    advice: "a routine is for a few calls, so replay an export instead",
+};
 
 // The limits of the YAML parser, which keep a small file with many aliases from filling the memory.
 const MAX_YAML_NODES: usize = 10_000_000;
@@ -71,9 +75,7 @@ pub(super) struct NumberedStep<'a> {
 
 impl RoutineFile {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        if text.len() > MAX_ROUTINE_MIB << 20 {
-            bail!("a routine may have {MAX_ROUTINE_MIB} MiB at most; replay an export instead");
-        }
+        ROUTINE_LIMIT.check(text.len() as u64)?;
         // A later format has keys that we do not know, and the parser's complaint about those would
         // mislead.
         if let Some(format) = text.lines().find_map(stated_format)

@@ -1,7 +1,10 @@
 //! The ways in which a session is less than all that happened.
 
+use std::collections::BTreeSet;
+
 use mcp_trace_core::names;
-use mcp_trace_core::record::Change;
+use mcp_trace_core::record::{Change, Record};
+use serde_json::Value;
 
 use super::Session;
 
@@ -9,6 +12,8 @@ use super::Session;
 pub(crate) struct Loss {
     /// Records that were dropped while the journal could not be written.
     pub(crate) dropped_records: u64,
+    /// Why records were lost that nobody could count.
+    pub(crate) uncounted_losses: BTreeSet<String>,
     /// Steps that a writer counted and that are not here.
     pub(crate) missing_steps: u64,
     pub(crate) rows_without_content: u64,
@@ -22,6 +27,7 @@ impl Loss {
     pub(crate) fn of(session: &Session) -> Self {
         Self {
             dropped_records: count_dropped(session),
+            uncounted_losses: causes_of_uncounted(session),
             missing_steps: session.missing_steps(),
             rows_without_content: session.count_changed(Change::Omitted),
             cut_rows: session.count_changed(Change::Cut),
@@ -31,11 +37,20 @@ impl Loss {
     }
 }
 
-/// Each gap says how many records it stands for.
-fn count_dropped(session: &Session) -> u64 {
+/// The data of each gap, which says how many records it stands for if that is known.
+fn gaps(session: &Session) -> impl Iterator<Item = Value> {
     let gaps = session.rows().iter().filter(|row| row.is_event(names::GAP));
-    gaps.filter_map(|gap| gap.data_value()["lost"].as_u64())
-        .sum()
+    gaps.map(Record::data_value)
+}
+
+fn count_dropped(session: &Session) -> u64 {
+    gaps(session).filter_map(|gap| gap["lost"].as_u64()).sum()
+}
+
+fn causes_of_uncounted(session: &Session) -> BTreeSet<String> {
+    let uncounted = gaps(session).filter(|gap| !gap["lost"].is_u64());
+    let cause = |gap: Value| gap["reason"].as_str().unwrap_or("a gap says").to_owned();
+    uncounted.map(cause).collect()
 }
 
 fn count_cut_by(session: &Session, cause: &str) -> u64 {

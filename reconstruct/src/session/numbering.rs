@@ -10,6 +10,7 @@
 //!    them. So "step 12" means the same in the part and in the whole.
 //! 2. If one writer counted every step, its counts are the numbers. They hold even where the clock
 //!    jumped or rows are missing.
+//!    A gap has no count, and takes the first number that its loss left free.
 //! 3. Otherwise the steps are put in the order of their times and numbered from 1.
 
 use std::collections::{HashMap, HashSet};
@@ -82,6 +83,7 @@ pub(super) fn number_steps(rows: &[Record]) -> Numbering {
         steps = remembered;
         steps.sort_by_key(|step| step.number);
     } else {
+        number_gaps(rows, &mut steps);
         number_added_rows(rows, &mut steps);
         steps.sort_by_key(|step| step.number);
         if !is_counted_by_one_writer(rows, &steps) {
@@ -149,6 +151,27 @@ fn steps_as_remembered(rows: &[Record], steps: &[Step]) -> Option<Vec<Step>> {
         remembered.push(Step { number, ..*step });
     }
     Some(remembered)
+}
+
+/// Puts each gap that has no count behind the last step before it, or as near as a number is free.
+fn number_gaps(rows: &[Record], steps: &mut [Step]) {
+    let is_gap = |step: &Step| step.number == UNCOUNTED && rows[step.row].is_event(names::GAP);
+    if !steps.iter().any(is_gap) {
+        return;
+    }
+    let mut taken: HashSet<u64> = steps.iter().map(|step| step.number).collect();
+    steps.sort_by_key(|step| (step.time, is_gap(step)));
+
+    let mut latest = UNCOUNTED;
+    for step in steps {
+        if is_gap(step) {
+            while !taken.insert(latest) {
+                latest += 1;
+            }
+            step.number = latest;
+        }
+        latest = latest.max(step.number);
+    }
 }
 
 /// Whether a row was added after the writer had finished, as the one is that links a replay to the
@@ -297,6 +320,18 @@ mod tests {
     fn a_lost_row_leaves_a_hole_that_is_counted() {
         let rows = [event("a", 1, 10), event("a", 4, 20)];
         assert_eq!(numbers(&rows), [[1], [4]]);
+        assert_eq!(number_steps(&rows).missing_steps, 2);
+    }
+
+    #[test]
+    fn a_gap_stands_where_the_steps_were_lost_or_else_at_the_end() {
+        let gap = |time| Record {
+            name: names::GAP.into(),
+            seq: None,
+            ..event("a", 0, time)
+        };
+        let rows = [event("a", 1, 10), gap(10), event("a", 4, 20), gap(30)];
+        assert_eq!(numbers(&rows), [[1], [2], [4], [5]]);
         assert_eq!(number_steps(&rows).missing_steps, 2);
     }
 

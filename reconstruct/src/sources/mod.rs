@@ -7,3 +7,4 @@ pub mod import;
 pub(crate) mod record_batches;
 pub mod reference;
 pub(crate) mod store;
+pub mod stored_session;

@@ -171,7 +171,9 @@ pub fn event_text(row: &Record) -> String {
         names::RECORDING_STOP => format!("calls {}, errors {}", number("calls"), number("errors")),
         names::GAP => {
             let reason = strings(&["reason"]);
-            format!("records lost: {}, as {reason}", number("lost"))
+            let lost = json::get(data, &["lost"]).filter(|lost| *lost != b"null");
+            let lost = lost.map_or("unknown".into(), String::from_utf8_lossy);
+            format!("records lost: {lost}, as {reason}")
         }
         _ => application_event_text(data),
     }

@@ -8,13 +8,16 @@ impl Session {
     /// if it is complete.
     pub fn incomplete_reasons(&self) -> Vec<String> {
         let mut reasons = self.caveats().to_vec();
+        let loss = Loss::of(self);
+        for cause in &loss.uncounted_losses {
+            reasons.push(format!("an unknown number of records lost, as {cause}"));
+        }
+
         let mut add = |number: u64, noun: &str, cause: &str| {
             if number > 0 {
                 reasons.push(format!("{} {cause}", count(number, noun)));
             }
         };
-
-        let loss = Loss::of(self);
         add(
             loss.dropped_records,
             "record",

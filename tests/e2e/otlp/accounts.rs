@@ -143,7 +143,8 @@ fn a_backlog_of_the_first_release_goes_to_no_account_unasked() {
         .path("store/journal")
         .join(dead_writer(own.sandbox)["id"].as_str().unwrap());
     let text = std::fs::read_to_string(journal.join("header.json")).unwrap();
-    let mut header: Value = serde_json::from_str(&text.replace("owned:", "")).unwrap();
+    let mut header: Value = serde_json::from_str(&text).unwrap();
+    header["format"] = json!(1);
     header["otlp"]
         .as_object_mut()
         .unwrap()

@@ -91,7 +91,12 @@ fn stats() {
 
 #[test]
 fn status() {
-    check("status", "status --format json", &["json/dir"]);
+    // The store's size follows the files that this release writes into it.
+    check(
+        "status",
+        "status --format json",
+        &["json/dir", "json/bytes"],
+    );
 }
 
 #[test]

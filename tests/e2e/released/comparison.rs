@@ -51,6 +51,7 @@ pub fn mark_as_varying(value: &mut Value, path: &str) {
     if path.is_empty() {
         match value {
             Value::Number(_) => *value = json!(ANY_NUMBER),
+            Value::String(text) if text == ANY_NUMBER => {}
             Value::String(_) => *value = json!(ANY_STRING),
             _ => {}
         }

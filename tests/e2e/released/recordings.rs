@@ -27,7 +27,10 @@ pub fn assert_as_released(name: &str, current: &Value, varying: &[&str]) {
 
     let text = std::fs::read_to_string(&path)
         .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
-    let released: Value = serde_json::from_str(&text).unwrap();
+    let mut released: Value = serde_json::from_str(&text).unwrap();
+    for varying_path in varying {
+        mark_as_varying(&mut released, varying_path);
+    }
     let found = breaches(&released, current);
     assert!(
         found.is_empty(),

@@ -16,6 +16,9 @@ pub use web::{http, open_http, serve};
 
 pub const CLI: &str = env!("CARGO_BIN_EXE_mcp-trace-under-test");
 pub const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
+pub const FAULTY: &str = env!("CARGO_BIN_EXE_faulty");
+/// Makes a fixture outlive the end of its input.
+pub const LINGER: (&str, &str) = ("FIXTURE_LINGER", "lingering");
 
 /// Long enough for a busy machine. Only a test that fails waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

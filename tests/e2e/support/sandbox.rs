@@ -5,11 +5,12 @@ use std::process::{Command, Stdio};
 
 use mcp_trace_core::record::Record;
 use mcp_trace_exporter::encryption::{KEY_VARIABLE, StoreKey, StoreKeys};
+use mcp_trace_exporter::files;
 use mcp_trace_exporter::store::StoreDir;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{CLI, Env, FIXTURE, Peer, files_below};
+use super::{CLI, Env, FIXTURE, LINGER, Peer, files_below};
 
 /// Variables with these beginnings would let the developer's shell change a test.
 const HIDDEN_VARIABLES: [&str; 3] = ["MCP_TRACE", "OTEL_", "RUST_"];
@@ -147,7 +148,7 @@ impl Sandbox {
         }
         assert_eq!(snapshot.problems(), [""; 0]);
 
-        rows.sort_by_key(|row| (row.start_time, row.seq));
+        rows.sort_by_key(|row| (row.start_time, row.seq, row.key.span));
         rows
     }
 
@@ -168,6 +169,30 @@ impl Sandbox {
             .into_iter()
             .filter(|path| path.extension().is_some_and(|ending| ending == "parquet"))
             .collect()
+    }
+
+    /// Writes a script that runs the blocking fixture as its child, the way `npx` runs a server.
+    /// Returns its path.
+    pub fn launcher(&self) -> String {
+        let path = self.path(if cfg!(windows) { "npx.cmd" } else { "npx" });
+        if cfg!(windows) {
+            let fixture = std::path::absolute(FIXTURE).unwrap();
+            std::fs::write(&path, format!("@\"{}\" blocking\r\n", fixture.display())).unwrap();
+        } else {
+            // Another thread's child could inherit a file that we wrote, which then would not run.
+            let script = format!("#!/bin/sh\n'{FIXTURE}' blocking\nexit $?\n");
+            let write = r#"printf %s "$0" >npx && chmod +x npx"#;
+            assert_eq!(
+                Ran::of(self.command("sh", &["-c", write, &script], &[])).code,
+                0
+            );
+        }
+        path.display().to_string()
+    }
+
+    /// Whether a fixture runs that was given [`LINGER`].
+    pub fn has_lingering_server(&self) -> bool {
+        files::is_locked(&self.path(LINGER.1))
     }
 
     pub fn spawn(&self, program: &str, arguments: &[&str], env: Env<'_>) -> Peer {

@@ -1,12 +1,12 @@
 //! What it takes on each system for a client not to notice the proxy: signals reach the server, and
 //! the proxy ends as the server did.
 
-#[cfg(not(unix))]
-mod other;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
-#[cfg(not(unix))]
-pub(super) use other::{close_stdout, exit_like, spawn, stop_forwarding_signals};
 #[cfg(unix)]
-pub(super) use unix::{close_stdout, exit_like, spawn, stop_forwarding_signals};
+pub(super) use unix::{close_stdout, exit_like, spawn};
+#[cfg(windows)]
+pub(super) use windows::{close_stdout, exit_like, spawn};

@@ -4,8 +4,9 @@ use std::ffi::c_int;
 use std::fs::OpenOptions;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ChildStderr, ChildStdout, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -18,10 +19,33 @@ const FORWARDED_SIGNALS: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1
 /// A shell reports death by a signal as this plus the signal's number.
 const SIGNAL_EXIT_BASE: i32 = 128;
 
+/// How long a signal that comes after the server's end lets us go on, to record that end.
+const TIME_TO_END: Duration = Duration::from_secs(3);
+
 static IS_FORWARDING: AtomicBool = AtomicBool::new(true);
 
+/// The server's process, to which signals are passed on until it has ended.
+pub(crate) struct Server(Child);
+
+impl Server {
+    pub(crate) fn take_stdout(&mut self) -> Option<ChildStdout> {
+        self.0.stdout.take()
+    }
+
+    pub(crate) fn take_stderr(&mut self) -> Option<ChildStderr> {
+        self.0.stderr.take()
+    }
+
+    pub(crate) fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.0.wait();
+        // Its pid may now be given to another process.
+        IS_FORWARDING.store(false, SeqCst);
+        status
+    }
+}
+
 /// Starts the server, and from then on passes each signal on to it.
-pub(crate) fn spawn(mut command: Command) -> io::Result<Child> {
+pub(crate) fn spawn(mut command: Command) -> io::Result<Server> {
     // Signals are caught before the server exists, so that none in between is lost.
     let signals = Signals::new(FORWARDED_SIGNALS)?;
     #[cfg(target_os = "linux")]
@@ -30,7 +54,7 @@ pub(crate) fn spawn(mut command: Command) -> io::Result<Child> {
     let server = command.spawn()?;
     let pid = Pid::from_child(&server);
     std::thread::spawn(move || forward_signals(signals, pid));
-    Ok(server)
+    Ok(Server(server))
 }
 
 #[cfg(target_os = "linux")]
@@ -54,17 +78,14 @@ fn kill_when_we_die(command: &mut Command) {
 
 fn forward_signals(mut signals: Signals, server: Pid) {
     for number in signals.forever() {
-        if IS_FORWARDING.load(SeqCst)
-            && let Some(signal) = Signal::from_named_raw(number)
-        {
+        if !IS_FORWARDING.load(SeqCst) {
+            // We are about to end as the server did, unless a client that does not read holds us up.
+            std::thread::sleep(TIME_TO_END);
+            let _ = signal_hook::low_level::emulate_default_handler(number);
+        } else if let Some(signal) = Signal::from_named_raw(number) {
             let _ = kill_process(server, signal);
         }
     }
-}
-
-/// Once the server has been waited for, its pid may be given to another process.
-pub(crate) fn stop_forwarding_signals() {
-    IS_FORWARDING.store(false, SeqCst);
 }
 
 /// Lets the client see the end of the server's output while the proxy is still running.

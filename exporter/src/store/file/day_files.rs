@@ -14,6 +14,8 @@ use crate::encryption::StoreKey;
 pub(crate) struct DayFiles<P> {
     effort: Effort,
     key: Option<StoreKey>,
+    /// A file that would be larger fails.
+    max_file_bytes: u64,
     /// Gives the path of the file for a day, which is written as `YYYY-MM-DD`.
     path_of_day: P,
     /// By the number of days since the Unix epoch.
@@ -34,10 +36,16 @@ pub(crate) struct DayFile {
 }
 
 impl<P: Fn(&str) -> PathBuf> DayFiles<P> {
-    pub(crate) fn new(effort: Effort, key: Option<&StoreKey>, path_of_day: P) -> Self {
+    pub(crate) fn new(
+        effort: Effort,
+        key: Option<&StoreKey>,
+        max_file_bytes: u64,
+        path_of_day: P,
+    ) -> Self {
         Self {
             effort,
             key: key.cloned(),
+            max_file_bytes,
             path_of_day,
             writers: BTreeMap::new(),
             rows: 0,
@@ -51,7 +59,9 @@ impl<P: Fn(&str) -> PathBuf> DayFiles<P> {
             btree_map::Entry::Occupied(slot) => slot.into_mut(),
             btree_map::Entry::Vacant(slot) => {
                 let path = (self.path_of_day)(&units::day(record.start_time));
-                slot.insert(FileWriter::create(path, self.effort, self.key.as_ref())?)
+                let mut writer = FileWriter::create(path, self.effort, self.key.as_ref())?;
+                writer.limit_to(self.max_file_bytes);
+                slot.insert(writer)
             }
         };
         writer.push(record)

@@ -1,5 +1,6 @@
 //! Writing and reading Parquet files, a row group at a time.
 
+mod checksums;
 mod day_files;
 mod encrypted;
 mod reader;

@@ -5,6 +5,7 @@
 //! UTF-8, so a group that it refuses goes to the plain one. A build with Arrow therefore reads all
 //! that one without it does, and names damage in the same words. Only Arrow's can decrypt.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,9 @@ use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::record::{FORMAT, Record};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::statistics::Statistics;
 
+use super::checksums::Checksums;
 use super::{FORMAT_KEY, encrypted};
 use crate::encryption::StoreKey;
 use crate::store::columns::{Projection, from_parquet};
@@ -29,6 +32,7 @@ pub(crate) struct ParquetFile {
     path: PathBuf,
     file: Arc<File>,
     metadata: Arc<ParquetMetaData>,
+    checksums: Checksums,
     #[cfg(feature = "arrow")]
     is_encrypted: bool,
 }
@@ -55,6 +59,7 @@ impl ParquetFile {
         Ok(Self {
             path: path.into(),
             file: Arc::new(file),
+            checksums: decode(path, || Checksums::of(&metadata))?,
             metadata: Arc::new(metadata),
             #[cfg(feature = "arrow")]
             is_encrypted: key.is_some(),
@@ -66,27 +71,88 @@ impl ParquetFile {
         self.metadata.num_row_groups()
     }
 
-    /// The rows of one group, for a look-up or a rewrite.
-    pub(crate) fn read_group(&self, group: usize, projection: Projection) -> Result<Vec<Record>> {
-        self.read_records(group, &projection.positions())
+    pub(crate) fn rows(&self) -> u64 {
+        self.metadata.file_metadata().num_rows() as u64
     }
 
-    /// Gives `visit` each row of the file, after the number of its group. Stops at a damaged group.
+    /// About the memory that all its rows would take.
+    pub(crate) fn uncompressed_bytes(&self) -> u64 {
+        let mut bytes = self.rows().saturating_mul(size_of::<Record>() as u64);
+        for group in self.metadata.row_groups() {
+            bytes = bytes.saturating_add(group.total_byte_size() as u64);
+        }
+        bytes
+    }
+
+    /// The names of the services that it has rows of. The footer tells for a group that has one.
+    pub(crate) fn services(&self) -> Result<BTreeSet<String>> {
+        let projection = Projection::Only(&["service_name"]);
+        let position = projection.positions()[0];
+
+        let mut services = BTreeSet::new();
+        for (number, group) in self.metadata.row_groups().iter().enumerate() {
+            let chunk = group.columns().get(position);
+            if let Some(name) = chunk.and_then(|chunk| only_value(chunk.statistics()?)) {
+                services.insert(String::from_utf8_lossy(name).into_owned());
+                continue;
+            }
+            for row in self.read_group(number, projection)? {
+                services.insert(row.service_name.unwrap_or_default().into());
+            }
+        }
+        Ok(services)
+    }
+
+    /// Fails unless all of it passes its checksums.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let positions = Projection::All.positions();
+        (0..self.groups()).try_for_each(|group| self.verify_group(group, &positions))
+    }
+
+    fn verify_group(&self, group: usize, positions: &[usize]) -> Result<()> {
+        decode(&self.path, || {
+            self.checksums
+                .verify(&self.file, &self.metadata, group, positions)
+        })
+    }
+
+    /// The rows of one group, for a look-up or a rewrite.
+    pub(crate) fn read_group(&self, group: usize, projection: Projection) -> Result<Vec<Record>> {
+        let positions = projection.positions();
+        self.verify_group(group, &positions)?;
+        self.read_records(group, &positions)
+    }
+
+    /// Gives `visit` each row of the sound groups, after the number of its group. Fails at the end
+    /// if any group is damaged.
     pub(crate) fn scan(
         &self,
         projection: Projection,
         mut visit: impl FnMut(usize, Record),
     ) -> Result<()> {
         let positions = projection.positions();
+        let mut outcome = Ok(());
         for group in 0..self.groups() {
-            #[cfg(feature = "arrow")]
-            if let Ok(arrays) = self.read_arrays(group, &positions) {
-                arrays.visit_records(|record| visit(group, record));
-                continue;
-            }
-            for record in self.read_records(group, &positions)? {
-                visit(group, record);
-            }
+            let scanned = self.scan_group(group, &positions, |record| visit(group, record));
+            outcome = outcome.and(scanned);
+        }
+        outcome
+    }
+
+    fn scan_group(
+        &self,
+        group: usize,
+        positions: &[usize],
+        mut visit: impl FnMut(Record),
+    ) -> Result<()> {
+        self.verify_group(group, positions)?;
+        #[cfg(feature = "arrow")]
+        if let Ok(arrays) = self.read_arrays(group, positions) {
+            arrays.visit_records(visit);
+            return Ok(());
+        }
+        for record in self.read_records(group, positions)? {
+            visit(record);
         }
         Ok(())
     }
@@ -94,6 +160,7 @@ impl ParquetFile {
     /// One group as a batch of the columns at these positions of the table.
     #[cfg(feature = "arrow")]
     pub(crate) fn read_batch(&self, group: usize, positions: &[usize]) -> Result<RecordBatch> {
+        self.verify_group(group, positions)?;
         if let Ok(arrays) = self.read_arrays(group, positions)
             && let Ok(batch) = arrays.into_batch()
         {
@@ -125,6 +192,14 @@ impl ParquetFile {
     }
 }
 
+/// The value that every row of a column has, if its statistics show that.
+fn only_value(statistics: &Statistics) -> Option<&[u8]> {
+    let least = statistics.min_bytes_opt()?;
+    let is_only =
+        statistics.max_bytes_opt() == Some(least) && statistics.null_count_opt() == Some(0);
+    is_only.then_some(least)
+}
+
 fn stated_format(metadata: &ParquetMetaData) -> Option<u32> {
     let pairs = metadata.file_metadata().key_value_metadata()?;
     pairs
@@ -137,8 +212,10 @@ fn stated_format(metadata: &ParquetMetaData) -> Option<u32> {
 /// them panic.
 fn decode<T>(path: &Path, step: impl FnOnce() -> ParquetResult<T>) -> Result<T> {
     let result = match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(result) => result,
-        Err(_panic) => Err(ParquetError::General("it cannot be decoded".into())),
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(ParquetError::General(reason))) => Err(reason),
+        Ok(Err(error)) => Err(error.to_string()),
+        Err(_panic) => Err("it cannot be decoded".into()),
     };
     result.context(format_args!("skipped the damaged file {}", path.display()))
 }

@@ -1,6 +1,5 @@
 //! Writes one Parquet file.
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,9 +12,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
-use super::{FORMAT_KEY, encrypted};
+use super::{FORMAT_KEY, checksums, encrypted};
 use crate::encryption::StoreKey;
-use crate::files;
+use crate::files::{self, BoundedFile};
 use crate::store::columns::schema::ListForm;
 use crate::store::columns::table::{COLUMNS, Spread};
 use crate::store::columns::{schema, to_parquet};
@@ -60,27 +59,29 @@ impl Effort {
 pub(crate) struct FileWriter {
     path: PathBuf,
     /// `None` once the file is finished.
-    writer: Option<SerializedFileWriter<File>>,
-    lists: ListForm,
+    writer: Option<SerializedFileWriter<BoundedFile>>,
+    is_encrypted: bool,
     group: Vec<Record>,
     group_bytes: usize,
 }
 
 impl FileWriter {
     pub(crate) fn create(path: PathBuf, effort: Effort, key: Option<&StoreKey>) -> Result<Self> {
-        let file = files::private()
-            .truncate(true)
-            .open(&path)
-            .cannot("create", &path)?;
-        let lists = ListForm::of_file(key.is_some());
-        let writer = start_file(file, effort, key, lists).cannot("write", &path)?;
+        let file = files::create_empty(&path).cannot("create", &path)?;
+        let writer = start_file(file, effort, key).cannot("write", &path)?;
         Ok(Self {
             path,
             writer: Some(writer),
-            lists,
+            is_encrypted: key.is_some(),
             group: Vec::new(),
             group_bytes: 0,
         })
+    }
+
+    pub(super) fn limit_to(&mut self, bytes: u64) {
+        if let Some(writer) = &mut self.writer {
+            writer.inner_mut().limit_to(bytes);
+        }
     }
 
     pub(crate) fn push(&mut self, record: Record) -> Result<()> {
@@ -99,7 +100,7 @@ impl FileWriter {
         if self.group.is_empty() {
             return Ok(());
         }
-        let written = write_group(writer, &self.group, self.lists);
+        let written = write_group(writer, &self.group, ListForm::of_file(self.is_encrypted));
         self.group.clear();
         self.group_bytes = 0;
         written.cannot("write", &self.path)
@@ -109,6 +110,9 @@ impl FileWriter {
     pub(crate) fn finish(mut self) -> Result<PathBuf> {
         self.end_group()?;
         if let Some(writer) = &mut self.writer {
+            if !self.is_encrypted {
+                add_checksums(writer).cannot("write", &self.path)?;
+            }
             end_file(writer).cannot("write", &self.path)?;
         }
         self.writer = None;
@@ -127,12 +131,11 @@ impl Drop for FileWriter {
 }
 
 fn start_file(
-    file: File,
+    file: BoundedFile,
     effort: Effort,
     key: Option<&StoreKey>,
-    lists: ListForm,
-) -> ParquetResult<SerializedFileWriter<File>> {
-    let schema = schema::parquet_schema(lists)?;
+) -> ParquetResult<SerializedFileWriter<BoundedFile>> {
+    let schema = schema::parquet_schema(ListForm::of_file(key.is_some()))?;
     let mut properties = writer_properties(effort, &schema)?;
     if let Some(key) = key {
         properties = encrypted::for_writing(properties, key)?;
@@ -141,7 +144,7 @@ fn start_file(
 }
 
 fn write_group(
-    writer: &mut SerializedFileWriter<File>,
+    writer: &mut SerializedFileWriter<BoundedFile>,
     records: &[Record],
     lists: ListForm,
 ) -> ParquetResult<()> {
@@ -151,9 +154,20 @@ fn write_group(
     Ok(())
 }
 
-fn end_file(writer: &mut SerializedFileWriter<File>) -> ParquetResult<()> {
+/// They are taken from the file itself, in the way that a reader will.
+fn add_checksums(writer: &mut SerializedFileWriter<BoundedFile>) -> ParquetResult<()> {
+    writer.flush()?;
+    let entry = checksums::for_footer(writer.inner().as_file(), writer.flushed_row_groups())?;
+    writer.append_key_value_metadata(entry);
+
+    let end = writer.bytes_written() as u64;
+    writer.inner_mut().move_to(end)?;
+    Ok(())
+}
+
+fn end_file(writer: &mut SerializedFileWriter<BoundedFile>) -> ParquetResult<()> {
     writer.finish()?;
-    writer.inner().sync_data()?;
+    writer.inner().as_file().sync_data()?;
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use mcp_trace_core::error::Result;
+use mcp_trace_core::error::Error;
 use mcp_trace_core::record::Record;
 
 use super::calls::{CallEncoder, CallFacts};
@@ -24,13 +24,23 @@ const UNUSED_COLUMNS: &[&str] = &[
     "resource",
 ];
 
-/// The bytes of the index for a file whose size is `file_bytes`.
-pub(crate) fn build(file: &ParquetFile, file_bytes: u64) -> Result<Vec<u8>> {
+/// An index that has just been made.
+pub(crate) struct BuiltIndex {
+    pub(crate) bytes: Vec<u8>,
+    /// Why it lacks some row groups. It must then not be saved, or later readers would not be told.
+    pub(crate) damage: Option<Error>,
+}
+
+/// The index for a file whose size is `file_bytes`.
+pub(crate) fn build(file: &ParquetFile, file_bytes: u64) -> BuiltIndex {
     let mut builder = IndexBuilder::default();
-    file.scan(Projection::Without(UNUSED_COLUMNS), |group, record| {
+    let scanned = file.scan(Projection::Without(UNUSED_COLUMNS), |group, record| {
         builder.add(group as u32, &record);
-    })?;
-    Ok(builder.encode(file_bytes))
+    });
+    BuiltIndex {
+        bytes: builder.encode(file_bytes),
+        damage: scanned.err(),
+    }
 }
 
 #[derive(Default)]

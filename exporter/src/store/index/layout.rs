@@ -14,7 +14,7 @@
 
 use bytes::{Buf, BufMut};
 
-const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx02");
+const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx03");
 const HEADER_BYTES: u64 = 6 * 8;
 pub(super) const CRC_BYTES: u64 = 4;
 const KEY_BYTES: u64 = 8 + 4;

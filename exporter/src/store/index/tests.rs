@@ -18,7 +18,7 @@ fn index_bytes() -> Vec<u8> {
     let dir = tempfile::tempdir().expect("a temporary directory");
     let path = write_file(dir.path(), &records()).expect("the file is written");
     let file = crate::store::file::ParquetFile::open(&path, None).expect("the file opens");
-    build(&file, FILE_BYTES).expect("the file is sound")
+    build(&file, FILE_BYTES).bytes
 }
 
 fn open(bytes: Vec<u8>) -> Index {

@@ -17,7 +17,7 @@ use crate::store::day::DataFile;
 use crate::store::file::ParquetFile;
 
 /// The memory that the rows of one batch from a journal take. A row group has about as much.
-const JOURNAL_BATCH_BYTES: usize = 4 << 20;
+const JOURNAL_BATCH_BYTES: u64 = 4 << 20;
 
 /// Gives a batch for each row group of each file, and then the rows of each journal.
 ///

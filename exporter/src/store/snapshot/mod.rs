@@ -22,8 +22,9 @@ use super::columns::Projection;
 use super::day::{self, DataFile, FileListing, list_files};
 use super::index::{self, CallFacts, Index, session_key, trace_key};
 use super::summary::Summary;
-use crate::encryption::StoreKey;
-use crate::journal::UnstoredRows;
+use crate::encryption::{StoreKey, StoreKeys};
+use crate::files::{self, Contention, DiskSpace};
+use crate::journal::{Listing, UnstoredRows};
 
 /// A time shortly before the year 10000, from which on dates do not sort as text.
 const LATEST_SORTABLE_TIME: Micros = 2_900_000 * units::DAY;
@@ -51,13 +52,44 @@ pub struct FileGroup<'a> {
     pub paths: Vec<&'a Path>,
 }
 
+/// The rows of one session.
+pub struct SessionRows {
+    /// In no order.
+    pub rows: Vec<Record>,
+    /// Whether a part of a file that holds some of them could not be read.
+    pub met_damage: bool,
+}
+
 impl StoreDir {
     /// Opens the store for reading. A missing one is empty.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let readers_lock = lock_shared(&self.lock_path());
+        self.open_snapshot(Contention::Wait, UnstoredRows::of_store)
+    }
+
+    /// The same for a request that a server is answering, which must wait for no other process. If
+    /// files are being removed just then, one that goes while it is read becomes a problem.
+    pub fn snapshot_at_once(&self) -> Result<Snapshot> {
+        self.open_snapshot(Contention::Yield, UnstoredRows::of_store)
+    }
+
+    /// All the Parquet files, and no journal.
+    pub(super) fn snapshot_of_files(&self) -> Result<Snapshot> {
+        self.open_snapshot(Contention::Wait, |_, _| Ok(Listing::empty()))
+    }
+
+    fn open_snapshot(
+        &self,
+        contention: Contention,
+        open_journals: impl FnOnce(&Path, &StoreKeys) -> Result<Listing<UnstoredRows>>,
+    ) -> Result<Snapshot> {
+        let holder = "another process to finish replacing files";
+        let mut readers_lock = None;
+        if self.exists() {
+            readers_lock = files::lock_shared(&self.readers_lock_path(), contention, holder);
+        }
 
         // Journals come first. Rows only move from journals to files, so none slips through.
-        let journals = UnstoredRows::of_store(self.dir(), self.keys())?;
+        let journals = open_journals(self.dir(), self.keys())?;
         let FileListing {
             found: mut files,
             mut locked,
@@ -83,12 +115,6 @@ impl StoreDir {
             _readers_lock: readers_lock,
         })
     }
-}
-
-fn lock_shared(path: &Path) -> Option<File> {
-    let file = File::open(path).ok()?;
-    file.lock_shared().ok()?;
-    Some(file)
 }
 
 impl Snapshot {
@@ -142,11 +168,17 @@ impl Snapshot {
         self.files.iter().map(|file| file.day.as_str()).collect()
     }
 
-    /// The Parquet files that can be opened, by their key. The others become problems.
-    pub fn sound_files(&self) -> Vec<FileGroup<'_>> {
+    /// The Parquet files that pass their checksums, by their key, for a reader that knows nothing of
+    /// those. The others become problems, and `visit_rescued` is given the rows that are sound in
+    /// them.
+    pub fn sound_files(&self, mut visit_rescued: impl FnMut(Record)) -> Vec<FileGroup<'_>> {
         let mut groups = BTreeMap::new();
         for file in &self.files {
-            if self.ok_or_note(file.open()).is_none() {
+            let Some(parquet) = self.ok_or_note(file.open()) else {
+                continue;
+            };
+            if self.ok_or_note(parquet.verify()).is_none() {
+                self.ok_or_note(parquet.scan(Projection::All, |_, row| visit_rescued(row)));
                 continue;
             }
             let key = file.key.as_ref();
@@ -168,6 +200,12 @@ impl Snapshot {
             }
         }
         self.visit_journal_rows(visit);
+    }
+
+    /// Whether a writer has a journal here, in which its open sessions may yet go on or end.
+    pub fn has_journal_of(&self, writer_id: &str) -> bool {
+        let mut journals = self.journals.iter();
+        journals.any(|journal| journal.writer_id() == writer_id)
     }
 
     /// Gives `visit` the rows that are still in journals.
@@ -194,20 +232,25 @@ impl Snapshot {
         }
 
         let parquet = self.ok_or_note(file.open())?;
-        let built = self.ok_or_note(index::build(&parquet, file_bytes))?;
-        // A reader that may not write here does without the cache.
-        let _ = index::save(&index_path, &built, file.key.as_ref());
-        question(&mut Index::from_bytes(built, file_bytes)?)
+        let built = index::build(&parquet, file_bytes);
+        if let Some(damage) = &built.damage {
+            self.note_problem(damage);
+        } else if DiskSpace::at(self.dir()).above_reserve() > built.bytes.len() as u64 {
+            // A reader that may not write here does without the cache.
+            let _ = index::save(&index_path, &built.bytes, file.key.as_ref());
+        }
+        question(&mut Index::from_bytes(built.bytes, file_bytes)?)
     }
 
     /// Gives `visit` the rows of each row group that may hold one of the keys, and all rows of the
-    /// journals. The caller picks the ones that it wants.
+    /// journals. The caller picks the ones that it wants. Returns whether any such group was damaged.
     fn visit_candidates(
         &self,
         keys: RangeInclusive<u64>,
         projection: Projection,
         mut visit: impl FnMut(Record),
-    ) {
+    ) -> bool {
+        let mut met_damage = false;
         for file in &self.files {
             let groups = self.ask(file, |index| index.groups(&keys));
             let groups = groups.unwrap_or_default();
@@ -215,16 +258,19 @@ impl Snapshot {
                 continue;
             }
             let Some(parquet) = self.ok_or_note(file.open()) else {
+                met_damage = true;
                 continue;
             };
             for group in groups.into_iter().filter(|&group| group < parquet.groups()) {
                 let records = self.ok_or_note(parquet.read_group(group, projection));
+                met_damage |= records.is_none();
                 for record in records.unwrap_or_default() {
                     visit(record);
                 }
             }
         }
         self.visit_journal_rows(visit);
+        met_damage
     }
 
     /// The traces in a range of ids, each with the sessions that it passes through.
@@ -253,9 +299,19 @@ impl Snapshot {
 
     /// The rows of a session, in no order.
     pub fn session(&self, id: &str) -> Vec<Record> {
+        self.read_session(id).rows
+    }
+
+    /// The same, and whether any are known to be missing.
+    pub fn read_session(&self, id: &str) -> SessionRows {
+        let key = session_key(id);
         let mut rows = Vec::new();
-        self.visit_session(id, Projection::All, |record| rows.push(record));
-        rows
+        let met_damage = self.visit_candidates(key..=key, Projection::All, |record| {
+            if record.session() == id {
+                rows.push(record);
+            }
+        });
+        SessionRows { rows, met_damage }
     }
 
     /// Every session, the one with the latest activity first.
@@ -266,7 +322,14 @@ impl Snapshot {
                 sessions.get_or_add(&part.id).merge(part);
             }
         }
-        self.visit_journal_rows(|record| sessions.get_or_add(record.session()).add(&record));
+        for session in &mut sessions.summaries {
+            session.has_lost_its_end = session.starts > session.ends;
+        }
+        self.visit_journal_rows(|record| {
+            let session = sessions.get_or_add(record.session());
+            session.has_lost_its_end = false;
+            session.add(&record);
+        });
 
         let mut summaries = sessions.summaries;
         summaries.sort_unstable_by(|a, b| b.last.cmp(&a.last).then_with(|| b.id.cmp(&a.id)));

@@ -1,12 +1,12 @@
 //! A body that shows each frame to the recorder before passing it on.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, ready};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
+use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
-use mcp_trace_exporter::system::lock;
 
 use crate::shield::shielded;
 
@@ -21,7 +21,7 @@ pub(super) trait BodyWatcher: Send + Sync {
     fn end(&mut self, last_bytes: &[u8]);
 }
 
-struct WatchedBody<B> {
+pub(super) struct WatchedBody<B> {
     body: Pin<Box<B>>,
     /// `None` once the body has ended or failed, or if it is not recorded.
     watcher: Option<Box<dyn BodyWatcher>>,
@@ -39,6 +39,14 @@ impl<B: Body<Data = Bytes>> WatchedBody<B> {
             None => self.show_end(&[]),
         }
         Poll::Ready(polled)
+    }
+
+    /// Reads on to the end, only for the watcher to see it.
+    pub(super) fn poll_end(&mut self, task: &mut Context<'_>) -> Poll<()> {
+        while self.watcher.is_some() {
+            ready!(self.poll_frame(task));
+        }
+        Poll::Ready(())
     }
 
     fn show_frame(&mut self, frame: &Frame<Bytes>) {
@@ -62,19 +70,31 @@ impl<B: Body<Data = Bytes>> WatchedBody<B> {
     }
 }
 
-/// Where a request's body goes when the service drops it before its end.
+/// What becomes of a request's body, seen from its reply.
 pub(super) struct UnreadBody<B> {
-    rest: Arc<Mutex<Option<WatchedBody<B>>>>,
+    /// Gives the body if the service drops it before its end, and closes at that end.
+    dropped: Receiver<WatchedBody<B>>,
+}
+
+/// A request's body that has not ended when its reply begins.
+pub(super) enum LateBody<B> {
+    Dropped(WatchedBody<B>),
+    /// The service still has it, as a proxy does whose upstream answers early.
+    Held(Receiver<WatchedBody<B>>),
 }
 
 impl<B: Body<Data = Bytes>> UnreadBody<B> {
-    /// Reads what the service left, if it left anything, so that the watcher sees it.
-    pub(super) async fn read_to_end(self) {
-        let Some(mut rest) = lock(&self.rest).take() else {
-            return;
-        };
-        while rest.watcher.is_some() {
-            let _ = std::future::poll_fn(|task| rest.poll_frame(task)).await;
+    /// Reads what the service left, as far as that has arrived. Returns the body if more is to
+    /// come.
+    pub(super) fn read_without_waiting(self, status: StatusCode) -> Option<LateBody<B>> {
+        match self.dropped.try_recv() {
+            Ok(mut rest) => {
+                let polled = rest.poll_end(&mut Context::from_waker(Waker::noop()));
+                polled.is_pending().then_some(LateBody::Dropped(rest))
+            }
+            // A reply that is no refusal may be a stream, which is recorded as it passes.
+            Err(TryRecvError::Empty) if !status.is_success() => Some(LateBody::Held(self.dropped)),
+            Err(_) => None,
         }
     }
 }
@@ -84,7 +104,8 @@ impl<B: Body<Data = Bytes>> UnreadBody<B> {
 pub struct TapBody<B> {
     /// `None` only while it is dropped.
     watched: Option<WatchedBody<B>>,
-    unread: Option<UnreadBody<B>>,
+    /// Where the body goes if it is dropped before its end.
+    unread: Option<Sender<WatchedBody<B>>>,
 }
 
 impl<B> std::fmt::Debug for TapBody<B> {
@@ -109,17 +130,17 @@ impl<B: Body<Data = Bytes>> TapBody<B> {
         }
     }
 
-    /// Arranges to get the body back if the service drops it. `None` for a large body, and for
-    /// one of unknown length, which may be a stream.
+    /// Arranges to get the body back if the service drops it. `None` for a body that is empty or
+    /// large, and for one of unknown length, which may be a stream.
     pub(super) fn keep_if_dropped(&mut self) -> Option<UnreadBody<B>> {
         let length = self.size_hint().upper()?;
-        if length > MAX_UNREAD_BYTES {
+        if length == 0 || length > MAX_UNREAD_BYTES {
             return None;
         }
 
-        let rest = Arc::new(Mutex::new(None));
-        self.unread = Some(UnreadBody { rest: rest.clone() });
-        Some(UnreadBody { rest })
+        let (sender, dropped) = mpsc::channel();
+        self.unread = Some(sender);
+        Some(UnreadBody { dropped })
     }
 }
 
@@ -129,7 +150,7 @@ impl<B> Drop for TapBody<B> {
             && watched.watcher.is_some()
             && let Some(unread) = &self.unread
         {
-            *lock(&unread.rest) = Some(watched);
+            let _ = unread.send(watched);
         }
     }
 }
@@ -142,10 +163,14 @@ impl<B: Body<Data = Bytes>> Body for TapBody<B> {
         mut self: Pin<&mut Self>,
         task: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        match &mut self.watched {
-            Some(watched) => watched.poll_frame(task),
-            None => Poll::Ready(None),
+        let Some(watched) = &mut self.watched else {
+            return Poll::Ready(None);
+        };
+        let polled = watched.poll_frame(task);
+        if watched.watcher.is_none() {
+            self.unread = None;
         }
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

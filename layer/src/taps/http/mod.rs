@@ -2,13 +2,14 @@
 //!
 //! An *exchange* is one HTTP request with its reply. `head` reads the request's headers, `caller`
 //! finds which of the `clients` sent it, and `watchers` cut each `body` into messages, which
-//! `exchange` records.
+//! `exchange` records. `late` sees to a request that is refused before it has arrived.
 
 mod body;
 mod caller;
 mod clients;
 mod exchange;
 mod head;
+mod late;
 mod watchers;
 
 use std::net::{IpAddr, SocketAddr};
@@ -182,10 +183,11 @@ where
         let response = self.inner.call(Request::from_parts(head, body));
         Box::pin(async move {
             let (head, body) = response.await?.into_parts();
-            if let Some(unread_body) = unread_body {
-                unread_body.read_to_end().await;
-            }
-            let watcher = shielded(|| watchers::for_response(exchange?, &head));
+            let late_body = unread_body.and_then(|unread| unread.read_without_waiting(head.status));
+            let watcher = shielded(|| match late_body {
+                Some(late_body) => late::record_later(late_body, exchange?, &head),
+                None => watchers::for_response(exchange?, &head),
+            });
             Ok(Response::from_parts(head, TapBody::new(body, watcher)))
         })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, Method, StatusCode, Uri};
 use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_exporter::http_client::{self, BlockingClient};
+use mcp_trace_exporter::system::waiting_for;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -51,11 +52,14 @@ impl BackendClient {
     ) -> Result<Vec<Value>, BackendError> {
         let base_url = &self.base_url;
         let uri = self.uri_for(path, query)?;
-        let reply = self
-            .client
-            .send(Method::GET, &uri, self.headers.clone(), Vec::new(), TIMEOUT)
-            .and_then(|reply| reply.collect(MAX_REPLY_BYTES))
-            .context(format_args!("cannot ask {base_url}"))?;
+        let reply = waiting_for(format_args!("{base_url} to answer"), || {
+            let headers = self.headers.clone();
+            let reply = self
+                .client
+                .send(Method::GET, &uri, headers, Vec::new(), TIMEOUT)?;
+            reply.collect(MAX_REPLY_BYTES)
+        });
+        let reply = reply.context(format_args!("cannot ask {base_url}"))?;
 
         let status = reply.status();
         match status {

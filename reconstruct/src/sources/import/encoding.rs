@@ -1,29 +1,70 @@
-//! Reads text as editors and shells may have saved it.
+//! Reads text as editors and shells may have saved it, up to a limit.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_core::units::size_text;
 
-const MAX_FILE_BYTES: u64 = 2 << 30;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Reads a text file. See [`decode_text`] for its encoding.
-pub fn read_text(path: &Path) -> Result<String> {
-    if path.metadata().cannot("read", path)?.len() > MAX_FILE_BYTES {
-        bail!(
-            "{} is larger than {}, the most that is read; split it",
-            path.display(),
-            size_text(MAX_FILE_BYTES)
-        );
+/// The most that is read of one kind of text.
+#[derive(Clone, Copy)]
+pub struct TextLimit {
+    /// Its size.
+    pub bytes: u64,
+    /// What to do about a larger one.
+    pub advice: &'static str,
+}
+
+impl TextLimit {
+    /// For exports, and whatever has no limit of its own.
+    pub const USUAL: Self = Self {
+        bytes: 2 << 30,
+        advice: "split it",
+    };
+
+    pub(crate) fn check(self, bytes: u64) -> Result<()> {
+        if bytes > self.bytes {
+            let limit = size_text(self.bytes);
+            bail!(
+                "it is larger than {limit}, the most that is read; {}",
+                self.advice
+            );
+        }
+        Ok(())
     }
-    let bytes = std::fs::read(path).cannot("read", path)?;
-    decode_text(bytes).cannot("read", path)
+}
+
+/// Reads a text file, in UTF-8 or UTF-16.
+pub fn read_text(path: &Path) -> Result<String> {
+    read_text_within(path, |_| TextLimit::USUAL)
+}
+
+/// The same, within the limit that `limit_for` gives for the file's first bytes.
+pub fn read_text_within(path: &Path, limit_for: impl FnOnce(&[u8]) -> TextLimit) -> Result<String> {
+    let file = File::open(path).cannot("read", path)?;
+    let stated_bytes = file.metadata().cannot("read", path)?.len();
+    let mut reader = BufReader::new(file);
+    let limit = limit_for(reader.fill_buf().cannot("read", path)?);
+
+    // A pipe or a device states no size, and so is only refused while it is read.
+    limit.check(stated_bytes).cannot("read", path)?;
+    read_stream(reader, limit).cannot("read", path)
+}
+
+/// Reads a stream to its end, or refuses it as soon as it passes the limit.
+pub fn read_stream(stream: impl Read, limit: TextLimit) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = stream.take(limit.bytes + 1).read_to_end(&mut bytes);
+    limit.check(read.map_err(Error::new)? as u64)?;
+    decode_text(bytes)
 }
 
 /// Decodes UTF-8 or, as Windows PowerShell redirects, UTF-16, with or without a byte order mark.
-pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
+fn decode_text(bytes: Vec<u8>) -> Result<String> {
     // Without a mark, UTF-16 shows by the zero byte in its first character, which is ASCII.
     let mut text = match bytes[..] {
         [0xFF, 0xFE, ..] | [1..=255, 0, ..] => decode_utf16(&bytes, u16::from_le_bytes)?,
@@ -71,6 +112,19 @@ mod tests {
                 assert_eq!(decode_text(bytes).unwrap(), "{é}");
             }
         }
+    }
+
+    #[test]
+    fn a_stream_without_an_end_is_refused_at_the_limit() {
+        let limit = TextLimit {
+            bytes: 1024,
+            ..TextLimit::USUAL
+        };
+        let spaces = || std::io::repeat(b' ');
+        assert_eq!(read_stream(spaces().take(1024), limit).unwrap().len(), 1024);
+
+        let error = read_stream(spaces(), limit).unwrap_err();
+        assert!(error.to_string().contains("larger than 1"), "{error}");
     }
 
     #[test]

@@ -4,16 +4,14 @@ mod documents;
 mod encoding;
 mod exported_session;
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::ids::Key;
 use mcp_trace_core::record::{Record, Status};
-use mcp_trace_exporter::store::{Projection, Snapshot, StoreDir};
+use mcp_trace_exporter::store::{StoreDir, StoredKeys};
 
 pub use self::documents::read;
-pub use self::encoding::{decode_text, read_text};
+pub use self::encoding::{TextLimit, read_stream, read_text, read_text_within};
 
 use crate::session::Session;
 
@@ -32,16 +30,20 @@ pub struct ImportedSession {
 
 /// Adds the rows that the store does not have yet.
 pub fn add_to(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession>> {
+    store.exclusively(|| add_missing(store, rows))
+}
+
+fn add_missing(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession>> {
     let mut imported = Vec::new();
     let mut new_rows = Vec::new();
 
     let snapshot = store.snapshot()?;
     snapshot.check_some_key()?;
+    let mut stored = StoredKeys::of(snapshot);
     for session in Session::group(rows) {
         let id = session.id().to_owned();
-        let stored = stored_keys(&snapshot, &id);
         let mut rows = session.into_rows();
-        rows.retain(|row| !stored.contains(&row.key));
+        rows.retain(|row| !stored.has(row));
 
         imported.push(ImportedSession {
             id,
@@ -49,8 +51,6 @@ pub fn add_to(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession
         });
         new_rows.append(&mut rows);
     }
-    // A snapshot holds the store's lock.
-    drop(snapshot);
 
     // Nobody is going to answer a call that was open when it was exported.
     for row in &mut new_rows {
@@ -62,14 +62,4 @@ pub fn add_to(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession
         store.add(new_rows)?;
     }
     Ok(imported)
-}
-
-/// The keys of the rows that the store has of a session.
-fn stored_keys(snapshot: &Snapshot, session: &str) -> HashSet<Key> {
-    let mut keys = HashSet::new();
-    let columns = Projection::Only(&["trace_id", "span_id", "session_id"]);
-    snapshot.visit_session(session, columns, |row| {
-        keys.insert(row.key);
-    });
-    keys
 }

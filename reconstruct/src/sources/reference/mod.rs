@@ -11,7 +11,6 @@ mod pasted;
 
 use std::path::Path;
 
-use mcp_trace_core::record::Record;
 use mcp_trace_exporter::store::Snapshot;
 
 pub use candidates::MIN_PREFIX_CHARS;
@@ -20,6 +19,7 @@ pub use found::Found;
 pub use pasted::{file_of, trace_id_of};
 
 use super::import;
+use super::stored_session::read_session;
 use crate::session::Session;
 use candidates::Candidate;
 use pasted::{PastedReference, TRACE_ID_DIGITS};
@@ -71,9 +71,9 @@ pub fn find_in_store(snapshot: &Snapshot, reference: &str) -> Result<Found, Refe
 fn session_with_id(snapshot: &Snapshot, reference: &PastedReference<'_>) -> Option<Session> {
     let ids = [reference.hex.as_deref(), Some(reference.name)];
     for id in ids.into_iter().flatten().filter(|id| !id.is_empty()) {
-        let rows = snapshot.session(id);
-        if !rows.is_empty() {
-            return Some(session_of(snapshot, rows));
+        let session = read_session(snapshot, id);
+        if !session.rows().is_empty() {
+            return Some(session);
         }
     }
     None
@@ -82,7 +82,7 @@ fn session_with_id(snapshot: &Snapshot, reference: &PastedReference<'_>) -> Opti
 fn load_candidate(snapshot: &Snapshot, candidate: &Candidate) -> Found {
     let mut sessions = Vec::new();
     for id in &candidate.session_ids {
-        sessions.push(session_of(snapshot, snapshot.session(id)));
+        sessions.push(read_session(snapshot, id));
     }
     sessions.sort_by_key(|session| session.summary().first);
     Found {
@@ -90,17 +90,6 @@ fn load_candidate(snapshot: &Snapshot, candidate: &Candidate) -> Found {
         trace: candidate.trace,
         recording: candidate.recording.clone(),
     }
-}
-
-fn session_of(snapshot: &Snapshot, rows: Vec<Record>) -> Session {
-    let mut session = Session::new(rows);
-    // What could not be read may be a part of this session. A gap in the numbers of its steps shows
-    // that, unless the part that is missing is the end.
-    let may_be_incomplete = session.missing_steps() > 0 || session.summary().ends == 0;
-    if may_be_incomplete {
-        session.add_caveats(snapshot.problems());
-    }
-    session
 }
 
 /// The error that fits what the reference looks like.

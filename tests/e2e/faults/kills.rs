@@ -1,26 +1,20 @@
-//! Kills, failing disks and damaged files.
+//! Processes that die at any moment.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
 use mcp_trace_core::record::Status;
 
+use super::{assert_no_doubles, visit_rows};
 use crate::support::*;
 
-#[track_caller]
-fn assert_no_doubles(sandbox: &Sandbox) {
-    let rows = sandbox.rows();
-    assert_eq!(
-        rows.iter().map(|row| row.key).collect::<HashSet<_>>().len(),
-        rows.len()
-    );
-}
-
-#[cfg(unix)]
 #[test]
 fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
     for ending in ["term", "kill", "exit", "abort"] {
+        if ending == "term" && cfg!(windows) {
+            continue;
+        }
         let sandbox = Sandbox::new();
         let mut server = sandbox.server("stdio", &[]);
         for n in 0..100 {
@@ -38,6 +32,7 @@ fn the_call_that_kills_a_server_is_kept_with_all_before_it() {
             assert_eq!(sandbox.calls()[100].status, Status::Pending);
         }
         match ending {
+            #[cfg(unix)]
             "term" => assert!(!server.terminate().success()),
             "kill" => server.kill(),
             _ => assert!(!server.close().success()),
@@ -252,11 +247,10 @@ fn kill_at_random_moments(sandbox: &Sandbox, name: &str) {
     }
 
     for is_recovered in [false, true] {
-        let stored: BTreeSet<_> = sandbox
-            .calls()
-            .iter()
-            .filter_map(|call| call.response.json.as_deref().map(String::from))
-            .collect();
+        let mut stored = BTreeSet::new();
+        visit_rows(sandbox, |row| {
+            stored.extend(row.response.json.as_deref().map(String::from));
+        });
         assert!(
             answered.len() > 50 && answered.is_subset(&stored),
             "recovered: {is_recovered}"
@@ -269,123 +263,11 @@ fn kill_at_random_moments(sandbox: &Sandbox, name: &str) {
         sandbox.text(&["compact"]);
     }
     if let Ok(kept) = std::env::var("KILLS_STORES") {
-        println!(
-            "{name}: {landed} kills, {} replies, {} rows",
-            answered.len(),
-            sandbox.rows().len()
-        );
+        println!("{name}: {landed} kills, {} replies", answered.len());
         let kept = std::path::Path::new(&kept).join(name);
         std::fs::rename(sandbox.path("store"), &kept).unwrap();
         if let Some(key) = &sandbox.key {
             std::fs::write(kept.with_extension("key"), key).unwrap();
         }
     }
-}
-
-#[test]
-fn removing_the_journal_of_a_running_server_costs_no_stored_row() {
-    let sandbox = Sandbox::new();
-    let recorder = sandbox.builder().build().unwrap();
-    for _ in 0..2 {
-        record_calls(&recorder, [("t".into(), json!({}), String::new())]);
-        std::fs::remove_dir_all(sandbox.path("store/journal")).unwrap();
-    }
-    assert_eq!(sandbox.calls().len(), 2);
-}
-
-#[test]
-fn an_unwritable_store_costs_one_line_and_a_gap() {
-    let sandbox = Sandbox::new();
-    // A file in the directory's place stops even root.
-    std::fs::write(sandbox.path("store"), "").unwrap();
-    let mut server = sandbox.server("stdio", &[]);
-    assert_eq!(
-        [
-            server.call("step", json!({})),
-            server.call("step", json!({}))
-        ],
-        ["1", "2"]
-    );
-    assert_eq!(server.stderr().lines().count(), 1);
-    assert_has(&server.stderr(), &["cannot create", "MCP_TRACE_DIR"]);
-
-    std::fs::remove_file(sandbox.path("store")).unwrap();
-    server.call("step", json!({}));
-    server.close();
-
-    let session = sandbox.session("last");
-    assert_eq!(
-        (
-            &session["complete"],
-            &session["summary"]["calls"],
-            &session["status"]
-        ),
-        (&json!(false), &json!(1), &json!("ended"))
-    );
-    assert_has(
-        &sandbox.text(&["reconstruct"]),
-        &["gap ", "records lost while"],
-    );
-    assert_eq!(sandbox.json(&["state"])["counter"]["count"], 3);
-}
-
-#[test]
-fn at_the_journals_cap_every_call_is_kept_or_counted() {
-    let sandbox = Sandbox::new();
-    let recorder = sandbox.builder().journal_cap(64 << 10).build().unwrap();
-    let id = record_calls(
-        &recorder,
-        (0..3000).map(|n| ("t".into(), json!({"n": n}), "x".repeat(2000))),
-    );
-    recorder.shutdown();
-    let rows = sandbox.rows();
-    let counters = recorder.counters();
-    let lost: u64 = rows
-        .iter()
-        .filter(|row| row.is_event("gap"))
-        .map(|row| row.data_value()["lost"].as_u64().unwrap())
-        .sum();
-    let kept: u64 = sandbox
-        .calls()
-        .iter()
-        .map(|call| u64::from(call.seq.is_some()) + u64::from(call.end_seq.is_some()))
-        .sum();
-    assert_eq!((kept + lost, lost), (6000, counters.dropped));
-    assert!(
-        counters.content_dropped > 0
-            && sandbox.calls().iter().all(|call| call.status == Status::Ok)
-    );
-    assert_eq!(sandbox.session(&id)["complete"], false);
-}
-
-#[test]
-fn damaged_and_newer_files_are_named_skipped_and_left_alone() {
-    let sandbox = Sandbox::new();
-    sandbox.play(&[]);
-    let damaged = sandbox.parquet_files().remove(0);
-    std::fs::write(&damaged, &std::fs::read(&damaged).unwrap()[..500]).unwrap();
-    let sound = sandbox.play(&[]);
-    sandbox.play(&[]);
-
-    let newer = sandbox.path("store/journal/future");
-    std::fs::create_dir_all(&newer).unwrap();
-    std::fs::write(newer.join("header.json"), r#"{"format": 2}"#).unwrap();
-    for file in files_below(&sandbox.path("store/index")) {
-        let mut bytes = std::fs::read(&file).unwrap();
-        for byte in bytes.iter_mut().skip(61) {
-            *byte = !*byte;
-        }
-        std::fs::write(&file, bytes).unwrap();
-    }
-
-    let name = damaged.file_name().unwrap().to_str().unwrap();
-    assert_has(&sandbox.text(&["list"]), &[name, &sound, "format 2"]);
-    assert_has(&sandbox.text(&["compact"]), &[name]);
-    assert_eq!(sandbox.session(&sound)["complete"], true);
-
-    sandbox.text(&["prune", "--max-size", "1B", "--yes"]);
-    assert_eq!(
-        (sandbox.parquet_files(), newer.join("header.json").exists()),
-        (vec![damaged], true)
-    );
 }

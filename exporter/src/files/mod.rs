@@ -1,13 +1,21 @@
 //! File-system steps shared by the journal and the store: private, atomic and durable where it
-//! matters.
+//! matters. `space` keeps writes within the process's limit and off the disk's reserve, and `lock`
+//! has the locks between processes.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, IoSlice, Write};
+mod lock;
+mod space;
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::unique_name;
+
+pub use lock::{Contention, is_locked, lock_file};
+pub(crate) use lock::{DirLock, lock_dir, lock_shared};
+pub(crate) use space::{BoundedFile, DiskSpace};
 
 /// Creates a directory and its parents, open to this user alone.
 pub fn create_dir(path: &Path) -> Result<()> {
@@ -37,8 +45,8 @@ pub fn private() -> OpenOptions {
 }
 
 /// Creates a [`private`] file, or empties the one that is there.
-pub(crate) fn create_empty(path: &Path) -> io::Result<File> {
-    private().truncate(true).open(path)
+pub(crate) fn create_empty(path: &Path) -> io::Result<BoundedFile> {
+    private().truncate(true).open(path).map(BoundedFile::new)
 }
 
 /// Whether a write must outlast a power cut, or only the death of the process.
@@ -52,9 +60,18 @@ pub enum Durability {
 
 /// Replaces a file so that readers see the old or the new content, never a part.
 pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
+    replace_with(path, durability, |file| file.write_all(content))
+}
+
+/// Like [`replace`], with the content that `fill` writes.
+pub(crate) fn replace_with(
+    path: &Path,
+    durability: Durability,
+    fill: impl FnOnce(&mut BoundedFile) -> io::Result<()>,
+) -> Result<()> {
     let temporary = path.with_extension(format!("{}.tmp", unique_name()));
     let replaced =
-        write_new(&temporary, content, durability).and_then(|()| fs::rename(&temporary, path));
+        write_new(&temporary, durability, fill).and_then(|()| fs::rename(&temporary, path));
     if let Err(error) = replaced {
         let _ = fs::remove_file(&temporary);
         return Err(error).cannot("write", path);
@@ -68,28 +85,24 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
     Ok(())
 }
 
-fn write_new(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
-    let mut file = private().open(path)?;
-    file.write_all(content)?;
+fn write_new(
+    path: &Path,
+    durability: Durability,
+    fill: impl FnOnce(&mut BoundedFile) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = create_empty(path)?;
+    fill(&mut file)?;
     if durability == Durability::PowerCut {
-        file.sync_data()?;
+        file.as_file().sync_data()?;
     }
     Ok(())
 }
 
-/// Writes two slices one after the other, in one system call if it can.
-pub(crate) fn write_both(file: &mut File, first: &[u8], second: &[u8]) -> io::Result<()> {
-    let mut slices = [IoSlice::new(first), IoSlice::new(second)];
-    let mut rest = &mut slices[..];
-    while !rest.is_empty() {
-        match file.write_vectored(rest) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(written) => IoSlice::advance_slices(&mut rest, written),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
+/// Makes a file durable that was written without waiting for the disk.
+pub(crate) fn sync_file(path: &Path) -> Result<()> {
+    // Windows syncs only a file that is open for writing.
+    let file = OpenOptions::new().write(true).open(path);
+    file.and_then(|file| file.sync_data()).cannot("sync", path)
 }
 
 /// Makes the renames in a directory durable, on the platforms that can open one.
@@ -103,6 +116,22 @@ pub(crate) fn sync_dir(path: &Path) {
 pub fn remove(path: &Path) -> Result<()> {
     optional(fs::remove_file(path)).cannot("remove", path)?;
     Ok(())
+}
+
+/// The bytes of a file, or `None` if there is no such file.
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    optional(fs::read(path)).cannot("read", path)
+}
+
+/// Unlike [`Path::exists`], this does not take a failing disk for a missing file.
+pub(crate) fn exists(path: &Path) -> Result<bool> {
+    path.try_exists().cannot("look for", path)
+}
+
+/// The same for [`Path::is_dir`].
+pub(crate) fn is_dir(path: &Path) -> Result<bool> {
+    let metadata = optional(fs::metadata(path)).cannot("look for", path)?;
+    Ok(metadata.is_some_and(|metadata| metadata.is_dir()))
 }
 
 /// Turns "not found" into `None`.
@@ -122,7 +151,10 @@ pub fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
     };
 
     let mut named = Vec::new();
-    for entry in entries.flatten() {
+    for entry in entries {
+        let Some(entry) = optional(entry).cannot("read", dir)? else {
+            break;
+        };
         // A name that is not Unicode is none of ours.
         if let Ok(name) = entry.file_name().into_string() {
             named.push((name, entry.path()));
@@ -157,38 +189,4 @@ pub(crate) fn age(path: &Path) -> Option<Duration> {
 /// Whether a file is known to have been unchanged for longer than this.
 pub(crate) fn is_older_than(path: &Path, limit: Duration) -> bool {
     age(path).is_some_and(|age| age > limit)
-}
-
-/// What to do when another process holds a lock.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Contention {
-    /// Wait for it.
-    Wait,
-    /// Leave the work to the holder.
-    Yield,
-}
-
-/// Takes an exclusive lock that lasts until the file is dropped or the process dies. `None` means
-/// it is taken.
-pub fn lock_file(path: &Path, contention: Contention) -> Result<Option<File>> {
-    let file = private().open(path).cannot("open", path)?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => match contention {
-            Contention::Wait => file.lock().cannot("lock", path)?,
-            Contention::Yield => return Ok(None),
-        },
-        Err(TryLockError::Error(error)) => return Err(error).cannot("lock", path),
-    }
-    Ok(Some(file))
-}
-
-/// Whether a living process holds the lock.
-pub fn is_locked(path: &Path) -> bool {
-    let Ok(file) = File::open(path) else {
-        return false;
-    };
-    // A shared lock is tried, so that two processes that ask at once do not take each other for the
-    // holder.
-    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
 }

@@ -1,0 +1,48 @@
+//! Reads one session from a store, with what the store knows to be lacking in it.
+
+use std::collections::HashMap;
+
+use mcp_trace_core::names;
+use mcp_trace_exporter::store::{SessionRows, Snapshot};
+
+use crate::session::Session;
+
+const END_IS_LOST: &str = "its end is not in this store, and no journal here goes on with it: \
+    that was removed, or the session was copied while it ran";
+
+/// The session with this id, which has no rows if the store has none.
+pub fn read_session(snapshot: &Snapshot, id: &str) -> Session {
+    let SessionRows { rows, met_damage } = snapshot.read_session(id);
+    let mut session = Session::new(rows);
+
+    // What could not be read may be a part of this session. A hole in the numbers of its steps shows
+    // that, unless the part that is missing is the end.
+    let may_be_incomplete =
+        met_damage || session.missing_steps() > 0 || session.summary().ends == 0;
+    if may_be_incomplete {
+        session.add_caveats(snapshot.problems());
+    }
+
+    let is_stranded = |writer: &&str| !snapshot.has_journal_of(writer);
+    if session.caveats().is_empty() && writers_without_end(&session).iter().any(is_stranded) {
+        session.add_caveats([END_IS_LOST.to_owned()]);
+    }
+    session
+}
+
+/// The processes that have begun their part of a session more often than they have ended it.
+fn writers_without_end(session: &Session) -> Vec<&str> {
+    let mut open_parts = HashMap::<&str, i64>::new();
+    for row in session.rows() {
+        let Some(writer) = row.writer_id.as_deref() else {
+            continue;
+        };
+        if row.is_event(names::SESSION_START) {
+            *open_parts.entry(writer).or_default() += 1;
+        } else if row.is_event(names::SESSION_END) {
+            *open_parts.entry(writer).or_default() -= 1;
+        }
+    }
+    open_parts.retain(|_, open| *open > 0);
+    open_parts.into_keys().collect()
+}
