@@ -17,7 +17,7 @@ use crate::store::remove::{self, Removal};
 use crate::store::tidy::MergeBudget;
 use crate::store::{Compacted, Retention, StoreDir, Upkeep};
 
-/// Says what [`prune`] would remove.
+/// Says what pruning would remove.
 pub fn plan_prune(store: &StoreDir, retention: &Retention) -> Result<Removal> {
     let rules = PruneRules::for_everyone(retention);
     match begin_if_store_exists(store)? {
