@@ -165,8 +165,9 @@ fn short_runs_are_merged_without_anyone_asking() {
     }
     let before = sandbox.rows();
     let _server = sandbox.server("stdio", &[]);
+    // How many one round merges depends on the disk's speed, and below 64 new files are left alone.
     wait_until("the server has merged them", || {
-        sandbox.parquet_files().len() < 20
+        sandbox.parquet_files().len() < 64
     });
     assert!(before.iter().all(|row| {
         row.session() != "s7"
