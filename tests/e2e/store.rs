@@ -163,11 +163,15 @@ fn short_runs_are_merged_without_anyone_asking() {
     for n in 0..70 {
         add_copy(&sandbox, &rows, &format!("s{n}"), 0);
     }
+    // On a slow disk the first round merges only a few, and later ones go on only with old files.
+    for path in sandbox.parquet_files() {
+        let file = std::fs::File::options().write(true).open(path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
     let before = sandbox.rows();
     let _server = sandbox.server("stdio", &[]);
-    // How many one round merges depends on the disk's speed, and below 64 new files are left alone.
     wait_until("the server has merged them", || {
-        sandbox.parquet_files().len() < 64
+        sandbox.parquet_files().len() < 20
     });
     assert!(before.iter().all(|row| {
         row.session() != "s7"

@@ -8,8 +8,10 @@ mod space;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::unique_name;
 
@@ -116,6 +118,30 @@ pub(crate) fn sync_dir(path: &Path) {
 pub fn remove(path: &Path) -> Result<()> {
     optional(fs::remove_file(path)).cannot("remove", path)?;
     Ok(())
+}
+
+/// Removes a file that other programs read too. On Windows that fails while one of them has it open,
+/// or the name stays until then, so this gives a virus scanner or an indexer time to let go.
+pub(crate) fn remove_shared(path: &Path) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    const PAUSE: Duration = Duration::from_millis(10);
+
+    if !cfg!(windows) {
+        return remove(path);
+    }
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let removed = remove(path);
+        if matches!(exists(path), Ok(false)) {
+            return Ok(());
+        }
+        if Instant::now() > deadline {
+            removed?;
+            let path = path.display();
+            bail!("cannot remove {path}: another program has it open; close that, then try again");
+        }
+        thread::sleep(PAUSE);
+    }
 }
 
 /// The bytes of a file, or `None` if there is no such file.

@@ -9,7 +9,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 
 use super::day::{self, DataFile, SWAP_FILE, SwapPlan};
@@ -92,14 +91,7 @@ fn move_index(from: &Path, to: &Path) {
 fn remove_for_good(store: &StoreDir, day: &str, stems: &[String]) -> Result<()> {
     for stem in stems {
         files::remove(&day::index_path(store, day, stem))?;
-
-        let path = day::file_path(store, day, stem);
-        files::remove(&path)?;
-        // On some of Windows's file systems a removed file stays for as long as it is open.
-        if cfg!(windows) && files::exists(&path)? {
-            let path = path.display();
-            bail!("cannot remove {path}: another program has it open; close that, then try again");
-        }
+        files::remove_shared(&day::file_path(store, day, stem))?;
     }
     files::sync_dir(&day::day_dir(store, day));
     Ok(())

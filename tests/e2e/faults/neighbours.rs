@@ -126,6 +126,30 @@ fn a_compaction_waits_for_a_reader_which_sees_each_row_once() {
     assert_eq!(sandbox.rows(), rows);
 }
 
+/// As a virus scanner does.
+#[test]
+fn a_program_that_opens_the_files_for_a_moment_does_not_stop_a_compaction() {
+    let sandbox = Sandbox::new();
+    for _ in 0..4 {
+        sandbox.play(&[]);
+    }
+    let rows = sandbox.rows();
+    let files = sandbox.parquet_files();
+
+    let ran = std::thread::scope(|scope| {
+        let compaction = scope.spawn(|| sandbox.run_with(&["compact"], &[]));
+        while !compaction.is_finished() {
+            let open_files: Vec<File> = files.iter().flat_map(File::open).collect();
+            drop(open_files);
+        }
+        compaction.join().unwrap()
+    });
+
+    assert_eq!(ran.code, 0, "{}", ran.err);
+    assert_eq!(sandbox.parquet_files().len(), 1);
+    assert_eq!(sandbox.rows(), rows);
+}
+
 /// DuckDB takes none of our locks.
 #[test]
 fn a_file_that_an_outside_reader_has_open_is_not_counted_twice() {
