@@ -21,12 +21,13 @@ use mcp_trace_exporter::store::StoreDir;
 
 use clients::Action;
 use exit::{ERROR_STATUS, Exit};
+use flags::store::on_disk;
 
 /// A flight recorder for MCP servers: see exactly what happened, and run it again.
 #[derive(Parser)]
 #[command(name = "mcp-trace", bin_name = "mcp-trace", version, after_help = AFTER_HELP)]
 struct Cli {
-    /// The store [default: MCP_TRACE_DIR, else mcp-trace in the platform's data directory]
+    /// The store: a directory, or s3://BUCKET/PREFIX [default: MCP_TRACE_DIR, else mcp-trace in the platform's data directory]
     #[arg(long, global = true, value_name = "DIR")]
     dir: Option<PathBuf>,
     #[command(subcommand)]
@@ -63,7 +64,7 @@ enum Command {
     Mock(commands::mock::Mock),
     /// Write a session to a file, or send it over OTLP
     Export(commands::export::Export),
-    /// Add exports or OTLP/JSON files to the store
+    /// Add exports, Parquet files or other people's spans to the store
     Import(commands::import::Import),
     /// Record any server, as a transparent proxy
     Run(proxy::Run),
@@ -76,6 +77,8 @@ enum Command {
     Server(manager::Server),
     /// Show the store, and each writer's backlog and last error
     Status(commands::status::Status),
+    /// Deliver what ended servers have left; or run a server, and do so when it has ended
+    Flush(commands::flush::Flush),
     /// Let a backlog be sent with other credentials, after a key was rotated
     Release(commands::release::Release),
     /// Report the secrets that the store or a file holds in the clear
@@ -114,9 +117,10 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Run(command) => command.run(cli.dir.as_deref()),
         Command::Wrap(command) => command.run(Action::Wrap, cli.dir.clone()),
         Command::Unwrap(command) => command.run(Action::Unwrap, cli.dir.clone()),
-        Command::Server(command) => command.run(&store()?, cli.dir.as_deref()),
+        Command::Server(command) => command.run(&on_disk(store()?)?, cli.dir.as_deref()),
         Command::Status(command) => command.run(&store()?),
-        Command::Release(command) => command.run(&store()?),
+        Command::Flush(command) => command.run(cli.dir.clone()),
+        Command::Release(command) => command.run(&on_disk(store()?)?),
         Command::Scan(command) => command.run(&store()?),
         Command::Key(command) => command.run(),
         Command::Compact => commands::compact::compact(&store()?),

@@ -8,6 +8,8 @@ pub mod capture;
 #[doc(hidden)]
 pub mod conversation;
 #[doc(hidden)]
+pub mod environment;
+#[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
 pub mod framing;

@@ -7,13 +7,15 @@
 //! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They
 //! are not public API.
 
-// Imports run one way. `pipeline` uses `store`, `otlp` and `journal`; `store` reads `journal`; and
-// `store` and `otlp` do not know each other. The single files are tools for all of them.
+// Imports run one way. `pipeline` uses `store`, `otlp` and `journal`; `store` reads `journal` and
+// uses `bucket`; and `store` and `otlp` do not know each other. The single files are tools for all of them.
 
 mod fork;
 mod monitor;
 mod signal;
 
+#[doc(hidden)]
+pub mod bucket;
 #[doc(hidden)]
 pub mod encryption;
 #[doc(hidden)]

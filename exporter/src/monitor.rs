@@ -47,6 +47,10 @@ pub(crate) enum Topic {
     Backlog,
     /// A dead writer's spans wait for their own credentials.
     HeldBacklog,
+    /// The bucket cannot be reached.
+    Upload,
+    /// Files were removed before they had gone up to it.
+    UploadLoss,
 }
 
 #[derive(Default)]

@@ -11,15 +11,20 @@ const VIEWS: &str = include_str!("views.sql");
 pub struct FileSource {
     /// An SQL expression: a glob, or a list of paths.
     files: String,
+    /// Whether a folder above the days has a name like `key=value`.
+    is_below_partition: bool,
     /// The name under which DuckDB has their key.
     key_name: Option<String>,
 }
 
 impl FileSource {
-    /// Whatever files of a store have names like `pattern` when they are queried.
-    pub fn matching(dir: &Path, pattern: &str, key_name: Option<String>) -> Self {
-        let files = format!("'{}/spans/*/{pattern}'", escape_path(dir));
-        Self { files, key_name }
+    /// Whatever files in the days below a folder have names like `pattern` when they are queried.
+    pub fn matching(folder: &Path, pattern: &str, key_name: Option<String>) -> Self {
+        Self {
+            files: format!("'{}/date=*/{pattern}'", escape_path(folder)),
+            is_below_partition: is_partitioned(folder),
+            key_name,
+        }
     }
 
     /// Exactly these files.
@@ -28,19 +33,41 @@ impl FileSource {
             .iter()
             .map(|path| format!("'{}'", escape_path(path)))
             .collect();
-        let files = format!("[{}]", literals.join(",\n"));
-        Self { files, key_name }
+        Self {
+            files: format!("[{}]", literals.join(",\n")),
+            is_below_partition: paths
+                .iter()
+                .any(|path| is_partitioned(folder_of_days(path))),
+            key_name,
+        }
     }
 
     fn select(&self) -> String {
         // Hive partitioning makes a column of the `date=` in a file's path. It is the day of
-        // `start_time`, and lets a query on plain files skip whole days.
-        let arguments = format!("{}, hive_partitioning = true", self.files);
-        match &self.key_name {
+        // `start_time`, and lets a query on plain files skip whole days. But it does the same for any
+        // other folder with such a name, which may even take the place of a column of ours.
+        let arguments = format!(
+            "{}, hive_partitioning = {}",
+            self.files, !self.is_below_partition
+        );
+        let select = match &self.key_name {
             None => format!("SELECT * FROM read_parquet({arguments})"),
             Some(key_name) => select_encrypted(&arguments, key_name),
+        };
+        if self.is_below_partition {
+            return format!("SELECT *, start_time::DATE AS date FROM ({select})");
         }
+        select
     }
+}
+
+/// The folder that holds the day of a Parquet file.
+pub fn folder_of_days(file: &Path) -> &Path {
+    file.ancestors().nth(2).unwrap_or(file)
+}
+
+fn is_partitioned(folder: &Path) -> bool {
+    folder.to_string_lossy().contains('=')
 }
 
 fn select_encrypted(arguments: &str, key_name: &str) -> String {

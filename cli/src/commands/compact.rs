@@ -7,11 +7,12 @@ use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::text::count;
 
 use crate::exit::Exit;
+use crate::flags::store::check_for_upkeep;
 use crate::manager;
 use crate::output::{self, Progress};
 
 pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {
-    store.snapshot()?.check_all_keys()?;
+    check_for_upkeep(store)?;
     output::warn(pipeline::recover(store));
 
     let progress = Progress::new();
@@ -22,7 +23,7 @@ pub(crate) fn compact(store: &StoreDir) -> Result<Exit> {
     output::warn(&compacted.problems);
 
     if compacted.files_before == 0 {
-        let dir = store.dir().display();
+        let dir = store.name();
         output::print(format_args!("Nothing to merge in {dir}.\n"))?;
     } else {
         let before = count(compacted.files_before, "file");

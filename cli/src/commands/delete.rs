@@ -6,7 +6,7 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::names::MASK;
 use mcp_trace_exporter::pipeline;
-use mcp_trace_exporter::store::{Snapshot, StoreDir, Summary};
+use mcp_trace_exporter::store::{SessionStatus, Snapshot, StoreDir, Summary};
 use mcp_trace_reconstruct::query::copies::Copies;
 use mcp_trace_reconstruct::sources::reference;
 use mcp_trace_reconstruct::text::count;
@@ -39,6 +39,9 @@ pub(crate) struct Delete {
 impl Delete {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         store.snapshot()?.check_all_keys()?;
+        if !self.confirmation.is_dry_run() {
+            store.finish_swaps_in_bucket()?;
+        }
         let (mut sessions, copies) = read(store, |snapshot| {
             let sessions = self.find_sessions(snapshot)?;
             let copies = Copies::of(snapshot, &ids_of(&sessions));
@@ -46,7 +49,7 @@ impl Delete {
         })?;
         // A REF that names nothing is an error already.
         if sessions.is_empty() {
-            let dir = store.dir().display();
+            let dir = store.name();
             output::print(format_args!("No session of that user in {dir}.\n"))?;
             return Ok(Exit::Success);
         }
@@ -58,6 +61,10 @@ impl Delete {
                 other.id, other.service
             )
         }));
+
+        if store.is_in_bucket() {
+            warn_of_active(&sessions);
+        }
 
         let ids = ids_of(&sessions);
         pipeline::refuse_live(store, &ids)?;
@@ -73,6 +80,18 @@ impl Delete {
             (Some(name), _) => sessions_named(snapshot, name, self.widening),
             (None, Some(user)) => Ok(sessions_of_user(snapshot, user)),
             (None, None) => Ok(Vec::new()),
+        }
+    }
+}
+
+/// Nothing in a bucket tells whether a server still runs.
+fn warn_of_active(sessions: &[Summary]) {
+    for session in sessions {
+        if session.status() == SessionStatus::Active {
+            output::warn([format!(
+                "session {} has no end here; if its server still runs, delete again once that has ended",
+                session.id
+            )]);
         }
     }
 }

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use mcp_trace_core::bail;
+use mcp_trace_core::environment::Environment;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::{Change, Record};
 use mcp_trace_core::redact::Redactor;
-use mcp_trace_exporter::otlp::{Endpoint, Protocol, mapping};
+use mcp_trace_exporter::otlp::{Endpoint, Protocol, SpanLimits, mapping};
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_exporter::{pipeline, system};
 use mcp_trace_reconstruct::Session;
@@ -247,22 +248,22 @@ impl Export {
     }
 
     fn send(&self, url: &str, excerpt: &Excerpt) -> Result<()> {
-        let mut endpoint = Endpoint::at_url(url, &non_empty_variable)?;
+        let mut env = Environment::new(&system::variable);
+        let mut endpoint = Endpoint::at_url(url, &mut env);
+        let mut limits = SpanLimits::default();
+        limits.read_lengths(&mut env);
+        output::warn(env.into_problems());
+
         if let Some(protocol) = self.protocol {
             endpoint.protocol = protocol;
         }
         endpoint.headers.extend(self.headers.pairs()?);
 
-        let remote = endpoint.connect_with_standard_exporter()?;
+        let remote = endpoint.connect_with_standard_exporter()?.limited(limits);
         let sent = pipeline::send_now(remote, excerpt.rows().cloned().collect())?;
         output::tell(format_args!("Sent {}.", count(sent, "span")));
         Ok(())
     }
-}
-
-/// OpenTelemetry takes an empty variable as one that is not set.
-fn non_empty_variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&WrittenRoutine>) {

@@ -124,7 +124,7 @@ impl List {
     }
 
     fn show<T: Listable>(&self, store: &StoreDir, items: Vec<T>) -> Result<()> {
-        let mut nothing = format!("No {} to show in {}.", T::NOUN, store.dir().display());
+        let mut nothing = format!("No {} to show in {}.", T::NOUN, store.name());
         let sessions = items.iter().flat_map(T::sessions);
         nothing += &nothing::unknown_service(self.service.as_deref(), sessions);
         let listing = self.choose(items);

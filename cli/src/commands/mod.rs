@@ -5,6 +5,7 @@ pub(crate) mod compact;
 pub(crate) mod delete;
 pub(crate) mod diff;
 pub(crate) mod export;
+pub(crate) mod flush;
 pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod list;

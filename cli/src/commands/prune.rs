@@ -28,7 +28,7 @@ pub(crate) struct Prune {
 
 impl Prune {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        store.snapshot()?.check_all_keys()?;
+        flags::store::check_for_upkeep(store)?;
         output::warn(pipeline::recover(store));
         let retention = Retention {
             max_age: self.older_than,
@@ -38,9 +38,16 @@ impl Prune {
         let plan = pipeline::plan_prune(store, &retention)?;
         output::warn(&plan.problems);
         if plan.files.is_empty() {
-            let dir = store.dir().display();
+            let dir = store.name();
             output::print(format_args!("Nothing to remove in {dir}.\n"))?;
             return Ok(Exit::Success);
+        }
+        let waiting = plan.files.iter().filter(|file| file.is_waiting).count();
+        if waiting > 0 {
+            let files = count(waiting, "file");
+            output::warn([format!(
+                "this takes {files} that the bucket does not have yet; `mcp-trace flush` uploads them"
+            )]);
         }
         if !self.confirmation.allows(&list_days(&plan))? {
             return Ok(Exit::Success);
@@ -103,6 +110,10 @@ pub(super) struct RemovalConfirmation {
 }
 
 impl RemovalConfirmation {
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
     /// Shows what is to go, and returns whether to go on. An answer of no is an error.
     pub(super) fn allows(&self, listing: &str) -> Result<bool> {
         if self.dry_run {

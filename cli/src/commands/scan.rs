@@ -16,7 +16,7 @@ use mcp_trace_reconstruct::text::{clean, count};
 use serde_json::json;
 
 use crate::exit::Exit;
-use crate::flags::store::read;
+use crate::flags::store::inspect;
 use crate::flags::{Format, Widening};
 use crate::output::{self, Output, Progress};
 use crate::{manager, render};
@@ -51,15 +51,10 @@ impl Scan {
         let mut is_all_read = true;
         match self.reference.as_deref().and_then(reference::file_of) {
             Some(path) => self.scan_file(path, &mut scan)?,
-            None if !store.exists() => {
-                bail!(
-                    "there is no store in {}; --dir or MCP_TRACE_DIR chooses another",
-                    store.dir().display()
-                )
-            }
             None => {
-                store.snapshot()?.check_all_keys()?;
-                is_all_read = read(store, |snapshot| {
+                check_store(store)?;
+                is_all_read = inspect(store, |snapshot| {
+                    scan = SecretScan::new(&redactor);
                     self.scan_store(store, snapshot, &mut scan)
                 })?;
             }
@@ -147,7 +142,7 @@ impl Scan {
             return self.output.print_json(&report);
         }
 
-        let store_name = store.dir().display().to_string();
+        let store_name = store.name();
         let subject = clean(self.reference.as_ref().unwrap_or(&store_name));
         if scan.found.is_empty() {
             return self
@@ -175,7 +170,7 @@ impl Scan {
 
         let mut whole_states = HashMap::new();
         for id in &scan.with_secret_state {
-            let session = Session::new(store.snapshot()?.session(id));
+            let session = Session::new(store.read(|snapshot| Ok(snapshot.session(id)))?);
             whole_states.extend(whole_states_for_pairs(session, redactor));
         }
         let rewritten = pipeline::mask(store, &sessions, |row| match whole_states.get(&row.key) {
@@ -199,4 +194,17 @@ impl Scan {
         }
         Ok(())
     }
+}
+
+/// A scan of nothing, or of a part, must not pass.
+fn check_store(store: &StoreDir) -> Result<()> {
+    let snapshot = store.snapshot()?;
+    if !store.exists() && snapshot.file_days().is_empty() {
+        snapshot.check_some_readable()?;
+        bail!(
+            "there is no store in {}; --dir or MCP_TRACE_DIR chooses another",
+            store.name()
+        );
+    }
+    snapshot.check_all_keys()
 }

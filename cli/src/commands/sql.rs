@@ -1,5 +1,6 @@
 //! `mcp-trace sql`: prints DuckDB views over the store, or has DuckDB run a query on them.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{ChildStdout, Command, Stdio};
@@ -11,6 +12,7 @@ use mcp_trace_exporter::encryption::StoreKey;
 use mcp_trace_exporter::store::{FileGroup, Snapshot, StoreDir, encrypted_names};
 use mcp_trace_reconstruct::sql::{self, FileSource};
 use mcp_trace_reconstruct::text;
+use tempfile::TempDir;
 
 use crate::exit::{ERROR_STATUS, Exit};
 use crate::flags::store::read;
@@ -41,7 +43,7 @@ impl ResultFormat {
 
 #[derive(clap::Args)]
 pub(crate) struct Sql {
-    /// A query on the views spans, sessions, interactions, tool_calls, state_changes and events
+    /// A query on the views spans, sessions, interactions, tool_calls, tools, state_changes and events
     query: Option<String>,
     #[arg(long, value_enum, default_value = "text")]
     format: ResultFormat,
@@ -51,44 +53,11 @@ pub(crate) struct Sql {
 
 impl Sql {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        read(store, |snapshot| match &self.query {
-            Some(query) => self.run_query(snapshot, query),
-            None => self.print_views(snapshot),
-        })
-    }
-
-    fn print_views(&self, snapshot: &Snapshot) -> Result<Exit> {
-        if snapshot.file_days().is_empty() {
-            output::tell(format_args!(
-                "There is no Parquet file in {} yet; DuckDB needs one to create these views.",
-                snapshot.dir().display()
-            ));
-        }
-        let mut script = String::new();
-        let mut sources = Vec::new();
-        for FileGroup { key, .. } in snapshot.sound_files(|_| {}) {
-            let pattern = key.map_or(PLAIN_NAMES.into(), encrypted_names);
-            sources.push(FileSource::matching(
-                snapshot.dir(),
-                &pattern,
-                key.map(key_name),
-            ));
-            if let Some(key) = key {
-                // This script is printed and saved, so the key stays out of it.
-                let name = key_name(key);
-                script +=
-                    &format!("-- First give the key: PRAGMA add_parquet_key('{name}', 'KEY');\n");
-            }
-        }
-        if sources.is_empty() {
-            sources.push(FileSource::matching(snapshot.dir(), PLAIN_NAMES, None));
-        }
-        self.output.print(script + &sql::views(&sources))?;
-        Ok(Exit::Success)
-    }
-
-    /// The snapshot keeps its files in place while DuckDB reads them.
-    fn run_query(&self, snapshot: &Snapshot, query: &str) -> Result<Exit> {
+        let Some(query) = &self.query else {
+            self.output
+                .print(read(store, |snapshot| Ok(views_of(snapshot)))?)?;
+            return Ok(Exit::Success);
+        };
         let Ok(duckdb) = which::which("duckdb") else {
             bail!(
                 "there is no `duckdb` on the PATH; install it with `pip install duckdb-cli`, \
@@ -96,9 +65,27 @@ impl Sql {
             );
         };
 
+        let name = store.name();
+        let run_query = |snapshot: &Snapshot| self.run_query(&duckdb, snapshot, &name, query);
+        if !store.is_in_bucket() {
+            return read(store, run_query);
+        }
+        // DuckDB would need an extension and credentials of its own, and check no checksum.
+        let copy = read(store, download)?;
+        read(&StoreDir::new(copy.path()), run_query)
+    }
+
+    /// The snapshot keeps its files in place while DuckDB reads them.
+    fn run_query(
+        &self,
+        duckdb: &Path,
+        snapshot: &Snapshot,
+        store_name: &str,
+        query: &str,
+    ) -> Result<Exit> {
         // DuckDB cannot read journals, and would not notice damage. So the rows of journals, and
         // the sound ones of damaged files, go to Parquet files in a temporary store.
-        let scratch_dir = tempfile::tempdir().context("cannot make a temporary directory")?;
+        let scratch_dir = temporary_dir()?;
         let scratch_store = StoreDir::new(scratch_dir.path());
         let mut copier = RowCopier::new(&scratch_store);
         let mut groups = snapshot.sound_files(|row| copier.push(row));
@@ -108,7 +95,7 @@ impl Sql {
         let copies = scratch_store.snapshot()?;
         groups.extend(copies.sound_files(|_| {}));
         if groups.is_empty() {
-            bail!("nothing has been recorded in {}", snapshot.dir().display());
+            bail!("nothing has been recorded in {store_name}");
         }
 
         // DuckDB gets the script on its stdin, so no argument list shows a key.
@@ -129,15 +116,18 @@ impl Sql {
         }
         let views = sql::views(&sources);
         let mode = self.format.duckdb_mode();
-        self.run_script(
-            &duckdb,
-            format!("{script}.mode {mode}\n{views}\n{query}\n;\n"),
-        )
+        script += &format!(".mode {mode}\n.maxrows -1\n{views}\n{query}\n;\n");
+
+        // The user's `~/.duckdbrc` could change the output, so an empty file takes its place.
+        let no_settings = scratch_dir.path().join("empty.sql");
+        std::fs::write(&no_settings, "").cannot("write", &no_settings)?;
+        self.run_script(duckdb, &no_settings, script)
     }
 
-    fn run_script(&self, duckdb: &Path, script: String) -> Result<Exit> {
+    fn run_script(&self, duckdb: &Path, settings: &Path, script: String) -> Result<Exit> {
         let mut child = Command::new(duckdb)
-            .args(["-batch", "-bail"])
+            .args(["-batch", "-bail", "-init"])
+            .arg(settings)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -181,6 +171,52 @@ impl Sql {
         }
         Ok(())
     }
+}
+
+/// The script that makes the views over whatever files the store has when they are queried.
+fn views_of(snapshot: &Snapshot) -> String {
+    let store = snapshot.store();
+    // Checking a bucket's files would mean reading all of them.
+    let groups = if store.is_in_bucket() {
+        snapshot.unchecked_files()
+    } else {
+        snapshot.sound_files(|_| {})
+    };
+
+    let mut script = String::new();
+    let mut sources = Vec::new();
+    for FileGroup { key, paths } in groups {
+        let pattern = key.map_or(PLAIN_NAMES.into(), encrypted_names);
+        for folder in BTreeSet::from_iter(paths.into_iter().map(sql::folder_of_days)) {
+            sources.push(FileSource::matching(folder, &pattern, key.map(key_name)));
+        }
+        if let Some(key) = key {
+            // This script is printed and saved, so the key stays out of it.
+            let name = key_name(key);
+            script += &format!("-- First give the key: PRAGMA add_parquet_key('{name}', 'KEY');\n");
+        }
+    }
+
+    if sources.is_empty() {
+        let name = store.name();
+        output::tell(format_args!(
+            "There is no Parquet file in {name} yet; DuckDB needs one to create these views."
+        ));
+        let folder = format!("{name}/spans");
+        sources.push(FileSource::matching(Path::new(&folder), PLAIN_NAMES, None));
+    }
+    script + &sql::views(&sources)
+}
+
+/// A temporary store with the files of a bucket.
+fn download(snapshot: &Snapshot) -> Result<TempDir> {
+    let dir = temporary_dir()?;
+    snapshot.download_into(&StoreDir::new(dir.path()));
+    Ok(dir)
+}
+
+fn temporary_dir() -> Result<TempDir> {
+    tempfile::tempdir().context("cannot make a temporary directory")
 }
 
 /// What DuckDB is to call a key.

@@ -34,7 +34,7 @@ impl Stats {
         if self.format == Format::Json {
             self.output.print_json(&stats)?;
         } else if stats.tools.is_empty() {
-            let dir = store.dir().display();
+            let dir = store.name();
             let why = self.flags.explain_nothing(store)?;
             self.output
                 .print(format!("No call to count in {dir}.{why}\n"))?;

@@ -1,14 +1,13 @@
 //! `status`: the store's size, and each writer's backlog and last error.
 
 use mcp_trace_core::error::Result;
-use mcp_trace_exporter::files;
 use mcp_trace_exporter::pipeline::{self, WriterStatus};
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::flags::Format;
-use crate::flags::store::read;
+use crate::flags::store::inspect;
 use crate::output::Output;
 use crate::render::writers::StoreStatus;
 
@@ -22,7 +21,7 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let status = inspect(store)?;
+        let status = status_of(store)?;
         match self.format {
             Format::Json => self.output.print_json(&to_json(&status))?,
             Format::Text => self.output.print(status.render(self.output.style()))?,
@@ -31,23 +30,28 @@ impl Status {
     }
 }
 
-fn inspect(store: &StoreDir) -> Result<StoreStatus<'_>> {
+fn status_of(store: &StoreDir) -> Result<StoreStatus> {
     // Reading a store removes the journals of dead writers that have nothing left to do. Their last
     // error may be the very answer that is sought, so the writers are listed before and after.
     let writers_before = pipeline::writers(store)?;
-    let count_files =
-        |snapshot: &Snapshot| Ok([snapshot.file_days().len(), snapshot.encrypted_files()]);
-    let [parquet_files, encrypted_files] = read(store, count_files)?;
-    let writers_after = pipeline::writers(store)?;
+    let mut status = inspect(store, |snapshot| Ok(status_of_files(snapshot)))?;
+    status.writers = merge_writers(writers_before, pipeline::writers(store)?);
+    status.uploads = store.upload_statuses()?;
+    Ok(status)
+}
 
-    Ok(StoreStatus {
-        dir: store.dir(),
-        exists: store.dir().is_dir(),
-        bytes: files::size_below(store.dir()),
-        parquet_files,
-        encrypted_files,
-        writers: merge_writers(writers_before, writers_after),
-    })
+fn status_of_files(snapshot: &Snapshot) -> StoreStatus {
+    let store = snapshot.store();
+    StoreStatus {
+        name: store.name(),
+        is_in_bucket: store.is_in_bucket(),
+        exists: store.is_in_bucket() || store.dir().is_dir(),
+        bytes: snapshot.store_bytes(),
+        parquet_files: snapshot.file_days().len(),
+        encrypted_files: snapshot.encrypted_files(),
+        writers: Vec::new(),
+        uploads: Vec::new(),
+    }
 }
 
 /// The dead writers that have just been removed, followed by those that remain.
@@ -63,13 +67,14 @@ fn merge_writers(before: Vec<WriterStatus>, after: Vec<WriterStatus>) -> Vec<Wri
     writers
 }
 
-fn to_json(status: &StoreStatus<'_>) -> Value {
+fn to_json(status: &StoreStatus) -> Value {
     json!({
         "format": 1,
-        "dir": status.dir.display().to_string(),
+        "dir": status.name,
         "bytes": status.bytes,
         "files": status.parquet_files,
         "encrypted_files": status.encrypted_files,
         "writers": status.writers,
+        "uploads": status.uploads,
     })
 }

@@ -10,6 +10,7 @@ use mcp_trace_reconstruct::text::count;
 
 use crate::clients::{self, Action, ConfigFile, Location, Plan, Proxy};
 use crate::exit::Exit;
+use crate::flags::store::on_disk;
 use crate::output::{self, Output};
 use crate::render;
 
@@ -89,7 +90,7 @@ fn this_proxy(dir: Option<PathBuf>) -> Result<Proxy> {
     };
     let program = std::env::current_exe().context("cannot find this program")?;
 
-    let store = StoreDir::chosen(dir)?;
+    let store = on_disk(StoreDir::chosen(dir)?)?;
     let is_default = StoreDir::default_dir().is_ok_and(|default| default == store.dir());
     Ok(Proxy {
         program: as_text(&program)?,

@@ -2,31 +2,81 @@
 
 use std::collections::BTreeSet;
 
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::session::Selection;
 use mcp_trace_reconstruct::sources::reference::{self, Found, MIN_PREFIX_CHARS, ReferenceError};
+use mcp_trace_reconstruct::text::count;
 
 use super::explain_selection;
 use crate::output;
 
 /// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
-pub(crate) fn read<T>(store: &StoreDir, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
+/// In a bucket the work is done again if files were replaced under it, so it must not print.
+pub(crate) fn read<T>(store: &StoreDir, mut work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+    inspect(store, |snapshot| {
+        let result = work(snapshot);
+        snapshot.check_some_readable()?;
+        result
+    })
+}
+
+/// Like [`read`], for a command that has its own words for a store of which nothing can be read.
+pub(crate) fn inspect<T>(
+    store: &StoreDir,
+    mut work: impl FnMut(&Snapshot) -> Result<T>,
+) -> Result<T> {
     // Recovering and reading may meet the same problem, which is then reported once.
     let mut problems = BTreeSet::new();
     for error in pipeline::recover(store) {
         problems.insert(error.to_string());
     }
 
-    let snapshot = store.snapshot()?;
-    snapshot.check_some_key()?;
-    let result = work(&snapshot);
+    let mut unread = Vec::new();
+    let result = store.read(|snapshot| {
+        snapshot.check_some_key()?;
+        let result = work(snapshot);
+        unread = snapshot.problems();
+        result
+    });
 
-    problems.extend(snapshot.problems());
+    // An outage is both the error, and the problem of each file that it has hit.
+    let error = result.as_ref().err().map(Error::to_string);
+    problems.extend(unread);
+    problems.retain(|problem| Some(problem) != error.as_ref());
     output::warn(problems);
     result
+}
+
+/// Fails unless the store is a directory, for a command that has to do with servers or their journals.
+pub(crate) fn on_disk(store: StoreDir) -> Result<StoreDir> {
+    if store.is_in_bucket() {
+        bail!(
+            "this takes the directory of a server's store, and {} is a bucket; \
+             MCP_TRACE_UPLOAD has a server's files go up to one",
+            store.name()
+        );
+    }
+    Ok(store)
+}
+
+/// Before a command that rewrites or removes files: fails if a key is missing, and says which files
+/// it will pass over.
+pub(crate) fn check_for_upkeep(store: &StoreDir) -> Result<()> {
+    let snapshot = store.snapshot()?;
+    snapshot.check_all_keys()?;
+
+    let others = snapshot.files_of_other_machines();
+    if others > 0 {
+        let files = count(others, "file");
+        output::warn([format!(
+            "other machines' prefixes are only read, so this passes over {files}"
+        )]);
+    }
+    Ok(())
 }
 
 /// The whole sessions that a reference names.
@@ -40,7 +90,7 @@ pub(crate) fn find(store: &StoreDir, reference: &str) -> Result<Found> {
 pub(super) fn read_for<T>(
     store: &StoreDir,
     reference: &str,
-    work: impl FnOnce(&Snapshot) -> Result<T>,
+    mut work: impl FnMut(&Snapshot) -> Result<T>,
 ) -> Result<T> {
     if reference::file_of(reference).is_some() {
         return work(&store.snapshot()?);

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use mcp_trace::{Connection, proxied};
+use mcp_trace_exporter::bucket;
 
 use crate::clients::ServerLaunch;
 
@@ -57,8 +58,15 @@ pub(crate) fn share_session(
     server.env(proxied::VARIABLE, format!("{session}:{pipe}"));
 
     if let Some(dir) = dir {
-        // The server may run in another directory than we do.
-        let absolute = std::path::absolute(dir).unwrap_or_else(|_| dir.into());
-        server.env("MCP_TRACE_DIR", absolute);
+        share_store(server, dir);
     }
+}
+
+/// Has a server record into the store that `--dir` names.
+pub(crate) fn share_store(server: &mut Command, dir: &Path) {
+    // The server may run in another directory than we do.
+    match std::path::absolute(dir) {
+        Ok(absolute) if !bucket::is_url(dir) => server.env("MCP_TRACE_DIR", absolute),
+        _ => server.env("MCP_TRACE_DIR", dir),
+    };
 }

@@ -2,7 +2,7 @@
 
 mod http;
 mod launch;
-mod platform;
+pub(crate) mod platform;
 mod pump;
 mod service_name;
 mod stdio;
@@ -16,7 +16,7 @@ use mcp_trace_core::error::Result;
 
 use crate::exit::Exit;
 
-pub(crate) use launch::{command_of, program, share_session};
+pub(crate) use launch::{command_of, program, share_session, share_store};
 
 #[derive(clap::Args)]
 pub(crate) struct Run {

@@ -22,6 +22,8 @@ use crate::exit::Exit;
 
 /// How long the last of the server's stderr may take to be passed on.
 const STDERR_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a signal that comes after the server's end lets us go on, to record that end.
+const TIME_TO_END: Duration = Duration::from_secs(3);
 
 /// Runs the server to its end, and then ends in the same way as it did.
 pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>, adds_tools: bool) -> Result<Exit> {
@@ -41,7 +43,8 @@ pub(super) fn run(words: &[OsString], flags: RecorderFlags<'_>, adds_tools: bool
         .stderr(Stdio::piped());
 
     let name = command.get_program().display().to_string();
-    let mut server = match platform::spawn(command).context(format_args!("cannot start {name}")) {
+    let spawned = platform::spawn(command, TIME_TO_END);
+    let mut server = match spawned.context(format_args!("cannot start {name}")) {
         Ok(server) => server,
         Err(error) => {
             connection.end(&error.to_string(), Departure::Crash);

@@ -1,14 +1,15 @@
 //! The text of `status`: the store, and each process that writes to it.
 
-use std::path::Path;
-
 use mcp_trace_core::units::size_text;
 use mcp_trace_exporter::pipeline::{BacklogWait, WriterStatus};
+use mcp_trace_exporter::store::UploadStatus;
 use mcp_trace_reconstruct::text::{Style, Tone, clean, count};
 
 /// What `status` has found out.
-pub(crate) struct StoreStatus<'a> {
-    pub(crate) dir: &'a Path,
+pub(crate) struct StoreStatus {
+    /// Its directory, or its bucket's URL.
+    pub(crate) name: String,
+    pub(crate) is_in_bucket: bool,
     pub(crate) exists: bool,
     /// The size of everything in the directory, journals included.
     pub(crate) bytes: u64,
@@ -16,11 +17,11 @@ pub(crate) struct StoreStatus<'a> {
     /// How many of those are encrypted.
     pub(crate) encrypted_files: usize,
     pub(crate) writers: Vec<WriterStatus>,
+    pub(crate) uploads: Vec<UploadStatus>,
 }
 
-impl StoreStatus<'_> {
+impl StoreStatus {
     pub(crate) fn render(&self, style: Style) -> String {
-        let dir = self.dir.display().to_string();
         let contents = if self.exists {
             let mut files = count(self.parquet_files, "Parquet file");
             if self.encrypted_files > 0 {
@@ -30,17 +31,38 @@ impl StoreStatus<'_> {
         } else {
             "it does not exist yet".into()
         };
-        let mut text = format!("store  {}\n       {contents}\n", clean(&dir));
+        let mut text = format!("store  {}\n       {contents}\n", clean(&self.name));
 
+        for upload in &self.uploads {
+            text.push('\n');
+            text += &render_upload(upload, style);
+        }
         for writer in &self.writers {
             text.push('\n');
             text += &render_writer(writer, style);
         }
-        if self.writers.is_empty() {
+        if self.writers.is_empty() && self.uploads.is_empty() && !self.is_in_bucket {
             text += "\nNo server is writing here, and nothing waits to be sent.\n";
         }
         text
     }
+}
+
+fn render_upload(upload: &UploadStatus, style: Style) -> String {
+    let files = count(upload.waiting_files, "file");
+    let mut text = format!("bucket  {}\n", clean(&upload.bucket));
+    text += &field(
+        "waiting",
+        &format!("{files}, {}", size_text(upload.waiting_bytes)),
+    );
+    if upload.dropped_files > 0 {
+        let dropped = format!(
+            "{} removed before going up",
+            count(upload.dropped_files, "file")
+        );
+        text += &field("lost", &style.paint(Tone::Bad, &dropped));
+    }
+    text
 }
 
 fn render_writer(writer: &WriterStatus, style: Style) -> String {

@@ -109,7 +109,9 @@ impl ViewerApi {
     }
 
     fn sessions(&self, query: &QueryParameters) -> Result<Content> {
-        let listing = listing::listing(&self.store, query.text("search"))?;
+        let listing = self
+            .store
+            .read(|snapshot| Ok(listing::listing(snapshot, query.text("search"))))?;
         Ok(Content::json(listing))
     }
 
@@ -124,8 +126,9 @@ impl ViewerApi {
             let sessions = self.from_file.iter().map(|session| Session::clone(session));
             Found::conversation(sessions.collect(), None)
         } else {
-            reference::find_conversation_in_store(&self.store.snapshot()?, name)
-                .map_err(explain_reference)?
+            self.store.read(|snapshot| {
+                reference::find_conversation_in_store(snapshot, name).map_err(explain_reference)
+            })?
         };
         let outline =
             outline::conversation_outline(&Interleaving::new(&found.sessions), found.trace);
@@ -181,7 +184,9 @@ impl ViewerApi {
             times: start..=end,
             ..CallFilter::default()
         };
-        let stats = Stats::gather(&self.store.snapshot()?, &filter, Some(period));
+        let stats = self
+            .store
+            .read(|snapshot| Ok(Stats::gather(snapshot, &filter, Some(period))))?;
 
         let start_of_first_period = start / period * period;
         Ok(Content::json(json!({
@@ -210,8 +215,9 @@ impl ViewerApi {
             });
         }
 
-        let found =
-            reference::find_in_store(&self.store.snapshot()?, name).map_err(explain_reference)?;
+        let found = self
+            .store
+            .read(|snapshot| reference::find_in_store(snapshot, name).map_err(explain_reference))?;
         let session = Arc::new(first_session(found.sessions)?);
         self.remember(&session);
         Ok(OpenSession {

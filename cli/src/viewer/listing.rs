@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcp_trace_core::error::Result;
-use mcp_trace_exporter::store::{StoreDir, Summary};
+use mcp_trace_exporter::store::{Snapshot, Summary};
 use mcp_trace_reconstruct::document::summary_json;
 use mcp_trace_reconstruct::sources::reference;
 use serde_json::{Value, json};
@@ -11,9 +10,7 @@ use serde_json::{Value, json};
 const MAX_LISTED: usize = 300;
 
 /// The sessions that match a search. Without one, all in which something happened.
-pub(super) fn listing(store: &StoreDir, search: &str) -> Result<Value> {
-    let snapshot = store.snapshot()?;
-
+pub(super) fn listing(snapshot: &Snapshot, search: &str) -> Value {
     let mut sessions_of_trace = BTreeSet::new();
     let mut trace_to_open = None;
     if let Some(trace) = reference::trace_id_of(search)
@@ -36,13 +33,13 @@ pub(super) fn listing(store: &StoreDir, search: &str) -> Result<Value> {
     }
 
     let shown: Vec<_> = sessions.iter().take(MAX_LISTED).map(summary_json).collect();
-    Ok(json!({
-        "dir": store.dir().to_string_lossy(),
+    json!({
+        "dir": snapshot.store().name(),
         "total": sessions.len(),
         "sessions": shown,
         "trace": trace_to_open,
         "problems": snapshot.problems(),
-    }))
+    })
 }
 
 fn has_every_word(summary: &Summary, search: &str) -> bool {

@@ -8,12 +8,11 @@ use bytes::{Buf, Bytes};
 use http::{HeaderMap, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use mcp_trace_core::error::{Context, Error, Result};
+use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::units::size_text;
-use tokio::runtime::Runtime;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::{AsyncClient, ClientOptions, RequestError, build_client, describe};
+use super::{AsyncClient, ClientOptions, ClientRuntime, RequestError, build_client};
 
 /// A client for plain threads. It has a runtime of its own, which runs only while a thread waits
 /// for a reply.
@@ -131,48 +130,5 @@ impl Read for Reply {
         let length = buffer.len().min(self.unread.len());
         self.unread.copy_to_slice(&mut buffer[..length]);
         Ok(length)
-    }
-}
-
-/// A runtime that can be dropped anywhere, and without waiting for a stuck name look-up.
-struct ClientRuntime {
-    /// `None` only while it is being dropped.
-    runtime: Option<Runtime>,
-}
-
-impl ClientRuntime {
-    fn start() -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .context("cannot start a runtime")?;
-        Ok(Self {
-            runtime: Some(runtime),
-        })
-    }
-
-    /// Runs one step of an exchange on the calling thread, until it ends or the deadline passes.
-    fn wait<T, E: std::error::Error>(
-        &self,
-        deadline: Instant,
-        step: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, RequestError> {
-        let Some(runtime) = &self.runtime else {
-            return Err(RequestError::Failed("the client is closed".into()));
-        };
-        // The timer has to be made inside the runtime, hence the `async` block.
-        match runtime.block_on(async { timeout_at(deadline, step).await }) {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(error)) => Err(RequestError::Failed(describe(&error))),
-            Err(_elapsed) => Err(RequestError::TimedOut),
-        }
-    }
-}
-
-impl Drop for ClientRuntime {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
     }
 }

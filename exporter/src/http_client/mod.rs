@@ -1,8 +1,10 @@
-//! The one HTTP client, for OTLP, back ends, replays and the proxy.
+//! The one HTTP client, for OTLP, buckets, back ends, replays and the proxy.
 //!
-//! A client serves the origin of one URL. It follows no redirect and uses no proxy.
+//! A client serves the origin of one URL. It follows no redirect.
 
 mod blocking;
+mod proxy;
+mod runtime;
 mod tls;
 mod url;
 
@@ -17,6 +19,8 @@ use hyper_util::rt::TokioExecutor;
 use mcp_trace_core::error::Result;
 
 pub use blocking::{BlockingClient, Reply};
+pub use proxy::ProxyConnector;
+pub(crate) use runtime::ClientRuntime;
 pub(crate) use tls::{ClientIdentity, Tls};
 pub use url::{is_same_origin, origin, parse_url, redirect_target, set_header};
 
@@ -24,7 +28,7 @@ pub use url::{is_same_origin, origin, parse_url, redirect_target, set_header};
 pub const MAX_REDIRECTS: usize = 5;
 
 /// A client for async code.
-pub type AsyncClient<B> = Client<HttpsConnector<HttpConnector>, B>;
+pub type AsyncClient<B> = Client<HttpsConnector<ProxyConnector>, B>;
 
 /// The version of HTTP that a client speaks.
 #[derive(Clone, Copy, Default, Debug)]
@@ -76,6 +80,7 @@ fn build_client<B: Body<Data: Send> + Send>(
     // The TLS connector around this one hands it `https` URLs too.
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    let tcp = ProxyConnector::from_env(tcp);
 
     let connector = HttpsConnectorBuilder::new()
         .with_tls_config(options.tls.client_config(uri)?)

@@ -35,9 +35,20 @@ pub(crate) struct JournalHeader {
     pub(crate) parquet: bool,
     /// Where they are sent, if anywhere.
     pub(crate) otlp: Option<SavedRoute>,
+    /// The bucket that its Parquet files go up to, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) upload: Option<SavedBucket>,
     /// The id of the key that its entries are sealed with, and its Parquet files encrypted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key_id: Option<String>,
+}
+
+/// Enough for another process to know a bucket again, and no credential.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SavedBucket {
+    /// A hash of its URL and its service.
+    pub(crate) id: String,
+    pub(crate) url: String,
 }
 
 /// Enough for another process to go on sending a journal's spans, and no credential. The journal
@@ -55,6 +66,9 @@ pub(crate) struct SavedRoute {
     pub(crate) capture: Capture,
     /// The share of sessions that is sent.
     pub(crate) ratio: f64,
+    /// The most characters in the value of an attribute.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) max_value_chars: Option<usize>,
 }
 
 /// What tells whether this release can read the rest. Every header has a format.
@@ -160,6 +174,7 @@ impl JournalHeader {
             resource: serde_json::json!({}),
             parquet: true,
             otlp: None,
+            upload: None,
             key_id: None,
         }
     }

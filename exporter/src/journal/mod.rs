@@ -55,7 +55,7 @@ pub(crate) use contents::{holds_only, sessions_held};
 pub(crate) use cursor::{Cursor, JournalPosition};
 pub(crate) use dir::{JournalDir, JournalOutput};
 pub(crate) use format::JOURNAL_FORMAT;
-pub(crate) use header::{JournalHeader, SavedRoute};
+pub(crate) use header::{JournalHeader, SavedBucket, SavedRoute};
 pub(crate) use listing::Listing;
 pub(crate) use room::MAX_JOURNAL_BYTES;
 pub(crate) use row_file::{RowFileReader, RowFileWriter, SegmentFiller};

@@ -5,16 +5,48 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use mcp_trace_core::bail;
+use mcp_trace_core::environment::{Environment, IGNORED};
 use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_core::pairs::parse_pairs;
 
-/// Where a receiver takes spans over HTTP, below its base URL.
-pub(super) const TRACES_PATH: &str = "/v1/traces";
 /// A timeout of 0 means none. These 49 days stand for that, and can still be added to a time.
 const NO_TIMEOUT: Duration = Duration::from_millis(u32::MAX as u64);
 
-/// Gives the value of an environment variable.
-type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// What a receiver is sent. OpenTelemetry calls this a signal.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Telemetry {
+    /// Spans.
+    #[default]
+    Traces,
+    /// Histograms of durations.
+    Metrics,
+}
+
+impl Telemetry {
+    /// Where a receiver takes it over HTTP, below its base URL.
+    pub(super) fn http_path(self) -> &'static str {
+        match self {
+            Self::Traces => "/v1/traces",
+            Self::Metrics => "/v1/metrics",
+        }
+    }
+
+    /// The name of the variable that has a setting for this alone.
+    fn own_variable(self, setting: &str) -> String {
+        match self {
+            Self::Traces => format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"),
+            Self::Metrics => format!("OTEL_EXPORTER_OTLP_METRICS_{setting}"),
+        }
+    }
+}
+
+/// How requests are compressed.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
 
 /// How spans travel.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -45,6 +77,8 @@ impl FromStr for Protocol {
 /// The settings for an OTLP receiver.
 #[derive(Clone, Default)]
 pub struct Endpoint {
+    /// What it is sent.
+    pub telemetry: Telemetry,
     /// The receiver's address. Without one it is `localhost`, on the protocol's usual port.
     pub url: Option<String>,
     /// Whether the URL is used as it is, without `/v1/traces`.
@@ -53,8 +87,8 @@ pub struct Endpoint {
     pub protocol: Protocol,
     /// Names and values to send with each request. Of two with one name, the later wins.
     pub headers: Vec<(String, String)>,
-    /// Whether requests are compressed.
-    pub gzip: bool,
+    /// How requests are compressed, if they are.
+    pub compression: Option<Compression>,
     /// How long one request may take.
     pub timeout: Option<Duration>,
     /// Whether a gRPC address with no scheme is reached without TLS.
@@ -70,32 +104,31 @@ pub struct Endpoint {
 impl Endpoint {
     /// The receiver at this URL, with the other settings from the variables. Their headers may be
     /// credentials, so those are left out if the variables name another receiver.
-    pub fn at_url(url: &str, env: Environment<'_>) -> Result<Self> {
+    pub fn at_url(url: &str, env: &mut Environment<'_>) -> Self {
         let mut endpoint = Self {
             url: Some(url.into()),
             ..Self::default()
         };
 
-        let names_another_receiver = Variable::find(env, "ENDPOINT").is_some_and(|named| {
-            named.value != url && named.value != format!("{url}{TRACES_PATH}")
-        });
-        endpoint.read_protocol(env)?;
-        if !names_another_receiver {
-            endpoint.read_headers(env)?;
+        let url_with_path = format!("{url}{}", endpoint.telemetry.http_path());
+        let named = env.get(&endpoint.variable(env, "ENDPOINT"));
+        if named.is_none_or(|named| named == url || named == url_with_path) {
+            endpoint.read_headers(env);
         }
-        endpoint.read_connection_settings(env)?;
-        Ok(endpoint)
+        endpoint.read_connection_settings(env);
+        endpoint
     }
 
-    /// Lets the variables overrule what is set.
-    pub fn apply_env(&mut self, env: Environment<'_>) -> Result<()> {
-        if let Some(url) = Variable::find(env, "ENDPOINT") {
-            self.url_is_exact = url.is_for_traces;
-            self.url = Some(url.value);
+    /// Lets the variables overrule what is set. A bad one is ignored, except for the address: payloads
+    /// must not go to another in its place, so [`connect`](Self::connect) fails.
+    pub fn apply_env(&mut self, env: &mut Environment<'_>) {
+        let name = self.variable(env, "ENDPOINT");
+        if let Some(url) = env.get(&name) {
+            self.url_is_exact = name == self.telemetry.own_variable("ENDPOINT");
+            self.url = Some(url);
         }
-        self.read_protocol(env)?;
-        self.read_headers(env)?;
-        self.read_connection_settings(env)
+        self.read_headers(env);
+        self.read_connection_settings(env);
     }
 
     /// Checks the settings. Nothing is sent, and no certificate is loaded, until there is a span.
@@ -118,83 +151,95 @@ impl Endpoint {
         super::network::connect_with_standard_exporter(&self)
     }
 
-    fn read_protocol(&mut self, env: Environment<'_>) -> Result<()> {
-        if let Some(protocol) = Variable::find(env, "PROTOCOL") {
-            self.protocol = protocol.value.parse().context(protocol.name)?;
+    /// The name of the variable that counts for a setting. The one for all telemetry comes second.
+    fn variable(&self, env: &Environment<'_>, setting: &str) -> String {
+        let own = self.telemetry.own_variable(setting);
+        if env.get(&own).is_some() {
+            return own;
         }
-        Ok(())
+        format!("OTEL_EXPORTER_OTLP_{setting}")
     }
 
-    fn read_headers(&mut self, env: Environment<'_>) -> Result<()> {
-        let Some(headers) = Variable::find(env, "HEADERS") else {
-            return Ok(());
-        };
-        let Some(pairs) = parse_pairs(&headers.value).collect::<Option<Vec<_>>>() else {
-            // The value may hold a credential, so the error does not repeat it.
-            bail!("{}: write it as key=value,key=value", headers.name);
-        };
-        self.headers.extend(pairs);
-        Ok(())
+    fn read<T>(
+        &self,
+        env: &mut Environment<'_>,
+        setting: &str,
+        parse: impl FnOnce(&str) -> Result<T>,
+    ) -> Option<T> {
+        env.read(&self.variable(env, setting), IGNORED, parse)
+            .valid()
     }
 
-    fn read_connection_settings(&mut self, env: Environment<'_>) -> Result<()> {
-        if let Some(compression) = Variable::find(env, "COMPRESSION") {
-            self.gzip = is_gzip(&compression.value).context(compression.name)?;
+    fn read_headers(&mut self, env: &mut Environment<'_>) {
+        let name = self.variable(env, "HEADERS");
+        let text = env.get(&name).unwrap_or_default();
+        for pair in parse_pairs(&text) {
+            match pair {
+                Some((key, value)) if is_header(&key, &value) => self.headers.push((key, value)),
+                // The part may hold a credential, so the problem does not repeat it.
+                _ => env.note_problem(
+                    format_args!("{name}: write it as key=value,key=value"),
+                    "a part of it is ignored",
+                ),
+            }
         }
-        if let Some(timeout) = Variable::find(env, "TIMEOUT") {
-            self.timeout = Some(parse_timeout(&timeout.value).context(timeout.name)?);
-        }
-        if let Some(insecure) = Variable::find(env, "INSECURE") {
-            self.insecure |= insecure.value.eq_ignore_ascii_case("true");
-        }
-        if let Some(path) = Variable::find(env, "CERTIFICATE") {
-            self.certificate = Some(path.value.into());
-        }
-        if let Some(path) = Variable::find(env, "CLIENT_CERTIFICATE") {
-            self.client_certificate = Some(path.value.into());
-        }
-        if let Some(path) = Variable::find(env, "CLIENT_KEY") {
-            self.client_key = Some(path.value.into());
-        }
-        Ok(())
     }
-}
 
-/// An `OTEL_EXPORTER_OTLP_*` variable that is set.
-struct Variable {
-    name: String,
-    value: String,
-    /// Whether it is the form for traces alone, which wins over the form for all signals.
-    is_for_traces: bool,
-}
-
-impl Variable {
-    fn find(env: Environment<'_>, suffix: &str) -> Option<Self> {
-        let name = format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}");
-        if let Some(value) = env(&name) {
-            return Some(Self {
-                name,
-                value,
-                is_for_traces: true,
-            });
+    fn read_connection_settings(&mut self, env: &mut Environment<'_>) {
+        if let Some(protocol) = self.read(env, "PROTOCOL", str::parse) {
+            self.protocol = protocol;
         }
-
-        let name = format!("OTEL_EXPORTER_OTLP_{suffix}");
-        let value = env(&name)?;
-        Some(Self {
-            name,
-            value,
-            is_for_traces: false,
-        })
+        if let Some(compression) = self.read(env, "COMPRESSION", parse_compression) {
+            self.compression = compression;
+        }
+        if let Some(timeout) = self.read(env, "TIMEOUT", parse_timeout) {
+            self.timeout = Some(timeout);
+        }
+        if let Some(insecure) = self.read(env, "INSECURE", parse_boolean) {
+            self.insecure |= insecure;
+        }
+        if let Some(path) = self.read(env, "CERTIFICATE", readable_file) {
+            self.certificate = Some(path);
+        }
+        if let Some(path) = self.read(env, "CLIENT_CERTIFICATE", readable_file) {
+            self.client_certificate = Some(path);
+        }
+        if let Some(path) = self.read(env, "CLIENT_KEY", readable_file) {
+            self.client_key = Some(path);
+        }
     }
 }
 
-fn is_gzip(compression: &str) -> Result<bool> {
-    match compression.to_ascii_lowercase().as_str() {
-        "gzip" => Ok(true),
-        "none" => Ok(false),
-        _ => bail!("{compression:?} is not supported; use gzip or none"),
+/// Whether HTTP can carry a header of this name and value.
+fn is_header(name: &str, value: &str) -> bool {
+    let fits_name =
+        |letter: char| letter.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(letter);
+    let fits_value = |letter: char| letter == '\t' || !letter.is_ascii_control();
+    !name.is_empty() && name.chars().all(fits_name) && value.trim().chars().all(fits_value)
+}
+
+fn parse_compression(text: &str) -> Result<Option<Compression>> {
+    match text.to_ascii_lowercase().as_str() {
+        "gzip" => Ok(Some(Compression::Gzip)),
+        "zstd" => Ok(Some(Compression::Zstd)),
+        "none" => Ok(None),
+        _ => bail!("{text:?} is not supported; use gzip, zstd or none"),
     }
+}
+
+/// Reads one of OpenTelemetry's switches, which have no other spellings than these two.
+pub fn parse_boolean(text: &str) -> Result<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" => Ok(true),
+        "false" => Ok(false),
+        _ => bail!("{text:?} is neither true nor false"),
+    }
+}
+
+fn readable_file(text: &str) -> Result<PathBuf> {
+    let path = PathBuf::from(text);
+    std::fs::File::open(&path).cannot("read", &path)?;
+    Ok(path)
 }
 
 fn parse_timeout(text: &str) -> Result<Duration> {
@@ -228,7 +273,7 @@ mod tests {
             ("TIMEOUT", "0"),
         ];
         let mut endpoint = Endpoint::default();
-        endpoint.apply_env(&env(&variables)).unwrap();
+        endpoint.apply_env(&mut Environment::new(&env(&variables)));
 
         assert_eq!(endpoint.url.as_deref(), Some("http://traces/in"));
         assert!(endpoint.url_is_exact);
@@ -243,11 +288,11 @@ mod tests {
             ("HEADERS", "key=secret"),
             ("COMPRESSION", "gzip"),
         ];
-        let same = Endpoint::at_url("http://ours", &env(&variables)).unwrap();
+        let same = Endpoint::at_url("http://ours", &mut Environment::new(&env(&variables)));
         assert_eq!(same.headers.len(), 1);
 
-        let other = Endpoint::at_url("http://theirs", &env(&variables)).unwrap();
+        let other = Endpoint::at_url("http://theirs", &mut Environment::new(&env(&variables)));
         assert!(other.headers.is_empty());
-        assert!(other.gzip);
+        assert_eq!(other.compression, Some(Compression::Gzip));
     }
 }

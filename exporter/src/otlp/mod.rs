@@ -3,7 +3,7 @@
 //! This folder sends one batch and says how that went. Reading the journal, sizing batches and
 //! trying again are the work of `pipeline`.
 //!
-//! - `endpoint` and `sampling` hold the settings, and read the `OTEL_*` variables.
+//! - `exporters`, `endpoint`, `limits` and `sampling` hold the settings, and read the `OTEL_*` variables.
 //! - `remote` is what the pipeline holds: a `Route`, which chooses the rows, and a `Transport`.
 //! - `network`, `application_exporter` and `console` are the transports.
 //! - `mapping` turns a row into a span, and back.
@@ -11,6 +11,8 @@
 mod application_exporter;
 mod console;
 mod endpoint;
+mod exporters;
+mod limits;
 pub mod mapping;
 #[cfg(feature = "http")]
 mod network;
@@ -18,7 +20,9 @@ mod remote;
 mod sampling;
 mod transport;
 
-pub use endpoint::{Endpoint, Protocol};
+pub use endpoint::{Compression, Endpoint, Protocol, Telemetry, parse_boolean};
+pub use exporters::Exporters;
+pub use limits::SpanLimits;
 pub use remote::Remote;
 pub(crate) use remote::Route;
 pub use sampling::Sampling;

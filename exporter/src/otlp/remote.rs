@@ -10,7 +10,8 @@ use opentelemetry_sdk::trace::SpanExporter;
 use serde_json::Value;
 
 use super::application_exporter::ApplicationExporter;
-use super::console::Console;
+use super::console::{Console, ConsoleAnd};
+use super::limits::SpanLimits;
 use super::sampling::Sampling;
 use super::transport::Transport;
 
@@ -37,6 +38,7 @@ impl Remote {
             label,
             capture: Capture::Full,
             ratio: Sampling::ALL.ratio,
+            max_value_chars: None,
         };
         Self {
             route,
@@ -48,6 +50,14 @@ impl Remote {
     /// Prints each batch on stderr as a line of OTLP/JSON.
     pub fn console() -> Self {
         Self::new("console", "stderr".into(), Console)
+    }
+
+    /// The same remote, whose spans are also printed as [`Self::console`] does.
+    pub(super) fn also_on_console(self) -> Self {
+        Self {
+            transport: Box::new(ConsoleAnd::new(self.transport)),
+            ..self
+        }
     }
 
     /// Hands spans to an exporter of the application's.
@@ -83,9 +93,10 @@ impl Remote {
     }
 
     /// Sends less content, or fewer sessions, than are stored.
-    pub fn limited(mut self, capture: Capture, sampling: Sampling) -> Self {
-        self.route.capture = capture;
-        self.route.ratio = sampling.ratio;
+    pub fn limited(mut self, limits: SpanLimits) -> Self {
+        self.route.capture = limits.capture;
+        self.route.ratio = limits.sampling.ratio;
+        self.route.max_value_chars = limits.max_value_chars;
         self
     }
 }
@@ -102,6 +113,8 @@ pub(crate) struct Route {
     pub(crate) capture: Capture,
     /// The share of sessions that is sent.
     pub(crate) ratio: f64,
+    /// The most characters in the value of an attribute.
+    pub(crate) max_value_chars: Option<usize>,
 }
 
 impl Route {

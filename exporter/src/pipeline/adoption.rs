@@ -32,13 +32,21 @@ pub(super) fn account_of(writer_id: &str, credentials: &[u8]) -> String {
     format!("{:016x}", hasher.finish())
 }
 
+/// For a server, whose own journal has the header `own`.
 pub(super) fn decide(journal: &JournalDir, own: &JournalHeader, remote: &Remote) -> Adoption {
-    let header = &journal.header;
+    if !is_same_service(&journal.header, own) {
+        return Adoption::NotOurs;
+    }
+    decide_for_any_service(journal, remote)
+}
+
+/// For `mcp-trace flush`, which is no service, and sends each span under its own.
+pub(super) fn decide_for_any_service(journal: &JournalDir, remote: &Remote) -> Adoption {
     let is_for_receiver = backlog::route_of(journal)
         .is_some_and(|route| route.destination == remote.route.destination);
-    if !is_for_receiver || !is_same_service(header, own) {
+    if !is_for_receiver {
         Adoption::NotOurs
-    } else if is_same_account(header, &remote.credentials) || journal.is_released() {
+    } else if is_same_account(&journal.header, &remote.credentials) || journal.is_released() {
         Adoption::Allowed
     } else {
         Adoption::NeedsRelease

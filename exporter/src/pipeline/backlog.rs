@@ -17,6 +17,7 @@ pub(super) fn route_to_save(route: &Route, account: String) -> SavedRoute {
         label: route.label.clone(),
         capture: route.capture,
         ratio: route.ratio,
+        max_value_chars: route.max_value_chars,
     }
 }
 
@@ -28,6 +29,7 @@ pub(super) fn route_of(journal: &JournalDir) -> Option<Route> {
         label: saved.label,
         capture: saved.capture,
         ratio: saved.ratio,
+        max_value_chars: saved.max_value_chars,
     })
 }
 

@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::retry::{self, BatchLimits, BatchSize, Outage, RetryDecision};
 use crate::otlp::Transport;
-use crate::otlp::mapping::{group_spans, to_span};
+use crate::otlp::mapping::{group_spans, limit_values, to_span};
 
 /// What became of the spans that are done with.
 #[derive(Default)]
@@ -43,9 +43,9 @@ struct SpanBatch {
 pub(super) fn send_rows(
     transport: &mut dyn Transport,
     rows: &mut Vec<Record>,
+    mut limits: BatchLimits,
     tally: &mut SpanTally,
 ) -> Result<(), Outage> {
-    let mut limits = BatchLimits::LARGEST;
     while !rows.is_empty() {
         let SpanBatch { spans, size } = first_batch(rows, limits);
         let sent = size.spans as u64;
@@ -73,7 +73,10 @@ fn first_batch(rows: &[Record], limits: BatchLimits) -> SpanBatch {
     let mut spans = Vec::new();
     let mut bytes = 0;
     for row in rows {
-        let span = to_span(row, limits.span_bytes);
+        let mut span = to_span(row, limits.span_bytes);
+        if let Some(max_chars) = limits.value_chars {
+            limit_values(&mut span, max_chars);
+        }
         let span_bytes = span.encoded_len();
         if !spans.is_empty() && bytes + span_bytes > limits.batch_bytes {
             break;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::journal::{Journal, JournalOutput, JournalPosition};
 use crate::monitor::Monitor;
+use crate::signal::Signal;
 use crate::store::StoreDir;
 use crate::system::lock;
 
@@ -11,6 +12,8 @@ pub(super) struct PipelineContext {
     pub(super) store: StoreDir,
     pub(super) journal: Journal,
     pub(super) monitor: Arc<Monitor>,
+    /// The signal of the upload thread. Without a bucket, nobody listens to it.
+    pub(super) uploads: Signal,
     positions: Mutex<OutputPositions>,
 }
 
@@ -38,6 +41,7 @@ impl PipelineContext {
             store,
             journal,
             monitor,
+            uploads: Signal::default(),
             positions: Mutex::new(positions),
         }
     }

@@ -17,7 +17,7 @@ use super::batch::{self, SpanTally};
 use super::context::PipelineContext;
 use super::follower::Follower;
 use super::recovery::Recovery;
-use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME, Outage};
+use super::retry::{BACKLOG_DAYS, BACKLOG_LIFETIME, BatchLimits, Outage};
 use super::{backlog, shedding};
 use crate::files::Contention;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition};
@@ -130,12 +130,13 @@ impl<'a> SpanSender<'a> {
         end: JournalPosition,
         on_saved: impl Fn(JournalPosition),
     ) -> Result<SendOutcome> {
+        let value_chars = lock(follower).route().max_value_chars;
         // What an earlier round could not send comes first.
         let mut reached_end = false;
         loop {
             // The lock is let go while the receiver answers, so that room can be made meanwhile.
             let mut rows = std::mem::take(&mut lock(follower).unsent);
-            let outcome = self.send_rows(&mut rows);
+            let outcome = self.send_rows(&mut rows, value_chars);
 
             let mut follower = lock(follower);
             follower.unsent.splice(..0, rows);
@@ -156,17 +157,21 @@ impl<'a> SpanSender<'a> {
     }
 
     /// Leaves in `rows` those that are to be tried again.
-    fn send_rows(&mut self, rows: &mut Vec<Record>) -> SendOutcome {
+    fn send_rows(&mut self, rows: &mut Vec<Record>, value_chars: Option<usize>) -> SendOutcome {
         self.drop_expired(rows);
         if rows.is_empty() {
             return SendOutcome::Done;
         }
 
         let mut tally = SpanTally::default();
+        let limits = BatchLimits::for_attempt(self.failures, value_chars);
         let transport = self.remote.transport.as_mut();
         let sent = self
             .signal
-            .optional_step(|| batch::send_rows(transport, rows, &mut tally));
+            .optional_step(|| batch::send_rows(transport, rows, limits, &mut tally));
+        if tally.accepted > 0 {
+            self.failures = 0;
+        }
         self.count_sent(tally);
 
         match sent {

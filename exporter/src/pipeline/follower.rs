@@ -34,6 +34,10 @@ impl Follower {
         }
     }
 
+    pub(super) fn route(&self) -> &Route {
+        &self.route
+    }
+
     pub(super) fn saved_position(&self) -> JournalPosition {
         self.saved_position
     }

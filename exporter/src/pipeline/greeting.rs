@@ -2,6 +2,7 @@
 
 use mcp_trace_core::capture::Capture;
 
+use crate::bucket::Bucket;
 use crate::journal::JournalHeader;
 use crate::store::{Retention, StoreDir};
 
@@ -21,6 +22,12 @@ pub(super) fn for_writer(
     }
     text += ")";
 
+    if let Some(bucket) = &header.upload {
+        text += &format!(", and uploading it to {}", bucket.url);
+        if !Bucket::IS_SUPPORTED {
+            text += " (through `mcp-trace flush`, since this server lacks the `upload` feature)";
+        }
+    }
     if let Some(route) = &header.otlp {
         let content = match route.capture {
             Capture::Off | Capture::Metadata => "without",

@@ -13,13 +13,14 @@ use serde_json::{Map, Value};
 use super::context::PipelineContext;
 use super::follower::Follower;
 use super::recovery::Recovery;
-use super::{adoption, backlog, delivery, greeting, shedding, storing, upkeep};
+use super::{adoption, backlog, delivery, greeting, shedding, storing, upkeep, uploading};
+use crate::bucket::Bucket;
 use crate::encryption::StoreKeys;
 use crate::files::Contention;
 use crate::fork::{CANNOT_RECORD, ForkWatch};
 use crate::journal::{
     JOURNAL_FORMAT, Journal, JournalDir, JournalEntry, JournalHeader, JournalSettings,
-    MAX_JOURNAL_BYTES, Pressure, Priority, SessionStamp,
+    MAX_JOURNAL_BYTES, Pressure, Priority, SavedBucket, SessionStamp,
 };
 use crate::monitor::{Counters, Monitor};
 use crate::otlp::Remote;
@@ -48,6 +49,8 @@ pub struct Settings {
     pub parquet: bool,
     /// Where spans are sent.
     pub remote: Option<Remote>,
+    /// Where finished files go up to.
+    pub bucket: Option<Bucket>,
     /// What the store keeps.
     pub retention: Retention,
     /// A cap on the journal other than the usual one.
@@ -60,6 +63,7 @@ pub struct Pipeline {
     /// The signals of the Parquet thread and of the OTLP thread, as far as those are in use.
     outputs: Vec<Arc<Signal>>,
     upkeep: Arc<Signal>,
+    has_upload_thread: bool,
     shedding: Arc<Signal>,
     retention: Retention,
     greeting: Arc<OnceLock<String>>,
@@ -86,11 +90,14 @@ impl Pipeline {
         let greeting = Arc::<OnceLock<String>>::default();
         let shedding = Arc::<Signal>::default();
         let context = create_context(&settings, &outputs, &shedding, greeting.clone());
+        // A build that cannot reach a bucket still notes which files are for it.
+        let has_upload_thread = settings.bucket.is_some() && Bucket::IS_SUPPORTED;
         let pipeline = Self {
             context: Arc::new(context),
             greeting,
             outputs,
             upkeep: Arc::default(),
+            has_upload_thread,
             shedding,
             retention: settings.retention,
             threads: Mutex::default(),
@@ -101,6 +108,11 @@ impl Pipeline {
         }
         if let Some(remote) = settings.remote {
             pipeline.start_otlp_threads(otlp_signal, remote);
+        }
+        if has_upload_thread && let Some(bucket) = settings.bucket {
+            pipeline.spawn("mcp-trace-upload", move |context| {
+                uploading::run(context, &context.uploads, &bucket);
+            });
         }
         pipeline.start_upkeep_thread();
         pipeline
@@ -263,6 +275,12 @@ impl Pipeline {
         }
         self.upkeep
             .wait_for(WorkRound::FIRST, deadline, FLUSH_LIMIT);
+
+        // The files are finished only now.
+        if self.has_upload_thread {
+            let uploads = &self.context.uploads;
+            uploads.wait_for(uploads.request(), deadline, FLUSH_LIMIT);
+        }
     }
 
     /// Flushes, ends the threads and hands what is left to whoever opens the store next.
@@ -283,6 +301,7 @@ impl Pipeline {
         }
         self.upkeep.stop();
         self.shedding.stop();
+        self.context.uploads.stop();
 
         // A thread may be waiting for a collector, and a join has no time limit, so another thread
         // does the joining.
@@ -379,6 +398,10 @@ fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
         resource: settings.resource.clone().into(),
         parquet: settings.parquet,
         otlp: settings.remote.as_ref().map(saved_route),
+        upload: settings.bucket.as_ref().map(|bucket| SavedBucket {
+            id: bucket.id(),
+            url: bucket.url(),
+        }),
         key_id: None,
     }
 }

@@ -6,11 +6,12 @@
 //! | What a recorder holds: its journal and its threads | `handle`, `context`, `greeting` |
 //! | The Parquet thread, and the commit that stores each row exactly once | `storing`, `publish` |
 //! | The OTLP thread, and what it has yet to send | `delivery`, `follower`, `batch`, `backlog` |
+//! | The upload thread, which sends finished files to a bucket | `uploading` |
 //! | The backlog thread, which gives spans up for lack of room | `shedding` |
 //! | **When spans are sent again** | `retry` |
 //! | **Who may send a dead writer's spans** | `adoption` |
 //! | The upkeep thread, and finishing the journals of dead processes | `upkeep`, `recovery`, `losses` |
-//! | What commands do that touches journals or receivers | `removal`, `backlog_copy`, `status`, `send_now` |
+//! | What commands do that touches journals or receivers | `removal`, `backlog_copy`, `status`, `send_now`, `flush`, `undelivered` |
 //! | A store behind someone else's OpenTelemetry pipeline | `parquet_exporter` |
 
 mod adoption;
@@ -19,6 +20,7 @@ mod backlog_copy;
 mod batch;
 mod context;
 mod delivery;
+mod flush;
 mod follower;
 mod greeting;
 mod handle;
@@ -32,9 +34,12 @@ mod send_now;
 mod shedding;
 mod status;
 mod storing;
+mod undelivered;
 mod upkeep;
+mod uploading;
 
 pub use adoption::{ReleasedBacklog, release};
+pub use flush::{Destinations, Flushed, flush};
 pub use handle::{Pipeline, Settings};
 pub use parquet_exporter::ParquetExporter;
 pub use recovery::recover;

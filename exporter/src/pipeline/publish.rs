@@ -3,7 +3,8 @@
 //! 1. The rows are written to Parquet files in the journal's directory, named `DAY_STEM.staged`,
 //!    and synced.
 //! 2. The cursor behind them is written to `parquet.next`. That is the commit.
-//! 3. The staged files are renamed into the store, and then `parquet.next` becomes the cursor.
+//! 3. The staged files are renamed into the store, and then `parquet.next` becomes the cursor. A
+//!    file that is for a bucket gets its note in the outbox first.
 //!
 //! Whoever comes next repeats the third step after a commit, and discards what was staged without
 //! one.
@@ -244,6 +245,9 @@ impl<'a> Publisher<'a> {
 
     fn finish_commit(&self, staged: &[StagedFile]) -> Result<()> {
         for file in staged {
+            if let Some(bucket) = &self.journal.header.upload {
+                self.store.note_for_upload(bucket, &file.day, &file.stem)?;
+            }
             let moved = store::move_in(self.store, &file.day, &file.path, &file.stem);
             // If someone has removed the file, the commit must not pass over its rows.
             if moved.is_err() && !files::exists(&file.path)? {

@@ -20,18 +20,28 @@ use crate::store::{Compacted, Retention, StoreDir, Upkeep};
 /// Says what pruning would remove.
 pub fn plan_prune(store: &StoreDir, retention: &Retention) -> Result<Removal> {
     let rules = PruneRules::for_everyone(retention);
-    match begin_if_store_exists(store)? {
-        Some(upkeep) => prune::prune_files(&upkeep, &rules, PruneMode::DryRun),
-        None => Ok(Removal::default()),
-    }
+    store.with_upkeep(|upkeep| prune::prune_files(upkeep, &rules, PruneMode::DryRun))
 }
 
 /// Removes what the retention does not keep, whichever service recorded it.
 pub fn prune(store: &StoreDir, retention: &Retention) -> Result<Removal> {
-    match begin_if_store_exists(store)? {
-        Some(upkeep) => apply_rules(&upkeep, &PruneRules::for_everyone(retention)),
-        None => Ok(Removal::default()),
-    }
+    let rules = PruneRules::for_everyone(retention);
+    remove_with(store, |upkeep| apply_rules(upkeep, &rules))
+}
+
+/// Runs a command's removal, and counts the files of all the attempts that it takes.
+fn remove_with(
+    store: &StoreDir,
+    mut attempt: impl FnMut(&Upkeep<'_>) -> Result<Removal>,
+) -> Result<Removal> {
+    let mut removal = Removal::default();
+    store.with_upkeep(|upkeep| {
+        let Removal { files, problems } = attempt(upkeep)?;
+        removal.files.extend(files);
+        removal.problems = problems;
+        Ok(())
+    })?;
+    Ok(removal)
 }
 
 /// The same for a server, which spares what other services have asked to keep.
@@ -42,24 +52,17 @@ pub(super) fn apply_own_retention(
     upkeep: &Upkeep<'_>,
     retention: &Retention,
     budget: MergeBudget,
-) -> Result<()> {
+) -> Result<Removal> {
     let store = upkeep.store();
     if store.files_spared_lately(retention) > budget.files_opened {
-        return Ok(());
+        return Ok(Removal::default());
     }
 
     let rules = PruneRules::among_services(store, retention, budget.bytes)?;
     let removal = apply_rules(upkeep, &rules)?;
     let spared = rules.files_opened().saturating_sub(removal.files.len());
     store.note_files_spared(retention, spared);
-    Ok(())
-}
-
-fn begin_if_store_exists(store: &StoreDir) -> Result<Option<Upkeep<'_>>> {
-    if !store.exists() {
-        return Ok(None);
-    }
-    Upkeep::begin(store, Contention::Wait)
+    Ok(removal)
 }
 
 fn apply_rules(upkeep: &Upkeep<'_>, rules: &PruneRules) -> Result<Removal> {
@@ -102,18 +105,18 @@ pub fn refuse_live(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<()> 
 /// Removes every row of the sessions from the files, the index and the journals of dead processes.
 pub fn delete(store: &StoreDir, sessions: &BTreeSet<String>) -> Result<Removal> {
     refuse_live(store, sessions)?;
-    let Some(upkeep) = begin_if_store_exists(store)? else {
-        return Ok(Removal::default());
-    };
+    // A directory that only pools other machines' files is no store yet, and must still be searched.
+    store.create()?;
+    remove_with(store, |upkeep| {
+        // What holds nothing else goes first. That needs no room, and on a full disk makes some.
+        remove_journals_of(store, sessions)?;
+        let mut removal = remove::remove_files_of(upkeep, sessions)?;
 
-    // What holds nothing else goes first. That needs no room, and on a full disk makes some.
-    remove_journals_of(store, sessions)?;
-    let mut removal = remove::remove_files_of(&upkeep, sessions)?;
-
-    let edited = edit_sessions(&upkeep, sessions, |_| false)?;
-    removal.files.extend(edited.files);
-    removal.problems.extend(edited.problems);
-    Ok(removal)
+        let edited = edit_sessions(upkeep, sessions, |_| false)?;
+        removal.files.extend(edited.files);
+        removal.problems.extend(edited.problems);
+        Ok(removal)
+    })
 }
 
 fn dead_journals(store: &StoreDir) -> Result<Vec<JournalDir>> {
@@ -145,13 +148,12 @@ pub fn mask(
     mask_row: impl Fn(&mut Record),
 ) -> Result<Removal> {
     refuse_live(store, sessions)?;
-    let Some(upkeep) = begin_if_store_exists(store)? else {
-        return Ok(Removal::default());
-    };
-    edit_sessions(&upkeep, sessions, |record| {
+    store.create()?;
+    let edit = |record: &mut Record| {
         mask_row(record);
         true
-    })
+    };
+    remove_with(store, |upkeep| edit_sessions(upkeep, sessions, edit))
 }
 
 /// `edit` may change each row of the sessions, and returns whether to keep it.
@@ -194,11 +196,11 @@ pub fn compact(store: &StoreDir, progress: impl FnMut(&str, usize)) -> Result<Co
         return Ok(compacted);
     };
     let has_other_key = |journal: &JournalDir| journal.header.key_id.as_deref() != Some(key.id());
-    if let Some(upkeep) = begin_if_store_exists(store)? {
-        let is_affected = |journal: &JournalDir| Ok(has_other_key(journal));
-        let problems = rewrite_backlogs(&upkeep, is_affected, NewKey::Other(key), |_| true)?;
-        compacted.problems.extend(problems);
-    }
+    let is_affected = |journal: &JournalDir| Ok(has_other_key(journal));
+    let problems = store.with_upkeep(|upkeep| {
+        rewrite_backlogs(upkeep, is_affected, NewKey::Other(key), |_| true)
+    })?;
+    compacted.problems.extend(problems);
 
     for journal in store.journals()?.found {
         if has_other_key(&journal) {

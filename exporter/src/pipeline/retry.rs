@@ -10,6 +10,8 @@ use crate::otlp::Refusal;
 
 /// The size of a batch, until a receiver refuses one as too large.
 pub(super) const MAX_BATCH_BYTES: usize = 2 << 20;
+/// After outages a batch still takes 64 KiB.
+const MAX_HALVINGS: u32 = 5;
 /// gRPC receivers take 4 MiB by default. The rest is for the resource and the framing.
 const MAX_SPAN_BYTES: usize = (4 << 20) - (128 << 10);
 /// A span that is refused at this size is not refused for its size.
@@ -63,13 +65,26 @@ pub(super) struct BatchLimits {
     pub(super) batch_bytes: usize,
     /// The content of a larger span is cut.
     pub(super) span_bytes: usize,
+    /// A longer value of an attribute is cut.
+    pub(super) value_chars: Option<usize>,
 }
 
 impl BatchLimits {
-    pub(super) const LARGEST: Self = Self {
+    const LARGEST: Self = Self {
         batch_bytes: MAX_BATCH_BYTES,
         span_bytes: MAX_SPAN_BYTES,
+        value_chars: None,
     };
+
+    /// The limits for an attempt. Each earlier failure in a row halves the batches, since a receiver
+    /// that limits the rate, or a slow line, may never let a whole one through.
+    pub(super) fn for_attempt(earlier_failures: u32, value_chars: Option<usize>) -> Self {
+        Self {
+            batch_bytes: MAX_BATCH_BYTES >> earlier_failures.min(MAX_HALVINGS),
+            value_chars,
+            ..Self::LARGEST
+        }
+    }
 
     /// The limits after a batch was too large, or `None` if nothing smaller is worth trying.
     ///
@@ -128,14 +143,18 @@ pub(super) fn decide(refusal: Refusal, refused: BatchSize, limits: BatchLimits) 
 /// `jitter` is a random number between 0 and 1. It takes up to half off, so that servers do not all
 /// return at once.
 pub(super) fn pause(outage: &Outage, earlier_failures: u32, jitter: f64) -> Duration {
-    let factor = 2_u32.saturating_pow(earlier_failures);
-    let backoff = FIRST_PAUSE.saturating_mul(factor).min(LONGEST_PAUSE);
-    let own_pause = backoff.mul_f64(0.5 + jitter / 2.0);
+    let own_pause = backoff(earlier_failures).mul_f64(0.5 + jitter / 2.0);
 
     match outage.requested_pause {
         Some(requested) => requested.clamp(own_pause, LONGEST_REQUESTED_PAUSE),
         None => own_pause,
     }
+}
+
+/// The pause without a jitter. It is also the one after a bucket has not taken a file.
+pub(super) fn backoff(earlier_failures: u32) -> Duration {
+    let factor = 2_u32.saturating_pow(earlier_failures);
+    FIRST_PAUSE.saturating_mul(factor).min(LONGEST_PAUSE)
 }
 
 /// Whether a command such as `export --otlp` tries again after an outage.
@@ -186,7 +205,7 @@ mod tests {
     fn a_batch_that_is_too_large_is_halved_and_no_span_is_cut() {
         let halved = BatchLimits {
             batch_bytes: 500,
-            span_bytes: MAX_SPAN_BYTES,
+            ..BatchLimits::LARGEST
         };
         assert_eq!(
             after_too_large(10, 1000, BatchLimits::LARGEST),

@@ -1,45 +1,74 @@
-//! Sending rows without a journal, for a command that someone is waiting for.
+//! Sending rows at once, for a command that someone is waiting for.
 
 use std::thread;
 
 use mcp_trace_core::bail;
+use mcp_trace_core::capture;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 
 use super::batch::{self, SpanTally};
-use super::retry;
-use crate::otlp::Remote;
+use super::retry::{self, BatchLimits, Outage};
+use crate::otlp::{Remote, Route};
 use crate::system::waiting_for;
 
 /// Sends the rows as spans, and returns their number. It fails unless all are accepted.
-pub fn send_now(remote: Remote, rows: Vec<Record>) -> Result<u64> {
-    let what = format!("{} to take the spans", remote.route.label);
-    waiting_for(what, || send_with_retries(remote, rows))
-}
-
-fn send_with_retries(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
-    let endpoint = &remote.route.label;
-    let mut tally = SpanTally::default();
-
-    let mut failures = 0;
-    while let Err(outage) = batch::send_rows(remote.transport.as_mut(), &mut rows, &mut tally) {
-        if !retry::command_tries_again(&outage, failures) {
-            bail!(
-                "cannot send to {endpoint}: {}; {} spans were not sent",
-                outage.reason,
-                rows.len()
-            );
-        }
-        thread::sleep(batch::pause_after(&outage, failures));
-        failures += 1;
+pub fn send_now(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
+    let route = remote.route.clone();
+    let endpoint = &route.label;
+    for row in &mut rows {
+        capture::reduce(row, route.capture);
     }
 
+    let mut tally = SpanTally::default();
+    let sent = waiting_for(format!("{endpoint} to take the spans"), || {
+        let tries_again = retry::command_tries_again;
+        send_with_retries(&mut remote, &route, &mut rows, &mut tally, tries_again)
+    });
+    if let Err(outage) = sent {
+        bail!(
+            "cannot send to {endpoint}: {}; {} spans were not sent",
+            outage.reason,
+            rows.len()
+        );
+    }
     if tally.rejected > 0 {
         bail!(
             "{endpoint} refused {} spans: {}",
             tally.rejected,
-            tally.complaint.unwrap_or_default()
+            remote.without_credentials(&tally.complaint.unwrap_or_default())
         );
     }
     Ok(tally.accepted)
+}
+
+/// Sends rows as `route` says until none is left, or `tries_again` gives up on an outage. That is also
+/// told how many failures in a row have gone before.
+pub(super) fn send_with_retries(
+    remote: &mut Remote,
+    route: &Route,
+    rows: &mut Vec<Record>,
+    tally: &mut SpanTally,
+    mut tries_again: impl FnMut(&Outage, u32) -> bool,
+) -> Result<(), Outage> {
+    let mut failures = 0;
+    loop {
+        let rows_before = rows.len();
+        let limits = BatchLimits::for_attempt(failures, route.max_value_chars);
+        let Err(mut outage) = batch::send_rows(remote.transport.as_mut(), rows, limits, tally)
+        else {
+            return Ok(());
+        };
+        outage.reason = remote.without_credentials(&outage.reason);
+
+        // A receiver that limits the rate takes some spans each time, and is worth waiting for.
+        if rows.len() < rows_before {
+            failures = 0;
+        }
+        if !tries_again(&outage, failures) {
+            return Err(outage);
+        }
+        thread::sleep(batch::pause_after(&outage, failures));
+        failures += 1;
+    }
 }

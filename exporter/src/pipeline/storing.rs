@@ -36,6 +36,7 @@ pub(super) fn run(context: &PipelineContext, signal: &Signal, upkeep: &Signal) {
                 }
             }
             upkeep.wake();
+            context.uploads.wake();
         }
         if journal.owes_entries() {
             signal.wake();

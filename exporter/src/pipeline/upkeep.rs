@@ -15,6 +15,7 @@ use crate::files::Contention;
 use crate::journal::JournalDir;
 use crate::monitor::Topic;
 use crate::signal::Signal;
+use crate::store::remove::Removal;
 use crate::store::tidy::{self, MergeBudget, Merging};
 use crate::store::{Retention, Upkeep};
 use crate::system;
@@ -79,13 +80,14 @@ fn do_round(context: &PipelineContext, retention: &Retention, budget: &Budget) -
     context.store.remove_unused_tallies(budget.tallies);
     context.store.remove_stale_recording_notes(budget.tallies);
     let journals_left = or_report(context, recover_some(context, budget));
+    context.uploads.wake();
     let Some(upkeep) = or_report(context, Upkeep::begin(&context.store, Contention::Yield)) else {
         return journals_left;
     };
 
     if !retention.keeps_everything() {
         let applied = removal::apply_own_retention(&upkeep, retention, budget.merge);
-        or_report(context, applied);
+        report_dropped_uploads(context, &or_report(context, applied));
     }
 
     let merging = tidy::merge_small_files(&upkeep, budget.merge);
@@ -97,6 +99,19 @@ fn do_round(context: &PipelineContext, retention: &Retention, budget: &Budget) -
         context.monitor.report(Topic::Upkeep, problem);
     }
     journals_left || has_merged
+}
+
+fn report_dropped_uploads(context: &PipelineContext, removal: &Removal) {
+    let dropped = removal.files.iter().filter(|file| file.is_waiting).count();
+    if dropped > 0 {
+        context.monitor.report(
+            Topic::UploadLoss,
+            format_args!(
+                "the retention removed {dropped} files before they had gone up; `mcp-trace status` counts them"
+            ),
+        );
+        context.save_counters();
+    }
 }
 
 /// Returns whether it ran out of bytes to store.

@@ -36,27 +36,36 @@ impl Compacted {
     }
 }
 
+/// Adds what it does to `compacted`.
 pub(super) fn merge_all_files(
     upkeep: &Upkeep<'_>,
     mut progress: impl FnMut(&str, usize),
-) -> Result<Compacted> {
+    compacted: &mut Compacted,
+) -> Result<()> {
     let key = upkeep.store().keys().current();
-    let mut compacted = Compacted::default();
     let max_bytes = TARGET_BYTES.min(system::max_file_bytes() / 2);
-    for mut of_day in upkeep.files_by_day()? {
-        let is_wanted = |file: &DataFile| file.bytes() < LARGE_BYTES || !file.has_key(key);
-        of_day
-            .files
-            .retain(|file| is_wanted(file) && upkeep.is_settled(file));
-        for group in split_into_groups(of_day.files, DataFile::bytes, max_bytes) {
+    for of_day in upkeep.files_by_day()? {
+        let mut files = Vec::new();
+        for file in of_day.files {
+            let is_wanted = file.bytes() < LARGE_BYTES || !file.has_key(key);
+            if is_wanted && upkeep.may_merge(&file) {
+                files.push(file);
+            } else if !file.has_key(key) && upkeep.is_waiting(&file) {
+                compacted.problems.push(Error::new(format_args!(
+                    "left {} untouched: it has yet to go up to its bucket; run `mcp-trace flush` first",
+                    file.path.display()
+                )));
+            }
+        }
+
+        for group in split_into_groups(files, DataFile::bytes, max_bytes) {
             if is_worth_rewriting(&group, key) {
                 progress(&of_day.day, group.len());
                 compacted.add(rewrite(upkeep, group, key, RowOrder::BySession, |_| true)?);
             }
         }
     }
-    remove::sweep(upkeep)?;
-    Ok(compacted)
+    remove::sweep(upkeep)
 }
 
 fn is_worth_rewriting(group: &[DataFile], key: Option<&StoreKey>) -> bool {

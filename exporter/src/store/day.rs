@@ -1,19 +1,20 @@
-//! A day's directory, and which of its files count as part of the store.
+//! A day's folder, the names of its files, and which of them a swap has replaced.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use chrono::NaiveDate;
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::ids::UNIQUE_NAME_LENGTH;
+use mcp_trace_core::ids::{UNIQUE_NAME_LENGTH, stable_hash};
 use serde::{Deserialize, Serialize};
 
 use super::dir::StoreDir;
 use super::file::ParquetFile;
-use crate::encryption::{MissingKey, StoreKey};
-use crate::files;
+use crate::bucket::BucketObject;
+use crate::encryption::StoreKey;
+use crate::{files, system};
 
 /// The file in a day's directory that holds a [`SwapPlan`].
 pub(super) const SWAP_FILE: &str = "swap.json";
@@ -31,13 +32,25 @@ pub(super) struct DayDir {
     pub(super) path: PathBuf,
 }
 
+/// Where a file lies.
+#[derive(Clone)]
+pub(super) enum FilePlace {
+    /// In the store's own `spans/`.
+    Own,
+    /// Under some other prefix in the store's directory. Such files are only read.
+    OtherPrefix,
+    Bucket(BucketObject),
+}
+
 /// One of the store's Parquet files.
 #[derive(Clone)]
 pub(super) struct DataFile {
     pub(super) day: String,
     /// Its name without the extension.
     pub(super) stem: String,
+    /// For a file in a bucket this is its URL, which serves only to name it.
     pub(super) path: PathBuf,
+    pub(super) place: FilePlace,
     /// What it is encrypted with.
     pub(super) key: Option<StoreKey>,
 }
@@ -50,7 +63,10 @@ impl DataFile {
     }
 
     pub(super) fn open(&self) -> Result<ParquetFile> {
-        ParquetFile::open(&self.path, self.key.as_ref())
+        match &self.place {
+            FilePlace::Bucket(object) => ParquetFile::open_object(object, self.key.as_ref()),
+            _ => ParquetFile::open(&self.path, self.key.as_ref()),
+        }
     }
 
     /// Whether it is encrypted with this key, or is plain and there is none.
@@ -60,7 +76,28 @@ impl DataFile {
 
     /// Its size, or zero if it is gone.
     pub(super) fn bytes(&self) -> u64 {
-        fs::metadata(&self.path).map_or(0, |metadata| metadata.len())
+        match &self.place {
+            FilePlace::Bucket(object) => object.facts.bytes,
+            _ => fs::metadata(&self.path).map_or(0, |metadata| metadata.len()),
+        }
+    }
+
+    /// The time since it was written.
+    pub(super) fn age(&self) -> Option<Duration> {
+        match &self.place {
+            FilePlace::Bucket(object) => {
+                let micros = u64::try_from(system::now() - object.facts.modified).ok()?;
+                Some(Duration::from_micros(micros))
+            }
+            _ => files::age(&self.path),
+        }
+    }
+
+    pub(super) fn index_path(&self, store: &StoreDir) -> PathBuf {
+        match self.place {
+            FilePlace::Own => index_path(store, &self.day, &self.stem),
+            _ => index_path_by_hash(store, &self.day, &self.path.to_string_lossy()),
+        }
     }
 
     #[cfg(test)]
@@ -69,6 +106,7 @@ impl DataFile {
             day: "2026-01-01".into(),
             stem: "stem".into(),
             path: "stem.parquet".into(),
+            place: FilePlace::Own,
             key: None,
         }
     }
@@ -87,7 +125,7 @@ pub fn encrypted_names(key: &StoreKey) -> String {
     format!("{}{ENCRYPTED_EXTENSION}", stem_with_key("*", Some(key)))
 }
 
-fn key_id_in(stem: &str) -> Option<&str> {
+pub(super) fn key_id_in(stem: &str) -> Option<&str> {
     stem.rsplit_once(KEY_MARK).map(|(_, id)| id)
 }
 
@@ -98,12 +136,40 @@ fn extension_for(stem: &str) -> &'static str {
     }
 }
 
+pub(super) fn file_name(stem: &str) -> String {
+    format!("{stem}{}", extension_for(stem))
+}
+
+/// The reverse of [`file_name`]. `None` for a file of another kind.
+pub(super) fn stem_of(name: &str) -> Option<&str> {
+    name.strip_suffix(extension_for(name))
+}
+
+pub(super) fn folder_name(day: &str) -> String {
+    format!("{DAY_PREFIX}{day}")
+}
+
+/// The reverse of [`folder_name`]. `None` for a folder of another kind.
+pub(super) fn day_of(folder_name: &str) -> Option<&str> {
+    let day = folder_name.strip_prefix(DAY_PREFIX)?;
+    day.parse::<NaiveDate>().is_ok().then_some(day)
+}
+
 pub(super) fn file_path(store: &StoreDir, day: &str, stem: &str) -> PathBuf {
-    day_dir(store, day).join(format!("{stem}{}", extension_for(stem)))
+    day_dir(store, day).join(file_name(stem))
 }
 
 pub(super) fn index_path(store: &StoreDir, day: &str, stem: &str) -> PathBuf {
     store.index_dir().join(day).join(format!("{stem}.index"))
+}
+
+/// That of a file which is not the store's own. Two prefixes may each have a file of one name.
+pub(super) fn index_path_by_hash(store: &StoreDir, day: &str, path: &str) -> PathBuf {
+    index_path(
+        store,
+        day,
+        &format!("{:016x}", stable_hash(path.as_bytes())),
+    )
 }
 
 /// The stems of the files that a swap removes, and of the one that takes their place. `swap`
@@ -116,13 +182,13 @@ pub(super) struct SwapPlan {
 }
 
 /// The stems of the files that a committed swap has replaced, and that may not be removed yet.
-pub(super) fn replaced_stems(store: &StoreDir, day: &str) -> Result<Vec<String>> {
-    let json = files::read(&day_dir(store, day).join(SWAP_FILE))?;
+pub(super) fn replaced_stems(day_dir: &Path) -> Result<Vec<String>> {
+    let json = files::read(&day_dir.join(SWAP_FILE))?;
     let Ok(plan) = serde_json::from_slice::<SwapPlan>(&json.unwrap_or_default()) else {
         return Ok(Vec::new());
     };
     if let Some(new) = &plan.new
-        && !has_file(store, day, new)?
+        && !files::exists(&day_dir.join(file_name(new)))?
     {
         return Ok(Vec::new());
     }
@@ -138,15 +204,14 @@ pub(crate) fn has_file(store: &StoreDir, day: &str, stem: &str) -> Result<bool> 
 }
 
 pub(super) fn day_dir(store: &StoreDir, day: &str) -> PathBuf {
-    store.spans_dir().join(format!("{DAY_PREFIX}{day}"))
+    store.spans_dir().join(folder_name(day))
 }
 
 /// The days that have a directory, oldest first.
 pub(super) fn list_days(store: &StoreDir) -> Result<Vec<DayDir>> {
     let mut days = Vec::new();
     for (name, path) in files::list(&store.spans_dir())? {
-        if let Some(day) = name.strip_prefix(DAY_PREFIX)
-            && day.parse::<NaiveDate>().is_ok()
+        if let Some(day) = day_of(&name)
             && files::is_dir(&path)?
         {
             days.push(DayDir {
@@ -156,49 +221,6 @@ pub(super) fn list_days(store: &StoreDir) -> Result<Vec<DayDir>> {
         }
     }
     Ok(days)
-}
-
-/// The files that count.
-#[derive(Default)]
-pub(super) struct FileListing {
-    /// The oldest day first.
-    pub(super) found: Vec<DataFile>,
-    /// The keys of those that this process cannot open.
-    pub(super) locked: BTreeSet<MissingKey>,
-}
-
-pub(super) fn list_files(store: &StoreDir) -> Result<FileListing> {
-    let mut listing = FileListing::default();
-    for dir in list_days(store)? {
-        let contents = files::list(&dir.path)?;
-        let has_swap = contents.iter().any(|(name, _)| name == SWAP_FILE);
-        let replaced = if has_swap {
-            replaced_stems(store, &dir.day)?
-        } else {
-            Vec::new()
-        };
-
-        for (name, path) in contents {
-            let Some(stem) = name.strip_suffix(extension_for(&name)) else {
-                continue;
-            };
-            if replaced.iter().any(|old| old == stem) {
-                continue;
-            }
-            match store.keys().for_id(key_id_in(stem)) {
-                Ok(key) => listing.found.push(DataFile {
-                    day: dir.day.clone(),
-                    stem: stem.into(),
-                    path,
-                    key,
-                }),
-                Err(missing) => {
-                    listing.locked.insert(missing);
-                }
-            }
-        }
-    }
-    Ok(listing)
 }
 
 /// Makes a finished file part of the store. It never takes the place of another.

@@ -5,6 +5,7 @@
 //! | `spans/date=DAY/` | the Parquet files of one UTC day |
 //! | `index/DAY/` | an index for each of them, which is only a cache |
 //! | `journal/` | a journal for each writer that has not finished |
+//! | `uploads/` | for each bucket, which files have yet to go up |
 //! | `losses/` | what finished writers could not deliver, for `status` |
 //! | `announced/` | for each service, the last notice that it gave on stderr |
 //! | `retention/` | for each service, what it has asked to keep |
@@ -13,11 +14,14 @@
 //! | `readers.lock` | a lock that readers share, and that whoever removes files holds alone |
 //! | `upkeep.lock`, `upkeep.tmp/` | the right to rewrite or import files, which locks `spans/` too, and the holder's files in the making |
 //! | `session.key` | the secret from which session ids are derived |
+//!
+//! A store in a bucket has such a directory too, in the user's cache, for its indexes and scratch files.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::unique_name;
@@ -27,17 +31,22 @@ use mcp_trace_core::units;
 use super::compact::{self, Compacted};
 use super::day;
 use super::file::{Effort, FileWriter};
+use super::in_bucket;
 use super::tidy::{self, MergeBudget};
 use super::upkeep::Upkeep;
+use crate::bucket::{self, Bucket};
 use crate::encryption::StoreKeys;
 use crate::files::{self, BoundedFile, Contention};
 use crate::journal::{JournalDir, Listing};
+use crate::system;
 
 /// A store's directory. Nothing is created or opened until it is needed.
 #[derive(Clone, Debug)]
 pub struct StoreDir {
     pub(super) dir: PathBuf,
     keys: StoreKeys,
+    /// Where the Parquet files are, if not in the directory.
+    bucket: Option<Arc<Bucket>>,
 }
 
 impl StoreDir {
@@ -53,19 +62,38 @@ impl StoreDir {
         Self {
             dir: std::path::absolute(&dir).unwrap_or(dir),
             keys,
+            bucket: None,
         }
     }
 
-    /// The store in the directory given, else in `MCP_TRACE_DIR`, else the default one. Fails if
+    /// The store in a directory or at a bucket's URL, with the keys that the environment gives.
+    pub fn at(place: PathBuf) -> Result<Self> {
+        if !bucket::is_url(&place) {
+            return Ok(Self::new(place));
+        }
+        let bucket = Bucket::at(&place.to_string_lossy(), &system::variable)?;
+        let cache = dirs::cache_dir()
+            .ok_or("this user has no home directory")
+            .context("cannot place the cache for a bucket")?;
+        let mut store = Self::new(cache.join("mcp-trace").join("buckets").join(bucket.id()));
+        store.bucket = Some(Arc::new(bucket));
+        Ok(store)
+    }
+
+    /// The store at the place given, else in `MCP_TRACE_DIR`, else the default one. Fails if
     /// a key was given that cannot be used.
     pub fn chosen(dir: Option<PathBuf>) -> Result<Self> {
-        let dir = match dir.or_else(dir_from_environment) {
-            Some(dir) => files::expand_home(dir),
-            None => Self::default_dir()?,
-        };
-        let store = Self::new(dir);
+        let store = Self::at(Self::chosen_place(dir)?)?;
         store.keys.check()?;
         Ok(store)
+    }
+
+    /// The directory or the URL of that store.
+    pub fn chosen_place(dir: Option<PathBuf>) -> Result<PathBuf> {
+        match dir.or_else(dir_from_environment) {
+            Some(dir) => Ok(files::expand_home(dir)),
+            None => Self::default_dir(),
+        }
     }
 
     /// `mcp-trace` in the platform's data directory.
@@ -79,6 +107,32 @@ impl StoreDir {
     /// The directory, as an absolute path.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// What messages call the store: its directory, or its bucket's URL.
+    pub fn name(&self) -> String {
+        match &self.bucket {
+            Some(bucket) => bucket.url(),
+            None => self.dir.display().to_string(),
+        }
+    }
+
+    /// Whether its files are in a bucket.
+    pub fn is_in_bucket(&self) -> bool {
+        self.bucket.is_some()
+    }
+
+    pub(super) fn bucket(&self) -> Option<&Arc<Bucket>> {
+        self.bucket.as_ref()
+    }
+
+    /// Does some work on the store. In a bucket, where nobody can hold a lock, it is done again if
+    /// another process has replaced files under it, and fails if an outage kept it from reading some.
+    pub fn until_undisturbed<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        match &self.bucket {
+            Some(bucket) => bucket.until_undisturbed(work),
+            None => work(),
+        }
     }
 
     /// The keys for its files.
@@ -120,12 +174,16 @@ impl StoreDir {
 
     /// Whether anything has ever been recorded here. A store that cannot be looked at may have rows.
     pub fn exists(&self) -> bool {
+        self.is_in_bucket() || self.has_spans_dir()
+    }
+
+    pub(super) fn has_spans_dir(&self) -> bool {
         files::is_dir(&self.spans_dir()).unwrap_or(true)
     }
 
     /// Creates the store if it is missing.
     pub(crate) fn create(&self) -> Result<()> {
-        let is_new = !self.exists();
+        let is_new = !self.has_spans_dir();
         files::create_dir(&self.spans_dir())?;
         if is_new {
             // A reader that may not write, or `prune` on a full disk, could not create these.
@@ -179,13 +237,23 @@ impl StoreDir {
             for row in rows {
                 writer.push(row)?;
             }
-            day::move_in(self, &day, &writer.finish()?, &stem)?;
+            self.take_in(&day, &writer.finish()?, &stem)?;
         }
         Ok(count)
     }
 
+    fn take_in(&self, day: &str, finished: &Path, stem: &str) -> Result<()> {
+        let Some(bucket) = &self.bucket else {
+            return day::move_in(self, day, finished, stem);
+        };
+        let bytes = std::fs::read(finished).cannot("read", finished);
+        files::remove(finished)?;
+        Ok(in_bucket::upload(bucket, day, stem, bytes?.into())?)
+    }
+
     /// Runs `work` while no other process imports, merges or removes files. What it finds missing
-    /// is then still missing when it adds it.
+    /// is then still missing when it adds it. For a bucket that holds only among the processes of
+    /// this machine.
     pub fn exclusively<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.create()?;
         let _upkeep = Upkeep::begin(self, Contention::Wait)?;
@@ -194,14 +262,39 @@ impl StoreDir {
 
     /// Merges every day's files, today's too, and gives them all the current key. Before each merge, `progress` is given the day and
     /// the number of files.
-    pub fn compact(&self, progress: impl FnMut(&str, usize)) -> Result<Compacted> {
+    pub fn compact(&self, mut progress: impl FnMut(&str, usize)) -> Result<Compacted> {
+        let mut compacted = Compacted::default();
+        self.with_upkeep(|upkeep| {
+            // An earlier attempt may have met files that were only being replaced.
+            compacted.problems.clear();
+            compact::merge_all_files(upkeep, &mut progress, &mut compacted)
+        })?;
+        Ok(compacted)
+    }
+
+    /// Finishes the swaps in a bucket that were interrupted. Readers no longer see the files that
+    /// those replace, but the rows are there until then.
+    pub fn finish_swaps_in_bucket(&self) -> Result<()> {
+        if self.is_in_bucket() {
+            self.with_upkeep(|_| Ok(()))?;
+        }
+        Ok(())
+    }
+
+    /// Runs a command's work with the right to rewrite and remove files, unless there is no store.
+    /// In a bucket it may be run several times.
+    pub(crate) fn with_upkeep<T: Default>(
+        &self,
+        mut work: impl FnMut(&Upkeep<'_>) -> Result<T>,
+    ) -> Result<T> {
         if !self.exists() {
-            return Ok(Compacted::default());
+            return Ok(T::default());
         }
-        match Upkeep::begin(self, Contention::Wait)? {
-            Some(upkeep) => compact::merge_all_files(&upkeep, progress),
-            None => Ok(Compacted::default()),
-        }
+        self.create()?;
+        self.until_undisturbed(|| match Upkeep::begin(self, Contention::Wait)? {
+            Some(upkeep) => work(&upkeep),
+            None => Ok(T::default()),
+        })
     }
 
     /// Merges small files where many have gathered, unless another process is at it.

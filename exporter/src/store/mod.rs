@@ -2,7 +2,8 @@
 //! number of processes.
 //!
 //! This folder reads the store, and writes, merges and removes its Parquet files. It reads journals
-//! too, since they hold the newest rows, but only `pipeline` changes them.
+//! too, since they hold the newest rows, but only `pipeline` changes them. The files may also
+//! lie in a bucket (`in_bucket`), or wait to go up to one (`outbox`).
 
 pub mod columns;
 pub mod conversations;
@@ -19,6 +20,9 @@ mod announcements;
 mod compact;
 mod day;
 mod dir;
+mod in_bucket;
+mod listing;
+mod outbox;
 mod proxy_notes;
 mod retention;
 mod rewrite;
@@ -41,6 +45,8 @@ pub use compact::Compacted;
 pub use day::encrypted_names;
 pub(crate) use day::{has_file, move_in, stem_with_key};
 pub use dir::StoreDir;
+pub(crate) use outbox::Upload;
+pub use outbox::UploadStatus;
 pub use proxy_notes::SharedRecording;
 pub use retention::Retention;
 pub use stored_keys::StoredKeys;

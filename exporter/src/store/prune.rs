@@ -16,7 +16,7 @@ use super::rewrite::{RowOrder, rewrite};
 use super::swap::SwapOutcome;
 use super::upkeep::{FilesOfDay, Upkeep};
 use super::wishes::Wishes;
-use crate::{files, system};
+use crate::system;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PruneMode {
@@ -142,8 +142,10 @@ pub(crate) fn prune_files(
         if !pruning.goes_on_in(&of_day.day) {
             break;
         }
+        let counted_before = pruning.removal.files.len();
         let to_remove = pruning.choose(of_day);
-        if mode == PruneMode::Remove && upkeep.remove(&to_remove)? != SwapOutcome::Done {
+        if mode == PruneMode::Remove && upkeep.prune(&to_remove)? != SwapOutcome::Done {
+            pruning.removal.files.truncate(counted_before);
             break;
         }
     }
@@ -172,9 +174,7 @@ impl Pruning<'_> {
 
     /// The files of a day that go whole. Those that go in part are rewritten here.
     fn choose(&mut self, mut of_day: FilesOfDay) -> Vec<DataFile> {
-        of_day
-            .files
-            .sort_by_cached_key(|file| Reverse(files::age(&file.path)));
+        of_day.files.sort_by_cached_key(|file| Reverse(file.age()));
 
         let mut to_remove = Vec::new();
         for file in of_day.files {
@@ -183,7 +183,7 @@ impl Pruning<'_> {
             }
             match self.apply_to(&file) {
                 Ok(Fate::Goes) => {
-                    self.removal.files.push(RemovedFile::of(&file));
+                    self.removal.files.push(RemovedFile::of(self.upkeep, &file));
                     to_remove.push(file);
                 }
                 Ok(Fate::Stays) => {}
@@ -213,7 +213,10 @@ impl Pruning<'_> {
             return Ok(Fate::Stays);
         }
         if going < services.len() {
-            self.thin_out(file, goes)?;
+            // Rows that have not gone up are lost only with a whole file, which can be counted.
+            if !self.upkeep.is_waiting(file) {
+                self.thin_out(file, goes)?;
+            }
             return Ok(Fate::Stays);
         }
         Ok(Fate::Goes)
@@ -226,7 +229,7 @@ impl Pruning<'_> {
             return Ok(());
         };
         self.rewritable_bytes = bytes_left;
-        self.removal.files.push(RemovedFile::of(file));
+        self.removal.files.push(RemovedFile::of(self.upkeep, file));
 
         let keep = |row: &mut Record| !goes(row.service_name.as_deref().unwrap_or_default());
         let key = file.key.as_ref();

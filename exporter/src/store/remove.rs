@@ -14,10 +14,12 @@ use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::record::Record;
 use mcp_trace_core::units;
 
-use super::day::{self, DataFile};
+use super::day::{self, DataFile, FilePlace};
 use super::dir::StoreDir;
 use super::index::Index;
+use super::listing::{Reach, list_files};
 use super::rewrite::{RowOrder, rewrite};
+use super::swap::SwapOutcome;
 use super::upkeep::Upkeep;
 use crate::files::{self, DiskSpace};
 use crate::system;
@@ -41,13 +43,16 @@ pub struct RemovedFile {
     pub day: String,
     /// Its size.
     pub bytes: u64,
+    /// Whether it has yet to go up to a bucket.
+    pub is_waiting: bool,
 }
 
 impl RemovedFile {
-    pub(super) fn of(file: &DataFile) -> Self {
+    pub(super) fn of(upkeep: &Upkeep<'_>, file: &DataFile) -> Self {
         Self {
             day: file.day.clone(),
             bytes: file.bytes(),
+            is_waiting: upkeep.is_waiting(file),
         }
     }
 }
@@ -65,12 +70,17 @@ pub(crate) fn remove_files_of(upkeep: &Upkeep<'_>, sessions: &BTreeSet<String>) 
     found.retain(|found| !found.has_others);
 
     let whole: Vec<DataFile> = found.into_iter().map(|found| found.file).collect();
-    let removal = Removal {
-        files: whole.iter().map(RemovedFile::of).collect(),
+    let files = whole
+        .iter()
+        .map(|file| RemovedFile::of(upkeep, file))
+        .collect();
+    if upkeep.remove(&whole)? != SwapOutcome::Done {
+        return Ok(Removal::default());
+    }
+    Ok(Removal {
+        files,
         problems: Vec::new(),
-    };
-    upkeep.remove(&whole)?;
-    Ok(removal)
+    })
 }
 
 /// Rewrites each file that holds a row of the sessions. `edit` may change any row of such a file, and
@@ -87,9 +97,8 @@ pub(crate) fn rewrite_sessions(
     found.sort_by_cached_key(|found| found.file.bytes());
 
     for FileWithSessions { file, .. } in found {
-        let removed = RemovedFile::of(&file);
+        let removed = RemovedFile::of(upkeep, &file);
         let old_bytes = removed.bytes;
-        removal.files.push(removed);
 
         let is_short_of_room = || DiskSpace::at(store.dir()).free < old_bytes;
         if is_short_of_room() {
@@ -98,7 +107,12 @@ pub(crate) fn rewrite_sessions(
         }
         let key = file.key.as_ref();
         match rewrite(upkeep, vec![file.clone()], key, RowOrder::AsFound, &edit) {
-            Ok(rewritten) => removal.problems.extend(rewritten.problems),
+            Ok(rewritten) => {
+                if rewritten.files_before > 0 {
+                    removal.files.push(removed);
+                }
+                removal.problems.extend(rewritten.problems);
+            }
             Err(error) if is_short_of_room() => bail!(
                 "{error}; {} holds other sessions too, and rewriting it takes up to {} of room, \
                  which `mcp-trace prune` can make",
@@ -126,6 +140,13 @@ fn files_with_sessions(
         if wanted_rows == 0 {
             continue;
         }
+        if matches!(file.place, FilePlace::OtherPrefix) {
+            problems.push(Error::new(format_args!(
+                "left {} untouched: another machine's files are only read here; do the same on that machine",
+                file.path.display()
+            )));
+            continue;
+        }
         // The summaries of a damaged file leave rows out, so its footer is asked.
         let all_rows = file.open().map(|parquet| parquet.rows());
         found.push(FileWithSessions {
@@ -143,7 +164,12 @@ pub(crate) fn sweep(upkeep: &Upkeep<'_>) -> Result<()> {
     let Some(_readers_locked_out) = store.lock_readers_out(upkeep.contention())? else {
         return Ok(());
     };
-    remove_stale_indexes(store)?;
+    if store.is_in_bucket() {
+        // A listing of a bucket removes the indexes of what it no longer shows.
+        list_files(store, Reach::Own)?;
+    } else {
+        remove_stale_indexes(store)?;
+    }
     remove_abandoned_imports(store)?;
     remove_empty_days(store)
 }

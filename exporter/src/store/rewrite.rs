@@ -23,6 +23,11 @@ const SORT_BYTES: usize = 48 << 20;
 pub(super) const SORTED_PREFIX: char = 'm';
 const UNSORTED_PREFIX: char = 'u';
 
+/// Whether the file with this name is one that a rewrite has made.
+pub(super) fn is_rewritten(name: &str) -> bool {
+    name.starts_with([SORTED_PREFIX, UNSORTED_PREFIX])
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RowOrder {
     /// This makes look-ups faster and files smaller, and takes as much scratch space as the rows

@@ -27,6 +27,8 @@ pub(super) enum SwapOutcome {
     Done,
     /// Nothing was changed. This happens only with [`Contention::Yield`].
     ReadersInTheWay,
+    /// Nothing was changed, since another process has changed that day of a bucket meanwhile.
+    Overtaken,
 }
 
 /// Replaces `old`, which are all of one day.
@@ -80,7 +82,7 @@ pub(super) fn remove_files(
 }
 
 /// A failure does not matter: an index is only a cache, and a reader makes the one that is missing.
-fn move_index(from: &Path, to: &Path) {
+pub(super) fn move_index(from: &Path, to: &Path) {
     if let Some(dir) = to.parent() {
         let _ = files::create_dir(dir);
     }
@@ -112,7 +114,7 @@ pub(super) fn finish_interrupted(store: &StoreDir, contention: Contention) -> Re
         let Some(_readers_locked_out) = store.lock_readers_out(contention)? else {
             return Ok(SwapOutcome::ReadersInTheWay);
         };
-        finish(store, &dir.day, &day::replaced_stems(store, &dir.day)?)?;
+        finish(store, &dir.day, &day::replaced_stems(&dir.path)?)?;
     }
     Ok(SwapOutcome::Done)
 }

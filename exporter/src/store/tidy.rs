@@ -67,11 +67,16 @@ pub(crate) fn merge_small_files(upkeep: &Upkeep<'_>, budget: MergeBudget) -> Res
     let mut days = upkeep.files_by_day()?;
     system::shuffle(&mut days);
 
+    let has_outbox = !store.outboxes()?.is_empty();
     let mut merging = Merging::default();
     let deadline = Instant::now() + budget.time_to_open;
     let mut opens_left = budget.files_opened;
     for mut of_day in days {
         of_day.files.retain(|file| file.has_key(key));
+        // In an outage of the bucket, the files that wait would crowd out those that may be merged.
+        if has_outbox {
+            of_day.files.retain(|file| !upkeep.is_waiting(file));
+        }
         let mut due = files_due(of_day.files);
         system::shuffle(&mut due);
         due.truncate(opens_left);
@@ -83,7 +88,7 @@ pub(crate) fn merge_small_files(upkeep: &Upkeep<'_>, budget: MergeBudget) -> Res
         let room = DiskSpace::at(store.dir()).above_reserve();
         let room = room.min(system::max_file_bytes()) / 2;
         let mut group = choose(candidates, budget.bytes, room);
-        group.retain(|file| upkeep.is_settled(file));
+        group.retain(|file| upkeep.may_merge(file));
 
         if group.len() > 1 {
             let rewritten = rewrite(upkeep, group, key, RowOrder::AsFound, |_| true)?;

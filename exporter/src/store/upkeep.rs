@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use mcp_trace_core::error::{Context, Result};
 
-use super::day::{self, DataFile};
+use super::day::DataFile;
 use super::dir::StoreDir;
+use super::in_bucket::Swapper;
+use super::listing::{Reach, list_files};
+use super::outbox::WaitingFile;
 use super::swap::{self, NewFile, SwapOutcome};
 use crate::files::{self, Contention, DirLock};
 use crate::journal::{JournalDir, JournalOutput};
 
-/// The Parquet files of one day.
+/// The Parquet files in one folder of one day.
 pub(super) struct FilesOfDay {
     pub(super) day: String,
     pub(super) files: Vec<DataFile>,
@@ -22,6 +25,8 @@ pub(crate) struct Upkeep<'a> {
     store: &'a StoreDir,
     contention: Contention,
     scratch: PathBuf,
+    /// For a store in a bucket, where the lock keeps out only the processes of this machine.
+    swapper: Option<Swapper<'a>>,
     _lock: DirLock,
 }
 
@@ -39,13 +44,17 @@ impl<'a> Upkeep<'a> {
             store,
             contention,
             scratch: store.dir().join("upkeep.tmp"),
+            swapper: store
+                .bucket()
+                .map(|bucket| Swapper::begin(bucket))
+                .transpose()?,
             _lock: lock,
         };
 
         files::optional(fs::remove_dir_all(&upkeep.scratch)).cannot("remove", &upkeep.scratch)?;
         match swap::finish_interrupted(store, contention)? {
             SwapOutcome::Done => Ok(Some(upkeep)),
-            SwapOutcome::ReadersInTheWay => Ok(None),
+            SwapOutcome::ReadersInTheWay | SwapOutcome::Overtaken => Ok(None),
         }
     }
 
@@ -67,9 +76,9 @@ impl<'a> Upkeep<'a> {
     /// or removed.
     pub(super) fn files_by_day(&self) -> Result<Vec<FilesOfDay>> {
         let mut days: Vec<FilesOfDay> = Vec::new();
-        for file in day::list_files(self.store)?.found {
+        for file in list_files(self.store, Reach::Own)?.found {
             match days.last_mut() {
-                Some(last) if last.day == file.day => last.files.push(file),
+                Some(last) if is_beside(&last.files[0], &file) => last.files.push(file),
                 _ => days.push(FilesOfDay {
                     day: file.day.clone(),
                     files: vec![file],
@@ -102,18 +111,85 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    /// Replaces files of one day by a finished one, or by none, in one step.
-    pub(super) fn swap(&self, old: &[DataFile], new: Option<&NewFile>) -> Result<SwapOutcome> {
-        match new {
-            Some(new) => swap::replace_files(self.store, self.contention, old, new),
-            None => self.remove(old),
-        }
+    /// Whether a file has yet to go up to a bucket, or may have.
+    pub(super) fn is_waiting(&self, file: &DataFile) -> bool {
+        !matches!(self.store.note_of(file), Ok(None))
     }
 
-    /// Removes files. This writes nothing, and so works on a full disk.
-    pub(super) fn remove(&self, old: &[DataFile]) -> Result<SwapOutcome> {
-        swap::remove_files(self.store, self.contention, old)
+    /// Whether a file's rows may be put together with those of others.
+    pub(super) fn may_merge(&self, file: &DataFile) -> bool {
+        self.is_settled(file) && !self.is_waiting(file)
     }
+
+    /// Replaces files of one folder by a finished one, or by none, in one step.
+    pub(super) fn swap(&self, old: &[DataFile], new: Option<&NewFile>) -> Result<SwapOutcome> {
+        let Some(new) = new else {
+            return self.remove(old);
+        };
+        if let Some(swapper) = &self.swapper {
+            return swapper.swap(self.store, old, Some(new));
+        }
+
+        // A file that waits for a bucket is rewritten alone, and its successor waits in its place.
+        let mut waiting = None;
+        if let [only] = old {
+            waiting = self.store.note_of(only)?;
+        }
+        if let Some(waiting) = &waiting {
+            waiting.hand_on_to(&new.stem)?;
+        }
+        let outcome = swap::replace_files(self.store, self.contention, old, new)?;
+        self.forget_uploads(old, outcome)
+    }
+
+    /// Removes files. On a disk this writes nothing, and so works when that is full.
+    pub(super) fn remove(&self, old: &[DataFile]) -> Result<SwapOutcome> {
+        let Some(swapper) = &self.swapper else {
+            let outcome = swap::remove_files(self.store, self.contention, old)?;
+            return self.forget_uploads(old, outcome);
+        };
+
+        let mut outcome = SwapOutcome::Done;
+        for of_folder in old.chunk_by(is_beside) {
+            if swapper.swap(self.store, of_folder, None)? != SwapOutcome::Done {
+                outcome = SwapOutcome::Overtaken;
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// The same for a retention, which counts the files that a bucket will now never get.
+    pub(super) fn prune(&self, old: &[DataFile]) -> Result<SwapOutcome> {
+        if self.swapper.is_some() {
+            return self.remove(old);
+        }
+        let outcome = swap::remove_files(self.store, self.contention, old)?;
+        for waiting in self.notes_of_removed(old, outcome)? {
+            waiting.count_as_dropped()?;
+        }
+        Ok(outcome)
+    }
+
+    fn forget_uploads(&self, old: &[DataFile], outcome: SwapOutcome) -> Result<SwapOutcome> {
+        for waiting in self.notes_of_removed(old, outcome)? {
+            waiting.forget()?;
+        }
+        Ok(outcome)
+    }
+
+    fn notes_of_removed(&self, old: &[DataFile], outcome: SwapOutcome) -> Result<Vec<WaitingFile>> {
+        let mut notes = Vec::new();
+        if outcome == SwapOutcome::Done {
+            for file in old {
+                notes.extend(self.store.note_of(file)?);
+            }
+        }
+        Ok(notes)
+    }
+}
+
+fn is_beside(a: &DataFile, b: &DataFile) -> bool {
+    a.path.parent() == b.path.parent()
 }
 
 impl Drop for Upkeep<'_> {

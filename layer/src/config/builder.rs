@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcp_trace_core::capture::Capture;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::redact::Redactor;
-use mcp_trace_exporter::otlp::{Protocol, Remote, Sampling};
+use mcp_trace_exporter::otlp::{Compression, Protocol, Remote, Sampling};
 use mcp_trace_exporter::store::Retention;
 use mcp_trace_exporter::system;
 use opentelemetry_sdk::trace::SpanExporter;
@@ -246,7 +246,7 @@ impl Builder {
 
     /// Whether batches are compressed (`OTEL_EXPORTER_OTLP_COMPRESSION`).
     pub fn otlp_gzip(mut self, on: bool) -> Self {
-        self.options.export.endpoint.gzip = on;
+        self.options.export.endpoint.compression = on.then_some(Compression::Gzip);
         self
     }
 
@@ -259,7 +259,7 @@ impl Builder {
 
     /// Sends less content than is stored (`MCP_TRACE_OTLP_CAPTURE`).
     pub fn otlp_capture(mut self, level: Capture) -> Self {
-        self.options.export.capture = level;
+        self.options.export.limits.capture = level;
         self
     }
 
@@ -267,7 +267,7 @@ impl Builder {
     /// them all.
     pub fn otlp_sample(mut self, ratio: f64) -> Self {
         match Sampling::ratio(ratio) {
-            Ok(sampling) => self.options.export.sampling = sampling,
+            Ok(sampling) => self.options.export.limits.sampling = sampling,
             Err(error) => self.note_error(error),
         }
         self
@@ -315,7 +315,7 @@ impl Builder {
         self
     }
 
-    /// Sends no spans anywhere, whatever the environment says.
+    /// Sends no spans and no files anywhere, whatever the environment says.
     #[doc(hidden)]
     pub fn force_no_export(mut self) -> Self {
         self.options.export.is_disabled = true;

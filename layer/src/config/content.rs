@@ -2,21 +2,22 @@
 
 use mcp_trace_core::bail;
 use mcp_trace_core::capture::Capture;
+use mcp_trace_core::environment::{Environment, IGNORED, Reading};
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::redact::{RULES_VARIABLE, Redactor};
 use mcp_trace_core::state::watched;
 use mcp_trace_exporter::encryption::StoreKeys;
+use mcp_trace_exporter::otlp::parse_boolean;
 
-use super::environment::{Environment, IGNORED, Reading};
 use super::policy::Policy;
 
 const CAPTURE_MESSAGE_CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
 const METADATA_ONLY: &str = "only metadata is recorded";
 
-pub(super) fn is_sdk_disabled(env: &Environment<'_>) -> bool {
-    env.get("OTEL_SDK_DISABLED")
-        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+pub(super) fn is_sdk_disabled(env: &mut Environment<'_>) -> bool {
+    let setting = env.read("OTEL_SDK_DISABLED", IGNORED, parse_boolean);
+    matches!(setting, Reading::Valid(true))
 }
 
 /// Applies the variables that keep content out. `MCP_TRACE_CAPTURE` overrules OpenTelemetry's.

@@ -1,36 +1,22 @@
 //! Where spans are sent, how many of them, and with how much content.
 
-use mcp_trace_core::bail;
 use mcp_trace_core::capture::Capture;
+use mcp_trace_core::environment::Environment;
 use mcp_trace_core::error::Result;
-use mcp_trace_exporter::otlp::{Endpoint, Remote, Sampling};
+use mcp_trace_exporter::otlp::{Endpoint, Exporters, Remote, SpanLimits, Telemetry};
 use serde_json::{Map, Value};
-
-use super::environment::{Environment, Reading};
 
 /// Wraps the application's own exporter, once the resource is known.
 pub(super) type MakeExporter = Box<dyn FnOnce(&Value) -> Result<Remote> + Send>;
 
 /// What the builder was told about sending spans.
+#[derive(Default)]
 pub(super) struct ExportOptions {
     pub(super) endpoint: Endpoint,
     pub(super) exporter: Option<MakeExporter>,
-    pub(super) capture: Capture,
-    pub(super) sampling: Sampling,
+    pub(super) limits: SpanLimits,
     /// Whether nothing is sent, whatever else is set.
     pub(super) is_disabled: bool,
-}
-
-impl Default for ExportOptions {
-    fn default() -> Self {
-        Self {
-            endpoint: Endpoint::default(),
-            exporter: None,
-            capture: Capture::Full,
-            sampling: Sampling::ALL,
-            is_disabled: false,
-        }
-    }
 }
 
 impl ExportOptions {
@@ -42,64 +28,38 @@ impl ExportOptions {
         Ok(())
     }
 
-    pub(super) fn read_capture(&mut self, env: &mut Environment<'_>) {
-        let consequence = "only metadata is sent";
-        match env.read("MCP_TRACE_OTLP_CAPTURE", consequence, str::parse) {
-            Reading::Unset => {}
-            Reading::Valid(level) => self.capture = level,
-            Reading::Invalid => self.capture = Capture::Metadata,
-        }
-    }
-
-    /// The receiver of spans, if there is one. In that case `sampling` follows the environment too.
+    /// The receiver of spans, if there is one. In that case `limits` follow the environment too.
     pub(super) fn take_remote(
         &mut self,
-        env: &Environment<'_>,
+        env: &mut Environment<'_>,
         resource: &Map<String, Value>,
     ) -> Result<Option<Remote>> {
-        if self.is_disabled || self.capture == Capture::Off {
+        if self.is_disabled || self.limits.capture == Capture::Off {
             return Ok(None);
         }
-        let Some(remote) = self.choose_remote(env, resource)? else {
+        let exporters = Exporters::read(env, Telemetry::Traces);
+        let receiver = self.take_receiver(&exporters, env, resource)?;
+        let Some(remote) = exporters.with_console(receiver) else {
             return Ok(None);
         };
-        if let Some(sampling) = Sampling::from_env(&|name| env.get(name))? {
-            self.sampling = sampling;
-        }
-        Ok(Some(remote.limited(self.capture, self.sampling)))
+        self.limits.read_sampler(env);
+        self.limits.read_lengths(env);
+        Ok(Some(remote.limited(self.limits)))
     }
 
-    fn choose_remote(
+    fn take_receiver(
         &mut self,
-        env: &Environment<'_>,
+        exporters: &Exporters,
+        env: &mut Environment<'_>,
         resource: &Map<String, Value>,
     ) -> Result<Option<Remote>> {
-        let kind = env
-            .get("OTEL_TRACES_EXPORTER")
-            .map(|kind| kind.to_ascii_lowercase());
-        let is_otlp_asked_for = match kind.as_deref() {
-            None => false,
-            Some("otlp") => true,
-            Some("none") => return Ok(None),
-            Some("console") => return Ok(Some(Remote::console())),
-            Some(other) => {
-                bail!("OTEL_TRACES_EXPORTER: {other:?} is not supported; use otlp, console or none")
-            }
-        };
-
-        if let Some(make_exporter) = self.exporter.take() {
-            let resource = Value::from(resource.clone());
-            let remote = make_exporter(&resource)?;
+        if exporters.allows_otlp()
+            && let Some(make_exporter) = self.exporter.take()
+        {
+            let remote = make_exporter(&Value::from(resource.clone()))?;
             return Ok(Some(remote.with_credentials(usual_credentials(env))));
         }
-
-        let mut endpoint = std::mem::take(&mut self.endpoint);
-        endpoint.apply_env(&|name| env.get(name))?;
-        // The protocol's default address is used only by someone who asks for OTLP by name.
-        if endpoint.url.is_none() && !is_otlp_asked_for {
-            return Ok(None);
-        }
-        endpoint.connect().map(Some)
+        exporters.receiver(self.endpoint.clone(), env)
     }
 }
 

@@ -5,7 +5,6 @@
 
 mod builder;
 mod content;
-mod environment;
 mod export;
 mod log_filter;
 mod policy;

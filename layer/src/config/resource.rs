@@ -1,11 +1,10 @@
 //! The OpenTelemetry resource: the attributes that say which service is recorded.
 
+use mcp_trace_core::environment::{Environment, IGNORED, non_blank};
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::names;
 use mcp_trace_core::pairs::parse_pairs;
 use serde_json::{Map, Value};
-
-use super::environment::{Environment, IGNORED, non_blank};
 
 /// What the builder was told about the resource.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Lays the environment over a builder, which gives the settings that a recorder starts from.
 
+use mcp_trace_core::environment::{Environment, IGNORED, Lookup};
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::path::Segment;
 use mcp_trace_core::redact::Redactor;
@@ -9,7 +10,6 @@ use mcp_trace_exporter::pipeline;
 use serde_json::{Map, Value};
 use tracing_subscriber::filter::Targets;
 
-use super::environment::{Environment, IGNORED, Lookup};
 use super::export::ExportOptions;
 use super::policy::Policy;
 use super::resource::ResourceOptions;
@@ -98,7 +98,7 @@ impl BuilderOptions {
     ) -> Result<RecorderSettings> {
         let log_filter = env.read("MCP_TRACE_LOG", IGNORED, log_filter::parse);
         self.storage.read_parquet(env);
-        self.export.read_capture(env);
+        self.export.limits.read_capture(env);
         self.storage.read_retention(env);
         self.storage.read_dir(env);
         let keys = content::read_keys(env, &mut self.policy);
@@ -108,7 +108,12 @@ impl BuilderOptions {
         let surroundings = Surroundings::read(env, &resource);
 
         // No more can be sent than is recorded, and the notice on stderr goes by this.
-        self.export.capture = self.export.capture.min(self.policy.highest_capture());
+        let limits = &mut self.export.limits;
+        limits.capture = limits.capture.min(self.policy.highest_capture());
+        let mut bucket = None;
+        if !self.export.is_disabled {
+            bucket = self.storage.read_bucket(env);
+        }
         if content::is_sdk_disabled(env) {
             self.export.is_disabled = true;
         }
@@ -133,12 +138,13 @@ impl BuilderOptions {
                 service_source,
                 parquet: self.storage.parquet,
                 remote,
+                bucket,
                 retention: self.storage.retention_or_default(),
                 journal_cap: self.storage.journal_cap,
             },
             policy: self.policy,
             redactor: self.redactor,
-            sampling: self.export.sampling,
+            sampling: self.export.limits.sampling,
             log_filter: log_filter.valid().unwrap_or(default_log_filter),
             surroundings,
             session_key: env.get("MCP_TRACE_SESSION_KEY"),

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use mcp_trace_core::environment::{Environment, IGNORED, Reading};
 use mcp_trace_core::error::Result;
 use mcp_trace_core::units::parse_switch;
+use mcp_trace_exporter::bucket::{self, Bucket, UPLOAD_VARIABLE};
 use mcp_trace_exporter::files;
 use mcp_trace_exporter::store::{Retention, StoreDir};
-
-use super::environment::{Environment, IGNORED, Reading};
 
 /// What the builder was told about the store.
 pub(super) struct StorageOptions {
@@ -47,12 +47,40 @@ impl StorageOptions {
         }
     }
 
-    pub(super) fn read_dir(&mut self, env: &Environment<'_>) {
-        if let Some(dir) = self.forced_dir.take() {
+    pub(super) fn read_dir(&mut self, env: &mut Environment<'_>) {
+        let from_env = env.get("MCP_TRACE_DIR").map(PathBuf::from);
+        if let Some(dir) = self.forced_dir.take().or(from_env) {
             self.dir = Some(dir);
-        } else if let Some(dir) = env.get("MCP_TRACE_DIR") {
-            self.dir = Some(dir.into());
         }
+
+        // Someone may have set it in their shell, for the command.
+        if self.dir.as_deref().is_some_and(bucket::is_url) {
+            self.dir = None;
+            env.note_problem(
+                format_args!(
+                    "a server's store is a directory, and {UPLOAD_VARIABLE} names its bucket"
+                ),
+                "the default directory is used",
+            );
+        }
+    }
+
+    /// The bucket that finished files go up to, if there is one.
+    pub(super) fn read_bucket(&mut self, env: &mut Environment<'_>) -> Option<Bucket> {
+        let variables = env.lookup();
+        let parse = |url: &str| Bucket::at(url, variables);
+        let bucket = env
+            .read(UPLOAD_VARIABLE, "nothing is uploaded", parse)
+            .valid()?;
+
+        if !self.parquet {
+            self.parquet = true;
+            env.note_problem(
+                format_args!("{UPLOAD_VARIABLE} sends Parquet files, and those are turned off"),
+                "they are written all the same",
+            );
+        }
+        Some(bucket)
     }
 
     pub(super) fn dir_or_default(&self) -> Result<PathBuf> {

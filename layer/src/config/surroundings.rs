@@ -1,13 +1,12 @@
 //! What the environment says of all of a process's sessions: their conversation and their user.
 
 use mcp_trace_core::conversation::{Claim, Rule};
+use mcp_trace_core::environment::{Environment, IGNORED};
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::names;
 use mcp_trace_core::units::parse_switch;
 use serde_json::{Map, Value};
-
-use super::environment::{Environment, IGNORED};
 
 /// Nothing in it is masked yet.
 pub(crate) struct Surroundings {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::redact::Redactor;
+use mcp_trace_exporter::bucket::UPLOAD_VARIABLE;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use tempfile::TempDir;
 
@@ -131,7 +132,8 @@ impl LiveServer {
         StoreDir::new(dir.path()).create_temporary()?;
         command
             .env("MCP_TRACE_DIR", dir.path())
-            .env("MCP_TRACE_PARQUET", "on");
+            .env("MCP_TRACE_PARQUET", "on")
+            .env_remove(UPLOAD_VARIABLE);
 
         Ok(Self {
             client: Client::over_stdio(command, |_, _| {}, settings)?,

@@ -21,6 +21,8 @@ pub(crate) struct Loss {
     /// Spans that the exporter cut, to stay within the size that the OTLP receiver takes.
     pub(crate) spans_cut_for_size: u64,
     pub(crate) spans_cut_by_backend: u64,
+    /// Spans that the exporter cut, because a variable limits the length of values.
+    pub(crate) spans_cut_by_limit: u64,
     /// Requests that may have been given another's response.
     pub(crate) guessed_pairs: u64,
 }
@@ -35,6 +37,7 @@ impl Loss {
             cut_rows: session.count_changed(Change::Cut),
             spans_cut_for_size: count_cut_by(session, "size"),
             spans_cut_by_backend: count_cut_by(session, "backend"),
+            spans_cut_by_limit: count_cut_by(session, "limit"),
             guessed_pairs: count_guessed_pairs(session),
         }
     }

@@ -24,14 +24,15 @@ use crate::session::Session;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Store {
-    directory: StoreDir,
+    /// An error if it was given a URL that names no bucket.
+    directory: Result<StoreDir, Error>,
 }
 
 impl Store {
     /// The store in a directory.
     pub fn open(dir: impl Into<PathBuf>) -> Self {
         Self {
-            directory: StoreDir::new(dir),
+            directory: StoreDir::at(dir.into()),
         }
     }
 
@@ -41,13 +42,24 @@ impl Store {
     /// If there is neither that variable nor a home directory.
     pub fn from_env() -> Result<Self, Error> {
         let directory = StoreDir::chosen(None)?;
-        Ok(Self { directory })
+        Ok(Self {
+            directory: Ok(directory),
+        })
     }
 
     fn snapshot(&self) -> Result<Snapshot, Error> {
-        let snapshot = self.directory.snapshot()?;
+        let snapshot = self.directory.clone()?.snapshot()?;
         snapshot.check_some_key()?;
         Ok(snapshot)
+    }
+
+    fn read<T>(&self, work: impl Fn(&Snapshot) -> Result<T, Error>) -> Result<T, Error> {
+        self.directory.clone()?.until_undisturbed(|| {
+            let snapshot = self.snapshot()?;
+            let result = work(&snapshot);
+            snapshot.check_some_readable()?;
+            result
+        })
     }
 
     /// The ids of all sessions, the one with the latest activity first.
@@ -55,7 +67,7 @@ impl Store {
     /// # Errors
     /// If the directory cannot be read.
     pub fn session_ids(&self) -> Result<Vec<String>, Error> {
-        let summaries = self.snapshot()?.summaries();
+        let summaries = self.read(|snapshot| Ok(snapshot.summaries()))?;
         Ok(summaries.into_iter().map(|summary| summary.id).collect())
     }
 
@@ -66,9 +78,8 @@ impl Store {
     /// # Errors
     /// If it names none, or is ambiguous.
     pub fn sessions(&self, reference: &str) -> Result<Vec<Session>, Error> {
-        let snapshot = self.snapshot()?;
-        let found = reference::find(&snapshot, reference).map_err(Error::new)?;
-        found.trimmed()
+        let find = |snapshot: &Snapshot| reference::find(snapshot, reference).map_err(Error::new);
+        self.read(find)?.trimmed()
     }
 
     /// Every row of the store, with all its columns, as Arrow record batches.

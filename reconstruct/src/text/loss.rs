@@ -45,6 +45,11 @@ impl Session {
             "cut by the back end; in Tempo set distributor.max_attribute_bytes: 0",
         );
         add(
+            loss.spans_cut_by_limit,
+            "span",
+            "cut by the sender's OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT",
+        );
+        add(
             loss.guessed_pairs,
             "request",
             "open with the same id as another, so which response is whose is a guess",

@@ -19,9 +19,22 @@ use mcp_trace_reconstruct::query::calls::CallFilter;
 use crate::flags::store::read;
 use crate::output::Output;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// A call reaches the journal a moment after it is timed, so each look goes back at least this far.
-const OVERLAP: Micros = 5 * SECOND;
+/// How often the store is looked at, and how far back each look goes at least.
+struct Pace {
+    interval: Duration,
+    overlap: Micros,
+}
+
+/// A call reaches the journal a moment after it is timed.
+const ON_DISK: Pace = Pace {
+    interval: Duration::from_millis(250),
+    overlap: 5 * SECOND,
+};
+/// Each look costs a request, and a call shows only once its file has gone up.
+const IN_BUCKET: Pace = Pace {
+    interval: Duration::from_secs(2),
+    overlap: 300 * SECOND,
+};
 
 /// Prints the latest `limit` calls, and then each new one until the output is closed.
 pub(super) fn follow(
@@ -31,8 +44,14 @@ pub(super) fn follow(
     output: &Output,
     line_of: &dyn Fn(&Record) -> String,
 ) -> Result<()> {
-    let mut follower = Follower::new(filter, line_of);
+    let pace = if store.is_in_bucket() {
+        IN_BUCKET
+    } else {
+        ON_DISK
+    };
+    let mut follower = Follower::new(filter, line_of, pace.overlap);
     let history = read(store, |snapshot| Ok(follower.history(snapshot, limit)))?;
+    let history = follower.take_lines(history);
 
     // The closure can only fail with an error of the output, so one of the store is kept here.
     let mut outcome = Ok(());
@@ -40,15 +59,15 @@ pub(super) fn follow(
         print_lines(out, &history)?;
         loop {
             // The snapshot is closed before printing, so that a slow reader holds up no compaction.
-            let lines = match store.snapshot() {
-                Ok(snapshot) => follower.new_lines(&snapshot),
+            let lines = match store.read(|snapshot| Ok(follower.look(snapshot))) {
+                Ok(look) => follower.move_on(look),
                 Err(error) => {
                     outcome = Err(error);
                     return Ok(());
                 }
             };
             print_lines(out, &lines)?;
-            std::thread::sleep(POLL_INTERVAL);
+            std::thread::sleep(pace.interval);
         }
     })?;
     outcome
@@ -71,12 +90,20 @@ struct Follower<'a> {
     filter: &'a CallFilter,
     line_of: &'a dyn Fn(&Record) -> String,
     began: Micros,
+    overlap: Micros,
     /// The earliest start that the next look must cover.
     look_from: Micros,
     /// The calls that were open at the last look.
     open: HashSet<Key>,
     /// The calls that the last look found finished. They are printed, and may be found again.
     printed: HashSet<Key>,
+}
+
+/// What one look has found. It may be made again, so it changes nothing by itself.
+struct Look {
+    calls: Vec<Option<FinishedCall>>,
+    still_open: HashSet<Key>,
+    next_look_from: Micros,
 }
 
 struct FinishedCall {
@@ -86,29 +113,32 @@ struct FinishedCall {
 }
 
 impl<'a> Follower<'a> {
-    fn new(filter: &'a CallFilter, line_of: &'a dyn Fn(&Record) -> String) -> Self {
+    fn new(
+        filter: &'a CallFilter,
+        line_of: &'a dyn Fn(&Record) -> String,
+        overlap: Micros,
+    ) -> Self {
         let began = system::now();
         Self {
             filter,
             line_of,
             began,
+            overlap,
             look_from: began,
             open: HashSet::new(),
             printed: HashSet::new(),
         }
     }
 
-    /// The lines of those among the latest calls that have finished.
-    fn history(&mut self, snapshot: &Snapshot, limit: usize) -> Vec<String> {
-        let calls = self
-            .filter
-            .latest(snapshot, limit, |call| self.finished(call));
-        self.take_lines(calls)
+    /// Those among the latest calls that have finished.
+    fn history(&self, snapshot: &Snapshot, limit: usize) -> Vec<Option<FinishedCall>> {
+        self.filter
+            .latest(snapshot, limit, |call| self.finished(call))
     }
 
-    /// The lines of the calls that have finished since the last look.
-    fn new_lines(&mut self, snapshot: &Snapshot) -> Vec<String> {
-        let mut next_look_from = system::now() - OVERLAP;
+    /// Finds the calls that have finished since the last look.
+    fn look(&self, snapshot: &Snapshot) -> Look {
+        let mut next_look_from = system::now() - self.overlap;
         let mut still_open = HashSet::new();
         snapshot.visit_journal_rows(|row| {
             if row.is_call() && is_open(&row) {
@@ -131,9 +161,18 @@ impl<'a> Follower<'a> {
             }
         });
 
-        self.look_from = next_look_from;
-        self.open = still_open;
-        self.take_lines(calls)
+        Look {
+            calls,
+            still_open,
+            next_look_from,
+        }
+    }
+
+    /// Returns the lines to print for a look.
+    fn move_on(&mut self, look: Look) -> Vec<String> {
+        self.look_from = look.next_look_from;
+        self.open = look.still_open;
+        self.take_lines(look.calls)
     }
 
     fn finished(&self, call: &Record) -> Option<FinishedCall> {

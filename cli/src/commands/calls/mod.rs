@@ -38,7 +38,7 @@ impl CallFlags {
     /// What to add to the news that no call has passed.
     pub(super) fn explain_nothing(&self, store: &StoreDir) -> Result<String> {
         // The command has reported any damage already.
-        let sessions = store.snapshot()?.summaries();
+        let sessions = store.read(|snapshot| Ok(snapshot.summaries()))?;
         let service = nothing::unknown_service(self.service.as_deref(), sessions.iter());
         let tools = self.tools.selection().only;
         let tools: Vec<_> = tools.iter().map(String::as_str).collect();
@@ -107,7 +107,7 @@ impl Calls {
             Ok(filter.latest(snapshot, self.limit, line_of))
         })?;
         if lines.is_empty() {
-            let dir = store.dir().display();
+            let dir = store.name();
             let why = self.flags.explain_nothing(store)?;
             output::tell(format_args!("No call to show in {dir}.{why}"));
         }

@@ -1,5 +1,5 @@
 //! What it takes on each system for a client not to notice the proxy: signals reach the server, and
-//! the proxy ends as the server did.
+//! the proxy ends as the server did. `flush` stands before a server in the same way.
 
 #[cfg(unix)]
 mod unix;
@@ -7,6 +7,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub(super) use unix::{close_stdout, exit_like, spawn, was_asked_to_end};
+pub(crate) use unix::{close_stdout, exit_like, spawn, was_asked_to_end};
 #[cfg(windows)]
-pub(super) use windows::{close_stdout, exit_like, spawn, was_asked_to_end};
+pub(crate) use windows::{close_stdout, exit_like, spawn, was_asked_to_end};

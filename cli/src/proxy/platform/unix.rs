@@ -8,7 +8,8 @@ use std::process::{Child, ChildStderr, ChildStdout, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+use rustix::io::Errno;
+use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
@@ -18,9 +19,6 @@ const FORWARDED_SIGNALS: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1
 
 /// A shell reports death by a signal as this plus the signal's number.
 const SIGNAL_EXIT_BASE: i32 = 128;
-
-/// How long a signal that comes after the server's end lets us go on, to record that end.
-const TIME_TO_END: Duration = Duration::from_secs(3);
 
 /// The signals with which a client ends a server that has done nothing wrong.
 const ENDING_SIGNALS: [c_int; 3] = [SIGHUP, SIGINT, SIGTERM];
@@ -41,15 +39,47 @@ impl Server {
     }
 
     pub(crate) fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = self.0.wait();
+        let status = if is_init() {
+            wait_and_reap(Pid::from_child(&self.0))
+        } else {
+            self.0.wait()
+        };
         // Its pid may now be given to another process.
         IS_FORWARDING.store(false, SeqCst);
         status
     }
 }
 
-/// Starts the server, and from then on passes each signal on to it.
-pub(crate) fn spawn(mut command: Command) -> io::Result<Server> {
+/// Whether we are a container's first process. That one inherits every orphan, and the kernel drops
+/// any signal that it has no handler for.
+fn is_init() -> bool {
+    std::process::id() == 1
+}
+
+/// Waits for the server, and meanwhile lets go of any other child that ends.
+fn wait_and_reap(server: Pid) -> io::Result<ExitStatus> {
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == server => {
+                return Ok(ExitStatus::from_raw(status.as_raw()));
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// Ends this process as the signal would, if it is one that ends a process.
+fn die_of(signal: c_int) {
+    if is_init() {
+        std::process::exit(SIGNAL_EXIT_BASE + signal);
+    }
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
+}
+
+/// Starts the server, and from then on passes each signal on to it. One that comes after its end
+/// lets us go on for `time_to_end`.
+pub(crate) fn spawn(mut command: Command, time_to_end: Duration) -> io::Result<Server> {
     // Signals are caught before the server exists, so that none in between is lost.
     let signals = Signals::new(FORWARDED_SIGNALS)?;
     #[cfg(target_os = "linux")]
@@ -57,7 +87,7 @@ pub(crate) fn spawn(mut command: Command) -> io::Result<Server> {
 
     let server = command.spawn()?;
     let pid = Pid::from_child(&server);
-    std::thread::spawn(move || forward_signals(signals, pid));
+    std::thread::spawn(move || forward_signals(signals, pid, time_to_end));
     Ok(Server(server))
 }
 
@@ -80,15 +110,15 @@ fn kill_when_we_die(command: &mut Command) {
     }
 }
 
-fn forward_signals(mut signals: Signals, server: Pid) {
+fn forward_signals(mut signals: Signals, server: Pid, time_to_end: Duration) {
     for number in signals.forever() {
         if ENDING_SIGNALS.contains(&number) {
             HAS_HAD_ENDING_SIGNAL.store(true, SeqCst);
         }
         if !IS_FORWARDING.load(SeqCst) {
             // We are about to end as the server did, unless a client that does not read holds us up.
-            std::thread::sleep(TIME_TO_END);
-            let _ = signal_hook::low_level::emulate_default_handler(number);
+            std::thread::sleep(time_to_end);
+            die_of(number);
         } else if let Some(signal) = Signal::from_named_raw(number) {
             let _ = kill_process(server, signal);
         }
@@ -123,7 +153,7 @@ pub(crate) fn exit_like(status: ExitStatus) -> Exit {
         maximum: Some(0),
     };
     let _ = setrlimit(Resource::Core, no_core_dump);
-    let _ = signal_hook::low_level::emulate_default_handler(signal);
+    die_of(signal);
 
     Exit::Code((SIGNAL_EXIT_BASE + signal) as u8)
 }

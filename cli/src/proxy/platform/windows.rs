@@ -3,12 +3,13 @@
 
 use std::io;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 pub(crate) use mcp_trace_reconstruct::client::ProcessTree as Server;
 
 use crate::exit::Exit;
 
-pub(crate) fn spawn(command: Command) -> io::Result<Server> {
+pub(crate) fn spawn(command: Command, _time_to_end: Duration) -> io::Result<Server> {
     Server::spawn(command)
 }
 

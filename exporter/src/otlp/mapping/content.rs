@@ -158,7 +158,9 @@ impl ContentNames {
         let sent_length = attributes.take_integer(self.length);
         if sent_length.is_some_and(|sent| sent != received_length as i64) {
             flags.set(self.part, Change::Cut);
-            attributes.put(names::CUT_BY, "backend");
+            if attributes.get_str(names::CUT_BY) != Some("limit") {
+                attributes.put(names::CUT_BY, "backend");
+            }
         }
 
         let mut payload = Payload {

@@ -10,6 +10,7 @@ mod from_span;
 mod groups;
 mod json_reader;
 mod json_writer;
+mod length_limit;
 mod links;
 pub(super) mod sdk;
 mod to_span;
@@ -22,6 +23,7 @@ pub(crate) use groups::group_spans;
 pub use json_reader::rows_from_json;
 pub(super) use json_writer::batch_to_json;
 pub use json_writer::write_rows_as_json;
+pub(crate) use length_limit::limit_values;
 pub(crate) use to_span::to_span;
 
 /// The instrumentation scope of the spans that mcp-trace records.

@@ -12,13 +12,12 @@ use mcp_trace_core::error::{Context, Result};
 use crate::http_client::{
     self, BlockingClient, ClientIdentity, ClientOptions, HttpVersion, RequestError, Tls,
 };
-use crate::otlp::endpoint::{Endpoint, Protocol, TRACES_PATH};
+use crate::otlp::endpoint::{Endpoint, Protocol, Telemetry};
 use crate::otlp::transport::Refusal;
 use crate::system::lock;
 
 const DEFAULT_HTTP_URL: &str = "http://localhost:4318";
 const DEFAULT_GRPC_URL: &str = "http://localhost:4317";
-const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 const USER_AGENT: &str = concat!("mcp-trace/", env!("CARGO_PKG_VERSION"));
 /// The header by which Tempo tells its tenants apart.
 const TENANT_HEADER: &str = "x-scope-orgid";
@@ -167,13 +166,21 @@ fn base_url(endpoint: &Endpoint) -> String {
 
 fn request_path(endpoint: &Endpoint, base: &Uri) -> String {
     if endpoint.protocol == Protocol::Grpc {
-        return GRPC_PATH.into();
+        return grpc_path(endpoint.telemetry).into();
     }
+    let path = endpoint.telemetry.http_path();
     let prefix = base.path().trim_end_matches('/');
-    if endpoint.url_is_exact || prefix.ends_with(TRACES_PATH) {
+    if endpoint.url_is_exact || prefix.ends_with(path) {
         return base.path().into();
     }
-    format!("{prefix}{TRACES_PATH}")
+    format!("{prefix}{path}")
+}
+
+fn grpc_path(telemetry: Telemetry) -> &'static str {
+    match telemetry {
+        Telemetry::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+        Telemetry::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+    }
 }
 
 /// Reports a wrong path at the start, and not with the first span.

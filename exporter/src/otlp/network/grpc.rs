@@ -23,6 +23,7 @@ use tonic::{Code, Status};
 
 use super::connection::ReceiverConnection;
 use super::replies;
+use crate::otlp::endpoint::Compression;
 use crate::otlp::transport::{Receipt, Refusal, Transport};
 
 const CODE_HEADER: &str = "grpc-status";
@@ -32,7 +33,7 @@ const DETAILS_HEADER: &str = "grpc-status-details-bin";
 /// Sends each batch as one call of `TraceService/Export`.
 pub(super) struct GrpcTransport {
     pub(super) connection: ReceiverConnection,
-    pub(super) gzip: bool,
+    pub(super) compression: Option<Compression>,
 }
 
 impl Transport for GrpcTransport {
@@ -42,8 +43,8 @@ impl Transport for GrpcTransport {
             refusal: Cell::new(None),
         };
         let mut client = TraceServiceClient::new(&call);
-        if self.gzip {
-            client = client.send_compressed(CompressionEncoding::Gzip);
+        if let Some(compression) = self.compression {
+            client = client.send_compressed(encoding_of(compression));
         }
 
         let request = ExportTraceServiceRequest { resource_spans };
@@ -56,6 +57,13 @@ impl Transport for GrpcTransport {
             // The status was `OK`, so the batch was taken, though the reply cannot be decoded.
             Err(_) => Ok(Receipt::default()),
         }
+    }
+}
+
+fn encoding_of(compression: Compression) -> CompressionEncoding {
+    match compression {
+        Compression::Gzip => CompressionEncoding::Gzip,
+        Compression::Zstd => CompressionEncoding::Zstd,
     }
 }
 

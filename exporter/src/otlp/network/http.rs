@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use bytes::Bytes;
-use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
@@ -13,8 +12,11 @@ use prost::Message;
 
 use super::connection::ReceiverConnection;
 use super::replies;
+use crate::otlp::endpoint::Compression;
 use crate::otlp::mapping;
 use crate::otlp::transport::{Receipt, Refusal, Transport};
+
+const FAST_ZSTD_LEVEL: i32 = 1;
 
 /// The form of a request, and of its reply.
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ impl Encoding {
 pub(super) struct HttpTransport {
     pub(super) connection: ReceiverConnection,
     pub(super) encoding: Encoding,
-    pub(super) gzip: bool,
+    pub(super) compression: Option<Compression>,
 }
 
 impl HttpTransport {
@@ -56,9 +58,9 @@ impl HttpTransport {
     pub(super) fn send_encoded(&self, mut body: Bytes) -> Result<Receipt, Refusal> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, self.encoding.content_type());
-        if self.gzip {
-            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-            body = gzip(&body).map_err(cannot_encode)?;
+        if let Some(compression) = self.compression {
+            headers.insert(CONTENT_ENCODING, content_encoding(compression));
+            body = compress(&body, compression).map_err(cannot_encode)?.into();
         }
 
         let reply = self.connection.post(headers, body)?;
@@ -76,10 +78,22 @@ impl Transport for HttpTransport {
     }
 }
 
-fn gzip(body: &[u8]) -> io::Result<Bytes> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(body)?;
-    Ok(encoder.finish()?.into())
+fn content_encoding(compression: Compression) -> HeaderValue {
+    HeaderValue::from_static(match compression {
+        Compression::Gzip => "gzip",
+        Compression::Zstd => "zstd",
+    })
+}
+
+fn compress(body: &[u8], compression: Compression) -> io::Result<Vec<u8>> {
+    match compression {
+        Compression::Gzip => {
+            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            encoder.write_all(body)?;
+            encoder.finish()
+        }
+        Compression::Zstd => zstd::bulk::compress(body, FAST_ZSTD_LEVEL),
+    }
 }
 
 fn cannot_encode(error: io::Error) -> Refusal {

@@ -39,7 +39,7 @@ pub(super) fn connect_with_standard_exporter(endpoint: &Endpoint) -> Result<Remo
     let destination = connection.destination();
     let label = connection.label().to_owned();
     let credentials = connection.credentials();
-    let transport = standard_exporter::StandardExporter::new(connection, endpoint.gzip)?;
+    let transport = standard_exporter::StandardExporter::new(connection, endpoint.compression)?;
     Ok(Remote::new(&destination, label, transport).with_credentials(credentials))
 }
 
@@ -51,7 +51,7 @@ fn connect_over_http(endpoint: &Endpoint, encoding: Encoding) -> Result<Remote> 
     let transport = HttpTransport {
         connection,
         encoding,
-        gzip: endpoint.gzip,
+        compression: endpoint.compression,
     };
     Ok(Remote::new(&destination, label, transport).with_credentials(credentials))
 }
@@ -64,7 +64,7 @@ fn connect_over_grpc(endpoint: &Endpoint) -> Result<Remote> {
     let credentials = connection.credentials();
     let transport = grpc::GrpcTransport {
         connection,
-        gzip: endpoint.gzip,
+        compression: endpoint.compression,
     };
     Ok(Remote::new(&destination, label, transport).with_credentials(credentials))
 }

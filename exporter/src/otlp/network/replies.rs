@@ -1,13 +1,14 @@
 //! What a receiver's reply means: whether a batch was taken, and whether to try it again.
 //!
-//! The rules are those of the OTLP specification's sections on failures and throttling, with one
-//! exception. It has a client drop what was refused for its credentials or its address. An operator
-//! can mend those, and the spans are safe in the journal, so they wait.
+//! The rules are those of the OTLP specification's sections on failures and throttling, with two
+//! exceptions. It has a client drop what was refused for its credentials or its address. An operator
+//! can mend those, and the spans are safe in the journal, so they wait. And it wants a busy receiver
+//! to say when to come back, which Tempo does not, so only its words tell "busy" from "too large".
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::RETRY_AFTER;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Response, StatusCode};
 use mcp_trace_core::redact::Redactor;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
@@ -23,9 +24,24 @@ const MAX_EXPLANATION_CHARS: usize = 200;
 const CREDENTIALS_ADVICE: &str = "set credentials in OTEL_EXPORTER_OTLP_HEADERS";
 const ADDRESS_ADVICE: &str = "check OTEL_EXPORTER_OTLP_ENDPOINT";
 
-/// Refuses any status but success.
+/// How receivers say that a request was too large: gRPC's libraries, the Collector, and Tempo when
+/// its rate limit could never let the request through.
+const WORDS_FOR_SIZE: [&str; 5] = [
+    "too large",
+    "too big",
+    "larger than",
+    "exceeds maximum size",
+    "batch size",
+];
+
+/// Refuses any status but success, and a success that is not from an OTLP receiver.
 pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> {
     let status = reply.status();
+    if status.is_success() && is_web_page(reply) {
+        return Err(Refusal::Misconfigured(format!(
+            "the answer is a web page, so this is no OTLP receiver; {ADDRESS_ADVICE}"
+        )));
+    }
     if status.is_success() {
         return Ok(());
     }
@@ -38,6 +54,8 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
             StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
         );
     Err(match status {
+        // Tempo's limit on the rate is one on size too, for a request that it could never allow.
+        StatusCode::TOO_MANY_REQUESTS if speaks_of_size(&explanation) => Refusal::TooLarge(reason),
         StatusCode::TOO_MANY_REQUESTS
         | StatusCode::BAD_GATEWAY
         | StatusCode::SERVICE_UNAVAILABLE
@@ -47,7 +65,7 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
         },
         StatusCode::PAYLOAD_TOO_LARGE => Refusal::TooLarge(reason),
         // The Collector answers an oversized body with 400, and only its words tell the two apart.
-        StatusCode::BAD_REQUEST if explanation.contains("too large") => Refusal::TooLarge(reason),
+        StatusCode::BAD_REQUEST if speaks_of_size(&explanation) => Refusal::TooLarge(reason),
         StatusCode::REQUEST_TIMEOUT => Refusal::later(reason),
         StatusCode::UNAUTHORIZED
         | StatusCode::FORBIDDEN
@@ -58,6 +76,21 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
         _ if is_wrong_address => Refusal::Misconfigured(format!("{reason}; {ADDRESS_ADVICE}")),
         _ => Refusal::Final(reason),
     })
+}
+
+/// Jaeger's port for browsers answers any path with its page, and so does many a login.
+fn is_web_page(reply: &Response<Bytes>) -> bool {
+    let content_type = reply.headers().get(CONTENT_TYPE);
+    let content_type = content_type.and_then(|value| value.to_str().ok());
+    let is_html = content_type.is_some_and(|name| name.to_ascii_lowercase().contains("html"));
+    is_html || reply.body().trim_ascii_start().starts_with(b"<")
+}
+
+fn speaks_of_size(explanation: &str) -> bool {
+    let explanation = explanation.to_ascii_lowercase();
+    WORDS_FOR_SIZE
+        .iter()
+        .any(|words| explanation.contains(words))
 }
 
 /// The message of a `google.rpc.Status`, which is the body of a failure over HTTP too.
@@ -115,21 +148,23 @@ pub(super) fn check_grpc_status(status: &tonic::Status) -> Result<(), Refusal> {
 
     match status.code() {
         Code::Ok => Ok(()),
+        Code::ResourceExhausted | Code::OutOfRange if speaks_of_size(status.message()) => {
+            Err(Refusal::TooLarge(reason))
+        }
+        // With neither words nor a time to come back, the specification's reading stands.
+        Code::ResourceExhausted if status.message().is_empty() && requested_pause.is_none() => {
+            Err(Refusal::TooLarge(reason))
+        }
         Code::Cancelled
         | Code::DeadlineExceeded
         | Code::Aborted
+        | Code::ResourceExhausted
         | Code::OutOfRange
         | Code::Unavailable
         | Code::DataLoss => Err(Refusal::Later {
             reason,
             requested_pause,
         }),
-        // A receiver that is only busy says when to come back.
-        Code::ResourceExhausted if requested_pause.is_some() => Err(Refusal::Later {
-            reason,
-            requested_pause,
-        }),
-        Code::ResourceExhausted => Err(Refusal::TooLarge(reason)),
         Code::Unauthenticated | Code::PermissionDenied => Err(Refusal::Misconfigured(format!(
             "{reason}; {CREDENTIALS_ADVICE}"
         ))),
@@ -195,6 +230,28 @@ mod tests {
     }
 
     #[test]
+    fn a_web_page_is_no_receipt() {
+        let page = http(200, "\n<!doctype html>");
+        assert!(matches!(page, Err(Refusal::Misconfigured(_))));
+        assert!(http(200, "{}").is_ok());
+    }
+
+    #[cfg(feature = "grpc")]
+    #[test]
+    fn only_its_words_tell_a_limit_on_the_rate_from_one_on_size() {
+        let exhausted = |words: &str| check_grpc_status(&tonic::Status::resource_exhausted(words));
+
+        let busy = exhausted("RATE_LIMITED: ingestion rate limit (local: 9 bytes/s) exceeded");
+        assert!(matches!(busy, Err(Refusal::Later { .. })));
+        for words in [
+            "grpc: received message larger than max (9 vs. 4)",
+            "RATE_LIMITED: batch size (9 bytes) exceeds ingestion limit",
+        ] {
+            assert!(matches!(exhausted(words), Err(Refusal::TooLarge(_))));
+        }
+    }
+
+    #[test]
     fn retry_after_is_seconds_or_a_date() {
         assert_eq!(retry_after("3"), Some(Duration::from_secs(3)));
         assert_eq!(
@@ -215,7 +272,7 @@ mod tests {
 
     #[cfg(feature = "grpc")]
     #[test]
-    fn an_exhausted_grpc_server_is_tried_again_only_if_it_says_when() {
+    fn an_exhausted_grpc_server_is_tried_again_if_it_says_when() {
         use tonic::{Code, Status};
         use tonic_types::{ErrorDetails, StatusExt};
 

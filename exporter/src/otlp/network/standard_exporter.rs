@@ -18,6 +18,7 @@ use opentelemetry_sdk::trace::SpanExporter;
 
 use super::connection::ReceiverConnection;
 use super::http::{Encoding, HttpTransport};
+use crate::otlp::endpoint::Compression;
 use crate::otlp::mapping::sdk;
 use crate::otlp::transport::{Receipt, Refusal, Transport};
 use crate::system::lock;
@@ -29,13 +30,16 @@ pub(super) struct StandardExporter {
 }
 
 impl StandardExporter {
-    pub(super) fn new(connection: ReceiverConnection, gzip: bool) -> Result<Self> {
+    pub(super) fn new(
+        connection: ReceiverConnection,
+        compression: Option<Compression>,
+    ) -> Result<Self> {
         let url = connection.label().to_owned();
         let client = Arc::new(ObservingClient {
             transport: HttpTransport {
                 connection,
                 encoding: Encoding::Protobuf,
-                gzip,
+                compression,
             },
             outcome: Mutex::new(None),
         });

@@ -222,7 +222,7 @@ mod grpc {
             ..ending_with(&[("grpc-status", "0")])
         };
         let mut receiver = TestReceiver::start(Protocol::Grpc, answer);
-        receiver.endpoint.gzip = true;
+        receiver.endpoint.compression = Some(crate::otlp::Compression::Gzip);
 
         let sent = row("{}");
         let receipt = send(&mut receiver.connect(), &sent).unwrap();

@@ -1,6 +1,5 @@
 //! Reads one row group of a Parquet file as an Arrow batch, and a batch as records.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -17,6 +16,7 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::errors::Result;
 use parquet::file::metadata::ParquetMetaData;
+use parquet::file::reader::ChunkReader;
 
 use super::schema::{
     LIST_SEPARATOR, ListForm, arrow_schema, arrow_schema_of_file, column_chunk, foreign_schema,
@@ -37,7 +37,7 @@ pub(crate) struct GroupArrays {
 impl GroupArrays {
     /// Reads the columns at these positions of the table.
     pub(crate) fn read(
-        file: &File,
+        file: impl ChunkReader + 'static,
         metadata: &Arc<ParquetMetaData>,
         group: usize,
         positions: &[usize],
@@ -51,12 +51,11 @@ impl GroupArrays {
         let options = ArrowReaderOptions::new().with_schema(arrow_schema_of_file(lists));
         let metadata = ArrowReaderMetadata::try_new(Arc::clone(metadata), options)?;
         let mask = ProjectionMask::roots(metadata.parquet_schema(), positions.iter().copied());
-        let mut reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(file.try_clone()?, metadata)
-                .with_row_groups(vec![group])
-                .with_projection(mask)
-                .with_batch_size(rows)
-                .build()?;
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+            .with_row_groups(vec![group])
+            .with_projection(mask)
+            .with_batch_size(rows)
+            .build()?;
         let batch = reader.next().ok_or_else(foreign_schema)??;
         if batch.num_rows() != rows {
             return Err(foreign_schema());

@@ -2,7 +2,6 @@
 //!
 //! `to_parquet.rs` explains the levels that are stored beside the values.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,6 +10,7 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader}
 use parquet::data_type::DataType;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::schema::{column_chunk, foreign_schema, row_count};
@@ -18,7 +18,7 @@ use super::table::{Accessor, COLUMNS};
 
 /// Reads the columns at these positions of the table.
 pub(crate) fn read_group(
-    file: &Arc<File>,
+    file: &Arc<impl ChunkReader + 'static>,
     group: &RowGroupMetaData,
     positions: &[usize],
 ) -> Result<Vec<Record>> {

@@ -4,11 +4,14 @@
 //! An encrypted file needs none, since its cipher vouches for each page.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Write};
 
 use parquet::basic::Compression;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, KeyValue, ParquetMetaData, RowGroupMetaData};
+use parquet::file::reader::ChunkReader;
+
+use super::source::chunk_range;
 
 /// Its value has 8 hex digits for each checksum, group after group.
 const CHECKSUMS_KEY: &str = "mcp_trace.crc32";
@@ -51,7 +54,7 @@ impl Checksums {
     /// Fails unless the columns at these positions of a group are as they were written.
     pub(super) fn verify(
         &self,
-        file: &File,
+        file: &impl ChunkReader,
         metadata: &ParquetMetaData,
         number: usize,
         positions: &[usize],
@@ -79,7 +82,11 @@ impl Checksums {
     }
 }
 
-fn checksum(mut file: &File, group: &RowGroupMetaData, chunk: &ColumnChunkMetaData) -> Result<u32> {
+fn checksum(
+    file: &impl ChunkReader,
+    group: &RowGroupMetaData,
+    chunk: &ColumnChunkMetaData,
+) -> Result<u32> {
     let mut crc = Crc(crc32fast::Hasher::new());
 
     // With other facts in the footer, the same bytes would decode to other rows.
@@ -90,12 +97,11 @@ fn checksum(mut file: &File, group: &RowGroupMetaData, chunk: &ColumnChunkMetaDa
     let is_zstd = matches!(chunk.compression(), Compression::ZSTD(_));
     crc.0.update(&[u8::from(is_zstd)]);
 
-    let start = chunk.dictionary_page_offset();
-    let start = u64::try_from(start.unwrap_or(chunk.data_page_offset()))?;
-    let length = u64::try_from(chunk.compressed_size())?;
-    file.seek(SeekFrom::Start(start))?;
-    let buffer_bytes = length.min(READ_BYTES as u64) as usize;
-    let mut bytes = BufReader::with_capacity(buffer_bytes.max(1), file.take(length));
+    let range = chunk_range(chunk)?;
+    let length = range.end - range.start;
+    let buffer_bytes = length.clamp(1, READ_BYTES as u64) as usize;
+    let mut bytes =
+        BufReader::with_capacity(buffer_bytes, file.get_read(range.start)?.take(length));
     io::copy(&mut bytes, &mut crc)?;
     Ok(crc.0.finalize())
 }

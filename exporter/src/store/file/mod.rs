@@ -4,6 +4,7 @@ mod checksums;
 mod day_files;
 mod encrypted;
 mod reader;
+mod source;
 #[cfg(test)]
 pub(super) mod tests;
 mod writer;

@@ -21,7 +21,9 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::statistics::Statistics;
 
 use super::checksums::Checksums;
+use super::source::FileBytes;
 use super::{FORMAT_KEY, encrypted};
+use crate::bucket::BucketObject;
 use crate::encryption::StoreKey;
 use crate::store::columns::{Projection, from_parquet};
 #[cfg(feature = "arrow")]
@@ -30,7 +32,7 @@ use crate::store::columns::{from_arrow::GroupArrays, schema::ListForm, to_arrow}
 /// An open file that we wrote, in a format that this release reads.
 pub(crate) struct ParquetFile {
     path: PathBuf,
-    file: Arc<File>,
+    file: Arc<FileBytes>,
     metadata: Arc<ParquetMetaData>,
     checksums: Checksums,
     #[cfg(feature = "arrow")]
@@ -41,6 +43,20 @@ impl ParquetFile {
     /// Fails if the file is foreign or of a newer format, or if its footer is damaged.
     pub(crate) fn open(path: &Path, key: Option<&StoreKey>) -> Result<Self> {
         let file = File::open(path).cannot("open", path)?;
+        Self::read_footer(path, FileBytes::Disk(Arc::new(file)), key)
+    }
+
+    /// The same for a file in a bucket.
+    pub(crate) fn open_object(object: &BucketObject, key: Option<&StoreKey>) -> Result<Self> {
+        Self::read_footer(
+            Path::new(&object.url()),
+            FileBytes::Bucket(object.clone()),
+            key,
+        )
+    }
+
+    fn read_footer(path: &Path, file: FileBytes, key: Option<&StoreKey>) -> Result<Self> {
+        file.fetch_footer()?;
         let metadata = decode(path, || {
             let mut reader = ParquetMetaDataReader::new();
             if let Some(key) = key {
@@ -109,10 +125,12 @@ impl ParquetFile {
         (0..self.groups()).try_for_each(|group| self.verify_group(group, &positions))
     }
 
+    /// Every read of a group begins with this.
     fn verify_group(&self, group: usize, positions: &[usize]) -> Result<()> {
+        self.file.fetch_group(self.metadata.row_group(group))?;
         decode(&self.path, || {
             self.checksums
-                .verify(&self.file, &self.metadata, group, positions)
+                .verify(&*self.file, &self.metadata, group, positions)
         })
     }
 
@@ -187,7 +205,13 @@ impl ParquetFile {
     pub(super) fn read_arrays(&self, group: usize, positions: &[usize]) -> Result<GroupArrays> {
         let lists = ListForm::of_file(self.is_encrypted);
         decode(&self.path, || {
-            GroupArrays::read(&self.file, &self.metadata, group, positions, lists)
+            GroupArrays::read(
+                FileBytes::clone(&self.file),
+                &self.metadata,
+                group,
+                positions,
+                lists,
+            )
         })
     }
 }

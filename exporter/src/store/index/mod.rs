@@ -20,7 +20,7 @@ use mcp_trace_core::ids::{TraceId, stable_hash};
 use crate::encryption::{Purpose, StoreKey};
 use crate::files::{self, Durability};
 
-pub(crate) use builder::build;
+pub(crate) use builder::{BuiltIndex, build};
 pub use calls::CallFacts;
 pub(crate) use links::{Arrival, SentRequest};
 pub(crate) use reader::Index;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "arrow")]
 mod batches;
+mod bucket;
 mod conversations;
 mod doubles;
 
@@ -9,8 +10,9 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::record::Record;
@@ -21,8 +23,9 @@ pub use batches::BatchReader;
 
 use super::StoreDir;
 use super::columns::Projection;
-use super::day::{self, DataFile, FileListing, list_files};
-use super::index::{self, CallFacts, Index, session_key, trace_key};
+use super::day::{DataFile, FilePlace};
+use super::index::{self, BuiltIndex, CallFacts, Index, session_key, trace_key};
+use super::listing::{FileListing, Reach, list_files};
 use crate::encryption::{StoreKey, StoreKeys};
 use crate::files::{self, Contention, DiskSpace};
 use crate::journal::{Listing, UnstoredRows};
@@ -31,7 +34,8 @@ use doubles::Doubles;
 /// A time shortly before the year 10000, from which on dates do not sort as text.
 const LATEST_SORTABLE_TIME: Micros = 2_900_000 * units::DAY;
 
-/// The store's rows at one moment. No file is removed while a snapshot exists.
+/// The store's rows at one moment. On a disk, no file is removed while a snapshot exists. In a
+/// bucket one may be, so work there goes through [`StoreDir::read`].
 ///
 /// A file or a journal that cannot be read does not fail a question. It is left out of the answer,
 /// and named in [`problems`](Self::problems).
@@ -43,6 +47,10 @@ pub struct Snapshot {
     /// For each key that some rows need and that was not given, the error that says so.
     missing_keys: Vec<Error>,
     problems: RefCell<BTreeSet<String>>,
+    /// A Parquet file that is in no day's folder, if one was seen.
+    stray: Option<PathBuf>,
+    /// The days of a bucket whose missing indexes have been made.
+    indexed_days: RefCell<BTreeSet<String>>,
     doubles: OnceCell<Doubles>,
     _readers_lock: Option<File>,
 }
@@ -66,28 +74,34 @@ pub struct SessionRows {
 impl StoreDir {
     /// Opens the store for reading. A missing one is empty.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.open_snapshot(Contention::Wait, UnstoredRows::of_store)
+        self.open_snapshot(Contention::Wait, Reach::EveryPrefix, UnstoredRows::of_store)
+    }
+
+    /// Does some work on a snapshot, and in a bucket on a new one if files were replaced meanwhile.
+    pub fn read<T>(&self, mut work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+        self.until_undisturbed(|| work(&self.snapshot()?))
     }
 
     /// The same for a request that a server is answering, which must wait for no other process. If
     /// files are being removed just then, one that goes while it is read becomes a problem.
     pub fn snapshot_at_once(&self) -> Result<Snapshot> {
-        self.open_snapshot(Contention::Yield, UnstoredRows::of_store)
+        self.open_snapshot(Contention::Yield, Reach::Own, UnstoredRows::of_store)
     }
 
     /// All the Parquet files, and no journal.
     pub(super) fn snapshot_of_files(&self) -> Result<Snapshot> {
-        self.open_snapshot(Contention::Wait, |_, _| Ok(Listing::empty()))
+        self.open_snapshot(Contention::Wait, Reach::Own, |_, _| Ok(Listing::empty()))
     }
 
     fn open_snapshot(
         &self,
         contention: Contention,
+        reach: Reach,
         open_journals: impl FnOnce(&Path, &StoreKeys) -> Result<Listing<UnstoredRows>>,
     ) -> Result<Snapshot> {
         let holder = "another process to finish replacing files";
         let mut readers_lock = None;
-        if self.exists() {
+        if self.has_spans_dir() {
             readers_lock = files::lock_shared(&self.readers_lock_path(), contention, holder);
         }
 
@@ -96,7 +110,9 @@ impl StoreDir {
         let FileListing {
             found: mut files,
             mut locked,
-        } = list_files(self)?;
+            problems: unread_folders,
+            stray,
+        } = list_files(self, reach)?;
         for journal in &journals.found {
             files.retain(|file| !journal.repeats_file(&file.stem));
         }
@@ -106,6 +122,7 @@ impl StoreDir {
         let problems = journals
             .problems
             .iter()
+            .chain(&unread_folders)
             .chain(&missing_keys)
             .map(Error::to_string)
             .collect();
@@ -115,6 +132,8 @@ impl StoreDir {
             journals: journals.found,
             missing_keys,
             problems: RefCell::new(problems),
+            stray,
+            indexed_days: RefCell::default(),
             doubles: OnceCell::new(),
             _readers_lock: readers_lock,
         })
@@ -122,9 +141,23 @@ impl StoreDir {
 }
 
 impl Snapshot {
-    /// The store's directory.
-    pub fn dir(&self) -> &Path {
-        self.store.dir()
+    /// The store that it is a view of.
+    pub fn store(&self) -> &StoreDir {
+        &self.store
+    }
+
+    /// The size of all that is in the store's directory, or of the Parquet files in its bucket.
+    pub fn store_bytes(&self) -> u64 {
+        if self.store.is_in_bucket() {
+            return self.files.iter().map(DataFile::bytes).sum();
+        }
+        files::size_below(self.store.dir())
+    }
+
+    /// The number of Parquet files under other prefixes of a directory, which are only read.
+    pub fn files_of_other_machines(&self) -> usize {
+        let is_theirs = |file: &&DataFile| matches!(file.place, FilePlace::OtherPrefix);
+        self.files.iter().filter(is_theirs).count()
     }
 
     /// What could not be read so far, each named once.
@@ -146,6 +179,33 @@ impl Snapshot {
             return self.check_all_keys();
         }
         Ok(())
+    }
+
+    /// Fails if there is something here, and none of it could be read. That is no empty store. It is
+    /// asked after the work, which finds the problems.
+    pub fn check_some_readable(&self) -> Result<()> {
+        let has_problems = !self.problems.borrow().is_empty();
+        let has_only_strays = self.files.is_empty() && self.stray.is_some();
+        if !(has_problems || has_only_strays) || !self.journals.is_empty() {
+            return Ok(());
+        }
+        let has_rows = |file: &DataFile| {
+            self.ask(file, Index::summaries)
+                .is_some_and(|all| !all.is_empty())
+        };
+        if self.files.iter().any(has_rows) {
+            return Ok(());
+        }
+
+        let store = self.store.name();
+        match &self.stray {
+            Some(stray) if !has_problems => bail!(
+                "{store} has no Parquet file in a folder named date=DAY, but it has {}; \
+                 `mcp-trace import` takes such a file from a disk",
+                stray.display()
+            ),
+            _ => bail!("nothing in {store} could be read"),
+        }
     }
 
     fn note_problem(&self, problem: &Error) {
@@ -176,23 +236,23 @@ impl Snapshot {
     /// those. The others become problems, and `visit_rescued` is given the rows that are sound in
     /// them.
     pub fn sound_files(&self, mut visit_rescued: impl FnMut(Record)) -> Vec<FileGroup<'_>> {
-        let mut groups = BTreeMap::new();
+        let mut sound = Vec::new();
         for file in &self.files {
             let Some(parquet) = self.ok_or_note(file.open()) else {
                 continue;
             };
-            if self.ok_or_note(parquet.verify()).is_none() {
+            if self.ok_or_note(parquet.verify()).is_some() {
+                sound.push(file);
+            } else {
                 self.ok_or_note(parquet.scan(Projection::All, |_, row| visit_rescued(row)));
-                continue;
             }
-            let key = file.key.as_ref();
-            let paths = Vec::new();
-            let group = groups
-                .entry(key.map(StoreKey::id))
-                .or_insert(FileGroup { key, paths });
-            group.paths.push(&file.path);
         }
-        groups.into_values().collect()
+        group_by_key(sound)
+    }
+
+    /// All Parquet files by their key, without a look into any.
+    pub fn unchecked_files(&self) -> Vec<FileGroup<'_>> {
+        group_by_key(&self.files)
     }
 
     /// Gives `visit` every row, in no order. Before each file, `progress` is given its day.
@@ -227,21 +287,20 @@ impl Snapshot {
         file: &DataFile,
         mut question: impl FnMut(&mut Index) -> Option<T>,
     ) -> Option<T> {
-        let index_path = day::index_path(&self.store, &file.day, &file.stem);
+        if self.store.is_in_bucket() {
+            self.index_day_of_bucket(&file.day);
+        }
         let file_bytes = file.bytes();
+        let index_path = file.index_path(&self.store);
         if let Some(mut index) = Index::open(&index_path, file.key.as_ref(), file_bytes)
             && let Some(answer) = question(&mut index)
         {
             return Some(answer);
         }
 
-        let parquet = self.ok_or_note(file.open())?;
-        let built = index::build(&parquet, file_bytes);
+        let built = self.ok_or_note(make_index(&self.store, file))?;
         if let Some(damage) = &built.damage {
             self.note_problem(damage);
-        } else if DiskSpace::at(self.dir()).above_reserve() > built.bytes.len() as u64 {
-            // A reader that may not write here does without the cache.
-            let _ = index::save(&index_path, &built.bytes, file.key.as_ref());
         }
         question(&mut Index::from_bytes(built.bytes, file_bytes)?)
     }
@@ -383,6 +442,30 @@ impl Snapshot {
             }
         }
     }
+}
+
+fn group_by_key<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Vec<FileGroup<'a>> {
+    let mut groups = BTreeMap::new();
+    for file in files {
+        let key = file.key.as_ref();
+        let paths = Vec::new();
+        let group = groups
+            .entry(key.map(StoreKey::id))
+            .or_insert(FileGroup { key, paths });
+        group.paths.push(&file.path);
+    }
+    groups.into_values().collect()
+}
+
+/// Makes a file's index, and saves it if it is whole and there is room.
+fn make_index(store: &StoreDir, file: &DataFile) -> Result<BuiltIndex> {
+    let built = index::build(&file.open()?, file.bytes());
+    let has_room = DiskSpace::at(store.dir()).above_reserve() > built.bytes.len() as u64;
+    if built.damage.is_none() && has_room {
+        // A reader that may not write here does without the cache.
+        let _ = index::save(&file.index_path(store), &built.bytes, file.key.as_ref());
+    }
+    Ok(built)
 }
 
 /// How far [`Snapshot::scan_calls`] has narrowed its times.

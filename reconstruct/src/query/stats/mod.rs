@@ -12,7 +12,6 @@ mod tally;
 use std::collections::HashMap;
 
 use mcp_trace_core::units::{self, Micros};
-use mcp_trace_exporter::files;
 use mcp_trace_exporter::store::Snapshot;
 use serde::Serialize;
 
@@ -61,9 +60,9 @@ impl StoreSize {
     fn of(snapshot: &Snapshot) -> Self {
         let days = snapshot.file_days();
         Self {
-            dir: snapshot.dir().display().to_string(),
+            dir: snapshot.store().name(),
             files: days.len(),
-            bytes: files::size_below(snapshot.dir()),
+            bytes: snapshot.store_bytes(),
             first_day: days.first().map(|&day| day.to_owned()),
             last_day: days.last().map(|&day| day.to_owned()),
         }

@@ -4,10 +4,12 @@ mod documents;
 mod encoding;
 mod exported_session;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Record, Status, Text};
 use mcp_trace_exporter::store::{StoreDir, StoredKeys};
 
 pub use self::documents::read;
@@ -37,13 +39,12 @@ fn add_missing(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSessio
     let mut imported = Vec::new();
     let mut new_rows = Vec::new();
 
-    let snapshot = store.snapshot()?;
-    snapshot.check_some_key()?;
-    let mut stored = StoredKeys::of(snapshot);
-    for session in Session::group(rows) {
+    let sessions = Session::group(rows);
+    let stored = store.until_undisturbed(|| keys_stored(store, &sessions))?;
+    for session in sessions {
         let id = session.id().to_owned();
         let mut rows = session.into_rows();
-        rows.retain(|row| !stored.has(row));
+        rows.retain(|row| !stored.contains(&(row.session_id.clone(), row.key)));
 
         imported.push(ImportedSession {
             id,
@@ -62,4 +63,15 @@ fn add_missing(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSessio
         store.add(new_rows)?;
     }
     Ok(imported)
+}
+
+/// The session and the key of each row that the store has.
+fn keys_stored(store: &StoreDir, sessions: &[Session]) -> Result<HashSet<(Option<Text>, Key)>> {
+    let snapshot = store.snapshot()?;
+    snapshot.check_some_key()?;
+    let mut stored = StoredKeys::of(snapshot);
+
+    let rows = sessions.iter().flat_map(Session::rows);
+    let known = rows.filter(|row| stored.has(row));
+    Ok(known.map(|row| (row.session_id.clone(), row.key)).collect())
 }

@@ -132,7 +132,7 @@ fn load_candidate(snapshot: &Snapshot, candidate: &Candidate) -> Found {
 
 /// The error that fits what the reference looks like.
 fn not_found(snapshot: &Snapshot, reference: &PastedReference<'_>) -> ReferenceError {
-    let store = snapshot.dir().to_owned();
+    let store = snapshot.store().name();
     let name = reference.name.to_owned();
     let has_extension = Path::new(&name).extension().is_some();
     if reference.is_last() {

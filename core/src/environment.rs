@@ -5,62 +5,73 @@
 
 use std::fmt::Display;
 
-use mcp_trace_core::error::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The consequence of a bad variable that has no safer reading.
-pub(super) const IGNORED: &str = "it is ignored";
+pub const IGNORED: &str = "it is ignored";
 
 /// Gives a variable's value by its name.
-pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub(super) struct Environment<'a> {
+/// Some variables, and what has been found wrong with them so far.
+pub struct Environment<'a> {
     lookup: Lookup<'a>,
     problems: Vec<Error>,
 }
 
 /// What came of parsing a variable.
-pub(super) enum Reading<T> {
+pub enum Reading<T> {
+    /// It is not set, or is blank.
     Unset,
+    /// Its value.
     Valid(T),
     /// The problem has been noted.
     Invalid,
 }
 
 impl<T> Reading<T> {
-    pub(super) fn valid(self) -> Option<T> {
+    /// The value, if there is one.
+    pub fn valid(self) -> Option<T> {
         match self {
             Self::Valid(value) => Some(value),
             Self::Unset | Self::Invalid => None,
         }
     }
 
-    pub(super) fn is_invalid(&self) -> bool {
+    /// Whether it is set to something that is not understood.
+    pub fn is_invalid(&self) -> bool {
         matches!(self, Self::Invalid)
     }
 }
 
 impl<'a> Environment<'a> {
-    pub(super) fn new(lookup: Lookup<'a>) -> Self {
+    /// The variables that `lookup` gives.
+    pub fn new(lookup: Lookup<'a>) -> Self {
         Self {
             lookup,
             problems: Vec::new(),
         }
     }
 
+    /// What gives the variables, for a reader that notes no problems.
+    pub fn lookup(&self) -> Lookup<'a> {
+        self.lookup
+    }
+
     /// A variable's value. One that is blank counts as unset.
-    pub(super) fn get(&self, name: &str) -> Option<String> {
+    pub fn get(&self, name: &str) -> Option<String> {
         let value = (self.lookup)(name)?;
         non_blank(&value)
     }
 
     /// The items of a variable that is a list with commas.
-    pub(super) fn list(&self, name: &str) -> Vec<String> {
+    pub fn list(&self, name: &str) -> Vec<String> {
         let text = self.get(name).unwrap_or_default();
         text.split(',').filter_map(non_blank).collect()
     }
 
     /// Parses a variable if it is set. `consequence` tells the user what happens if that fails.
-    pub(super) fn read<T>(
+    pub fn read<T>(
         &mut self,
         name: &str,
         consequence: &str,
@@ -78,18 +89,24 @@ impl<'a> Environment<'a> {
         }
     }
 
-    pub(super) fn note_problem(&mut self, problem: impl Display, consequence: &str) {
+    /// Notes a problem, and what happens because of it.
+    pub fn note_problem(&mut self, problem: impl Display, consequence: &str) {
         let problem = Error::new(format_args!("{problem}; {consequence}"));
-        self.problems.push(problem);
+        // Spans and metrics read some of the same variables.
+        let is_known = |known: &Error| known.to_string() == problem.to_string();
+        if !self.problems.iter().any(is_known) {
+            self.problems.push(problem);
+        }
     }
 
-    pub(super) fn into_problems(self) -> Vec<Error> {
+    /// The problems, in the order in which they were met.
+    pub fn into_problems(self) -> Vec<Error> {
         self.problems
     }
 }
 
 /// The text without the spaces around it, if anything is left.
-pub(super) fn non_blank(text: &str) -> Option<String> {
+pub fn non_blank(text: &str) -> Option<String> {
     match text.trim() {
         "" => None,
         trimmed => Some(trimmed.to_owned()),

@@ -1,0 +1,189 @@
+//! The requests to a bucket, through `object_store`, with each cloud's variables for credentials.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::redact::Redactor;
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::path::Path;
+use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+
+use super::address::{Address, Cloud};
+use super::http::Connector;
+use super::{Failure, FailureKind, ObjectFacts};
+use crate::http_client::ClientRuntime;
+
+/// How much of a service's explanation goes into a message of ours.
+const MAX_EXPLANATION_CHARS: usize = 500;
+
+/// Only a passing fault is tried again here. The callers sit out an outage, or tell of it.
+const RETRIES: RetryConfig = RetryConfig {
+    max_retries: 3,
+    retry_timeout: Duration::from_secs(10),
+    backoff: BackoffConfig {
+        init_backoff: Duration::from_millis(50),
+        max_backoff: Duration::from_secs(1),
+        base: 3.0,
+    },
+};
+
+pub(super) struct Client {
+    store: Box<dyn ObjectStore>,
+    cloud: Cloud,
+    runtime: ClientRuntime,
+}
+
+impl Client {
+    pub(super) fn new(address: &Address) -> Result<Self> {
+        let cloud = address.cloud;
+        let store = build(address)
+            .map_err(|error| Error::new(format_args!("{}; {}", quotable(&error), advice(cloud))))?;
+        Ok(Self {
+            store,
+            cloud,
+            runtime: ClientRuntime::start()?,
+        })
+    }
+
+    pub(super) fn list(&self, folder: &str) -> Result<Vec<ObjectFacts>, Failure> {
+        self.run(async {
+            let objects = self.store.list(Some(&Path::parse(folder)?));
+            let facts = objects.map_ok(|object| ObjectFacts {
+                key: object.location.into(),
+                bytes: object.size,
+                modified: object.last_modified.timestamp_micros(),
+            });
+            facts.try_collect().await
+        })
+    }
+
+    pub(super) fn size_of(&self, key: &str) -> Result<u64, Failure> {
+        self.run(async { Ok(self.store.head(&Path::parse(key)?).await?.size) })
+    }
+
+    pub(super) fn read(&self, key: &str, range: Option<Range<u64>>) -> Result<Bytes, Failure> {
+        self.run(async {
+            let path = Path::parse(key)?;
+            match range {
+                Some(range) => self.store.get_range(&path, range).await,
+                None => self.store.get(&path).await?.bytes().await,
+            }
+        })
+    }
+
+    pub(super) fn write(&self, key: &str, bytes: Bytes) -> Result<(), Failure> {
+        self.put(key, bytes, PutMode::Overwrite)
+    }
+
+    pub(super) fn create(&self, key: &str, bytes: Bytes) -> Result<(), Failure> {
+        self.put(key, bytes, PutMode::Create)
+    }
+
+    fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<(), Failure> {
+        self.run(async {
+            let path = Path::parse(key)?;
+            self.store
+                .put_opts(&path, bytes.into(), mode.into())
+                .await?;
+            Ok(())
+        })
+    }
+
+    pub(super) fn copy(&self, from: &str, to: &str) -> Result<(), Failure> {
+        self.run(async {
+            self.store
+                .copy(&Path::parse(from)?, &Path::parse(to)?)
+                .await
+        })
+    }
+
+    pub(super) fn remove(&self, keys: &[String]) -> Result<(), Failure> {
+        self.run(async {
+            let mut paths = Vec::new();
+            for key in keys {
+                paths.push(Path::parse(key)?);
+            }
+            let mut removals = self
+                .store
+                .delete_stream(stream::iter(paths).map(Ok).boxed());
+            while let Some(removal) = removals.next().await {
+                match removal {
+                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn run<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T, Failure> {
+        let answer = self.runtime.block_on(request);
+        answer.map_err(|error| self.failure_of(&error))
+    }
+
+    fn failure_of(&self, error: &object_store::Error) -> Failure {
+        use object_store::Error::{AlreadyExists, NotFound, PermissionDenied, Unauthenticated};
+
+        let kind = match error {
+            NotFound { .. } => FailureKind::Missing,
+            AlreadyExists { .. } => FailureKind::Taken,
+            PermissionDenied { .. } | Unauthenticated { .. } => FailureKind::Denied,
+            _ => FailureKind::Other,
+        };
+        let mut explanation = quotable(error);
+        // A listing, and a search for credentials, fail in one way whatever the cause.
+        if matches!(kind, FailureKind::Denied | FailureKind::Other) {
+            explanation += &format!("; {}", advice(self.cloud));
+        }
+        Failure {
+            kind,
+            error: Error::new(explanation),
+        }
+    }
+}
+
+fn build(address: &Address) -> object_store::Result<Box<dyn ObjectStore>> {
+    let name = &address.bucket;
+    Ok(match address.cloud {
+        Cloud::Amazon => {
+            let builder = AmazonS3Builder::from_env().with_bucket_name(name);
+            let builder = builder.with_retry(RETRIES).with_http_connector(Connector);
+            Box::new(builder.build()?)
+        }
+        Cloud::Google => {
+            let builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(name);
+            let builder = builder.with_retry(RETRIES).with_http_connector(Connector);
+            Box::new(builder.build()?)
+        }
+        Cloud::Azure => {
+            let builder = MicrosoftAzureBuilder::from_env().with_container_name(name);
+            let builder = builder.with_retry(RETRIES).with_http_connector(Connector);
+            Box::new(builder.build()?)
+        }
+    })
+}
+
+fn advice(cloud: Cloud) -> &'static str {
+    match cloud {
+        Cloud::Amazon => {
+            "check the name, AWS_REGION or AWS_ENDPOINT_URL, and the role or AWS_ACCESS_KEY_ID"
+        }
+        Cloud::Google => "check the name, and GOOGLE_APPLICATION_CREDENTIALS",
+        Cloud::Azure => {
+            "check the name, AZURE_STORAGE_ACCOUNT_NAME, and the identity or AZURE_STORAGE_ACCOUNT_KEY"
+        }
+    }
+}
+
+/// The beginning of an error, on one line. A service's words may repeat what it was sent.
+fn quotable(error: &object_store::Error) -> String {
+    let words = error.to_string();
+    let line = Vec::from_iter(words.split_whitespace()).join(" ");
+    let masked = Redactor::default().masked(&line);
+    masked.chars().take(MAX_EXPLANATION_CHARS).collect()
+}
