@@ -31,6 +31,9 @@ pub const CONVERSATION_NAME: &str = "mcp_trace.conversation.name";
 pub const TRACE_PART: &str = "mcp_trace.conversation.part";
 /// On each message that a client's tap recorded.
 pub const CLIENT_TAP: &str = "mcp_trace.client_tap";
+/// On a message that someone else's instrumentation recorded. Its content is made up from the attributes
+/// that the conventions have for it.
+pub const FOREIGN: &str = "mcp_trace.foreign";
 /// On a request of a client's tap, if only the time says which span it was made in.
 pub const PARENT_GUESSED: &str = "mcp_trace.parent_guessed";
 
@@ -83,6 +86,7 @@ pub fn masked_by(part: Part) -> &'static str {
 pub const SERVICE_NAME: &str = "service.name";
 pub const USER_ID: &str = "user.id";
 pub const PROTOCOL_VERSION: &str = "mcp.protocol.version";
+pub const MCP_SESSION_ID: &str = "mcp.session.id";
 pub const RESOURCE_URI: &str = "mcp.resource.uri";
 pub const SPAN_KIND: &str = "otel.kind";
 pub const SCOPE_NAME: &str = "otel.scope.name";

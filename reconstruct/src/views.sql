@@ -24,10 +24,24 @@ SELECT session_id, end_seq, end_time, CASE direction WHEN 'inbound' THEN 'outbou
        request_id, method, response, response_bytes, trace_id, date
 FROM spans_once WHERE type = 'request' AND end_seq IS NOT NULL;
 
+-- Each tool that a session was offered, as it was last defined there.
+CREATE OR REPLACE VIEW tools AS
+WITH listed AS (
+    SELECT session_id, service_name, start_time, trace_id, date,
+           coalesce(end_seq, seq) AS step, unnest(response->'$.result.tools[*]') AS definition
+    FROM spans
+    WHERE (type = 'request' AND direction = 'inbound' OR type = 'span' AND name = 'inherited') AND method = 'tools/list'
+)
+SELECT session_id, service_name, step, start_time AS time, definition->>'$.name' AS tool,
+       definition->>'$.description' AS description, definition->'$.inputSchema' AS input_schema,
+       definition->'$.annotations' AS annotations, definition, trace_id, date
+FROM listed
+QUALIFY row_number() OVER (PARTITION BY session_id, tool ORDER BY start_time DESC) = 1;
+
 CREATE OR REPLACE VIEW state_changes AS
 SELECT session_id, seq AS step, start_time AS time, name[7:] AS name,
        (attributes->>'$."mcp_trace.state.version"')::BIGINT AS version, data->'$.value' AS value,
-       data->'$.patch' AS patch, flags, trace_id, parent_span_id, date
+       data->'$.patch' AS patch, flags, trace_id, parent_span_id, date, writer_id
 FROM spans WHERE type = 'state';
 
 CREATE OR REPLACE VIEW events AS
@@ -78,10 +92,15 @@ WITH marked AS (
            coalesce(to_json(histogram(coalesce(error_type, status)) FILTER (failed)), '{}') AS error_summary,
            count(*) FILTER (event = 'gap') AS gaps,
            count(*) FILTER (failed AND direction = 'inbound' AND method = 'tools/call') AS call_errors,
-           count(*) FILTER (CASE WHEN event = 'session.end' THEN (data->>'$.crashed') = 'true' END) > 0 AS crashed
+           count(*) FILTER (CASE WHEN event = 'session.end' THEN (data->>'$.crashed') = 'true' END) > 0 AS crashed,
+           arg_min(CASE WHEN contains(attributes, '"mcp_trace.server"') THEN attributes->>'$."mcp_trace.server"' END, start_time) AS server,
+           arg_min(CASE WHEN contains(attributes, '"mcp_trace.client"') THEN attributes->>'$."mcp_trace.client"' END, start_time) AS client
     FROM marked GROUP BY session_id
 )
-SELECT figures.* EXCLUDE (gaps, call_errors, crashed), coalesce(metadata, '{}') AS metadata, gaps, call_errors, crashed
+SELECT figures.* EXCLUDE (gaps, call_errors, crashed, server, client), coalesce(metadata, '{}') AS metadata, gaps, call_errors, crashed,
+       -- Each side is stored as its name, a space and its version.
+       regexp_replace(server, ' [^ ]*$', '') AS server_name, nullif(regexp_extract(server, ' ([^ ]*)$', 1), '') AS server_version,
+       regexp_replace(client, ' [^ ]*$', '') AS client_name, nullif(regexp_extract(client, ' ([^ ]*)$', 1), '') AS client_version
 FROM figures LEFT JOIN metadata USING (session_id);
 
 -- For each session, its conversation: those that claim the same id or share a trace are one.

@@ -8,7 +8,7 @@ use mcp_trace_reconstruct::sources::reference::Found;
 
 use crate::exit::Exit;
 use crate::flags::store::{select, select_one};
-use crate::flags::{self, Format, Tools, Variations, Widening};
+use crate::flags::{self, Format, Lookup, Tools, Variations};
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(crate) struct Diff {
     #[arg(value_name = "B")]
     b: String,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     #[command(flatten)]
     variations: Variations,
     #[command(flatten)]
@@ -34,8 +34,8 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let found_a = self.widening.find(store, &self.a)?;
-        let found_b = self.widening.find(store, &self.b)?;
+        let found_a = self.lookup.find_anywhere(store, &self.a)?;
+        let found_b = self.lookup.find_anywhere(store, &self.b)?;
         // A tool that only one side has is a difference, and no misspelling.
         let all_sessions = found_a.sessions.iter().chain(&found_b.sessions);
         self.tools.check(all_sessions)?;

@@ -21,7 +21,7 @@ use mcp_trace_reconstruct::text::count;
 
 use crate::exit::Exit;
 use crate::flags::store::select;
-use crate::flags::{Headers, Part, Widening};
+use crate::flags::{Lookup, Part};
 use crate::output::{self, Output};
 use crate::viewer;
 
@@ -47,13 +47,12 @@ impl ExportFormat {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("header", |header| header.requires("otlp")))]
 pub(crate) struct Export {
     /// [default: last]
     #[arg(value_name = "REF")]
     reference: Option<String>,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// [default: by the ending of --output, else json]
     #[arg(long, value_enum)]
     format: Option<ExportFormat>,
@@ -76,8 +75,6 @@ pub(crate) struct Export {
     /// http/protobuf, http/json or grpc [default: OTEL_EXPORTER_OTLP_PROTOCOL, else http/protobuf]
     #[arg(long, requires = "otlp", value_parser = |text: &str| text.parse::<Protocol>())]
     protocol: Option<Protocol>,
-    #[command(flatten)]
-    headers: Headers,
 }
 
 /// What is exported: the chosen steps of some sessions, masked as asked.
@@ -102,7 +99,8 @@ impl Excerpt {
 }
 
 impl Export {
-    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+    pub(crate) fn run(mut self, store: &StoreDir) -> Result<Exit> {
+        self.lookup.keep_headers_for(self.otlp.as_deref());
         self.check_flags()?;
         let excerpt = self.find_excerpt(store)?;
         let routine = self.routine_of(&excerpt);
@@ -146,7 +144,7 @@ impl Export {
 
     fn find_excerpt(&self, store: &StoreDir) -> Result<Excerpt> {
         let reference = self.reference.as_deref().unwrap_or("last");
-        let mut found = self.widening.find(store, reference)?;
+        let mut found = self.lookup.find(store, reference)?;
         let is_merged = found.subject().is_some();
         let holds_one_session = match self.format() {
             ExportFormat::Routine | ExportFormat::Html => !is_merged,
@@ -257,7 +255,7 @@ impl Export {
         if let Some(protocol) = self.protocol {
             endpoint.protocol = protocol;
         }
-        endpoint.headers.extend(self.headers.pairs()?);
+        endpoint.headers.extend(self.lookup.headers()?);
 
         let remote = endpoint.connect_with_standard_exporter()?.limited(limits);
         let sent = pipeline::send_now(remote, excerpt.rows().cloned().collect())?;

@@ -7,6 +7,7 @@ use mcp_trace_core::record::Record;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_exporter::system;
 use mcp_trace_reconstruct::Session;
+use mcp_trace_reconstruct::sources::foreign;
 use mcp_trace_reconstruct::sources::import::{self, ImportedSession, TextLimit};
 use mcp_trace_reconstruct::text::{clean, count};
 
@@ -15,7 +16,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Import {
-    /// Exports or OTLP/JSON; - is stdin
+    /// Exports, our Parquet files, OTLP/JSON or Jaeger's JSON; - is stdin
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }
@@ -30,6 +31,8 @@ impl Import {
         for path in &self.files {
             rows.append(&mut read_rows(path)?);
         }
+        // A client's spans and its server's may be in different files.
+        foreign::join_spans(&mut rows);
 
         let redactor = system::masking_rules()?;
         let sessions = Session::group(rows).into_iter();

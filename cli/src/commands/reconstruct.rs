@@ -2,28 +2,24 @@
 
 use std::io::{self, Write};
 
-use mcp_trace_core::bail;
-use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::error::Result;
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
-use mcp_trace_reconstruct::sources::backend::{self, BackendError, Extent};
-use mcp_trace_reconstruct::sources::reference::{self, Found};
 use mcp_trace_reconstruct::text::{Subject, Timeline};
 
 use crate::exit::Exit;
 use crate::flags::store::select;
-use crate::flags::{Format, Headers, Part, Widening};
-use crate::output::{Output, Progress};
+use crate::flags::{Format, Lookup, Part};
+use crate::output::Output;
 
 #[derive(clap::Args)]
-#[command(mut_arg("header", |header| header.requires("backend")))]
 pub(crate) struct Reconstruct {
     #[arg(value_name = "REF", default_value = "last")]
     reference: String,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// Print whole payloads, and every log line
     #[arg(long)]
     full: bool,
@@ -32,11 +28,6 @@ pub(crate) struct Reconstruct {
     errors: bool,
     #[command(flatten)]
     part: Part,
-    /// Fetch the session from Jaeger or Tempo at this address instead of the store
-    #[arg(long, value_name = "URL")]
-    backend: Option<String>,
-    #[command(flatten)]
-    headers: Headers,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
@@ -45,10 +36,7 @@ pub(crate) struct Reconstruct {
 
 impl Reconstruct {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let found = match &self.backend {
-            Some(url) => self.fetch(url)?,
-            None => self.widening.find(store, &self.reference)?,
-        };
+        let found = self.lookup.find(store, &self.reference)?;
         let trace = found.trace;
         let subject = found.subject();
         self.part.check(&found)?;
@@ -59,37 +47,6 @@ impl Reconstruct {
             Format::Json => self.write_json(out, &sessions, subject),
         })?;
         Ok(Exit::Success)
-    }
-
-    /// Gets the sessions of a trace from a back end.
-    fn fetch(&self, url: &str) -> Result<Found> {
-        let Some(trace) = reference::trace_id_of(&self.reference) else {
-            bail!(
-                "--backend needs a whole trace id, and {:?} is none",
-                self.reference
-            )
-        };
-        let headers = self.headers.pairs()?;
-
-        let progress = Progress::new();
-        let show_progress = |spans| progress.show(format_args!("fetched {spans} spans"));
-        let extent = if self.widening.conversation {
-            Extent::Conversation
-        } else {
-            Extent::Sessions
-        };
-        let fetched = backend::fetch_sessions(url, &headers, trace, extent, &show_progress);
-        progress.finish();
-
-        let sessions = fetched.map_err(explain_backend)?;
-        if self.widening.conversation {
-            return Ok(Found::conversation(sessions, Some(trace)));
-        }
-        Ok(Found {
-            sessions,
-            trace: Some(trace),
-            ..Found::default()
-        })
     }
 
     fn write_text(
@@ -134,16 +91,5 @@ impl Reconstruct {
             Some(_) => document::write_merged_json(out, &self.part.merge(sessions), detail),
             None => document::write_json(out, sessions, detail),
         }
-    }
-}
-
-/// Says why a back end gave no sessions, in terms of the flags that reach it.
-fn explain_backend(error: BackendError) -> Error {
-    match error {
-        BackendError::InvalidUrl(error) => Error::new(format_args!("--backend: {error}")),
-        BackendError::Unauthorized(error) => Error::new(format_args!(
-            "{error}; pass credentials or a tenant with --header"
-        )),
-        BackendError::Other(error) => error,
     }
 }

@@ -89,6 +89,12 @@ impl Scan {
                 "--mask rewrites the store; for a masked copy of an export, run `mcp-trace export FILE -o COPY`"
             );
         }
+        if import::is_parquet(path) {
+            for row in import::read_file(path)? {
+                scan.add_row(row);
+            }
+            return Ok(());
+        }
         let text = import::read_text(path)?;
         match import::read(&text) {
             Ok(rows) => {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::flags::store::first_session;
-use crate::flags::{Format, Widening};
+use crate::flags::{Format, Lookup};
 use crate::output::{self, Output};
 
 const HOW_TO_RECORD: &str = "A server records it with mcp_trace::state, or MCP_TRACE_WATCH.";
@@ -25,7 +25,7 @@ pub(crate) struct State {
     #[arg(value_name = "REF", default_value = "last")]
     reference: String,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// The state once this step or marker had happened [default: the end]
     #[arg(long, value_name = "STEP|MARKER")]
     at: Option<String>,
@@ -41,9 +41,9 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
-        let found = self.widening.find(store, &self.reference)?;
+        let found = self.lookup.find(store, &self.reference)?;
         let names_several = found.is_conversation && found.sessions.len() > 1;
-        let value = if self.widening.conversation || names_several {
+        let value = if self.lookup.widening.conversation || names_several {
             self.of_conversation(&found.sessions)?
         } else {
             self.of_session(found.single()?)?
@@ -107,6 +107,12 @@ impl State {
 fn known_states(session: &Session, step: u64) -> BTreeMap<String, Value> {
     let states = States::at(session, step);
     let unknown = states.unknown();
+    for (name, writer) in states.writers_shown() {
+        output::tell(format_args!(
+            "Several processes each had their own {name}. This is that of the writer {writer}; \
+             --at a step of another gives that one's."
+        ));
+    }
     let known = states.into_known();
 
     for name in &unknown {

@@ -6,6 +6,7 @@
 // The groups of flags have plain comments, since clap would put a doc comment into a command's
 // help.
 
+mod backend;
 mod conversation;
 mod live;
 mod selection;
@@ -15,10 +16,9 @@ mod variations;
 
 use std::time::Duration;
 
-use mcp_trace_core::bail;
-use mcp_trace_core::error::Error;
 use mcp_trace_core::units;
 
+pub(crate) use backend::Lookup;
 pub(crate) use conversation::Widening;
 pub(crate) use live::{LiveFlags, SHELL};
 pub(crate) use selection::{Part, Steps, Tools, explain_diff, explain_selection};
@@ -29,28 +29,6 @@ pub(crate) use variations::Variations;
 pub(crate) enum Format {
     Text,
     Json,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Headers {
-    /// Send this header with each HTTP request
-    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
-    header: Vec<String>,
-}
-
-impl Headers {
-    /// The names and values. Clap does not parse them, since its error would repeat a value that
-    /// may be a credential.
-    pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>, Error> {
-        let mut pairs = Vec::new();
-        for header in &self.header {
-            let Some((name, value)) = header.split_once([':', '=']) else {
-                bail!("write a --header as 'Name: value'");
-            };
-            pairs.push((name.trim().into(), value.trim().into()));
-        }
-        Ok(pairs)
-    }
 }
 
 /// Reads `KEY=VALUE`.

@@ -124,9 +124,9 @@ pub(crate) fn explain_reference(error: ReferenceError) -> Error {
         ReferenceError::NoLastSession { .. } => {
             format!("{error}; --dir or MCP_TRACE_DIR chooses another store")
         }
-        ReferenceError::LinkNotInStore { .. } => format!(
-            "{error}; `mcp-trace reconstruct LINK --backend URL` fetches it from Jaeger or Tempo"
-        ),
+        ReferenceError::LinkNotInStore { .. } => {
+            format!("{error}; --backend URL fetches it from Jaeger or Tempo")
+        }
         ReferenceError::NoMatch { .. } => format!(
             "{error}; `mcp-trace list` shows what is there, \
              and a prefix needs {MIN_PREFIX_CHARS} characters"

@@ -75,18 +75,18 @@ struct OpenSession {
 
 pub(super) struct ViewerApi {
     store: StoreDir,
-    /// The sessions in the file that the command line named. A request can never name a file.
-    from_file: Vec<Arc<Session>>,
+    /// The sessions from the file or the back end that the command line named. A request can name neither.
+    from_elsewhere: Vec<Arc<Session>>,
     /// The sessions last read, the latest first, so that moving through one does not read it again.
     /// A conversation puts all of its own here.
     recent: Mutex<Vec<Arc<Session>>>,
 }
 
 impl ViewerApi {
-    pub(super) fn new(store: StoreDir, from_file: Vec<Session>) -> Self {
+    pub(super) fn new(store: StoreDir, from_elsewhere: Vec<Session>) -> Self {
         Self {
             store,
-            from_file: from_file.into_iter().map(Arc::new).collect(),
+            from_elsewhere: from_elsewhere.into_iter().map(Arc::new).collect(),
             recent: Mutex::default(),
         }
     }
@@ -122,9 +122,12 @@ impl ViewerApi {
 
     fn conversation(&self, query: &QueryParameters) -> Result<Content> {
         let name = query.text("ref");
-        let found = if self.in_file(name).is_some() {
-            let sessions = self.from_file.iter().map(|session| Session::clone(session));
-            Found::conversation(sessions.collect(), None)
+        let found = if self.find_elsewhere(name).is_some() {
+            let sessions = self
+                .from_elsewhere
+                .iter()
+                .map(|session| Session::clone(session));
+            Found::conversation(sessions.collect(), TraceId::parse(name))
         } else {
             self.store.read(|snapshot| {
                 reference::find_conversation_in_store(snapshot, name).map_err(explain_reference)
@@ -136,8 +139,18 @@ impl ViewerApi {
         Ok(Content::json(outline))
     }
 
-    fn in_file(&self, id: &str) -> Option<&Arc<Session>> {
-        self.from_file.iter().find(|session| session.id() == id)
+    /// The one of those with this id, or with this trace.
+    fn find_elsewhere(&self, name: &str) -> Option<&Arc<Session>> {
+        let trace = TraceId::parse(name);
+        let has_trace = |session: &&Arc<Session>| {
+            session
+                .rows()
+                .iter()
+                .any(|row| Some(row.key.trace) == trace)
+        };
+        let sessions = || self.from_elsewhere.iter();
+        let with_id = sessions().find(|session| session.id() == name);
+        with_id.or_else(|| sessions().find(has_trace))
     }
 
     fn step(&self, query: &QueryParameters) -> Result<Content> {
@@ -208,10 +221,10 @@ impl ViewerApi {
 
     /// A session as it is now.
     fn open_afresh(&self, name: &str) -> Result<OpenSession> {
-        if let Some(session) = self.in_file(name) {
+        if let Some(session) = self.find_elsewhere(name) {
             return Ok(OpenSession {
                 session: Arc::clone(session),
-                trace: None,
+                trace: TraceId::parse(name),
             });
         }
 

@@ -164,11 +164,15 @@ fn state_view(session: &Session, index: usize, first_step: u64) -> Value {
     let start = steps.partition_point(|step| step.number < first_step);
     let end = steps.partition_point(|step| step.number <= last_step);
 
+    let row = session.row(index);
     let mut states = States::at(session, first_step.saturating_sub(1));
     let mut changes = Vec::new();
     for step in &steps[start..end] {
-        if !step.is_response {
-            changes.extend(states.apply(session.row(step.row)));
+        let other = session.row(step.row);
+        // What another replica changed meanwhile has nothing to do with this row.
+        let is_related = session.replicas().is_empty() || other.writer_id == row.writer_id;
+        if !step.is_response && is_related {
+            changes.extend(states.apply(other));
         }
     }
 

@@ -21,13 +21,13 @@ use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::session::Selection;
-use mcp_trace_reconstruct::sources::reference::{self, Found};
+use mcp_trace_reconstruct::sources::reference::Found;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub(crate) use page::{standalone, standalone_conversation};
 
 use crate::exit::Exit;
-use crate::flags::Widening;
+use crate::flags::Lookup;
 use crate::flags::store::{first_session, read};
 use crate::{local, output};
 use api::ViewerApi;
@@ -38,12 +38,13 @@ const PORTS_TO_TRY: u16 = 100;
 
 #[derive(clap::Args)]
 #[command(mut_arg("conversation", |flag| flag.requires("reference")))]
+#[command(mut_arg("backend", |flag| flag.requires("reference")))]
 pub(crate) struct Ui {
     /// The session to open [default: the list of sessions]
     #[arg(value_name = "REF")]
     reference: Option<String>,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// [default: 4242, or the next free one]
     #[arg(long)]
     port: Option<u16>,
@@ -55,7 +56,10 @@ pub(crate) struct Ui {
 impl Ui {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let start = match &self.reference {
-            Some(reference) => StartingView::of(self.widening.find(store, reference)?, reference)?,
+            Some(reference) => {
+                let found = self.lookup.find(store, reference)?;
+                StartingView::of(found, self.lookup.uses_store(reference))?
+            }
             None => {
                 // Reading the store brings in dead processes' journals, and says what is damaged.
                 read(store, |_| Ok(()))?;
@@ -76,7 +80,7 @@ impl Ui {
             browser::open(&link).ok()
         };
 
-        let api = ViewerApi::new(store.clone(), start.from_file);
+        let api = ViewerApi::new(store.clone(), start.from_elsewhere);
         local::serve(listener, server::router(api, token), local::interrupted())?;
         Ok(Exit::Success)
     }
@@ -100,16 +104,16 @@ struct StartingView {
     /// The end of the link, such as `#/session/ID/STEP`.
     fragment: String,
     /// The sessions to show, if the server could not find them in the store.
-    from_file: Vec<Session>,
+    from_elsewhere: Vec<Session>,
 }
 
 impl StartingView {
-    fn of(found: Found, reference: &str) -> Result<Self> {
+    fn of(found: Found, is_in_store: bool) -> Result<Self> {
         let recording_start = found.narrow(Selection::default()).from;
         let is_merged = found.subject().is_some();
-        let mut from_file = Vec::new();
-        if reference::file_of(reference).is_some() {
-            from_file.clone_from(&found.sessions);
+        let mut from_elsewhere = Vec::new();
+        if !is_in_store {
+            from_elsewhere.clone_from(&found.sessions);
         }
 
         let name = match found.trace {
@@ -123,7 +127,7 @@ impl StartingView {
         }
         Ok(Self {
             fragment,
-            from_file,
+            from_elsewhere,
         })
     }
 }

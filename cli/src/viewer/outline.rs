@@ -122,6 +122,9 @@ impl OutlineLine {
         if record.direction == Some(Direction::Outbound) {
             title.insert_str(0, "← ");
         }
+        if let Some(replica) = session.replica_of(record) {
+            title.insert_str(0, &format!("[{}] ", text::clean(replica.label())));
+        }
 
         Self {
             step: row.step,

@@ -1,7 +1,7 @@
 //! The names of the MCP methods that a rule of ours depends on.
 #![allow(missing_docs, reason = "the MCP specification describes each method")]
 
-use crate::record::Record;
+use crate::record::{Direction, Record};
 
 pub const INITIALIZE: &str = "initialize";
 pub const DISCOVER: &str = "server/discover";
@@ -67,6 +67,23 @@ pub fn is_work(method: &str) -> bool {
         SUBSCRIPTIONS_LISTEN,
     ];
     !connection.contains(&method) && !is_listing(method)
+}
+
+/// Whether a message with this method expects no answer.
+pub fn is_notification(method: &str) -> bool {
+    method.starts_with("notifications/")
+}
+
+/// Which way a message with this method travels. `None` if either side may send it.
+pub fn direction_of(method: &str) -> Option<Direction> {
+    match method {
+        PING | CANCELLED | PROGRESS => None,
+        _ if is_task_status(method) || is_about_task(method) => None,
+        ROOTS_LIST | CREATE_MESSAGE | ELICIT => Some(Direction::Outbound),
+        INITIALIZED | "notifications/roots/list_changed" => Some(Direction::Inbound),
+        _ if is_notification(method) => Some(Direction::Outbound),
+        _ => Some(Direction::Inbound),
+    }
 }
 
 /// Whether a notification gives the status of a task.

@@ -21,6 +21,11 @@ impl Flags {
         self.0 |= Self::of(part, change).0;
     }
 
+    /// Takes a flag away.
+    pub fn unset(&mut self, part: Part, change: Change) {
+        self.0 &= !Self::of(part, change).0;
+    }
+
     /// Whether the flag is in the set.
     pub fn has(self, part: Part, change: Change) -> bool {
         self.0 & Self::of(part, change).0 != 0

@@ -13,8 +13,8 @@ pub use flags::Flags;
 pub use kinds::{Change, Direction, Kind, Part, Status};
 
 use crate::ids::{Key, SpanId};
-use crate::json;
 use crate::units::Micros;
+use crate::{json, names};
 
 /// Shared, immutable text. Rows read together share the buffer that they came from.
 pub type Text = bytestring::ByteString;
@@ -117,6 +117,11 @@ impl Record {
         self.attribute("network.protocol.name").is_some()
     }
 
+    /// Whether this is a message that someone else's instrumentation recorded.
+    pub fn is_foreign_message(&self) -> bool {
+        self.kind.is_message() && self.attribute(names::FOREIGN).is_some()
+    }
+
     /// Whether this is the `event` row of that name.
     pub fn is_event(&self, name: &str) -> bool {
         self.kind == Kind::Event && self.name == name
@@ -131,6 +136,13 @@ impl Record {
     pub(crate) fn may_have_attribute(&self, name: &str) -> bool {
         let attributes = self.attributes.as_deref();
         attributes.is_some_and(|attributes| attributes.contains(name))
+    }
+
+    /// Sets an attribute. This parses all of them, and so is not for the request path.
+    pub fn set_attribute(&mut self, name: &str, value: impl Into<Value>) {
+        let mut attributes: Map<String, Value> = parse_or_default(&self.attributes);
+        attributes.insert(name.into(), value.into());
+        self.attributes = Some(Value::from(attributes).to_string().into());
     }
 
     /// An attribute that is a string.

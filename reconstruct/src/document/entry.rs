@@ -10,58 +10,62 @@ use serde_json::{Value, json};
 
 use super::raw::{RawJson, column_of, raw_json};
 use super::row::ExportedRow;
-use crate::session::{Activity, InnerSpan, LogLine, Session, Step};
+use crate::session::{Activity, Session, Step};
 
 /// A step. Whatever it lacks is left out of the JSON.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct TimelineEntry {
     pub(crate) step: u64,
-    time: String,
+    pub(super) time: String,
     #[serde(rename = "type")]
     pub(crate) kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    direction: Option<Direction>,
+    pub(super) direction: Option<Direction>,
     pub(crate) trace_id: Option<TraceId>,
     pub(crate) span_id: Option<SpanId>,
+    /// The process that recorded it, in a session that several replicas served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) writer: Option<String>,
     /// The step of the request that this answers, or that it happened inside.
     #[serde(skip_serializing_if = "Option::is_none")]
-    call: Option<u64>,
-    name: String,
+    pub(super) call: Option<u64>,
+    pub(super) name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<String>,
+    pub(super) method: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool: Option<String>,
-    status: Status,
+    pub(super) tool: Option<String>,
+    pub(super) status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Value>,
+    pub(super) error: Option<Value>,
     /// On the last step of a request.
     #[serde(skip_serializing_if = "Option::is_none")]
-    duration_ms: Option<f64>,
+    pub(super) duration_ms: Option<f64>,
     /// How the content of this step differs from the original.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    flags: Vec<String>,
+    pub(super) flags: Vec<String>,
     /// Whether the request may have been given the response of another with the same id.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pairing_guessed: bool,
+    pub(super) pairing_guessed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    message: RawJson,
+    pub(super) message: RawJson,
     /// The message's exact text, if `message` cannot be that: for white space around it, or line
     /// breaks in it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    pub(super) text: Option<String>,
     /// The message's bytes, if they are not valid JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
-    raw_base64: Option<String>,
+    pub(super) raw_base64: Option<String>,
     #[serde(
         skip_serializing_if = "Option::is_none",
         deserialize_with = "keep_null"
     )]
     pub(crate) data: RawJson,
-    #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
-    logs: Vec<LogLine>,
-    #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
-    spans: Vec<InnerSpan>,
+    /// An export has these in its rows too, so they are not parsed until it is known to be none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) logs: RawJson,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) spans: RawJson,
     /// Only in an export, on the step with which a row begins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) row: Option<ExportedRow>,
@@ -80,6 +84,9 @@ impl TimelineEntry {
             time: units::rfc3339(step.time),
             trace_id: Some(row.key.trace),
             span_id: Some(row.key.span),
+            writer: session
+                .replica_of(row)
+                .map(|replica| replica.id.to_string()),
             name: row.name.to_string(),
             method: row.method.as_deref().map(String::from),
             tool: row.tool.as_deref().map(String::from),
@@ -117,8 +124,8 @@ impl TimelineEntry {
         self.describe_content(row, part);
 
         let activity = Activity::inside(session, index);
-        self.logs = activity.logs;
-        self.spans = activity.spans;
+        self.logs = unless_empty(&activity.logs);
+        self.spans = unless_empty(&activity.spans);
     }
 
     /// Fills in the rest for the response of a request's row.
@@ -164,6 +171,13 @@ impl TimelineEntry {
         };
         Some(())
     }
+}
+
+fn unless_empty(list: &[impl Serialize]) -> RawJson {
+    if list.is_empty() {
+        return None;
+    }
+    serde_json::value::to_raw_value(list).ok()
 }
 
 /// A row's error as `{"type": …, "message": …}`, if it has one.

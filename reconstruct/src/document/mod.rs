@@ -4,6 +4,7 @@
 //! the same with each row's other columns added, so that no payload is in it twice.
 
 mod entry;
+mod printed;
 mod raw;
 mod row;
 mod summary;
@@ -17,6 +18,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use entry::{TimelineEntry, error_of};
+pub(crate) use printed::{PrintedSession, has_made_up_id};
 pub(crate) use raw::RawJson;
 pub(crate) use row::ExportedRow;
 pub use summary::{conversation_json, session_summary_json, summary_json};

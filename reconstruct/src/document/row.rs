@@ -160,6 +160,6 @@ impl ExportedRow {
     }
 }
 
-fn parse_time(text: &str) -> Option<Micros> {
+pub(super) fn parse_time(text: &str) -> Option<Micros> {
     units::parse_rfc3339(text).filter(|time| *time >= 0)
 }

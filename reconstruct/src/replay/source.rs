@@ -4,6 +4,7 @@ use std::path::Path;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::record::Record;
 
 use crate::routine::{ROUTINE_LIMIT, Routine};
 use crate::session::Session;
@@ -40,13 +41,19 @@ impl Source {
 
     /// The routine in a file, or the one session or conversation in an export.
     pub fn load(path: &Path) -> Result<Self> {
+        if import::is_parquet(path) {
+            return Self::of_rows(import::read_file(path)?, path);
+        }
         let text = read(path)?;
         if is_routine(path, &text) {
             let routine = Routine::parse(text).context(path.display())?;
             return Ok(Self::Routine(Box::new(routine)));
         }
 
-        let rows = import::read(&text).cannot("read", path)?;
+        Self::of_rows(import::read(&text).cannot("read", path)?, path)
+    }
+
+    fn of_rows(rows: Vec<Record>, path: &Path) -> Result<Self> {
         let mut sessions = Session::group(rows);
         if are_one_conversation(&sessions) {
             return Ok(Self::conversation(sessions));
@@ -61,8 +68,11 @@ impl Source {
         Ok(Self::Session(Box::new(sessions.remove(0))))
     }
 
-    /// `None` for a file that begins as an export does.
+    /// `None` for a file that begins as an export or Parquet does.
     pub fn load_if_routine(path: &Path) -> Result<Option<Routine>> {
+        if import::is_parquet(path) {
+            return Ok(None);
+        }
         let text = read(path)?;
         if !is_routine(path, &text) || text.trim_start().starts_with('[') {
             return Ok(None);

@@ -5,13 +5,13 @@ use std::ops::Range;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Kind, Record, SpanEvent, Status, parse_or_default};
 use mcp_trace_core::units::{self, Micros};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Session, is_plumbing};
 
 /// One line that the application logged.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct LogLine {
     /// RFC 3339.
     pub(crate) time: String,
@@ -37,6 +37,18 @@ impl LogLine {
             fields,
         }
     }
+
+    /// The line as a row stores it.
+    pub(crate) fn into_event(self) -> SpanEvent {
+        let mut attributes = self.fields;
+        attributes.extend(self.level.map(|level| ("level".into(), level)));
+        attributes.extend(self.target.map(|target| ("target".into(), target)));
+        SpanEvent {
+            time: self.time,
+            name: self.message,
+            attributes,
+        }
+    }
 }
 
 /// Whether a row is there only to hold log lines that no other row could take.
@@ -45,15 +57,15 @@ pub(crate) fn is_log_row(row: &Record) -> bool {
 }
 
 /// One of the application's own spans, with all that happened inside it.
-#[derive(Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct InnerSpan {
-    name: String,
-    time: String,
-    status: Status,
-    duration_ms: Option<f64>,
-    fields: Map<String, Value>,
-    logs: Vec<LogLine>,
-    spans: Vec<InnerSpan>,
+    pub(crate) name: String,
+    pub(crate) time: String,
+    pub(crate) status: Status,
+    pub(crate) duration_ms: Option<f64>,
+    pub(crate) fields: Map<String, Value>,
+    pub(crate) logs: Vec<LogLine>,
+    pub(crate) spans: Vec<InnerSpan>,
 }
 
 /// The log lines and the spans at one level of nesting.

@@ -8,9 +8,10 @@ mod death;
 mod interleaving;
 mod logs;
 mod loss;
-mod nesting;
+pub(crate) mod nesting;
 mod numbering;
 mod part;
+mod replicas;
 pub(crate) mod rounds;
 mod selection;
 pub mod state;
@@ -34,6 +35,7 @@ pub use logs::Activity;
 pub(crate) use logs::{InnerSpan, LogLine, is_log_row};
 pub(crate) use loss::Loss;
 pub use numbering::{Step, StepNumbers};
+pub use replicas::Replica;
 pub use selection::{NameList, Selection, SelectionError};
 use state::States;
 use turn::{ClientAnswer, Turn};
@@ -72,6 +74,8 @@ pub struct Session {
     pub(crate) caveats: Vec<String>,
     /// The service of each other session in its conversation, as far as the source knows.
     companions: Vec<String>,
+    /// The processes that served it, if there were several.
+    replicas: Vec<Replica>,
     suspects: OnceLock<Suspects>,
 }
 
@@ -104,7 +108,8 @@ impl Session {
     }
 
     /// Each named state as it was once the step had happened. A state that a loss has made unknown
-    /// is left out.
+    /// is left out. Where several replicas each had their own, it is that of the one whose turn it was
+    /// last.
     pub fn state_at(&self, step: u64) -> BTreeMap<String, Value> {
         States::at(self, step).into_known()
     }
@@ -179,6 +184,7 @@ impl Session {
         let children = nesting::find_children(&parents);
         Self {
             summary,
+            replicas: replicas::find(&rows),
             rows,
             steps: numbering.steps,
             step_numbers: numbering.by_row,
@@ -409,6 +415,11 @@ impl Session {
         self.missing_steps
     }
 
+    /// Whether steps are missing, or may be: a hole in their numbers shows that, unless it is at the end.
+    pub(crate) fn may_lack_steps(&self) -> bool {
+        self.missing_steps > 0 || self.summary.ends == 0
+    }
+
     /// What the source of the rows could not deliver.
     pub(crate) fn caveats(&self) -> &[String] {
         &self.caveats
@@ -418,6 +429,19 @@ impl Session {
     #[doc(hidden)]
     pub fn companions(&self) -> &[String] {
         &self.companions
+    }
+
+    /// The processes that served it, if there were several.
+    #[doc(hidden)]
+    pub fn replicas(&self) -> &[Replica] {
+        &self.replicas
+    }
+
+    /// Which of those wrote a row.
+    #[doc(hidden)]
+    pub fn replica_of(&self, row: &Record) -> Option<&Replica> {
+        let mut replicas = self.replicas.iter();
+        replicas.find(|replica| Some(&replica.id) == row.writer_id.as_ref())
     }
 
     /// A short name for its server. A client's record has the client for its service, so there it is

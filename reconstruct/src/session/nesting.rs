@@ -12,7 +12,7 @@ use super::is_plumbing;
 const MAX_ANCESTORS: usize = 64;
 
 /// For each row, its parent, if that is among the rows.
-pub(super) fn find_parents(rows: &[Record]) -> Vec<Option<usize>> {
+pub(crate) fn find_parents(rows: &[Record]) -> Vec<Option<usize>> {
     let mut index_by_key = HashMap::with_capacity(rows.len());
     let mut request_by_span = HashMap::new();
     for (index, row) in rows.iter().enumerate() {
@@ -60,7 +60,7 @@ pub(super) fn find_children(parents: &[Option<usize>]) -> Vec<Vec<usize>> {
 }
 
 /// A row's parent, then that one's parent, and so on.
-pub(super) fn ancestors(parents: &[Option<usize>], row: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn ancestors(parents: &[Option<usize>], row: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(parents[row], |&ancestor| parents[ancestor])
 }
 

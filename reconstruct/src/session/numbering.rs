@@ -17,9 +17,9 @@ use std::collections::{HashMap, HashSet};
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
-use mcp_trace_core::record::{Kind, Record, Status, parse_or_default};
+use mcp_trace_core::record::{Kind, Record, Status};
 use mcp_trace_core::units::Micros;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 /// The number of a step that no writer counted. Writers count from 1.
 const UNCOUNTED: u64 = 0;
@@ -48,10 +48,8 @@ pub struct StepNumbers {
 
 impl StepNumbers {
     /// Stores the numbers in the row, which then keeps them in a part of its session (rule 1).
-    pub(super) fn remember_in(self, row: &mut Record) {
-        let mut attributes: Map<String, Value> = parse_or_default(&row.attributes);
-        attributes.insert(names::STEPS.into(), json!([self.start, self.response]));
-        row.attributes = Some(Value::from(attributes).to_string().into());
+    pub(crate) fn remember_in(self, row: &mut Record) {
+        row.set_attribute(names::STEPS, json!([self.start, self.response]));
     }
 
     fn remembered_in(row: &Record) -> Option<Self> {

@@ -12,7 +12,7 @@ use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_core::units::Micros;
 
 use super::Session;
-use super::state::{States, state_name};
+use super::state::{States, state_key};
 use super::turn::{is_client_request, is_handshake};
 
 /// The events that say whose session it is and how it ended. Every part has them.
@@ -118,7 +118,7 @@ fn keep_states_whole(session: &Session, kept: &mut [Option<Record>], first_step:
     let mut last_before_part = HashMap::new();
     for row in session.numbered_rows() {
         if row.step < first_step && row.record.kind == Kind::State {
-            last_before_part.insert(state_name(row.record), row.index);
+            last_before_part.insert(state_key(row.record), row.index);
         }
     }
 
@@ -130,18 +130,18 @@ fn keep_states_whole(session: &Session, kept: &mut [Option<Record>], first_step:
             continue;
         }
 
-        let name = state_name(row.record);
+        let key = state_key(row.record);
         let is_selected = kept[row.index].is_some();
-        let is_starting_value = last_before_part.get(name) == Some(&row.index);
+        let is_starting_value = last_before_part.get(&key) == Some(&row.index);
         if !is_selected && !is_starting_value {
-            base_left_out.insert(name);
+            base_left_out.insert(key);
             continue;
         }
-        if is_selected && !base_left_out.contains(name) {
+        if is_selected && !base_left_out.contains(&key) {
             continue;
         }
-        if let Some(data) = states.whole_value_data(name) {
-            base_left_out.remove(name);
+        if let Some(data) = states.whole_value_data(&key.name) {
+            base_left_out.remove(&key);
             kept[row.index] = Some(Record {
                 data: Some(data),
                 ..row.record.clone()

@@ -3,8 +3,11 @@
 //! A state row holds either a whole value or a patch to the version before it. Some markers and
 //! events also hold a *checkpoint*: the whole values of all states. Once a row is lost, its state
 //! is unknown until the next whole value or checkpoint.
+//!
+//! Each writer has states of its own, and its rows change only those. Of the replicas that have a state
+//! of one name, the one with the latest step is shown.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use mcp_trace_core::json::Object;
 use mcp_trace_core::names;
@@ -24,10 +27,48 @@ struct VersionedState {
     version: i64,
 }
 
+/// Which state a row is about.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct StateKey {
+    pub(crate) name: String,
+    pub(crate) writer: Option<Text>,
+}
+
+pub(crate) fn state_key(row: &Record) -> StateKey {
+    StateKey {
+        name: state_name(row).into(),
+        writer: row.writer_id.clone(),
+    }
+}
+
+/// The states of one name.
+#[derive(Default, Clone)]
+struct Copies {
+    by_writer: HashMap<Option<Text>, VersionedState>,
+    shown_writer: Option<Text>,
+}
+
+impl Copies {
+    fn shown(&self) -> Option<&Value> {
+        self.by_writer.get(&self.shown_writer)?.value.as_ref()
+    }
+
+    fn into_shown(mut self) -> Option<Value> {
+        self.by_writer.remove(&self.shown_writer)?.value
+    }
+
+    /// A writer's own state, which is the one shown from now on.
+    fn of_writer(&mut self, writer: &Option<Text>) -> &mut VersionedState {
+        self.shown_writer.clone_from(writer);
+        self.by_writer.entry(writer.clone()).or_default()
+    }
+}
+
 /// All states of a session at one moment.
 #[derive(Default, Clone)]
 pub struct States {
-    by_name: BTreeMap<String, VersionedState>,
+    by_name: BTreeMap<String, Copies>,
+    latest_writer: Option<Text>,
 }
 
 impl States {
@@ -37,14 +78,44 @@ impl States {
         for row in rows_that_decide(session, step) {
             states.apply(row);
         }
+        for row in last_row_of_each_writer(session, step) {
+            states.turn_to_writer_of(row);
+        }
         states
+    }
+
+    /// Shows the states of a row's writer, as far as it has any.
+    fn turn_to_writer_of(&mut self, row: &Record) {
+        if self.latest_writer == row.writer_id {
+            return;
+        }
+        self.latest_writer.clone_from(&row.writer_id);
+        for copies in self.by_name.values_mut() {
+            if copies.by_writer.contains_key(&row.writer_id) {
+                copies.shown_writer.clone_from(&row.writer_id);
+            }
+        }
+    }
+
+    /// For each state that several writers have, the one whose value is shown.
+    pub fn writers_shown(&self) -> BTreeMap<String, Text> {
+        let mut shown = BTreeMap::new();
+        for (name, copies) in &self.by_name {
+            if copies.by_writer.len() > 1 {
+                shown.insert(
+                    name.clone(),
+                    copies.shown_writer.clone().unwrap_or_default(),
+                );
+            }
+        }
+        shown
     }
 
     /// The values of the states that are known.
     pub fn into_known(self) -> BTreeMap<String, Value> {
         self.by_name
             .into_iter()
-            .filter_map(|(name, state)| Some((name, state.value?)))
+            .filter_map(|(name, copies)| Some((name, copies.into_shown()?)))
             .collect()
     }
 
@@ -52,13 +123,13 @@ impl States {
     pub fn unknown(&self) -> Vec<String> {
         self.by_name
             .iter()
-            .filter(|(_, state)| state.value.is_none())
+            .filter(|(_, copies)| copies.shown().is_none())
             .map(|(name, _)| name.clone())
             .collect()
     }
 
     fn value(&self, name: &str) -> Option<&Value> {
-        self.by_name.get(name)?.value.as_ref()
+        self.by_name.get(name)?.shown()
     }
 
     /// What is at a path that begins with a state's name. `None` if that state is not known, and
@@ -79,9 +150,10 @@ impl States {
     /// Takes the session's next row into account, whatever its kind. Returns what a state row
     /// changed.
     pub fn apply(&mut self, row: &Record) -> Vec<StateChange> {
+        self.turn_to_writer_of(row);
         if row.kind == Kind::State {
-            let state = self.by_name.entry(state_name(row).into()).or_default();
-            return state.apply(row);
+            let copies = self.by_name.entry(state_name(row).into()).or_default();
+            return copies.of_writer(&row.writer_id).apply(row);
         }
         if is_checkpoint(row) {
             self.restore_checkpoint(row);
@@ -101,7 +173,11 @@ impl States {
                     .as_i64()
                     .unwrap_or(0),
             };
-            self.by_name.insert(name, state);
+            *self
+                .by_name
+                .entry(name)
+                .or_default()
+                .of_writer(&row.writer_id) = state;
         }
     }
 }
@@ -160,33 +236,51 @@ fn is_checkpoint(row: &Record) -> bool {
     may_hold_one && data_member(row, stored::CHECKPOINT_VALUES).is_some()
 }
 
-/// The rows that the states at a step depend on, in order: the last checkpoint, and each state's
-/// rows since its last whole value. Nothing earlier has to be parsed.
+/// The rows that the states at a step depend on, in order: each writer's last checkpoint, and each
+/// state's rows since its last whole value. Nothing earlier has to be parsed.
 fn rows_that_decide(session: &Session, step: u64) -> Vec<&Record> {
     let mut needed = Vec::new();
     let mut have_whole_value = HashSet::new();
-    let mut have_checkpoint = false;
+    let mut have_checkpoint = HashSet::new();
 
     let backwards = session.numbered_rows().rev();
     for row in backwards.skip_while(|row| row.step > step) {
         let record = row.record;
         if record.kind == Kind::State {
-            let name = state_name(record);
-            if have_whole_value.contains(name) {
+            let key = state_key(record);
+            if have_whole_value.contains(&key) {
                 continue;
             }
             needed.push(record);
             if data_member(record, stored::VALUE).is_some() {
-                have_whole_value.insert(name);
+                have_whole_value.insert(key);
             }
-        } else if !have_checkpoint && is_checkpoint(record) {
+        } else if !have_checkpoint.contains(&record.writer_id) && is_checkpoint(record) {
             needed.push(record);
-            have_checkpoint = true;
+            have_checkpoint.insert(&record.writer_id);
         }
     }
 
     needed.reverse();
     needed
+}
+
+/// For each replica the row of its last step up to this one, in order.
+fn last_row_of_each_writer(session: &Session, last_step: u64) -> Vec<&Record> {
+    let mut rows = Vec::new();
+    let mut seen = HashSet::new();
+    let backwards = session.steps().iter().rev();
+    for step in backwards.skip_while(|step| step.number > last_step) {
+        if rows.len() == session.replicas().len() {
+            break;
+        }
+        let row = session.row(step.row);
+        if row.writer_id.is_some() && seen.insert(&row.writer_id) {
+            rows.push(row);
+        }
+    }
+    rows.reverse();
+    rows
 }
 
 /// Follows a session's states forwards.

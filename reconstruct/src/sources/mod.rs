@@ -2,6 +2,7 @@
 
 #[cfg(feature = "http")]
 pub mod backend;
+pub mod foreign;
 pub mod import;
 #[cfg(feature = "arrow")]
 pub(crate) mod record_batches;

@@ -15,11 +15,8 @@ pub fn read_session(snapshot: &Snapshot, id: &str) -> Session {
     let SessionRows { rows, met_damage } = snapshot.read_session(id);
     let mut session = Session::new(rows);
 
-    // What could not be read may be a part of this session. A hole in the numbers of its steps shows
-    // that, unless the part that is missing is the end.
-    let may_be_incomplete =
-        met_damage || session.missing_steps() > 0 || session.summary().ends == 0;
-    if may_be_incomplete {
+    // What could not be read may be a part of this session.
+    if met_damage || session.may_lack_steps() {
         session.add_caveats(snapshot.problems());
     }
 

@@ -9,7 +9,7 @@ use mcp_trace_exporter::store::{SessionStatus, Summary};
 
 use super::brief::fields_text;
 use super::{Style, Tone, clean, count, duration, event_text, fit, moment, shell_word, title};
-use crate::session::{Evidence, Session};
+use crate::session::{Evidence, Replica, Session};
 
 const LABEL_COLUMNS: usize = 9;
 /// A fact may wrap once, and is cut as if the screen had at least this width.
@@ -30,6 +30,7 @@ pub fn header(session: &Session, style: Style) -> String {
         lines.add_fact("seen by", "the client");
     }
     lines.add_fact("server", summary.server.as_deref().unwrap_or_default());
+    lines.add_fact("writers", &replicas_text(session));
     lines.add_fact("client", &client_text(session));
     lines.add_fact("user", summary.user.as_deref().unwrap_or_default());
     lines.add_fact("about", fields_text(&summary.metadata).trim());
@@ -94,6 +95,14 @@ impl LabelledLines {
             self.add(label, &fit(text, columns));
         }
     }
+}
+
+fn replicas_text(session: &Session) -> String {
+    let describe = |replica: &Replica| match &replica.place {
+        Some(place) => format!("{} ({place})", replica.label()),
+        None => replica.label().to_owned(),
+    };
+    Vec::from_iter(session.replicas().iter().map(describe)).join(", ")
 }
 
 fn client_text(session: &Session) -> String {

@@ -16,7 +16,7 @@ use mcp_trace_reconstruct::sources::reference::{self, Found};
 
 use crate::exit::Exit;
 use crate::flags::store::select_one;
-use crate::flags::{Variations, Widening};
+use crate::flags::{Lookup, Variations};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(crate) struct Mock {
     #[arg(value_name = "REF")]
     reference: String,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// Which server of a conversation or a routine to be
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
@@ -88,7 +88,7 @@ impl Mock {
             }
             return mock::Mock::of_routine(&routine, self.server.as_deref(), settings);
         }
-        let found = self.widening.find(store, &self.reference)?;
+        let found = self.lookup.find(store, &self.reference)?;
         mock::Mock::of_session(self.choose_session(found)?, settings)
     }
 

@@ -10,29 +10,26 @@ use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::replay::{
     self, Assignment, Consent, Options, Replacement, Replayed, Source, Target, WRITTEN_TMP,
 };
-use mcp_trace_reconstruct::sources::reference;
+use mcp_trace_reconstruct::sources::{import, reference};
 use mcp_trace_reconstruct::{Report, text};
 
 use crate::exit::Exit;
 use crate::flags::store::first_session;
-use crate::flags::{Headers, LiveFlags, Steps, Widening};
+use crate::flags::{LiveFlags, Lookup, Steps};
 use crate::output::{self, Output};
 use crate::render::report::{ReportFormat, explain, render};
 use recording::Recordings;
 
 #[derive(clap::Args)]
-#[command(mut_arg("header", |header| header.requires("url").conflicts_with("command")))]
 pub(crate) struct Replay {
     /// A session, a conversation, or a routine file
     #[arg(value_name = "REF")]
     reference: String,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// Replay against this streamable HTTP endpoint
     #[arg(long, value_name = "URL", conflicts_with_all = ["command", "config"])]
     url: Option<String>,
-    #[command(flatten)]
-    headers: Headers,
     #[command(flatten)]
     steps: Steps,
     /// Do not run the calls before --from
@@ -62,9 +59,11 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+    pub(crate) fn run(mut self, store: &StoreDir) -> Result<Exit> {
+        self.lookup.keep_headers_for(self.url.as_deref());
+        self.lookup.check()?;
         let file = reference::file_of(&self.reference);
-        if self.update && file.is_none() {
+        if self.update && file.is_none_or(import::is_parquet) {
             bail!(
                 "--update changes a routine or an export; first write one with \
                  `mcp-trace export {} -o FILE`",
@@ -152,7 +151,7 @@ impl Replay {
 
     /// If the reference names a recording, this narrows the selection to that part of its session.
     fn stored_source(&self, store: &StoreDir, options: &mut Options) -> Result<Source> {
-        let found = self.widening.find(store, &self.reference)?;
+        let found = self.lookup.find(store, &self.reference)?;
         let has_all_servers = found.is_conversation || self.live.config.is_some();
         if has_all_servers && found.sessions.len() > 1 {
             return Ok(Source::conversation(found.sessions));
@@ -166,7 +165,7 @@ impl Replay {
         if let Some(url) = &self.url {
             return Ok(Target::Url {
                 url: url.clone(),
-                headers: self.headers.pairs()?,
+                headers: self.lookup.headers()?,
                 store: store.clone(),
             });
         }

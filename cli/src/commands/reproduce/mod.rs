@@ -19,7 +19,7 @@ use mcp_trace_reconstruct::text::{clean, count};
 
 use crate::exit::{ERROR_STATUS, Exit};
 use crate::flags::store::first_session;
-use crate::flags::{self, LiveFlags, Widening};
+use crate::flags::{self, LiveFlags, Lookup};
 use crate::local;
 use crate::output::{self, Progress};
 use crate::render::report::explain;
@@ -31,7 +31,7 @@ pub(crate) struct Reproduce {
     #[arg(value_name = "REF")]
     reference: String,
     #[command(flatten)]
-    widening: Widening,
+    lookup: Lookup,
     /// The call that went wrong [default: the trace's, else the fatal one, else the last that failed]
     #[arg(long, value_name = "[SERVER:]STEP")]
     at: Option<String>,
@@ -51,7 +51,7 @@ pub(crate) struct Reproduce {
 impl Reproduce {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         self.check_flags()?;
-        let found = self.widening.find(store, &self.reference)?;
+        let found = self.lookup.find(store, &self.reference)?;
         let aim = Aim {
             at: self.at.clone(),
             trace: found.trace,

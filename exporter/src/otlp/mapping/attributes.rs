@@ -6,12 +6,14 @@ use serde_json::{Map, Value};
 
 // Names from the OpenTelemetry conventions.
 pub(super) const SESSION_ID: &str = "session.id";
-pub(super) const MCP_SESSION_ID: &str = "mcp.session.id";
+pub(super) const MCP_SESSION_ID: &str = names::MCP_SESSION_ID;
 pub(super) const USER_ID: &str = names::USER_ID;
 pub(super) const METHOD: &str = "mcp.method.name";
 pub(super) const TOOL: &str = "gen_ai.tool.name";
 pub(super) const OPERATION: &str = "gen_ai.operation.name";
 pub(super) const REQUEST_ID: &str = "jsonrpc.request.id";
+pub(super) const ARGUMENTS: &str = "gen_ai.tool.call.arguments";
+pub(super) const RESULT: &str = "gen_ai.tool.call.result";
 pub(super) const ERROR_TYPE: &str = "error.type";
 
 // Names of ours, for what the conventions leave out.
@@ -67,6 +69,14 @@ impl SpanAttributes {
 
     pub(super) fn get_str(&self, name: &str) -> Option<&str> {
         self.values.get(name)?.as_str()
+    }
+
+    /// A string, or a number as one.
+    pub(super) fn get_text(&self, name: &str) -> Option<Text> {
+        match self.values.get(name)? {
+            Value::String(text) => Some(text.as_str().into()),
+            other => Some(other.to_string().into()),
+        }
     }
 
     pub(super) fn remove(&mut self, name: &str) {

@@ -19,7 +19,7 @@ use mcp_trace_core::record::{Change, Flags, Part, Payload, Record, Status, Text}
 use mcp_trace_core::units::prefix;
 use mcp_trace_core::{json, names};
 
-use super::attributes::SpanAttributes;
+use super::attributes::{self, SpanAttributes};
 
 /// The names of the attributes for one column.
 struct ContentNames {
@@ -47,7 +47,7 @@ const REQUEST: ContentNames = ContentNames {
     length: "mcp_trace.request.length",
     wire_bytes: "mcp_trace.request.bytes",
     conventional: Some(ConventionalPart {
-        name: "gen_ai.tool.call.arguments",
+        name: attributes::ARGUMENTS,
         path: &["params", "arguments"],
     }),
 };
@@ -60,7 +60,7 @@ const RESPONSE: ContentNames = ContentNames {
     length: "mcp_trace.response.length",
     wire_bytes: "mcp_trace.response.bytes",
     conventional: Some(ConventionalPart {
-        name: "gen_ai.tool.call.result",
+        name: attributes::RESULT,
         path: &["result"],
     }),
 };

@@ -2,6 +2,7 @@
 //! the conventions for MCP.
 
 use mcp_trace_core::ids::{Key, SpanId, TraceId};
+use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::{Kind, Record, SpanEvent, Status, Text};
 use mcp_trace_core::{json, names, units};
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
@@ -15,7 +16,7 @@ use super::attributes::{self, SpanAttributes};
 use super::content::take_content;
 use super::links::StoredLink;
 use super::values::{from_attributes, from_nanos};
-use super::{OWN_SCOPE, direction_of_sent};
+use super::{OWN_SCOPE, direction_of_sent, foreign};
 
 const NANOS_PER_MILLI: f64 = 1e6;
 
@@ -49,6 +50,9 @@ pub(super) fn from_span(
     take_times(&mut rest, &mut record, &span);
     take_flags(&mut rest, &mut record);
     take_content(&mut rest, &mut record);
+    if own_kind.is_none() && record.kind.is_message() {
+        foreign::complete_message(&mut rest, &mut record);
+    }
     put_fields_without_columns(&mut rest, &record, &span, scope);
 
     let events: Vec<_> = span.events.into_iter().map(from_event).collect();
@@ -87,18 +91,24 @@ fn take_message(
     record.tool = rest.take_text(attributes::TOOL);
     let conventional_id = rest.take_string(attributes::REQUEST_ID);
 
-    let conventional_kind = match (&record.method, &conventional_id) {
-        (Some(_), Some(_)) => Kind::Request,
-        (Some(_), None) => Kind::Notification,
-        (None, _) => Kind::Span,
+    // Not every SDK notes a request's id, so the method decides.
+    let conventional_kind = match record.method.as_deref() {
+        Some(method) if methods::is_notification(method) => Kind::Notification,
+        Some(_) => Kind::Request,
+        None => Kind::Span,
     };
     record.kind = own_kind.unwrap_or(conventional_kind);
+    let known_direction = record.method.as_deref().and_then(methods::direction_of);
     if record.kind.is_message() {
         let sent = direction_of_sent(rest.has(names::CLIENT_TAP));
         record.direction = Some(match span.kind() {
             SpanKind::Client => sent,
             _ => sent.opposite(),
         });
+        // Someone else's span may be either side's, whichever way its message went.
+        if (own_kind.is_none() || rest.has(names::FOREIGN)) && known_direction.is_some() {
+            record.direction = known_direction;
+        }
     }
 
     let quoted_id = conventional_id.map(|id| Text::from(json::quote(&id)));
@@ -170,9 +180,9 @@ fn put_fields_without_columns(
     span: &Span,
     scope: Option<&InstrumentationScope>,
 ) {
-    // A message's direction already says its span's kind.
+    // A message's direction already says its span's kind, unless the span is someone else's.
     let is_default_kind = matches!(span.kind(), SpanKind::Internal | SpanKind::Unspecified);
-    if !record.kind.is_message() && !is_default_kind {
+    if rest.has(names::FOREIGN) || (!record.kind.is_message() && !is_default_kind) {
         let kind = span.kind().as_str_name().trim_start_matches("SPAN_KIND_");
         rest.put(names::SPAN_KIND, kind.to_lowercase());
     }

@@ -18,6 +18,7 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Sta
 use serde_json::Value;
 
 use super::groups::from_resource_spans;
+use super::jaeger_reader;
 
 /// Where a document may have its spans, as JSON pointers.
 const GROUP_POINTERS: [&str; 4] = [
@@ -26,16 +27,27 @@ const GROUP_POINTERS: [&str; 4] = [
     "/result/resourceSpans", // Jaeger
     "/trace/resourceSpans",  // Tempo's second API
 ];
-const TRACE_ID_BYTES: usize = 16;
-const SPAN_ID_BYTES: usize = 8;
+/// What the Collector's file exporter writes between the spans, if other pipelines use it too.
+const OTHER_TELEMETRY: [&str; 3] = ["resourceLogs", "resourceMetrics", "resourceProfiles"];
+pub(super) const TRACE_ID_BYTES: usize = 16;
+pub(super) const SPAN_ID_BYTES: usize = 8;
 
-/// The rows in one document, or `None` if it is not OTLP/JSON.
+/// The rows in one document, or `None` if it is neither OTLP/JSON nor a download from Jaeger.
 pub fn rows_from_json(document: &Value) -> Option<Vec<Record>> {
     let groups = GROUP_POINTERS
         .into_iter()
         .filter_map(|pointer| document.pointer(pointer))
-        .find(|groups| groups.is_array())?;
-    Some(from_resource_spans(read_list(groups, read_resource_spans)))
+        .find(|groups| groups.is_array());
+    if let Some(groups) = groups {
+        return Some(from_resource_spans(read_list(groups, read_resource_spans)));
+    }
+
+    // A request with nothing in it is written as an empty object.
+    let members = document.as_object()?;
+    if members.is_empty() || OTHER_TELEMETRY.iter().any(|key| members.contains_key(*key)) {
+        return Some(Vec::new());
+    }
+    jaeger_reader::read_download(document).map(from_resource_spans)
 }
 
 fn read_resource_spans(group: &Value) -> ResourceSpans {
@@ -143,19 +155,19 @@ fn read_typed_value(type_name: &str, value: &Value) -> Option<OtlpValue> {
     })
 }
 
-fn read_list<T>(list: &Value, read_item: impl Fn(&Value) -> T) -> Vec<T> {
+pub(super) fn read_list<T>(list: &Value, read_item: impl Fn(&Value) -> T) -> Vec<T> {
     match list.as_array() {
         Some(items) => items.iter().map(read_item).collect(),
         None => Vec::new(),
     }
 }
 
-fn read_text(value: &Value) -> String {
+pub(super) fn read_text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
 /// Reads a number or a boolean, in quotes or not.
-fn read_scalar<T: FromStr + Default>(value: &Value) -> T {
+pub(super) fn read_scalar<T: FromStr + Default>(value: &Value) -> T {
     let text = match value {
         Value::String(text) => text.clone(),
         other => other.to_string(),
@@ -174,7 +186,7 @@ fn read_enum<E: Into<i32>>(value: &Value, from_name: fn(&str) -> Option<E>) -> i
 }
 
 /// Reads an id of that many bytes: in hex, with or without its leading zeros, or in base64.
-fn read_id(value: &Value, length: usize) -> Vec<u8> {
+pub(super) fn read_id(value: &Value, length: usize) -> Vec<u8> {
     let text = value.as_str().unwrap_or_default();
     // Base64 of 8 or 16 bytes ends in `=`, so it never reads as hex.
     if text.len() <= length * 2

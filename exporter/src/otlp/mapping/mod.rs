@@ -6,8 +6,10 @@
 
 mod attributes;
 mod content;
+mod foreign;
 mod from_span;
 mod groups;
+mod jaeger_reader;
 mod json_reader;
 mod json_writer;
 mod length_limit;

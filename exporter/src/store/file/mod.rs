@@ -3,6 +3,7 @@
 mod checksums;
 mod day_files;
 mod encrypted;
+mod loose;
 mod reader;
 mod source;
 #[cfg(test)]
@@ -10,6 +11,7 @@ pub(super) mod tests;
 mod writer;
 
 pub(crate) use day_files::DayFiles;
+pub use loose::{is_parquet, read_rows};
 pub(crate) use reader::ParquetFile;
 pub(crate) use writer::{Effort, FileWriter};
 

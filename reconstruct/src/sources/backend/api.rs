@@ -7,12 +7,16 @@ use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::record::Record;
 use mcp_trace_core::units::{self, Micros, SECOND};
 use mcp_trace_exporter::otlp::mapping;
+use mcp_trace_exporter::system;
 use serde_json::{Value, json};
 
 use super::client::BackendClient;
 use super::error::BackendError;
 
 const MILLISECOND: Micros = SECOND / 1000;
+/// Tempo 3 does not search the last 30 seconds. It refuses a search that starts at their edge, and
+/// answers one that starts within them for some other time. The rest is for its clock.
+const TEMPO_BLIND_TIME: Micros = 90 * SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Dialect {
@@ -72,6 +76,19 @@ impl BackendApi {
         }
     }
 
+    /// Whether it is Tempo, whose searches miss spans that are very new or that arrived late.
+    pub(super) fn is_tempo(&self) -> bool {
+        self.dialect != Dialect::Jaeger
+    }
+
+    /// The latest time at which a search can start. One that is to start later covers more than it asks.
+    pub(super) fn latest_start(&self) -> Micros {
+        if self.is_tempo() {
+            return system::now() - TEMPO_BLIND_TIME;
+        }
+        Micros::MAX
+    }
+
     /// Asks for a trace in each dialect until one has it. Later requests use that dialect.
     pub(super) fn first_trace(&mut self, trace: TraceId) -> Result<Vec<Record>, BackendError> {
         for dialect in [Dialect::Jaeger, Dialect::Tempo, Dialect::OldTempo] {
@@ -98,7 +115,7 @@ impl BackendApi {
 
     /// The services that it takes a search each to cover. Tempo covers all in one.
     pub(super) fn services(&mut self) -> Result<Vec<String>, BackendError> {
-        if self.dialect != Dialect::Jaeger {
+        if self.is_tempo() {
             return Ok(vec![String::new()]);
         }
         let documents = self.client.get("/api/v3/services", &[])?;
@@ -165,7 +182,7 @@ impl BackendApi {
             query.attribute,
             Value::from(query.value)
         );
-        let start = (query.time.start / SECOND).to_string();
+        let start = (query.time.start.min(self.latest_start()) / SECOND).to_string();
         let end = (query.time.end / SECOND).to_string();
         let limit = query.limit.to_string();
         let parameters = [

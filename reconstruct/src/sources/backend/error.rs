@@ -11,6 +11,8 @@ pub enum BackendError {
     InvalidUrl(Error),
     /// The back end wants credentials or a tenant.
     Unauthorized(Error),
+    /// The back end answers, and does not have the trace.
+    NoTrace(Error),
     /// Anything else.
     Other(Error),
 }
@@ -24,9 +26,10 @@ impl From<Error> for BackendError {
 impl Display for BackendError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::InvalidUrl(error) | Self::Unauthorized(error) | Self::Other(error) => {
-                error.fmt(f)
-            }
+            Self::InvalidUrl(error)
+            | Self::Unauthorized(error)
+            | Self::NoTrace(error)
+            | Self::Other(error) => error.fmt(f),
         }
     }
 }

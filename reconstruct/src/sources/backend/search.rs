@@ -15,6 +15,8 @@ use mcp_trace_exporter::system;
 use super::Extent;
 use super::api::{BackendApi, TraceQuery};
 use super::error::BackendError;
+use crate::session::Session;
+use crate::sources::foreign;
 
 /// How far from the trace a session's start and end are looked for.
 const REACH: Micros = 7 * DAY;
@@ -39,6 +41,28 @@ const HIGHEST_LIMIT_TO_RAISE: usize = 1 << 18;
 struct StartingPoint {
     service: Text,
     time: Micros,
+    /// The attribute that has the session's id. Someone else's spans may have none, and their session
+    /// is then just their trace.
+    attribute: Option<&'static str>,
+}
+
+impl StartingPoint {
+    fn of(row: &Record) -> Self {
+        let is_foreign = row.writer_id.is_none();
+        let protocol_id = row.attribute_text(names::MCP_SESSION_ID);
+        let attribute = if is_foreign && protocol_id.as_deref() == Some(row.session()) {
+            Some(names::MCP_SESSION_ID)
+        } else if is_foreign && row.session() == row.key.trace.to_string() {
+            None
+        } else {
+            Some("session.id")
+        };
+        Self {
+            service: row.service_name.clone().unwrap_or_default(),
+            time: row.start_time,
+            attribute,
+        }
+    }
 }
 
 /// The rows that have been found.
@@ -53,7 +77,8 @@ struct FoundRows<'a> {
 }
 
 impl FoundRows<'_> {
-    fn add(&mut self, rows: Vec<Record>) {
+    fn add(&mut self, mut rows: Vec<Record>) {
+        foreign::join_spans(&mut rows);
         for row in rows {
             if self.sessions.contains_key(row.session()) {
                 self.rows.insert(row.key, row);
@@ -70,12 +95,10 @@ impl FoundRows<'_> {
     fn want(&mut self, rows: &[Record]) -> BTreeMap<String, StartingPoint> {
         let mut new = BTreeMap::new();
         for row in rows {
-            if !self.sessions.contains_key(row.session()) {
-                let start = StartingPoint {
-                    service: row.service_name.clone().unwrap_or_default(),
-                    time: row.start_time,
-                };
-                new.insert(row.session().to_owned(), start);
+            // Only a message is sure to have the attribute by which its session is searched for.
+            let is_better = row.kind.is_message() || !new.contains_key(row.session());
+            if is_better && !self.sessions.contains_key(row.session()) {
+                new.insert(row.session().to_owned(), StartingPoint::of(row));
             }
         }
         self.sessions.extend(new.clone());
@@ -135,6 +158,18 @@ impl FoundRows<'_> {
         !has_end || self.any(session, |row| row.start_time >= time)
     }
 
+    /// Whether the session may have more steps than have been found.
+    fn lacks_steps(&self, session: &str) -> bool {
+        let rows = self.rows.values().filter(|row| row.session() == session);
+        Session::new(rows.cloned().collect()).may_lack_steps()
+    }
+
+    /// When the earliest row of the session began.
+    fn beginning_of(&self, session: &str) -> Option<Micros> {
+        let rows = self.rows.values().filter(|row| row.session() == session);
+        rows.map(|row| row.start_time).min()
+    }
+
     fn any(&self, session: &str, matches: impl Fn(&Record) -> bool) -> bool {
         let mut rows = self.rows.values();
         rows.any(|row| row.session() == session && matches(row))
@@ -173,7 +208,20 @@ impl<'a> SessionSearch<'a> {
         let sessions = self.found.want(&known);
         self.found.add(known);
         for (session, start) in &sessions {
-            self.search_outwards(session, start)?;
+            let Some(attribute) = start.attribute else {
+                continue;
+            };
+            let query = TraceQuery {
+                attribute,
+                value: session,
+                service: &start.service,
+                time: start.time..start.time,
+                limit: FIRST_LIMIT,
+            };
+            self.search_outwards(&query)?;
+            if self.api.is_tempo() && self.found.lacks_steps(session) {
+                self.search_late_arrivals(&query)?;
+            }
         }
         Ok(())
     }
@@ -210,23 +258,15 @@ impl<'a> SessionSearch<'a> {
     }
 
     /// Searches both ways, in growing strides, until the session's start and end have been passed.
-    fn search_outwards(
-        &mut self,
-        session: &str,
-        start: &StartingPoint,
-    ) -> Result<(), BackendError> {
-        let query = |time: Range<Micros>| TraceQuery {
-            attribute: "session.id",
-            value: session,
-            service: &start.service,
-            time,
-            limit: FIRST_LIMIT,
-        };
-        let earliest = (start.time - REACH).max(0);
-        let present = system::now().max(start.time) + CLOCK_SKEW;
-        let latest = (start.time + REACH).min(present);
+    fn search_outwards(&mut self, at_start: &TraceQuery<'_>) -> Result<(), BackendError> {
+        let session = at_start.value;
+        let start = at_start.time.start;
+        let query = |time: Range<Micros>| TraceQuery { time, ..*at_start };
+        let earliest = (start - REACH).max(0);
+        let present = system::now().max(start) + CLOCK_SKEW;
+        let latest = (start + REACH).min(present);
 
-        let whole_second = start.time / SECOND * SECOND;
+        let whole_second = start / SECOND * SECOND;
         let mut searched = whole_second..whole_second;
         let mut stride = FIRST_STRIDE;
         loop {
@@ -251,31 +291,65 @@ impl<'a> SessionSearch<'a> {
         }
     }
 
+    /// Tempo files a late span under the time of its arrival, and finds it only in a search that covers
+    /// that time and its own. So this one cannot be split.
+    fn search_late_arrivals(&mut self, at_start: &TraceQuery<'_>) -> Result<(), BackendError> {
+        let beginning = self
+            .found
+            .beginning_of(at_start.value)
+            .unwrap_or(at_start.time.start);
+        let present = system::now().max(beginning) + CLOCK_SKEW;
+        let has_start = self
+            .found
+            .any(at_start.value, |row| row.is_event(names::SESSION_START));
+
+        // Without its start, it may have begun at any time that a search can reach.
+        let mut start = beginning;
+        if !has_start {
+            start = beginning.min(present - REACH).max(0);
+        }
+        let start = start / SECOND * SECOND;
+        let time = start..present.min(start + REACH);
+
+        let mut query = TraceQuery { time, ..*at_start };
+        while self.search_once(&query)? >= query.limit {
+            query.limit = self.raised(query.limit)?;
+        }
+        Ok(())
+    }
+
+    /// Returns how many traces were found.
+    fn search_once(&mut self, query: &TraceQuery<'_>) -> Result<usize, BackendError> {
+        self.api.search(query, &mut |rows| self.found.add(rows))
+    }
+
     /// Finds every trace that the query matches, however many there are.
     fn search_fully(&mut self, query: TraceQuery<'_>) -> Result<(), BackendError> {
-        let traces = self.api.search(&query, &mut |rows| self.found.add(rows))?;
-        if traces < query.limit {
+        if self.search_once(&query)? < query.limit {
             return Ok(());
         }
 
         let Range { start, end } = query.time;
         let resolution = self.api.time_resolution();
         let middle = start.midpoint(end) / resolution * resolution;
-        if middle > start {
+        if middle > start && middle <= self.api.latest_start() {
             for time in [start..middle, middle..end] {
                 self.search_fully(TraceQuery { time, ..query })?;
             }
             return Ok(());
         }
 
-        if query.limit >= HIGHEST_LIMIT_TO_RAISE {
+        let limit = self.raised(query.limit)?;
+        self.search_fully(TraceQuery { limit, ..query })
+    }
+
+    fn raised(&self, limit: usize) -> Result<usize, BackendError> {
+        if limit >= HIGHEST_LIMIT_TO_RAISE {
             return Err(BackendError::Other(Error::new(format_args!(
-                "{} has more than {} traces in one moment",
-                self.api.base_url(),
-                query.limit
+                "{} has more than {limit} traces where a search cannot be split",
+                self.api.base_url()
             ))));
         }
-        let limit = query.limit * LIMIT_GROWTH;
-        self.search_fully(TraceQuery { limit, ..query })
+        Ok(limit * LIMIT_GROWTH)
     }
 }

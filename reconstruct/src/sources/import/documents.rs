@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::encoding::line_number;
 use super::exported_session::SessionDocument;
+use crate::sources::foreign;
 
 /// The rows in an export, in its lines, or in one or more OTLP/JSON documents.
 pub fn read(text: &str) -> Result<Vec<Record>> {
@@ -25,6 +26,7 @@ pub fn read(text: &str) -> Result<Vec<Record>> {
     }
 
     let mut rows = contents.otlp_rows;
+    foreign::join_spans(&mut rows);
     for session in contents.sessions {
         rows.append(&mut session.into_rows()?);
     }
@@ -51,6 +53,12 @@ impl FileContents {
             return Ok(());
         }
 
+        // One session by itself, as `Session::to_json` gives it.
+        if document.member("timeline").is_some() {
+            self.sessions.push(document.parse(document.json)?);
+            return Ok(());
+        }
+
         // An export in JSON lines has a line for a session, and then one for each of its steps.
         if let Some(session) = document.member("session") {
             self.sessions.push(document.parse(session)?);
@@ -64,7 +72,10 @@ impl FileContents {
         }
 
         let Some(mut rows) = mapping::rows_from_json(&document.parse(document.json)?) else {
-            bail!("{} is neither an export nor OTLP/JSON", document.location());
+            bail!(
+                "{} is neither an export nor OTLP/JSON, nor a download from Jaeger",
+                document.location()
+            );
         };
         self.otlp_rows.append(&mut rows);
         Ok(())

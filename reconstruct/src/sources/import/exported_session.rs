@@ -1,4 +1,4 @@
-//! Restores the rows of a session from its export.
+//! Restores the rows of a session from its export, or from what `reconstruct` printed.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_core::record::{Kind, Record};
 use serde::Deserialize;
 
-use crate::document::{ExportedRow, RawJson, TimelineEntry};
+use crate::document::{ExportedRow, PrintedSession, RawJson, TimelineEntry};
 
 /// A session as an export has it. Most rows are in the timeline: a step holds the columns of the
 /// row that it opens, and a response is a later step with the same ids.
@@ -20,6 +20,15 @@ pub(super) struct SessionDocument {
     rows: Option<Vec<ExportedRow>>,
     #[serde(default)]
     timeline: Vec<TimelineEntry>,
+    // The rest counts only where there are no rows, as in the output of `reconstruct`.
+    #[serde(default)]
+    complete: RawJson,
+    #[serde(default)]
+    summary: RawJson,
+    #[serde(default)]
+    logs: RawJson,
+    #[serde(default)]
+    spans: RawJson,
 }
 
 impl SessionDocument {
@@ -28,18 +37,31 @@ impl SessionDocument {
     }
 
     pub(super) fn into_rows(mut self) -> Result<Vec<Record>> {
-        let Some(other_rows) = self.rows.take() else {
-            bail!(
-                "it is the output of `reconstruct`, which lacks the rows; write the file with `mcp-trace export`"
-            )
+        let mut records = match self.rows.take() {
+            Some(other_rows) => self.take_exported_rows(other_rows)?,
+            None => self.into_printed().into_rows()?,
         };
+        for record in &mut records {
+            record.make_storable();
+        }
+        Ok(records)
+    }
 
+    fn into_printed(self) -> PrintedSession {
+        PrintedSession {
+            id: self.id,
+            is_complete: self.complete.is_some_and(|json| json.get() == "true"),
+            summary: self.summary,
+            logs: self.logs,
+            spans: self.spans,
+            timeline: self.timeline,
+        }
+    }
+
+    fn take_exported_rows(&mut self, other_rows: Vec<ExportedRow>) -> Result<Vec<Record>> {
         let mut records = self.take_timeline_rows()?;
         for row in other_rows {
             records.push(self.to_record(row)?);
-        }
-        for record in &mut records {
-            record.make_storable();
         }
         Ok(records)
     }

@@ -1,4 +1,4 @@
-//! Reads exports and OTLP/JSON back into rows, and adds rows to a store.
+//! Reads exports, Parquet files and other people's spans back into rows, and adds rows to a store.
 
 mod documents;
 mod encoding;
@@ -7,19 +7,30 @@ mod exported_session;
 use std::collections::HashSet;
 use std::path::Path;
 
+use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::record::{Record, Status, Text};
-use mcp_trace_exporter::store::{StoreDir, StoredKeys};
+use mcp_trace_exporter::store::{StoreDir, StoredKeys, file};
+
+pub use mcp_trace_exporter::store::file::is_parquet;
 
 pub use self::documents::read;
 pub use self::encoding::{TextLimit, read_stream, read_text, read_text_within};
 
+use crate::document::has_made_up_id;
 use crate::session::Session;
 
 /// The rows in a file. There is at least one.
 pub fn read_file(path: &Path) -> Result<Vec<Record>> {
-    read(&read_text(path)?).cannot("read", path)
+    if !is_parquet(path) {
+        return read(&read_text(path)?).cannot("read", path);
+    }
+    let rows = file::read_rows(path, TextLimit::USUAL.bytes)?;
+    if rows.is_empty() {
+        bail!("{} holds no rows", path.display());
+    }
+    Ok(rows)
 }
 
 /// What an import did for one session.
@@ -44,7 +55,12 @@ fn add_missing(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSessio
     for session in sessions {
         let id = session.id().to_owned();
         let mut rows = session.into_rows();
-        rows.retain(|row| !stored.contains(&(row.session_id.clone(), row.key)));
+        let is_stored = |row: &Record| stored.contains(&(row.session_id.clone(), row.key));
+        // Those have no true ids to be known by, and the store has the spans themselves.
+        if rows.iter().any(is_stored) {
+            rows.retain(|row| !has_made_up_id(row));
+        }
+        rows.retain(|row| !is_stored(row));
 
         imported.push(ImportedSession {
             id,

@@ -75,6 +75,12 @@ impl Candidate {
             description: format!("trace {trace}"),
         }
     }
+
+    /// Whether this is a trace, and the other a session with the same id.
+    fn is_trace_of_session(&self, other: &Self) -> bool {
+        let has_id = |trace: TraceId| other.session_ids.contains(&trace.to_string());
+        other.recording.is_none() && self.trace.is_some_and(has_id)
+    }
 }
 
 fn service_and_start(summary: &Summary) -> String {
@@ -139,7 +145,10 @@ fn beginnings(
         return candidates;
     };
     if hex.len() >= MIN_PREFIX_CHARS {
-        candidates.extend(traces_with_prefix(snapshot, hex));
+        let traces = traces_with_prefix(snapshot, hex);
+        // Someone else's spans that name no session make one with the id of their trace.
+        candidates.retain(|other| !traces.iter().any(|trace| trace.is_trace_of_session(other)));
+        candidates.extend(traces);
     }
 
     let may_lack_zeros = (MIN_UNPADDED_DIGITS..TRACE_ID_DIGITS).contains(&hex.len());

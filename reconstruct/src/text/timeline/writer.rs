@@ -100,6 +100,8 @@ pub(super) struct TimelineWriter<'a> {
     labels: Option<Vec<String>>,
     /// The width of that column, with its gap.
     server_columns: usize,
+    /// The width of the column for the replica, with its gap. Zero if no session had several.
+    replica_columns: usize,
     /// For each session.
     changes: Vec<HashMap<usize, Vec<StateChange>>>,
     /// That of the line before.
@@ -114,11 +116,14 @@ impl<'a> TimelineWriter<'a> {
         let merged = timeline.merged;
         let labels = timeline.subject.map(|_| padded_labels(merged));
         let label_columns = labels.iter().flatten().map(|label| width(label)).min();
+        let replicas = merged.sessions().iter().flat_map(Session::replicas);
+        let replica_columns = replicas.map(|replica| width(&clean(replica.label()))).max();
         Self {
             out,
             timeline,
             labels,
             server_columns: label_columns.map_or(0, |columns| columns + GAP.len()),
+            replica_columns: replica_columns.map_or(0, |columns| columns + GAP.len()),
             changes: merged.sessions().iter().map(changes_by_row).collect(),
             day: units::day(start),
             busy_until: None,
@@ -409,9 +414,10 @@ impl<'a> TimelineWriter<'a> {
         let time = self.paint(Tone::Faint, format!("{time:TIME_COLUMNS$}"));
         let step = self.step_column(row);
         let server = self.server_column(row);
+        let replica = self.replica_column(row);
         let indent = GAP.repeat(depth);
 
-        let line = format!("{step}{GAP}{time}{GAP}{server}{indent}{text}");
+        let line = format!("{step}{GAP}{time}{GAP}{server}{replica}{indent}{text}");
         writeln!(self.out, "{}", line.trim_end())
     }
 
@@ -421,6 +427,17 @@ impl<'a> TimelineWriter<'a> {
             (Some(labels), Some(id)) => format!("{}{GAP}", labels[id.session]),
             _ => " ".repeat(self.server_columns),
         }
+    }
+
+    /// The label of the replica that wrote a row and the gap behind it, if there is such a column.
+    fn replica_column(&self, row: Option<RowId>) -> String {
+        let replica_of = |id| self.timeline.merged.session_of(id).replica_of(self.row(id));
+        let Some(replica) = row.and_then(replica_of) else {
+            return " ".repeat(self.replica_columns);
+        };
+        let label = clean(replica.label());
+        let padding = " ".repeat(self.replica_columns.saturating_sub(width(&label)));
+        self.paint(Tone::Faint, label) + &padding
     }
 
     /// A row's step number, with a mark if the row is in the trace to highlight.
@@ -458,7 +475,7 @@ impl<'a> TimelineWriter<'a> {
 
     /// The columns that a line has for its text.
     fn room(&self, depth: usize) -> usize {
-        let taken = MARGIN_COLUMNS + self.server_columns + depth * GAP.len();
+        let taken = MARGIN_COLUMNS + self.server_columns + self.replica_columns + depth * GAP.len();
         self.timeline.style.width.saturating_sub(taken)
     }
 
