@@ -84,6 +84,7 @@ pub fn masked_by(part: Part) -> &'static str {
 }
 
 pub const SERVICE_NAME: &str = "service.name";
+pub const SERVICE_INSTANCE: &str = "service.instance.id";
 pub const USER_ID: &str = "user.id";
 pub const PROTOCOL_VERSION: &str = "mcp.protocol.version";
 pub const MCP_SESSION_ID: &str = "mcp.session.id";

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
@@ -51,13 +51,15 @@ pub(crate) enum Topic {
     Upload,
     /// Files were removed before they had gone up to it.
     UploadLoss,
+    /// Metrics cannot be sent.
+    Metrics,
 }
 
 #[derive(Default)]
 pub(crate) struct Monitor {
     counters: Mutex<Counters>,
     /// A bit for each [`Topic`] that has had its line.
-    printed_topics: AtomicU8,
+    printed_topics: AtomicU16,
 }
 
 impl Monitor {

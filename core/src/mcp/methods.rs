@@ -51,6 +51,11 @@ pub fn is_read_only(method: &str) -> bool {
     READ_ONLY.contains(&method)
 }
 
+/// Whether the specification has a client send this method.
+pub fn is_standard(method: &str) -> bool {
+    is_read_only(method) || [TOOLS_CALL, INITIALIZED, CANCELLED, PROGRESS].contains(&method)
+}
+
 /// Whether a request asks what a server has to offer.
 pub fn is_listing(method: &str) -> bool {
     method.ends_with("/list")

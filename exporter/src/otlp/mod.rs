@@ -7,6 +7,7 @@
 //! - `remote` is what the pipeline holds: a `Route`, which chooses the rows, and a `Transport`.
 //! - `network`, `application_exporter` and `console` are the transports.
 //! - `mapping` turns a row into a span, and back.
+//! - `metrics` makes histograms of rows, and sends those.
 
 mod application_exporter;
 mod console;
@@ -14,8 +15,12 @@ mod endpoint;
 mod exporters;
 mod limits;
 pub mod mapping;
+#[cfg(feature = "metrics")]
+mod metrics;
 #[cfg(feature = "http")]
 mod network;
+#[cfg(not(feature = "metrics"))]
+mod no_metrics;
 mod remote;
 mod sampling;
 mod transport;
@@ -23,6 +28,14 @@ mod transport;
 pub use endpoint::{Compression, Endpoint, Protocol, Telemetry, parse_boolean};
 pub use exporters::Exporters;
 pub use limits::SpanLimits;
+#[cfg(feature = "metrics")]
+pub(crate) use metrics::DurationMetrics;
+#[cfg(feature = "metrics")]
+pub use metrics::MetricsSettings;
+#[cfg(not(feature = "metrics"))]
+pub(crate) use no_metrics::DurationMetrics;
+#[cfg(not(feature = "metrics"))]
+pub use no_metrics::MetricsSettings;
 pub use remote::Remote;
 pub(crate) use remote::Route;
 pub use sampling::Sampling;

@@ -77,19 +77,7 @@ impl Remote {
 
     /// A receiver's words without the credentials that it may have repeated in them.
     pub(crate) fn without_credentials(&self, words: &str) -> String {
-        let mut words = words.to_owned();
-        for line in String::from_utf8_lossy(&self.credentials).lines() {
-            // What stands last in `name:Bearer value` and `key=value` is the secret.
-            let value = line
-                .trim_end_matches('=')
-                .rsplit([':', ' ', '='])
-                .next()
-                .unwrap_or_default();
-            if value.len() >= MIN_CREDENTIAL_BYTES {
-                words = words.replace(value, names::MASK);
-            }
-        }
-        words
+        without_credentials(words, &self.credentials)
     }
 
     /// Sends less content, or fewer sessions, than are stored.
@@ -99,6 +87,22 @@ impl Remote {
         self.route.max_value_chars = limits.max_value_chars;
         self
     }
+}
+
+pub(super) fn without_credentials(words: &str, credentials: &[u8]) -> String {
+    let mut words = words.to_owned();
+    for line in String::from_utf8_lossy(credentials).lines() {
+        // What stands last in `name:Bearer value` and `key=value` is the secret.
+        let value = line
+            .trim_end_matches('=')
+            .rsplit([':', ' ', '='])
+            .next()
+            .unwrap_or_default();
+        if value.len() >= MIN_CREDENTIAL_BYTES {
+            words = words.replace(value, names::MASK);
+        }
+    }
+    words
 }
 
 /// Which rows go where. A journal keeps this, so that another process can send what is left in it,

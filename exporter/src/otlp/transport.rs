@@ -45,6 +45,16 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    #[cfg(feature = "metrics")]
+    pub(super) fn reason(&self) -> &str {
+        match self {
+            Self::Later { reason, .. }
+            | Self::TooLarge(reason)
+            | Self::Misconfigured(reason)
+            | Self::Final(reason) => reason,
+        }
+    }
+
     /// A failure that may pass, with no word on when.
     pub(crate) fn later(reason: impl Display) -> Self {
         Self::Later {

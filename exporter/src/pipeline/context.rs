@@ -1,6 +1,6 @@
 //! What the request path and the background threads have in common.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::journal::{Journal, JournalOutput, JournalPosition};
 use crate::monitor::Monitor;
@@ -21,6 +21,7 @@ pub(super) struct PipelineContext {
 struct OutputPositions {
     parquet: JournalPosition,
     otlp: JournalPosition,
+    metrics: JournalPosition,
 }
 
 impl PipelineContext {
@@ -29,6 +30,7 @@ impl PipelineContext {
         let mut positions = OutputPositions {
             parquet: JournalPosition::FINISHED,
             otlp: JournalPosition::FINISHED,
+            metrics: JournalPosition::FINISHED,
         };
         if header.parquet {
             positions.parquet = JournalPosition::START;
@@ -53,7 +55,18 @@ impl PipelineContext {
             JournalOutput::Parquet => positions.parquet = position,
             JournalOutput::Otlp => positions.otlp = position,
         }
-        let passed_by_all = positions.parquet.min(positions.otlp);
+        self.remove_passed_segments(positions);
+    }
+
+    /// The same for the metrics, which have no cursor on the disk.
+    pub(super) fn note_measured(&self, position: JournalPosition) {
+        let mut positions = lock(&self.positions);
+        positions.metrics = position;
+        self.remove_passed_segments(positions);
+    }
+
+    fn remove_passed_segments(&self, positions: MutexGuard<'_, OutputPositions>) {
+        let passed_by_all = positions.parquet.min(positions.otlp).min(positions.metrics);
         drop(positions);
 
         self.journal.remove_segments_before(passed_by_all);

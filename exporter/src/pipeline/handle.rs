@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -13,17 +15,19 @@ use serde_json::{Map, Value};
 use super::context::PipelineContext;
 use super::follower::Follower;
 use super::recovery::Recovery;
-use super::{adoption, backlog, delivery, greeting, shedding, storing, upkeep, uploading};
+use super::{
+    adoption, backlog, delivery, greeting, measuring, shedding, storing, upkeep, uploading,
+};
 use crate::bucket::Bucket;
 use crate::encryption::StoreKeys;
 use crate::files::Contention;
 use crate::fork::{CANNOT_RECORD, ForkWatch};
 use crate::journal::{
-    JOURNAL_FORMAT, Journal, JournalDir, JournalEntry, JournalHeader, JournalSettings,
-    MAX_JOURNAL_BYTES, Pressure, Priority, SavedBucket, SessionStamp,
+    JOURNAL_FORMAT, Journal, JournalDir, JournalEntry, JournalHeader, JournalPosition,
+    JournalSettings, MAX_JOURNAL_BYTES, Pressure, Priority, SavedBucket, SessionStamp,
 };
 use crate::monitor::{Counters, Monitor};
-use crate::otlp::Remote;
+use crate::otlp::{MetricsSettings, Remote};
 use crate::signal::{Signal, WorkRound};
 use crate::store::{Retention, StoreDir};
 use crate::system::{self, lock, notice};
@@ -49,6 +53,8 @@ pub struct Settings {
     pub parquet: bool,
     /// Where spans are sent.
     pub remote: Option<Remote>,
+    /// Where metrics are sent.
+    pub metrics: Option<MetricsSettings>,
     /// Where finished files go up to.
     pub bucket: Option<Bucket>,
     /// What the store keeps.
@@ -60,10 +66,12 @@ pub struct Settings {
 /// Takes entries on the request path and sees them to their outputs.
 pub struct Pipeline {
     context: Arc<PipelineContext>,
-    /// The signals of the Parquet thread and of the OTLP thread, as far as those are in use.
+    /// The signals of the Parquet, the OTLP and the metrics thread, as far as those are in use.
     outputs: Vec<Arc<Signal>>,
     upkeep: Arc<Signal>,
     has_upload_thread: bool,
+    /// Tells the metrics thread that a round is for a flush.
+    is_flush_wanted: Arc<AtomicBool>,
     shedding: Arc<Signal>,
     retention: Retention,
     greeting: Arc<OnceLock<String>>,
@@ -77,12 +85,16 @@ impl Pipeline {
     pub fn start(settings: Settings) -> Self {
         let parquet_signal = Arc::new(Signal::default());
         let otlp_signal = Arc::new(Signal::default());
+        let metrics_signal = Arc::new(Signal::default());
         let mut outputs = Vec::new();
         if settings.parquet {
             outputs.push(parquet_signal.clone());
         }
         if settings.remote.is_some() {
             outputs.push(otlp_signal.clone());
+        }
+        if settings.metrics.is_some() {
+            outputs.push(metrics_signal.clone());
         }
 
         // This comes before any id is drawn.
@@ -98,11 +110,16 @@ impl Pipeline {
             outputs,
             upkeep: Arc::default(),
             has_upload_thread,
+            is_flush_wanted: Arc::default(),
             shedding,
             retention: settings.retention,
             threads: Mutex::default(),
             fork,
         };
+        // This comes first, so that no other output removes a segment that it has yet to read.
+        if let Some(metrics) = settings.metrics {
+            pipeline.start_metrics_thread(metrics_signal, metrics);
+        }
         if settings.parquet {
             pipeline.start_parquet_thread(parquet_signal);
         }
@@ -141,6 +158,14 @@ impl Pipeline {
         signal.hurry();
         self.spawn("mcp-trace-otlp", move |context| {
             delivery::run(context, &signal, remote, &follower);
+        });
+    }
+
+    fn start_metrics_thread(&self, signal: Arc<Signal>, settings: MetricsSettings) {
+        self.context.note_measured(JournalPosition::START);
+        let is_flush_wanted = self.is_flush_wanted.clone();
+        self.spawn("mcp-trace-metrics", move |context| {
+            measuring::run(context, &signal, &is_flush_wanted, settings);
         });
     }
 
@@ -264,6 +289,7 @@ impl Pipeline {
             return;
         }
         let deadline = Instant::now() + FLUSH_LIMIT;
+        self.is_flush_wanted.store(true, SeqCst);
 
         // All are asked before any is waited for, so that they work side by side.
         let mut rounds = Vec::new();

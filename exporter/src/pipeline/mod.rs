@@ -6,6 +6,7 @@
 //! | What a recorder holds: its journal and its threads | `handle`, `context`, `greeting` |
 //! | The Parquet thread, and the commit that stores each row exactly once | `storing`, `publish` |
 //! | The OTLP thread, and what it has yet to send | `delivery`, `follower`, `batch`, `backlog` |
+//! | The metrics thread | `measuring` |
 //! | The upload thread, which sends finished files to a bucket | `uploading` |
 //! | The backlog thread, which gives spans up for lack of room | `shedding` |
 //! | **When spans are sent again** | `retry` |
@@ -25,6 +26,7 @@ mod follower;
 mod greeting;
 mod handle;
 mod losses;
+mod measuring;
 mod parquet_exporter;
 mod publish;
 mod recovery;

@@ -3,7 +3,9 @@
 use mcp_trace_core::capture::Capture;
 use mcp_trace_core::environment::Environment;
 use mcp_trace_core::error::Result;
-use mcp_trace_exporter::otlp::{Endpoint, Exporters, Remote, SpanLimits, Telemetry};
+use mcp_trace_exporter::otlp::{
+    Endpoint, Exporters, MetricsSettings, Remote, SpanLimits, Telemetry,
+};
 use serde_json::{Map, Value};
 
 /// Wraps the application's own exporter, once the resource is known.
@@ -45,6 +47,17 @@ impl ExportOptions {
         self.limits.read_sampler(env);
         self.limits.read_lengths(env);
         Ok(Some(remote.limited(self.limits)))
+    }
+
+    /// The receiver of metrics, if there is one.
+    pub(super) fn read_metrics(&self, env: &mut Environment<'_>) -> Option<MetricsSettings> {
+        if self.is_disabled {
+            return None;
+        }
+        MetricsSettings::read(env, &self.endpoint).unwrap_or_else(|problem| {
+            env.note_problem(problem, "no metrics are sent");
+            None
+        })
     }
 
     fn take_receiver(

@@ -124,9 +124,10 @@ impl BuilderOptions {
                 None
             }
         };
+        let metrics = self.export.read_metrics(env);
 
         let dir = self.storage.dir_or_default()?;
-        if remote.is_none() && !self.storage.parquet {
+        if remote.is_none() && metrics.is_none() && !self.storage.parquet {
             bail!("Parquet is off and there is no OTLP endpoint; set OTEL_EXPORTER_OTLP_ENDPOINT");
         }
 
@@ -138,6 +139,7 @@ impl BuilderOptions {
                 service_source,
                 parquet: self.storage.parquet,
                 remote,
+                metrics,
                 bucket,
                 retention: self.storage.retention_or_default(),
                 journal_cap: self.storage.journal_cap,

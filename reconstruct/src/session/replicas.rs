@@ -5,14 +5,14 @@
 
 use std::collections::HashSet;
 
-use mcp_trace_core::json;
 use mcp_trace_core::record::{Kind, Record, Text};
 use mcp_trace_core::units::prefix;
+use mcp_trace_core::{json, names};
 
 /// How much of a writer's id stands for it in a timeline.
 const LABEL_BYTES: usize = 6;
 /// The attributes of a resource that say where a process ran, the most exact first.
-const PLACE_ATTRIBUTES: [&str; 3] = ["service.instance.id", "k8s.pod.name", "host.name"];
+const PLACE_ATTRIBUTES: [&str; 3] = [names::SERVICE_INSTANCE, "k8s.pod.name", "host.name"];
 
 /// One of the processes that served a session.
 #[derive(Clone)]

@@ -8,13 +8,14 @@ use serde_json::{Map, Value};
 pub(super) const SESSION_ID: &str = "session.id";
 pub(super) const MCP_SESSION_ID: &str = names::MCP_SESSION_ID;
 pub(super) const USER_ID: &str = names::USER_ID;
-pub(super) const METHOD: &str = "mcp.method.name";
-pub(super) const TOOL: &str = "gen_ai.tool.name";
-pub(super) const OPERATION: &str = "gen_ai.operation.name";
+pub(crate) const METHOD: &str = "mcp.method.name";
+pub(crate) const TOOL: &str = "gen_ai.tool.name";
+pub(crate) const OPERATION: &str = "gen_ai.operation.name";
 pub(super) const REQUEST_ID: &str = "jsonrpc.request.id";
 pub(super) const ARGUMENTS: &str = "gen_ai.tool.call.arguments";
 pub(super) const RESULT: &str = "gen_ai.tool.call.result";
-pub(super) const ERROR_TYPE: &str = "error.type";
+pub(crate) const ERROR_TYPE: &str = "error.type";
+pub(crate) const STATUS_CODE: &str = "rpc.response.status_code";
 
 // Names of ours, for what the conventions leave out.
 pub(super) const KIND: &str = "mcp_trace.type";

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::attributes::{self, SpanAttributes};
 
 /// The JSON-RPC code of an error, under its older and its newer name.
-const STATUS_CODES: [&str; 2] = ["rpc.response.status_code", "rpc.status_code"];
+const STATUS_CODES: [&str; 2] = [attributes::STATUS_CODE, "rpc.status_code"];
 /// Where FastMCP names the user.
 const END_USER: &str = "enduser.id";
 

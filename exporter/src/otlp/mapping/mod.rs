@@ -4,7 +4,7 @@
 //! carry whatever else it takes to restore the row. `to_span` and `from_span` are each other's
 //! reverse, so a change to one needs a change to the other.
 
-mod attributes;
+pub(super) mod attributes;
 mod content;
 mod foreign;
 mod from_span;
@@ -26,10 +26,12 @@ pub use json_reader::rows_from_json;
 pub(super) use json_writer::batch_to_json;
 pub use json_writer::write_rows_as_json;
 pub(crate) use length_limit::limit_values;
+#[cfg(feature = "metrics")]
+pub(super) use to_span::conventional_error_type;
 pub(crate) use to_span::to_span;
 
 /// The instrumentation scope of the spans that mcp-trace records.
-const OWN_SCOPE: &str = "mcp-trace";
+pub(super) const OWN_SCOPE: &str = "mcp-trace";
 
 /// The direction of the messages that a tap's own process sends. A row's direction is always seen
 /// from the server.

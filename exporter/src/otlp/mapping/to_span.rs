@@ -121,13 +121,11 @@ fn put_own_columns(out: &mut SpanAttributes, record: &Record) {
 /// Returns the span's status, which the conventions leave unset unless it failed.
 fn put_outcome(out: &mut SpanAttributes, record: &Record, kind: SpanKind) -> Option<SpanStatus> {
     let message = record.error_message.as_deref();
-    if !is_error_by_convention(record, kind) {
+    let Some(error_type) = conventional_error_type(record, kind) else {
         out.put_optional(attributes::ERROR_MESSAGE, message);
         return None;
-    }
+    };
 
-    let error_type = record.error_type.as_deref();
-    let error_type = error_type.unwrap_or(record.status.as_str());
     out.put(attributes::ERROR_TYPE, error_type);
     Some(SpanStatus {
         message: message.unwrap_or_default().into(),
@@ -135,10 +133,17 @@ fn put_outcome(out: &mut SpanAttributes, record: &Record, kind: SpanKind) -> Opt
     })
 }
 
-fn is_error_by_convention(record: &Record, kind: SpanKind) -> bool {
-    let error_type = record.error_type.as_deref().unwrap_or_default();
+/// The kind of a row's failure, if the conventions see one in it.
+pub(crate) fn conventional_error_type(record: &Record, kind: SpanKind) -> Option<&str> {
+    let error_type = record
+        .error_type
+        .as_deref()
+        .unwrap_or(record.status.as_str());
     let blames_caller = kind == SpanKind::Server && CALLER_FAULTS.contains(&error_type);
-    record.has_failed() && !blames_caller
+    if !record.has_failed() || blames_caller {
+        return None;
+    }
+    Some(error_type)
 }
 
 /// Events that pass the limit are all left out, and counted.

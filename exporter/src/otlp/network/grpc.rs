@@ -10,8 +10,14 @@ use std::task::{Context, Poll};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
+#[cfg(feature = "metrics")]
+use futures_util::FutureExt;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
+#[cfg(feature = "metrics")]
+use opentelemetry_proto::tonic::collector::metrics::v1::{
+    ExportMetricsServiceRequest, metrics_service_client::MetricsServiceClient,
+};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
@@ -31,17 +37,14 @@ const MESSAGE_HEADER: &str = "grpc-message";
 const DETAILS_HEADER: &str = "grpc-status-details-bin";
 
 /// Sends each batch as one call of `TraceService/Export`.
-pub(super) struct GrpcTransport {
+pub(crate) struct GrpcTransport {
     pub(super) connection: ReceiverConnection,
     pub(super) compression: Option<Compression>,
 }
 
 impl Transport for GrpcTransport {
     fn send(&mut self, resource_spans: Vec<ResourceSpans>) -> Result<Receipt, Refusal> {
-        let call = ExportCall {
-            connection: &self.connection,
-            refusal: Cell::new(None),
-        };
+        let call = ExportCall::over(&self.connection);
         let mut client = TraceServiceClient::new(&call);
         if let Some(compression) = self.compression {
             client = client.send_compressed(encoding_of(compression));
@@ -60,6 +63,24 @@ impl Transport for GrpcTransport {
     }
 }
 
+#[cfg(feature = "metrics")]
+impl GrpcTransport {
+    pub(super) fn send_metrics(&self, request: ExportMetricsServiceRequest) -> Result<(), Refusal> {
+        let call = ExportCall::over(&self.connection);
+        let mut client = MetricsServiceClient::new(&call);
+        if let Some(compression) = self.compression {
+            client = client.send_compressed(encoding_of(compression));
+        }
+
+        // The SDK calls this inside an executor, and `futures_executor` refuses to run inside another.
+        // The call has nothing to wait for, since our connection blocks.
+        if client.export(request).now_or_never().is_none() {
+            return Err(Refusal::later("the call did not finish"));
+        }
+        call.refusal.take().map_or(Ok(()), Err)
+    }
+}
+
 fn encoding_of(compression: Compression) -> CompressionEncoding {
     match compression {
         Compression::Gzip => CompressionEncoding::Gzip,
@@ -74,7 +95,14 @@ struct ExportCall<'a> {
     refusal: Cell<Option<Refusal>>,
 }
 
-impl ExportCall<'_> {
+impl<'a> ExportCall<'a> {
+    fn over(connection: &'a ReceiverConnection) -> Self {
+        Self {
+            connection,
+            refusal: Cell::new(None),
+        }
+    }
+
     /// Returns the framed message of the reply, if the status is `OK`. It blocks the thread, which
     /// runs no other future.
     async fn exchange(&self, request: Request<Body>) -> Result<Bytes, Refusal> {

@@ -42,7 +42,7 @@ impl Encoding {
 }
 
 /// Posts each batch as one request.
-pub(super) struct HttpTransport {
+pub(crate) struct HttpTransport {
     pub(super) connection: ReceiverConnection,
     pub(super) encoding: Encoding,
     pub(super) compression: Option<Compression>,

@@ -7,6 +7,8 @@ mod connection;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod http;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod replies;
 #[cfg(feature = "opentelemetry-otlp")]
 mod standard_exporter;
@@ -14,6 +16,9 @@ mod standard_exporter;
 mod tests;
 
 use mcp_trace_core::error::Result;
+
+#[cfg(feature = "metrics")]
+pub(super) use self::metrics::MetricsTransport;
 
 use self::connection::ReceiverConnection;
 use self::http::{Encoding, HttpTransport};
@@ -71,7 +76,12 @@ fn connect_over_grpc(endpoint: &Endpoint) -> Result<Remote> {
 
 #[cfg(not(feature = "grpc"))]
 fn connect_over_grpc(_: &Endpoint) -> Result<Remote> {
-    mcp_trace_core::bail!(
-        "OTLP over gRPC needs the `grpc` feature of mcp-trace; or use http/protobuf, usually on port 4318"
-    );
+    Err(lack_of_grpc())
+}
+
+#[cfg(not(feature = "grpc"))]
+fn lack_of_grpc() -> mcp_trace_core::error::Error {
+    mcp_trace_core::error::Error::new(
+        "OTLP over gRPC needs the `grpc` feature of mcp-trace; or use http/protobuf, usually on port 4318",
+    )
 }

@@ -1,6 +1,6 @@
 //! `http/protobuf` through the exporter of `opentelemetry-otlp`, for `mcp-trace export --otlp`.
 //!
-//! A server must not compile this. Cargo's features are shared by a whole build, and that crate
+//! A server must not compile this unasked. Cargo's features are shared by a whole build, and that crate
 //! picks its default protocol by its features. Ours would switch an application's own exporter
 //! from gRPC to HTTP.
 
