@@ -1,4 +1,5 @@
 # Takes OTLP from servers, keeps it on disk until the back end has it, and derives metrics for each tool.
+# Prometheus gets those, and the ones that servers send themselves.
 # On its own it listens on loopback. The compose files set these variables for a container.
 extensions:
   file_storage:
@@ -58,5 +59,6 @@ service:
       processors: [memory_limiter]
       exporters: [otlp_grpc, span_metrics]
     metrics:
-      receivers: [span_metrics]
+      receivers: [span_metrics, otlp]
+      processors: [memory_limiter]
       exporters: [prometheus]

@@ -129,6 +129,14 @@ pub fn prefix(text: &str, bytes: usize) -> &str {
     &text[..end]
 }
 
+/// `1 call`, `2 calls`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(0) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

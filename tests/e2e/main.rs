@@ -6,6 +6,7 @@ mod diff;
 mod encryption;
 mod exactness;
 mod faults;
+mod fleet;
 mod formats;
 mod fuzz;
 mod http;

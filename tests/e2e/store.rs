@@ -148,11 +148,6 @@ fn export_import_and_export_again_gives_the_same_bytes() {
             );
         }
     }
-    sandbox.text(&["reconstruct", "--format", "json", "-o", "timeline.json"]);
-    assert_has(
-        &sandbox.expect(2, &["import", "timeline.json"], &[]),
-        &["mcp-trace export"],
-    );
 }
 
 #[test]

@@ -15,6 +15,8 @@ BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
 CLI, FIXTURE, GAME = (str(BUILT / name) for name in ("mcp-trace", "fixture", "game-server"))
 NODE = str(PEERS / "bin/node")
 MODULES = PEERS / "node/node_modules"
+# Variables with these beginnings would let the developer's shell change a test.
+HIDDEN_VARIABLES = ("OTEL_", "MCP_TRACE_", "RUST_", "TRACEPARENT", "AWS_", "HTTPS_PROXY")
 QUEST = [("look", {}), ("take", {"item": "lamp"}), ("go", {"direction": "north"}), ("go", {"direction": "down"})]
 
 
@@ -69,10 +71,12 @@ class Server:
 class Sandbox:
     def __init__(self, directory):
         self.dir, self.store, self.processes = directory, directory / "store", []
-        inherited = {
-            k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "MCP_TRACE_", "RUST_", "TRACEPARENT"))
+        inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith(HIDDEN_VARIABLES)}
+        self.env = inherited | {
+            "MCP_TRACE_DIR": str(self.store),
+            "PATH": f"{PEERS}/bin:{os.environ['PATH']}",
+            "XDG_CACHE_HOME": str(directory / "cache"),
         }
-        self.env = inherited | {"MCP_TRACE_DIR": str(self.store), "PATH": f"{PEERS}/bin:{os.environ['PATH']}"}
 
     def start(self, *command, env=None, **streams):
         process = subprocess.Popen(command, env=self.env | (env or {}), cwd=self.dir, **streams)

@@ -103,3 +103,24 @@ def test_a_full_disk_costs_one_line_and_a_gap_and_leaves_every_file_readable(san
     wait_until("a file is written", lambda: sandbox.json("status", "--dir", store)["files"])
     sandbox.run("cp", "-r", f"{store}/spans", "copy")
     assert duckdb.sql(f"SELECT count(request->>'$.method') FROM '{sandbox.dir}/copy/*/*.parquet'").fetchall()[0][0] > 2
+
+
+def test_sql_prints_every_row_whatever_the_users_settings_and_folders_are(sandbox):
+    sandbox.env |= {"MCP_TRACE_DIR": str(sandbox.dir / "tool=other/status=ok/store"), "HOME": str(sandbox.dir)}
+    (sandbox.dir / ".duckdbrc").write_text(".headers off\n.maxrows 5\nSELECT 'from the settings';\n")
+    server = sandbox.server(FIXTURE, "game")
+    offered = server.request("tools/list", {})["result"]["tools"]
+    for n in range(100):
+        server.call("take", item=f"item-{n}")
+    server.close()
+
+    table = sandbox.cli("sql", "SELECT tool, status, arguments->>'item' AS item FROM tool_calls")
+    assert all(f" item-{n} " in table for n in range(100))
+    assert "from the settings" not in table and "other" not in table and table.count("error") == 100
+
+    tools = sandbox.json("sql", "SELECT tool, input_schema FROM tools")
+    assert {row["tool"]: row["input_schema"] for row in tools} == {
+        tool["name"]: tool["inputSchema"] for tool in offered
+    }
+    [session] = sandbox.json("sql", "SELECT client_name, client_version, server_version FROM sessions")
+    assert (session["client_name"], session["client_version"]) == ("tester", "1") and session["server_version"]

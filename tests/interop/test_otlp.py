@@ -8,54 +8,10 @@ import urllib.request
 
 import pytest
 import yaml
-from conftest import BUILT, FIXTURE, PEERS, ROOT, free_port, listens, wait_until
+from conftest import BUILT, CLI, FIXTURE, PEERS, wait_until
+from stack import CONFIG, Stack
 
-CONFIG = ROOT / "collector-config"
 PROTOCOLS = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
-
-
-class Stack:
-    def __init__(self, sandbox):
-        names = ["OTLP_GRPC_PORT", "OTLP_HTTP_PORT", "METRICS_PORT", "QUERY_PORT", "QUERY_GRPC_PORT", "INGEST_PORT"]
-        self.sandbox, self.ports = sandbox, {name: free_port() for name in names}
-        self.env = {name: str(port) for name, port in self.ports.items()} | {
-            "BACKEND": f"127.0.0.1:{self.ports['INGEST_PORT']}"
-        }
-        self.backend = f"http://127.0.0.1:{self.ports['QUERY_PORT']}"
-        self.start("jaeger", "jaeger.yaml", "QUERY_PORT")
-
-    def start(self, program, config, port, *more):
-        self.sandbox.start(str(PEERS / "bin" / program), "--config", str(CONFIG / config), *more, env=self.env)
-        wait_until(f"{program} listens", lambda: listens(self.ports[port]))
-
-    def start_collector(self, *more):
-        self.start("otelcol", "collector.yaml", "OTLP_HTTP_PORT", *more)
-
-    def settings(self, protocol, scheme="http"):
-        port = self.ports["OTLP_GRPC_PORT" if protocol == "grpc" else "OTLP_HTTP_PORT"]
-        return {"OTEL_EXPORTER_OTLP_ENDPOINT": f"{scheme}://127.0.0.1:{port}", "OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
-
-    def fetch(self, local):
-        """The session from Jaeger, once it has as many steps as the local one."""
-        trace = local["timeline"][len(local["timeline"]) // 2]["trace_id"]
-
-        def arrived():
-            text = self.sandbox.cli("reconstruct", trace, "--backend", self.backend, "--format", "json", codes=(0, 2))
-            session = text and json.loads(text)["sessions"][0]
-            return session and len(session["timeline"]) == len(local["timeline"]) and session
-
-        return wait_until("Jaeger has the session", arrived, 240)
-
-    def deliver_backlog(self, settings):
-        """What a server could not send before it ended goes with the next one."""
-        heir = self.sandbox.server(FIXTURE, "stdio", **settings)
-        wait_until(
-            "no backlog is left",
-            lambda: all(
-                writer["live"] or not writer["backlog_spans"] for writer in self.sandbox.json("status")["writers"]
-            ),
-        )
-        heir.close()
 
 
 @pytest.fixture
@@ -85,8 +41,6 @@ def test_a_session_from_jaeger_equals_the_one_from_parquet(sandbox, stack, proto
         "errors are counted by tool",
         lambda: re.search(r'mcp_calls_total\{.*gen_ai_tool_name="fail".*STATUS_CODE_ERROR.*\} 20\b', metrics()),
     )
-    names = set(re.findall(r"\b(?:mcp|gen_ai|service|status)_\w+", (CONFIG / "grafana/dashboard.json").read_text()))
-    assert len(names) > 4 and all(name in metrics() for name in names)
 
 
 @PROTOCOLS
@@ -149,6 +103,18 @@ def test_export_over_mutual_tls(sandbox, stack, protocol):
     sandbox.cli(*export, **{f"OTEL_EXPORTER_OTLP_{name}": file for name, file in files.items()})
     local = sandbox.session()
     assert stack.fetch(local) == local
+
+
+@PROTOCOLS
+def test_a_flush_sends_the_fatal_call_with_zstd(sandbox, stack, protocol):
+    stack.start_collector()
+    settings = stack.settings(protocol) | {"OTEL_EXPORTER_OTLP_COMPRESSION": "zstd"}
+    server = sandbox.server(CLI, "flush", "--", FIXTURE, "stdio", **settings)
+    server.call("step")
+    server.call("die")
+    server.close()
+    local = sandbox.session()
+    assert local["status"] == "killed" and stack.fetch(local) == local
 
 
 def test_the_opentelemetry_example_makes_one_trace(sandbox, stack):

@@ -127,9 +127,12 @@ fn delete_sessions(store: &StoreDir, ids: &BTreeSet<String>) -> Result<()> {
     let removal = pipeline::delete(store, ids)?;
     manager::remove_exit_reports(store, |report| ids.iter().any(|id| report.contains(id)))?;
 
-    let sessions = count(ids.len(), "session");
-    let files = count(removal.files.len(), "file");
-    output::print(format_args!("Deleted {sessions} from {files}.\n"))?;
+    let has_failed_wholly = removal.files.is_empty() && !removal.problems.is_empty();
+    if !has_failed_wholly {
+        let sessions = count(ids.len(), "session");
+        let files = count(removal.files.len(), "file");
+        output::print(format_args!("Deleted {sessions} from {files}.\n"))?;
+    }
 
     output::warn(&removal.problems);
     if !removal.problems.is_empty() {

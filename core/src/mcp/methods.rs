@@ -1,6 +1,7 @@
 //! The names of the MCP methods that a rule of ours depends on.
 #![allow(missing_docs, reason = "the MCP specification describes each method")]
 
+use crate::names;
 use crate::record::{Direction, Record};
 
 pub const INITIALIZE: &str = "initialize";
@@ -110,5 +111,10 @@ impl Record {
     /// Whether this row is a tool call.
     pub fn is_call(&self) -> bool {
         self.is_request_for(TOOLS_CALL)
+    }
+
+    /// Whether this is a message that someone else's instrumentation recorded.
+    pub fn is_foreign_message(&self) -> bool {
+        self.kind.is_message() && self.attribute(names::FOREIGN).is_some()
     }
 }

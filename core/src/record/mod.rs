@@ -13,8 +13,8 @@ pub use flags::Flags;
 pub use kinds::{Change, Direction, Kind, Part, Status};
 
 use crate::ids::{Key, SpanId};
+use crate::json;
 use crate::units::Micros;
-use crate::{json, names};
 
 /// Shared, immutable text. Rows read together share the buffer that they came from.
 pub type Text = bytestring::ByteString;
@@ -115,11 +115,6 @@ impl Record {
     /// Whether this is a message that travelled over HTTP.
     pub fn is_over_http(&self) -> bool {
         self.attribute("network.protocol.name").is_some()
-    }
-
-    /// Whether this is a message that someone else's instrumentation recorded.
-    pub fn is_foreign_message(&self) -> bool {
-        self.kind.is_message() && self.attribute(names::FOREIGN).is_some()
     }
 
     /// Whether this is the `event` row of that name.

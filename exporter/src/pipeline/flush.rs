@@ -11,6 +11,7 @@ use std::time::Duration;
 use mcp_trace_core::environment::{Environment, IGNORED, Lookup};
 use mcp_trace_core::error::{Context, Error, Result};
 use mcp_trace_core::record::Record;
+use mcp_trace_core::units::count;
 
 use super::adoption::{self, Adoption};
 use super::batch::SpanTally;
@@ -29,6 +30,10 @@ use crate::system::lock;
 
 /// Someone is waiting, so an outage is looked at more often than by a server.
 const MAX_DOUBLINGS_OF_PAUSE: u32 = 2;
+
+const OUT_OF_TIME: &str = "the time ran out; flush again, or with a longer --timeout";
+const OTHER_DESTINATION: &str = "a flush needs the variables that the server had: \
+    OTEL_EXPORTER_OTLP_* for spans, and MCP_TRACE_UPLOAD with its endpoint for files";
 
 /// Where a flush may deliver to. Only what was recorded for the same place goes there.
 #[derive(Default)]
@@ -102,7 +107,7 @@ pub fn flush(store: &StoreDir, destinations: Destinations, timeout: Duration) ->
             let _ = done.send(());
         })
         .context("cannot start a thread")?;
-    let _ = is_done.recv_timeout(timeout);
+    let is_in_time = is_done.recv_timeout(timeout).is_ok();
 
     let progress = lock(&work.progress).clone();
     let mut flushed = progress.flushed;
@@ -113,6 +118,14 @@ pub fn flush(store: &StoreDir, destinations: Destinations, timeout: Duration) ->
     flushed
         .left
         .extend(undelivered::in_outboxes(store, delivered_to)?);
+
+    if !flushed.left.is_empty() {
+        if !is_in_time {
+            flushed.problems.push(Error::new(OUT_OF_TIME));
+        } else if flushed.problems.is_empty() {
+            flushed.problems.push(Error::new(OTHER_DESTINATION));
+        }
+    }
     Ok(flushed)
 }
 
@@ -250,11 +263,11 @@ impl FlushWork {
         flushed.spans_sent += tally.accepted;
         if tally.rejected > 0 {
             let complaint = remote.without_credentials(&tally.complaint.unwrap_or_default());
-            let endpoint = &remote.route.label;
-            let spans = tally.rejected;
+            let spans = count(tally.rejected, "span");
+            flushed.problems.push(Error::new(complaint));
             flushed
                 .left
-                .push(format!("{endpoint} refused {spans} spans: {complaint}"));
+                .push(format!("{spans} that {} refused", remote.route.label));
         }
     }
 }

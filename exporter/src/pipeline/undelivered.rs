@@ -1,6 +1,7 @@
 //! What a store still holds that was meant to go elsewhere, in words.
 
 use mcp_trace_core::error::Result;
+use mcp_trace_core::units::count;
 
 use super::backlog;
 use crate::journal::JournalDir;
@@ -45,8 +46,8 @@ fn in_journal(journal: &JournalDir) -> Result<Vec<String>> {
     if spans > 0 {
         let endpoint = backlog::endpoint(journal).unwrap_or_default();
         left.push(format!(
-            "{spans} spans of {writer} wait for {endpoint}, which takes that server's \
-             OTEL_EXPORTER_OTLP_* variables"
+            "{} of {writer} for {endpoint}",
+            count(spans, "span")
         ));
     }
     Ok(left)
@@ -59,10 +60,8 @@ pub(super) fn in_outboxes(store: &StoreDir, delivered_to: Option<&str>) -> Resul
     for outbox in store.outboxes()? {
         let status = outbox.status(store)?;
         if status.waiting_files > 0 && Some(&outbox) != emptied.as_ref() {
-            left.push(format!(
-                "{} files wait for {}, which takes their server's MCP_TRACE_UPLOAD and endpoint",
-                status.waiting_files, status.bucket
-            ));
+            let files = count(status.waiting_files, "file");
+            left.push(format!("{files} for {}", status.bucket));
         }
     }
     Ok(left)

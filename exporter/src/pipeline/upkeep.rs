@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use mcp_trace_core::error::Result;
+use mcp_trace_core::units;
 
 use super::context::PipelineContext;
 use super::recovery::Recovery;
@@ -107,7 +108,8 @@ fn report_dropped_uploads(context: &PipelineContext, removal: &Removal) {
         context.monitor.report(
             Topic::UploadLoss,
             format_args!(
-                "the retention removed {dropped} files before they had gone up; `mcp-trace status` counts them"
+                "the retention removed {} that had not gone up; `mcp-trace status` counts them",
+                units::count(dropped, "file")
             ),
         );
         context.save_counters();

@@ -142,7 +142,7 @@ fn files_with_sessions(
         }
         if matches!(file.place, FilePlace::OtherPrefix) {
             problems.push(Error::new(format_args!(
-                "left {} untouched: another machine's files are only read here; do the same on that machine",
+                "left {} untouched: another machine's files are only read here; run this on that machine, or with its folder as --dir",
                 file.path.display()
             )));
             continue;

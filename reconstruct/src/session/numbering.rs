@@ -11,7 +11,8 @@
 //! 2. If one writer counted every step, its counts are the numbers. They hold even where the clock
 //!    jumped or rows are missing.
 //!    A gap has no count, and takes the first number that its loss left free.
-//! 3. Otherwise the steps are put in the order of their times and numbered from 1.
+//! 3. Otherwise the steps are put in the order of their times and numbered from 1. Those of one
+//!    writer stay in the order of its counts.
 
 use std::collections::{HashMap, HashSet};
 
@@ -85,7 +86,7 @@ pub(super) fn number_steps(rows: &[Record]) -> Numbering {
         number_added_rows(rows, &mut steps);
         steps.sort_by_key(|step| step.number);
         if !is_counted_by_one_writer(rows, &steps) {
-            number_by_time(&mut steps);
+            steps = numbered_by_time(rows, steps);
         }
     }
 
@@ -203,11 +204,35 @@ fn is_counted_by_one_writer(rows: &[Record], steps: &[Step]) -> bool {
     writers.len() <= 1 && all_counted && all_distinct
 }
 
-fn number_by_time(steps: &mut [Step]) {
-    steps.sort_by_key(|step| (step.time, step.number, step.is_response));
-    for (number, step) in (1..).zip(steps) {
-        step.number = number;
+/// The steps must be in the order of their counts.
+fn numbered_by_time(rows: &[Record], steps: Vec<Step>) -> Vec<Step> {
+    struct TimedStep {
+        time: Micros,
+        step: Step,
     }
+
+    let mut latest_by_writer = HashMap::new();
+    let mut timed = Vec::new();
+    for step in steps {
+        let row = &rows[step.row];
+        let mut time = step.time;
+        // A request's time is taken before its session is known to have begun, and a clock may jump.
+        if row.seq.is_some() {
+            let latest = latest_by_writer.entry(&row.writer_id).or_insert(time);
+            time = time.max(*latest);
+            *latest = time;
+        }
+        timed.push(TimedStep { time, step });
+    }
+
+    timed.sort_by_key(|TimedStep { time, step }| (*time, step.number, step.is_response));
+    let numbered = (1..).zip(timed);
+    numbered
+        .map(|(number, timed)| Step {
+            number,
+            ..timed.step
+        })
+        .collect()
 }
 
 fn numbers_by_row(rows: &[Record], steps: &[Step]) -> Vec<StepNumbers> {

@@ -4,7 +4,7 @@
 //! its own. The one nearest to the server's work stays a message, and the others become plain spans.
 
 use mcp_trace_core::names;
-use mcp_trace_core::record::{Change, Flags, Kind, Part, Payload, Record};
+use mcp_trace_core::record::{Change, Flags, Kind, Part, Payload, Record, Status};
 
 use crate::session::nesting::{ancestors, find_parents};
 
@@ -98,11 +98,15 @@ fn hand_over(rows: &mut [Record], double: &Double) {
     let request = std::mem::take(&mut row.request);
     let response = std::mem::take(&mut row.response);
     let flags = std::mem::take(&mut row.flags);
+    let error_message = row.error_message.clone();
     row.kind = Kind::Span;
     row.direction = None;
 
     let message = &mut rows[double.of];
     if message.attribute(names::FOREIGN).is_some() {
+        if message.status == Status::Error && message.error_message.is_none() {
+            message.error_message = error_message;
+        }
         fill_in(
             &mut message.request,
             &mut message.flags,

@@ -30,14 +30,6 @@ pub(super) fn time_of_day(time: Micros) -> String {
     after_date.take("hh:mm:ss.fff".len()).collect()
 }
 
-/// `1 call`, `2 calls`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(0) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
-}
-
 /// A text as one word of a POSIX shell.
 pub fn shell_word(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@".contains(c);

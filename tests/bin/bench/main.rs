@@ -1,11 +1,12 @@
 //! The benchmarks behind `docs/performance.md`. Run
-//! `tests/bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS]`.
+//! `tests/bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]`.
 //!
 //! Each measurement runs in a child process, since a subscriber is global. Peak memory is read on
 //! Linux only.
 
 mod child;
 mod driver;
+mod fleet;
 mod life;
 mod load;
 mod masking;
@@ -14,6 +15,7 @@ mod overhead;
 mod payloads;
 mod proxy;
 mod receiver;
+mod relay;
 mod scale;
 mod server;
 mod traffic;
@@ -45,12 +47,18 @@ fn main() {
         ["proxy"] => proxy::run(),
         ["diff"] => scale::diff(),
         ["store", calls] => scale::store(calls.parse().unwrap()),
+        ["fleet", calls] => fleet::run(calls.parse().unwrap()),
 
         // The roles in which the benchmarks start this program.
         ["child", workload] => server::run(&serde_json::from_str(workload).unwrap()),
+        ["server", calls, pace] => {
+            fleet::act_as_server(calls.parse().unwrap(), pace.parse().unwrap())
+        }
         ["echo"] => proxy::echo(),
         ["--dir", ..] => scale::act_as_command(),
 
-        _ => eprintln!("usage: bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS]"),
+        _ => eprintln!(
+            "usage: bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]"
+        ),
     }
 }

@@ -24,13 +24,23 @@ pub fn spans_received() -> u64 {
 }
 
 fn start() -> String {
+    format!(
+        "http://{}",
+        serve(axum::Router::new().fallback(count_spans))
+    )
+}
+
+/// Starts another, which accepts anything unread. Returns its host and port.
+pub fn start_sink() -> String {
+    serve(axum::Router::new().fallback(async |_: Bytes| ()))
+}
+
+fn serve(app: axum::Router) -> String {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
+    let address = listener.local_addr().unwrap().to_string();
 
-    let app = axum::Router::new()
-        .fallback(count_spans)
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    let app = app.layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     std::thread::spawn(|| {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -41,7 +51,7 @@ fn start() -> String {
             axum::serve(listener, app).await
         })
     });
-    url
+    address
 }
 
 async fn count_spans(body: Bytes) {

@@ -1,5 +1,5 @@
 //! Rebuilding a session from Tempo, as its documentation describes it: base64 ids, named enums, a
-//! search with a limit, and attributes cut at a size.
+//! search with a limit, attributes cut at a size, and spans that a search misses for their time.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,11 +7,13 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_trace_core::record::Record;
-use mcp_trace_core::units::{self, SECOND};
+use mcp_trace_core::units::{self, Micros, SECOND};
 use mcp_trace_exporter::otlp::mapping;
+use mcp_trace_exporter::system;
 
 use crate::support::*;
 
+pub const TENANT: &str = "X-Scope-OrgID: a";
 /// By their numbers in OTLP.
 const SPAN_KINDS: [&str; 4] = [
     "",
@@ -21,21 +23,39 @@ const SPAN_KINDS: [&str; 4] = [
 ];
 
 /// Serves the rows as Tempo would, and returns the address.
-fn tempo(rows: Vec<Record>, max_attribute_bytes: usize) -> String {
-    let tempo = Arc::new(Tempo {
-        rows,
+pub fn tempo(rows: Vec<Record>, max_attribute_bytes: usize) -> String {
+    let tempo = Tempo {
         max_attribute_bytes,
-    });
-    let answer = async move |uri: Uri, headers: HeaderMap| tempo.answer(&uri, &headers);
-    serve(axum::Router::new().fallback(answer))
+        ..Tempo::holding(rows)
+    };
+    tempo.serve()
 }
 
 struct Tempo {
     rows: Vec<Record>,
     max_attribute_bytes: usize,
+    /// When all rows arrived, if that was long after their own times.
+    late_arrival: Option<Micros>,
+    /// How far back from now it does not search.
+    blind_time: Option<Micros>,
 }
 
 impl Tempo {
+    fn holding(rows: Vec<Record>) -> Self {
+        Self {
+            rows,
+            max_attribute_bytes: usize::MAX,
+            late_arrival: None,
+            blind_time: None,
+        }
+    }
+
+    fn serve(self) -> String {
+        let tempo = Arc::new(self);
+        let answer = async move |uri: Uri, headers: HeaderMap| tempo.answer(&uri, &headers);
+        serve(axum::Router::new().fallback(answer))
+    }
+
     fn answer(&self, uri: &Uri, headers: &HeaderMap) -> (StatusCode, String) {
         if !headers.contains_key("x-scope-orgid") {
             (StatusCode::UNAUTHORIZED, "no org id".into())
@@ -57,7 +77,18 @@ impl Tempo {
             let value = query.split('&').find_map(|pair| pair.strip_prefix(name));
             value.unwrap().parse().unwrap()
         };
-        let times = number("start=") * SECOND..=number("end=") * SECOND;
+        let mut times = number("start=") * SECOND..=number("end=") * SECOND;
+        if let Some(blind_time) = self.blind_time {
+            let edge = system::now() - blind_time;
+            assert!(
+                *times.start() < edge,
+                "Tempo 3 would search some other time"
+            );
+            times = *times.start()..=edge.min(*times.end());
+        }
+        if self.late_arrival.is_some_and(|time| !times.contains(&time)) {
+            return json!({"traces": []});
+        }
 
         let trace_ids: HashSet<String> = self
             .rows
@@ -124,6 +155,12 @@ fn hex_to_base64(hex: &str) -> String {
     BASE64_STANDARD.encode(bytes)
 }
 
+/// The session that a machine with an empty store gets.
+fn fetch(trace: &str, url: &str) -> Value {
+    let command = ["reconstruct", trace, "--backend", url, "--header", TENANT];
+    Sandbox::new().json(&command)["sessions"][0].take()
+}
+
 #[test]
 fn a_session_is_rebuilt_from_tempos_replies_past_its_search_limit() {
     let sandbox = Sandbox::new();
@@ -134,21 +171,46 @@ fn a_session_is_rebuilt_from_tempos_replies_past_its_search_limit() {
     let id = record_calls(&sandbox.builder().build().unwrap(), (0..520).map(call));
     sandbox.play(&[]);
     let trace = sandbox.calls()[200].key.trace.to_string();
-    let fetch = |url: &str| {
-        let tenant = "X-Scope-OrgID: a";
-        let mut document =
-            sandbox.json(&["reconstruct", &trace, "--backend", url, "--header", tenant]);
-        document["sessions"][0].take()
-    };
     let whole = tempo(sandbox.rows(), usize::MAX);
     let cutting = tempo(sandbox.rows(), 2048);
-    assert_eq!(fetch(&whole), sandbox.session(&id));
+    assert_eq!(fetch(&trace, &whole), sandbox.session(&id));
     assert_has(
-        &fetch(&cutting)["reasons"].to_string(),
+        &fetch(&trace, &cutting)["reasons"].to_string(),
         &["1 span cut by the back end", "max_attribute_bytes"],
     );
     assert_has(
         &sandbox.expect(2, &["reconstruct", &trace, "--backend", &whole], &[]),
         &["401", "--header"],
     );
+}
+
+#[test]
+fn a_backlog_that_arrived_hours_late_is_found() {
+    let sandbox = Sandbox::new();
+    sandbox.play(&[]);
+    let mut rows = sandbox.rows();
+    for row in &mut rows {
+        row.start_time -= 5 * 3600 * SECOND;
+        row.end_time = row.end_time.map(|time| time - 5 * 3600 * SECOND);
+    }
+    let trace = sandbox.calls()[3].key.trace.to_string();
+    let tempo = Tempo {
+        late_arrival: Some(system::now() - 600 * SECOND),
+        blind_time: Some(30 * SECOND),
+        ..Tempo::holding(rows.clone())
+    };
+    assert_eq!(fetch(&trace, &tempo.serve()), super::rebuilt(rows));
+}
+
+#[test]
+fn a_session_of_the_last_seconds_says_that_tempo_cannot_search_them() {
+    let sandbox = Sandbox::new();
+    sandbox.play(&[]);
+    let tempo = Tempo {
+        blind_time: Some(30 * SECOND),
+        ..Tempo::holding(sandbox.rows())
+    };
+    let session = fetch(&sandbox.calls()[3].key.trace.to_string(), &tempo.serve());
+    assert_eq!(session["complete"], false);
+    assert_has(&session["reasons"].to_string(), &["last 30 seconds"]);
 }

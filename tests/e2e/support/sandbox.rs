@@ -1,5 +1,6 @@
 //! One test's temporary directory: its home, its working directory and its store.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -13,7 +14,16 @@ use tempfile::TempDir;
 use super::{CLI, Env, FIXTURE, LINGER, Peer, files_below};
 
 /// Variables with these beginnings would let the developer's shell change a test.
-const HIDDEN_VARIABLES: [&str; 4] = ["MCP_TRACE", "OTEL_", "RUST_", "TRACEPARENT"];
+const HIDDEN_VARIABLES: [&str; 8] = [
+    "MCP_TRACE",
+    "OTEL_",
+    "RUST_",
+    "TRACEPARENT",
+    "AWS_",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "XDG_CACHE_HOME",
+];
 
 /// The exit code, stdout and stderr of a command that has run.
 pub struct Ran {
@@ -38,6 +48,8 @@ pub struct Sandbox {
     dir: TempDir,
     /// The key that all its processes get.
     pub key: Option<String>,
+    /// The other variables that they all get.
+    variables: HashMap<String, String>,
 }
 
 impl Sandbox {
@@ -45,6 +57,7 @@ impl Sandbox {
         Self {
             dir: tempfile::tempdir().unwrap(),
             key: None,
+            variables: HashMap::new(),
         }
     }
 
@@ -61,8 +74,13 @@ impl Sandbox {
     pub fn in_memory() -> Self {
         Self {
             dir: tempfile::tempdir_in("/dev/shm").unwrap(),
-            key: None,
+            ..Self::new()
         }
+    }
+
+    /// Sets a variable for all its processes.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.variables.insert(name.into(), value.into());
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -85,7 +103,11 @@ impl Sandbox {
     pub fn command(&self, program: &str, arguments: &[&str], env: Env<'_>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars() {
-            if HIDDEN_VARIABLES.iter().any(|start| name.starts_with(start)) {
+            let in_capitals = name.to_uppercase();
+            if HIDDEN_VARIABLES
+                .iter()
+                .any(|start| in_capitals.starts_with(start))
+            {
                 command.env_remove(name);
             }
         }
@@ -96,6 +118,7 @@ impl Sandbox {
             .env("HOME", self.dir.path())
             .env("MCP_TRACE_DIR", self.path("store"))
             .envs(self.key.iter().map(|key| (KEY_VARIABLE, key)))
+            .envs(&self.variables)
             .envs(env.iter().copied());
         command
     }

@@ -5,6 +5,7 @@
 
 use mcp_trace_core::json::{self, Object};
 use mcp_trace_core::mcp::methods;
+use mcp_trace_core::mcp::outcome::Failure;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Change, Kind, Part, Payload, Record, Status, Text};
 use serde_json::{Value, json};
@@ -31,6 +32,7 @@ pub(super) fn complete_message(rest: &mut SpanAttributes, record: &mut Record) {
     make_up_request(rest, record, &method);
     if record.kind == Kind::Request {
         make_up_response(rest, record);
+        read_failure_in_response(record);
     }
 }
 
@@ -88,20 +90,40 @@ fn make_up_response(rest: &mut SpanAttributes, record: &mut Record) {
     if is_cut {
         record.flags.set(Part::Response, Change::Cut);
     }
-    let result = if is_cut { text } else { as_result(text) };
+    let result = if is_cut {
+        text
+    } else {
+        as_result(text, record.status)
+    };
     record.response = payload(envelope(record).json("result", result).finish(), is_cut);
 }
 
-/// The attribute is meant to hold a call's whole result. Some give only its content, or its text.
-fn as_result(text: String) -> String {
-    let is_content = |item: &Value| item["type"].is_string();
-    match serde_json::from_str(&text) {
-        Ok(Value::Object(_)) => text,
-        Ok(Value::Array(items)) if !items.is_empty() && items.iter().all(is_content) => {
-            Object::default().json("content", text).finish()
-        }
-        _ => json!({"content": [{"type": "text", "text": text}]}).to_string(),
+fn read_failure_in_response(record: &mut Record) {
+    let Some(failure) = record.response.bytes().and_then(Failure::of_bytes) else {
+        return;
+    };
+    record.status = Status::Error;
+    record.error_type.get_or_insert(failure.error_type.into());
+    if record.error_message.is_none() {
+        record.error_message = failure.message.map(Text::from);
     }
+}
+
+/// The attribute is meant to hold a call's whole result. Some give only its content, or its text.
+fn as_result(text: String, status: Status) -> String {
+    let is_content = |item: &Value| item["type"].is_string();
+    let content = match serde_json::from_str(&text) {
+        Ok(Value::Object(_)) => return text,
+        Ok(Value::Array(items)) if !items.is_empty() && items.iter().all(is_content) => text,
+        _ => json!([{"type": "text", "text": text}]).to_string(),
+    };
+
+    let mut result = Object::default();
+    result.json("content", content);
+    if status == Status::Error {
+        result.json("isError", "true");
+    }
+    result.finish()
 }
 
 /// The beginning of a message. A request whose id was not noted gets that of its span.
