@@ -175,3 +175,13 @@ def test_wrong_credentials_lose_nothing(sandbox, bucket):
     sandbox.cli("flush", "--dir", "disk", MCP_TRACE_UPLOAD=URL)
     assert len(bucket.json("calls")["calls"]) == 1
     assert sandbox.cli("list", "--dir", URL, codes=(2,), AWS_SECRET_ACCESS_KEY="wrong") == ""
+
+
+def test_as_the_first_process_it_passes_a_signal_on_and_tells_of_it_in_its_status(sandbox):
+    namespace = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
+    server = sandbox.server(*namespace, CLI, "flush", "--", FIXTURE, "stdio")
+    server.call("step")
+    os.kill(child_of(server.process), signal.SIGTERM)
+
+    assert server.process.wait() == 128 + signal.SIGTERM
+    assert list(sandbox.store.glob("spans/*/*.parquet")) and not list(sandbox.store.glob("journal/*"))

@@ -117,6 +117,22 @@ def test_a_flush_sends_the_fatal_call_with_zstd(sandbox, stack, protocol):
     assert local["status"] == "killed" and stack.fetch(local) == local
 
 
+def test_the_http_example_delivers_all_at_sigterm(sandbox, stack):
+    stack.start_collector()
+    game = sandbox.server(FIXTURE, "game")
+    game.call("look")
+    game.close()
+    sandbox.cli("export", "-o", "visit.yaml")
+
+    settings = stack.settings("http/protobuf") | {"MCP_TRACE_DIR": "disk"}
+    server = sandbox.start(str(BUILT / "examples/http_server"), "127.0.0.1:0", env=settings, stdout=subprocess.PIPE)
+    sandbox.cli("replay", "visit.yaml", "--yes", "--url", server.stdout.readline().decode().strip())
+    server.terminate()
+    assert server.wait() == 0
+    [local] = sandbox.json("reconstruct", "--dir", "disk")["sessions"]
+    assert local["summary"]["calls"] == 1 and stack.fetch(local) == local
+
+
 def test_the_opentelemetry_example_makes_one_trace(sandbox, stack):
     stack.start_collector()
     server = sandbox.server(str(BUILT / "examples/with_opentelemetry"), **stack.settings("http/protobuf"))
