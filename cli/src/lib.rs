@@ -79,7 +79,7 @@ enum Command {
     Status(commands::status::Status),
     /// Deliver what ended servers have left; or run a server, and do so when it has ended
     Flush(commands::flush::Flush),
-    /// Let a backlog be sent with other credentials, after a key was rotated
+    /// Let a backlog be sent with other credentials, after a key was rotated, or to another bucket
     Release(commands::release::Release),
     /// Report the secrets that the store or a file holds in the clear
     Scan(commands::scan::Scan),

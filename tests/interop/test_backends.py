@@ -35,7 +35,8 @@ def test_a_session_that_only_jaeger_holds_becomes_a_routine_that_passes(sandbox)
     sandbox.cli("export", *in_jaeger, "--format", "routine", "-o", "quest.yaml")
     sandbox.cli("replay", "quest.yaml", "--", FIXTURE, "game")
     sandbox.cli("replay", "quest.yaml", "--yes", "--", FIXTURE, "stdio", codes=(1,))
-    assert sandbox.json("state", *in_jaeger) == state
+    for page in ["", "/search?service=game", f"/trace/{call['trace_id']}"]:
+        assert sandbox.json("state", call["trace_id"], "--backend", stack.backend + page) == state
 
     sandbox.cli("import", download(stack, call["trace_id"]), "--dir", "imported")
     imported = sandbox.json("reconstruct", "--dir", "imported")["sessions"][0]["timeline"]

@@ -177,9 +177,10 @@ def test_wrong_credentials_lose_nothing(sandbox, bucket):
     assert sandbox.cli("list", "--dir", URL, codes=(2,), AWS_SECRET_ACCESS_KEY="wrong") == ""
 
 
-def test_as_the_first_process_it_passes_a_signal_on_and_tells_of_it_in_its_status(sandbox):
+def test_as_the_first_process_it_flushes_a_server_behind_a_script_and_tells_of_the_signal(sandbox):
     namespace = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
-    server = sandbox.server(*namespace, CLI, "flush", "--", FIXTURE, "stdio")
+    script = f"{FIXTURE} stdio; echo 'a shell passes no signal on'"
+    server = sandbox.server(*namespace, CLI, "flush", "--", "sh", "-c", script)
     server.call("step")
     os.kill(child_of(server.process), signal.SIGTERM)
 

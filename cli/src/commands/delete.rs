@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::names::MASK;
+use mcp_trace_core::{bail, names};
 use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{SessionStatus, Snapshot, StoreDir, Summary};
 use mcp_trace_reconstruct::query::copies::Copies;
 use mcp_trace_reconstruct::sources::reference;
 use mcp_trace_reconstruct::text::count;
+use serde_json::Value;
 
 use super::prune::RemovalConfirmation;
 use crate::exit::Exit;
@@ -29,7 +30,7 @@ pub(crate) struct Delete {
     reference: Option<String>,
     #[command(flatten)]
     widening: Widening,
-    /// Every session of this user
+    /// Every session of this user, and the replays of those
     #[arg(long, value_name = "ID")]
     user: Option<String>,
     #[command(flatten)]
@@ -44,6 +45,9 @@ impl Delete {
         }
         let (mut sessions, copies) = read(store, |snapshot| {
             let sessions = self.find_sessions(snapshot)?;
+            if sessions.is_empty() && !snapshot.problems().is_empty() {
+                bail!("no session of that user was found, but what could not be read may hold one");
+            }
             let copies = Copies::of(snapshot, &ids_of(&sessions));
             Ok((sessions, copies))
         })?;
@@ -119,8 +123,33 @@ fn sessions_of_user(snapshot: &Snapshot, user: &str) -> Vec<Summary> {
             "the user of {sessions} is masked, and may be this one; `mcp-trace list --all` shows which"
         )]);
     }
-    sessions.retain(|session| session.has_user(user));
-    sessions
+    if sessions.is_empty() {
+        let store = snapshot.store().name();
+        output::warn([format!("{store} has no sessions at all")]);
+    }
+
+    let mut found: Vec<Summary> = sessions
+        .extract_if(.., |session| session.has_user(user))
+        .collect();
+    // A replay has the same arguments, and may have been replayed in its turn.
+    loop {
+        let ids = ids_of(&found);
+        let replays: Vec<Summary> = sessions
+            .extract_if(.., |session| replays_any(session, &ids))
+            .collect();
+        if replays.is_empty() {
+            return found;
+        }
+        found.extend(replays);
+    }
+}
+
+fn replays_any(session: &Summary, ids: &BTreeSet<String>) -> bool {
+    let original = session
+        .metadata
+        .get(names::REPLAY_OF)
+        .and_then(Value::as_str);
+    original.is_some_and(|id| ids.contains(id))
 }
 
 fn delete_sessions(store: &StoreDir, ids: &BTreeSet<String>) -> Result<()> {

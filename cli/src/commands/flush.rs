@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::pipeline::{self, Destinations, Flushed};
@@ -18,6 +18,8 @@ use crate::{flags, output};
 
 /// As often as a server finishes a file.
 const UPLOAD_INTERVAL: Duration = Duration::from_secs(5);
+const NOTHING_RECORDED: &str = "the server has recorded nothing; start one that lacks the layer \
+    as `mcp-trace flush -- mcp-trace run -- SERVER`";
 
 #[derive(clap::Args)]
 pub(crate) struct Flush {
@@ -37,7 +39,13 @@ impl Flush {
         }
 
         let store = on_disk(StoreDir::chosen(dir)?)?;
-        let flushed = self.flush(&store, Destinations::from_env(&system::variable))?;
+        if !store.dir().exists() {
+            output::print(format_args!("There is no store at {}.\n", store.name()))?;
+            return Ok(Exit::Success);
+        }
+
+        let destinations = Destinations::from_env(&system::variable);
+        let flushed = flush(&store, destinations, self.timeout)?;
         output::print(format_args!(
             "Flushed {}: sent {}, uploaded {}.\n",
             store.name(),
@@ -59,6 +67,7 @@ impl Flush {
             proxy::share_store(&mut command, dir);
         }
         let name = command.get_program().display().to_string();
+        platform::adopt_orphans();
         let server = platform::spawn(command, self.timeout);
         let mut server = server.context(format_args!("cannot start {name}"))?;
         platform::close_stdout();
@@ -72,26 +81,35 @@ impl Flush {
         let status = server
             .wait()
             .context(format_args!("cannot wait for {name}"))?;
-        let flushed = store.and_then(|store| self.flush(&store, destinations));
+
+        // The server itself may be among them, and its journal is not flushed while it lives.
+        let ended = Instant::now();
+        platform::end_orphans(self.timeout / 2);
+        let time_left = self.timeout.saturating_sub(ended.elapsed());
+
+        if store.as_ref().is_ok_and(|store| !store.dir().exists()) {
+            output::warn([NOTHING_RECORDED]);
+        }
+        let flushed = store.and_then(|store| flush(&store, destinations, time_left));
         output::warn(flushed.err());
         Ok(platform::exit_like(status))
     }
+}
 
-    /// Says on stderr what went wrong, and what is left.
-    fn flush(&self, store: &StoreDir, destinations: Destinations) -> Result<Flushed> {
-        output::warn(&destinations.problems);
-        let flushed = system::waiting_for("the last rows to be delivered", || {
-            pipeline::flush(store, destinations, self.timeout)
-        })?;
-        output::warn(&flushed.problems);
-        output::warn(
-            flushed
-                .left
-                .iter()
-                .map(|what| format!("not delivered: {what}")),
-        );
-        Ok(flushed)
-    }
+/// Says on stderr what went wrong, and what is left.
+fn flush(store: &StoreDir, destinations: Destinations, timeout: Duration) -> Result<Flushed> {
+    output::warn(&destinations.problems);
+    let flushed = system::waiting_for("the last rows to be delivered", || {
+        pipeline::flush(store, destinations, timeout)
+    })?;
+    output::warn(&flushed.problems);
+    output::warn(
+        flushed
+            .left
+            .iter()
+            .map(|what| format!("not delivered: {what}")),
+    );
+    Ok(flushed)
 }
 
 /// A server that is given a bucket for its store, or a key that cannot be used, records all the same.

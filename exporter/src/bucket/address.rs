@@ -43,6 +43,10 @@ impl Cloud {
 /// Whether a setting for a directory is a URL instead, of whatever kind.
 pub fn is_url(setting: &Path) -> bool {
     let text = setting.to_string_lossy();
+    let lacks_a_slash = |cloud: &Cloud| text.starts_with(&format!("{}:/", cloud.scheme()));
+    if Cloud::ALL.iter().any(lacks_a_slash) {
+        return true;
+    }
     // A single letter is a drive of Windows.
     text.split_once("://").is_some_and(|(scheme, _)| {
         scheme.len() > 1 && scheme.chars().all(|letter| letter.is_ascii_alphanumeric())
@@ -61,20 +65,20 @@ pub(super) struct Address {
 impl Address {
     pub(super) fn parse(url: &str, variables: Lookup<'_>) -> Result<Self> {
         // Such a URL may have a credential in it, so the error does not repeat it.
-        let authority = url.split('/').nth(2).unwrap_or_default();
-        if authority.contains('@') || url.contains('?') {
+        let (scheme, rest) = url.trim().split_once("://").unwrap_or(("", url));
+        let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let has_user = bucket.contains('@') || (bucket.contains(':') && path.contains('@'));
+        if has_user || url.contains('?') {
             bail!(
                 "a bucket's URL takes no user and no query; credentials come from the environment"
             );
         }
 
-        let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
         let has_scheme = |cloud: &Cloud| cloud.scheme().eq_ignore_ascii_case(scheme);
         let Some(cloud) = Cloud::ALL.into_iter().find(has_scheme) else {
             bail!("{url:?} is no bucket; write it as s3://BUCKET/PREFIX, or with gs:// or az://");
         };
 
-        let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
         let fits_name = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
         if bucket.is_empty() || !bucket.chars().all(fits_name) {
             bail!("{url:?} does not begin with the name of a bucket");
@@ -143,7 +147,12 @@ mod tests {
         ] {
             assert!(parse(url).is_err(), "{url}");
         }
-        for url in ["s3://me:hunter2@logs", "az://logs?sig=hunter2"] {
+        for url in [
+            "s3://me:hunter2@logs",
+            "s3://me:hunter2/x@logs",
+            "me:hunter2@logs",
+            "az://logs?sig=hunter2",
+        ] {
             assert!(!parse(url).err().unwrap().to_string().contains("hunter2"));
         }
     }

@@ -15,6 +15,7 @@ use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, PutMode, RetryCon
 
 use super::address::{Address, Cloud};
 use super::http::Connector;
+use super::settings::{self, Setting};
 use super::{Failure, FailureKind, ObjectFacts};
 use crate::http_client::ClientRuntime;
 
@@ -40,12 +41,9 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn new(address: &Address) -> Result<Self> {
-        let cloud = address.cloud;
-        let store = build(address)
-            .map_err(|error| Error::new(format_args!("{}; {}", quotable(&error), advice(cloud))))?;
         Ok(Self {
-            store,
-            cloud,
+            store: build(address)?,
+            cloud: address.cloud,
             runtime: ClientRuntime::start()?,
         })
     }
@@ -147,23 +145,56 @@ impl Client {
     }
 }
 
-fn build(address: &Address) -> object_store::Result<Box<dyn ObjectStore>> {
+fn build(address: &Address) -> Result<Box<dyn ObjectStore>> {
     let name = &address.bucket;
+    let explain = |error| {
+        Error::new(format_args!(
+            "{}; {}",
+            quotable(&error),
+            advice(address.cloud)
+        ))
+    };
+
     Ok(match address.cloud {
         Cloud::Amazon => {
-            let builder = AmazonS3Builder::from_env().with_bucket_name(name);
-            let builder = builder.with_retry(RETRIES).with_http_connector(Connector);
-            Box::new(builder.build()?)
+            let mut builder = AmazonS3Builder::new();
+            for Setting { key, value } in settings::read("AWS_")? {
+                builder = builder.with_config(key, value);
+            }
+            let builder = builder.with_bucket_name(name).with_retry(RETRIES);
+            Box::new(
+                builder
+                    .with_http_connector(Connector)
+                    .build()
+                    .map_err(explain)?,
+            )
         }
+        // These two have variables besides those with their prefix.
         Cloud::Google => {
-            let builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(name);
-            let builder = builder.with_retry(RETRIES).with_http_connector(Connector);
-            Box::new(builder.build()?)
+            let mut builder = GoogleCloudStorageBuilder::from_env();
+            for Setting { key, value } in settings::read("GOOGLE_")? {
+                builder = builder.with_config(key, value);
+            }
+            let builder = builder.with_bucket_name(name).with_retry(RETRIES);
+            Box::new(
+                builder
+                    .with_http_connector(Connector)
+                    .build()
+                    .map_err(explain)?,
+            )
         }
         Cloud::Azure => {
-            let builder = MicrosoftAzureBuilder::from_env().with_container_name(name);
-            let builder = builder.with_retry(RETRIES).with_http_connector(Connector);
-            Box::new(builder.build()?)
+            let mut builder = MicrosoftAzureBuilder::from_env();
+            for Setting { key, value } in settings::read("AZURE_")? {
+                builder = builder.with_config(key, value);
+            }
+            let builder = builder.with_container_name(name).with_retry(RETRIES);
+            Box::new(
+                builder
+                    .with_http_connector(Connector)
+                    .build()
+                    .map_err(explain)?,
+            )
         }
     })
 }
@@ -182,8 +213,18 @@ fn advice(cloud: Cloud) -> &'static str {
 
 /// The beginning of an error, on one line. A service's words may repeat what it was sent.
 fn quotable(error: &object_store::Error) -> String {
-    let words = error.to_string();
+    let mut words = error.to_string();
+    if let Some((ours, xml)) = words.split_once("<?xml") {
+        let code = text_of_element(xml, "Code");
+        words = format!("{ours}{code}: {}", text_of_element(xml, "Message"));
+    }
     let line = Vec::from_iter(words.split_whitespace()).join(" ");
     let masked = Redactor::default().masked(&line);
     masked.chars().take(MAX_EXPLANATION_CHARS).collect()
+}
+
+/// For the XML in which S3 and Azure explain a failure.
+fn text_of_element<'a>(xml: &'a str, name: &str) -> &'a str {
+    let (_, rest) = xml.split_once(&format!("<{name}>")).unwrap_or_default();
+    rest.split('<').next().unwrap_or_default()
 }

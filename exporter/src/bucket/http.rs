@@ -11,7 +11,7 @@ use bytes::Bytes;
 use http::Uri;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use mcp_trace_core::error::Result;
+use mcp_trace_core::error::{Error, Result};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
@@ -64,6 +64,11 @@ impl HttpService for Carrier {
 
         let response = within(time_limit, client.request(request)).await?;
         let (head, body) = response.into_parts();
+        // It would pass for any file that we ask after.
+        if head.status.is_success() && http_client::is_html(&head.headers) {
+            let problem = Error::new("the answer is a web page, so this is no bucket's endpoint");
+            return Err(failure(HttpErrorKind::Unknown, &problem));
+        }
         Ok(HttpResponse::from_parts(
             head,
             read_whole(body).await?.into(),

@@ -2,8 +2,8 @@
 //! objects, and knows nothing of what they hold.
 //!
 //! - `address` reads a URL such as `s3://BUCKET/PREFIX`.
-//! - `client` makes the requests, through `object_store` and over `http`. A build without the
-//!   feature has `no_client` in its place.
+//! - `client` makes the requests, through `object_store`, with `settings` and over `http`. A build
+//!   without the feature has `no_client` in its place.
 //! - `object` reads an object in ranges, which `ranges` keeps for a while.
 //! - `trouble` remembers what has kept reads from succeeding.
 
@@ -16,6 +16,8 @@ mod http;
 mod no_client;
 mod object;
 mod ranges;
+#[cfg(feature = "bucket")]
+mod settings;
 mod trouble;
 
 use std::fmt;

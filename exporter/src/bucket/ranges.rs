@@ -41,13 +41,13 @@ impl RangeCache {
     pub(super) fn keep(&self, object: &ObjectFacts, start: u64, bytes: Bytes) {
         let mut ranges = lock(&self.ranges);
         let mut total_bytes = bytes.len();
-        let fitting = ranges.iter().take_while(|kept| {
-            total_bytes += kept.bytes.len();
-            total_bytes <= MAX_BYTES
-        });
-        let count = fitting.count().min(MAX_RANGES);
+        total_bytes += ranges.iter().map(|kept| kept.bytes.len()).sum::<usize>();
+        while (total_bytes > MAX_BYTES || ranges.len() >= MAX_RANGES)
+            && let Some(oldest) = ranges.pop_back()
+        {
+            total_bytes -= oldest.bytes.len();
+        }
 
-        ranges.truncate(count);
         ranges.push_front(KeptRange {
             object: object.clone(),
             start,

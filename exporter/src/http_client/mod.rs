@@ -112,3 +112,10 @@ pub fn describe(error: &dyn std::error::Error) -> String {
     }
     causes.join(": ")
 }
+
+/// Whether a reply says that it is a web page.
+pub(crate) fn is_html(headers: &http::HeaderMap) -> bool {
+    let content_type = headers.get(http::header::CONTENT_TYPE);
+    let content_type = content_type.and_then(|value| value.to_str().ok());
+    content_type.is_some_and(|name| name.to_ascii_lowercase().contains("html"))
+}

@@ -9,6 +9,7 @@ use mcp_trace_core::units::Micros;
 use serde::{Deserialize, Serialize};
 
 use super::format::JOURNAL_FORMAT;
+use crate::bucket::Bucket;
 use crate::files::{self, Durability};
 
 pub(super) const HEADER_FILE: &str = "header.json";
@@ -49,6 +50,15 @@ pub(crate) struct SavedBucket {
     /// A hash of its URL and its service.
     pub(crate) id: String,
     pub(crate) url: String,
+}
+
+impl SavedBucket {
+    pub(crate) fn of(bucket: &Bucket) -> Self {
+        Self {
+            id: bucket.id(),
+            url: bucket.url(),
+        }
+    }
 }
 
 /// Enough for another process to go on sending a journal's spans, and no credential. The journal

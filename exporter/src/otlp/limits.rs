@@ -7,6 +7,7 @@ use mcp_trace_core::error::{Context, Result};
 
 use super::sampling::Sampling;
 
+const SAMPLER_VARIABLE: &str = "OTEL_TRACES_SAMPLER";
 /// The one for spans wins.
 const LENGTH_VARIABLES: [&str; 2] = [
     "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT",
@@ -59,7 +60,21 @@ impl SpanLimits {
 
     /// Reads `OTEL_TRACES_SAMPLER`, and its argument if it takes one.
     pub fn read_sampler(&mut self, env: &mut Environment<'_>) {
-        let sampler = env.read("OTEL_TRACES_SAMPLER", IGNORED, parse_sampler);
+        let text = env
+            .get(SAMPLER_VARIABLE)
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let is_meant_to_limit = text.contains("off") || text.contains("ratio");
+        let consequence = if is_meant_to_limit {
+            METADATA_ONLY
+        } else {
+            IGNORED
+        };
+
+        let sampler = env.read(SAMPLER_VARIABLE, consequence, parse_sampler);
+        if sampler.is_invalid() && is_meant_to_limit {
+            self.keep_content_out();
+        }
         match sampler.valid() {
             None => {}
             Some(Sampler::Fixed(sampling)) => self.sampling = sampling,

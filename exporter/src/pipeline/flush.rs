@@ -4,6 +4,7 @@
 //! are not waited for past the time limit. Each step is one that a kill may interrupt, so the process
 //! can then simply end.
 
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -19,9 +20,9 @@ use super::follower::Follower;
 use super::recovery::Recovery;
 use super::retry::{self, Outage};
 use super::send_now::send_with_retries;
-use super::uploading::upload_waiting;
+use super::uploading::{UploadPass, upload_waiting};
 use super::{backlog, undelivered};
-use crate::bucket::{Bucket, FailureKind, UPLOAD_VARIABLE};
+use crate::bucket::{Bucket, UPLOAD_VARIABLE};
 use crate::files::Contention;
 use crate::journal::{JournalDir, JournalOutput, JournalPosition};
 use crate::otlp::{Endpoint, Exporters, Remote, Route, Telemetry};
@@ -33,7 +34,8 @@ const MAX_DOUBLINGS_OF_PAUSE: u32 = 2;
 
 const OUT_OF_TIME: &str = "the time ran out; flush again, or with a longer --timeout";
 const OTHER_DESTINATION: &str = "a flush needs the variables that the server had: \
-    OTEL_EXPORTER_OTLP_* for spans, and MCP_TRACE_UPLOAD with its endpoint for files";
+    OTEL_EXPORTER_OTLP_* for spans, and MCP_TRACE_UPLOAD with its endpoint for files; \
+    `mcp-trace release` lets them go elsewhere";
 
 /// Where a flush may deliver to. Only what was recorded for the same place goes there.
 #[derive(Default)]
@@ -107,7 +109,7 @@ pub fn flush(store: &StoreDir, destinations: Destinations, timeout: Duration) ->
             let _ = done.send(());
         })
         .context("cannot start a thread")?;
-    let is_in_time = is_done.recv_timeout(timeout).is_ok();
+    let is_in_time = is_done.recv_timeout(timeout) != Err(RecvTimeoutError::Timeout);
 
     let progress = lock(&work.progress).clone();
     let mut flushed = progress.flushed;
@@ -166,28 +168,27 @@ impl FlushWork {
 
     /// Goes on until no file is left, or trying again cannot help.
     fn upload_files(&self, bucket: &Bucket) -> Result<()> {
-        for failures in 0.. {
+        let mut failures = 0;
+        loop {
             let pass = upload_waiting(&self.store, bucket, || false)?;
-            let is_hopeless = |kind| matches!(kind, FailureKind::Denied | FailureKind::Missing);
-            let tries_again = match &pass.refusal {
-                Some(failure) => !is_hopeless(failure.kind),
-                None => pass.met_busy_file,
-            };
-
-            let mut progress = lock(&self.progress);
-            progress.flushed.files_uploaded += pass.files_sent;
-            progress.bucket_outage = pass.refusal.map(Error::from);
-            if !tries_again {
-                if progress.bucket_outage.is_none() && pass.problems.is_empty() {
+            self.note_pass(&pass);
+            if !pass.is_worth_repeating() {
+                let mut progress = lock(&self.progress);
+                if pass.refusal.is_none() && pass.problems.is_empty() {
                     progress.emptied_bucket = Some(bucket.id());
                 }
                 progress.flushed.problems.extend(pass.problems);
-                break;
+                return Ok(());
             }
-            drop(progress);
-            thread::sleep(retry::backoff(failures.min(MAX_DOUBLINGS_OF_PAUSE)));
+            thread::sleep(retry::backoff(failures));
+            failures = MAX_DOUBLINGS_OF_PAUSE.min(failures + 1);
         }
-        Ok(())
+    }
+
+    fn note_pass(&self, pass: &UploadPass) {
+        let mut progress = lock(&self.progress);
+        progress.flushed.files_uploaded += pass.files_sent;
+        progress.bucket_outage = pass.refusal.as_ref().map(|failure| failure.error.clone());
     }
 
     fn send_backlogs(&self, remote: &mut Remote) -> Result<()> {

@@ -424,10 +424,7 @@ fn new_header(writer_id: &str, settings: &Settings) -> JournalHeader {
         resource: settings.resource.clone().into(),
         parquet: settings.parquet,
         otlp: settings.remote.as_ref().map(saved_route),
-        upload: settings.bucket.as_ref().map(|bucket| SavedBucket {
-            id: bucket.id(),
-            url: bucket.url(),
-        }),
+        upload: settings.bucket.as_ref().map(SavedBucket::of),
         key_id: None,
     }
 }

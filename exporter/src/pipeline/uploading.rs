@@ -7,7 +7,7 @@ use mcp_trace_core::error::{Error, Result};
 
 use super::context::PipelineContext;
 use super::retry;
-use crate::bucket::{Bucket, Failure};
+use crate::bucket::{Bucket, Failure, FailureKind};
 use crate::monitor::Topic;
 use crate::signal::Signal;
 use crate::store::{StoreDir, Upload};
@@ -22,6 +22,16 @@ pub(super) struct UploadPass {
     pub(super) refusal: Option<Failure>,
     /// The files that could not be read.
     pub(super) problems: Vec<Error>,
+}
+
+impl UploadPass {
+    /// Whether another pass may get further with nobody's help.
+    pub(super) fn is_worth_repeating(&self) -> bool {
+        match &self.refusal {
+            Some(failure) => !matches!(failure.kind, FailureKind::Denied | FailureKind::Missing),
+            None => self.met_busy_file,
+        }
+    }
 }
 
 /// Sends the files that wait for a bucket, until one is refused or `is_stopped` says so.

@@ -62,6 +62,11 @@ impl DataFile {
         runs_of_hex.any(|run| run.len() == UNIQUE_NAME_LENGTH)
     }
 
+    /// Whether both are in one folder.
+    pub(super) fn is_beside(&self, other: &Self) -> bool {
+        self.path.parent() == other.path.parent()
+    }
+
     pub(super) fn open(&self) -> Result<ParquetFile> {
         match &self.place {
             FilePlace::Bucket(object) => ParquetFile::open_object(object, self.key.as_ref()),

@@ -18,15 +18,10 @@ use crate::files;
 const MAX_PREFIX_DEPTH: usize = 3;
 /// The search for other prefixes ends after this many names, in case the directory is a home.
 const MAX_NAMES_SEARCHED: usize = 100_000;
-/// A store's own folders that hold no days, and one that only the system may read.
-const SKIPPED_FOLDERS: [&str; 6] = [
-    "index",
-    "journal",
-    "servers",
-    "upkeep.tmp",
-    "uploads",
-    "lost+found",
-];
+/// What a reader leaves in any directory, and a folder that only the system may read.
+const SKIPPED_ANYWHERE: [&str; 3] = ["index", "upkeep.tmp", "lost+found"];
+/// The folders beside a store's `spans` that hold no days.
+const SKIPPED_IN_STORE: [&str; 3] = ["journal", "servers", "uploads"];
 
 /// Which files are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +36,8 @@ pub(super) enum Reach {
 pub(super) struct FileListing {
     /// The oldest day first, and those of one folder together.
     pub(super) found: Vec<DataFile>,
+    /// Those that have the name of one in `found`, under another prefix. Only a deletion looks at them.
+    pub(super) copies: Vec<DataFile>,
     /// The keys of those that this process cannot open.
     pub(super) locked: BTreeSet<MissingKey>,
     /// The folders that could not be read.
@@ -90,19 +87,31 @@ impl FileListing {
     }
 
     /// No two files of ours have one name, unless one is a copy of the other.
-    fn drop_copies(&mut self) {
+    fn set_copies_aside(&mut self) {
         let mut seen = HashSet::new();
-        self.found.retain(|file| {
-            !file.has_name_of_ours() || seen.insert((file.day.clone(), file.stem.clone()))
-        });
+        for file in std::mem::take(&mut self.found) {
+            let is_new = seen.insert(format!("{}/{}", file.day, file.stem));
+            if is_new || !file.has_name_of_ours() {
+                self.found.push(file);
+            } else {
+                self.copies.push(file);
+            }
+        }
     }
 }
 
 pub(super) fn list_files(store: &StoreDir, reach: Reach) -> Result<FileListing> {
-    if let Some(bucket) = store.bucket() {
-        return in_bucket::list_files(store, bucket);
+    let mut listing = match store.bucket() {
+        Some(bucket) => in_bucket::list_files(store, bucket)?,
+        None => list_on_disk(store, reach)?,
+    };
+    if reach == Reach::EveryPrefix {
+        listing.set_copies_aside();
     }
+    Ok(listing)
+}
 
+fn list_on_disk(store: &StoreDir, reach: Reach) -> Result<FileListing> {
     let mut listing = FileListing::default();
     for dir in day::list_days(store)? {
         listing.add_day(store, &dir, &FilePlace::Own)?;
@@ -114,7 +123,6 @@ pub(super) fn list_files(store: &StoreDir, reach: Reach) -> Result<FileListing> 
             names_left: MAX_NAMES_SEARCHED,
         };
         search.look_into(store.dir(), 0)?;
-        listing.drop_copies();
         listing.found.sort_by(|a, b| a.day.cmp(&b.day));
     }
     Ok(listing)
@@ -130,9 +138,15 @@ struct PrefixSearch<'a> {
 impl PrefixSearch<'_> {
     fn look_into(&mut self, dir: &Path, depth: usize) -> Result<()> {
         let holds_own_days = dir == self.store.spans_dir();
-        for (name, path) in files::list(dir)? {
+        let contents = files::list(dir)?;
+        let is_store = contents.iter().any(|(name, _)| name == "spans");
+
+        for (name, path) in contents {
             let is_own_day = holds_own_days && day::day_of(&name).is_some();
-            if is_own_day || name.starts_with('.') || SKIPPED_FOLDERS.contains(&name.as_str()) {
+            let is_skipped = name.starts_with('.')
+                || SKIPPED_ANYWHERE.contains(&name.as_str())
+                || (is_store && SKIPPED_IN_STORE.contains(&name.as_str()));
+            if is_own_day || is_skipped {
                 continue;
             }
             if !self.may_go_on() {

@@ -100,7 +100,7 @@ impl StoreDir {
         bucket: &SavedBucket,
         day: &str,
         stem: &str,
-    ) -> Result<()> {
+    ) -> Result<WaitingFile> {
         let outbox = self.outbox(&bucket.id);
         let url_file = outbox.dir.join(URL_FILE);
         if !files::exists(&url_file)? {
@@ -109,10 +109,12 @@ impl StoreDir {
             files::sync_dir(&self.uploads_dir());
         }
 
-        let note = outbox.note_for(day, stem).note;
-        files::private().open(&note).cannot("create", &note)?;
+        let waiting = outbox.note_for(day, stem);
+        files::private()
+            .open(&waiting.note)
+            .cannot("create", &waiting.note)?;
         files::sync_dir(&outbox.dir);
-        Ok(())
+        Ok(waiting)
     }
 
     /// The note of a file, if it has yet to go up.
@@ -124,6 +126,25 @@ impl StoreDir {
             }
         }
         Ok(None)
+    }
+
+    /// Has the files that wait for one URL wait for another bucket, or for that URL on another service.
+    /// Returns how many there were.
+    pub fn redirect_uploads(&self, old_url: &str, bucket: &Bucket) -> Result<u64> {
+        let saved = SavedBucket::of(bucket);
+        let mut moved = 0;
+        for outbox in self.outboxes()? {
+            if outbox.url()? != old_url || outbox == self.outbox(&saved.id) {
+                continue;
+            }
+            for waiting in outbox.waiting()? {
+                let new = self.note_for_upload(&saved, &waiting.day, &waiting.stem)?;
+                // It may be the same bucket by another name, and the note says what has been tried.
+                fs::rename(&waiting.note, &new.note).cannot("rename", &waiting.note)?;
+                moved += 1;
+            }
+        }
+        Ok(moved)
     }
 
     /// What waits for each bucket that anything waits for, or that has lost a file.
@@ -163,10 +184,14 @@ impl Outbox {
         Ok(waiting)
     }
 
-    pub(crate) fn status(&self, store: &StoreDir) -> Result<UploadStatus> {
+    fn url(&self) -> Result<String> {
         let url = files::read(&self.dir.join(URL_FILE))?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&url).into())
+    }
+
+    pub(crate) fn status(&self, store: &StoreDir) -> Result<UploadStatus> {
         let mut status = UploadStatus {
-            bucket: String::from_utf8_lossy(&url).into(),
+            bucket: self.url()?,
             waiting_files: 0,
             waiting_bytes: 0,
             dropped_files: self.count_dropped()?,

@@ -133,7 +133,7 @@ fn files_with_sessions(
 ) -> Result<Vec<FileWithSessions>> {
     let snapshot = store.snapshot()?;
     let mut found = Vec::new();
-    for file in &snapshot.files {
+    for file in snapshot.files.iter().chain(&snapshot.copies) {
         let summaries = snapshot.ask(file, Index::summaries).unwrap_or_default();
         let wanted = summaries.iter().filter(|part| sessions.contains(&part.id));
         let wanted_rows: u64 = wanted.map(|part| part.rows).sum();

@@ -78,7 +78,7 @@ impl<'a> Upkeep<'a> {
         let mut days: Vec<FilesOfDay> = Vec::new();
         for file in list_files(self.store, Reach::Own)?.found {
             match days.last_mut() {
-                Some(last) if is_beside(&last.files[0], &file) => last.files.push(file),
+                Some(last) if last.files[0].is_beside(&file) => last.files.push(file),
                 _ => days.push(FilesOfDay {
                     day: file.day.clone(),
                     files: vec![file],
@@ -150,7 +150,7 @@ impl<'a> Upkeep<'a> {
         };
 
         let mut outcome = SwapOutcome::Done;
-        for of_folder in old.chunk_by(is_beside) {
+        for of_folder in old.chunk_by(DataFile::is_beside) {
             if swapper.swap(self.store, of_folder, None)? != SwapOutcome::Done {
                 outcome = SwapOutcome::Overtaken;
             }
@@ -186,10 +186,6 @@ impl<'a> Upkeep<'a> {
         }
         Ok(notes)
     }
-}
-
-fn is_beside(a: &DataFile, b: &DataFile) -> bool {
-    a.path.parent() == b.path.parent()
 }
 
 impl Drop for Upkeep<'_> {

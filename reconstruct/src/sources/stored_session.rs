@@ -9,6 +9,8 @@ use crate::session::Session;
 
 const END_IS_LOST: &str = "its end is not in this store, and no journal here goes on with it: \
     that was removed, or the session was copied while it ran";
+const END_IS_NOT_UP: &str = "its end is not in the bucket: it is still running, \
+    or its server's last files have not gone up";
 
 /// The session with this id, which has no rows if the store has none.
 pub fn read_session(snapshot: &Snapshot, id: &str) -> Session {
@@ -22,7 +24,13 @@ pub fn read_session(snapshot: &Snapshot, id: &str) -> Session {
 
     let is_stranded = |writer: &&str| !snapshot.has_journal_of(writer);
     if session.caveats().is_empty() && writers_without_end(&session).iter().any(is_stranded) {
-        session.add_caveats([END_IS_LOST.to_owned()]);
+        let is_in_bucket = snapshot.store().is_in_bucket();
+        let caveat = if is_in_bucket {
+            END_IS_NOT_UP
+        } else {
+            END_IS_LOST
+        };
+        session.add_caveats([caveat.to_owned()]);
     }
     session
 }

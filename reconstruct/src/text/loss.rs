@@ -1,5 +1,7 @@
 //! What a session lacks, in words.
 
+use mcp_trace_core::record::Record;
+
 use super::count;
 use crate::session::{Loss, Session};
 
@@ -28,11 +30,12 @@ impl Session {
             "step",
             "missing: lost, pruned, trimmed or not yet delivered",
         );
-        add(
-            loss.rows_without_content,
-            "row",
-            "without content, by the capture level or for lack of room",
-        );
+        let why_no_content = if self.rows().iter().any(Record::is_foreign_message) {
+            "without content, which its instrumentation did not record"
+        } else {
+            "without content, by the capture level or for lack of room"
+        };
+        add(loss.rows_without_content, "row", why_no_content);
         add(loss.cut_rows, "row", "with content that was cut");
         add(
             loss.spans_cut_for_size,

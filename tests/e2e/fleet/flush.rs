@@ -92,3 +92,17 @@ fn a_command_that_is_not_there_is_named() {
     let said = Sandbox::new().expect(2, &["flush", "--", "no-such-server"], &[]);
     assert_has(&said, &["cannot start", "no-such-server"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_behind_a_start_script_is_ended_and_flushed_too() {
+    let s3 = S3::start();
+    let machine = s3.machine();
+    let arguments = ["flush", "--", &machine.launcher()];
+    let mut server = machine.spawn(CLI, &arguments, &[UPLOAD, LINGER]).greeted();
+    server.call("echo", json!({}));
+    server.terminate();
+
+    assert!(!machine.has_lingering_server());
+    assert_eq!(s3.download().calls().len(), 1);
+}

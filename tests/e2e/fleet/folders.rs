@@ -24,6 +24,7 @@ fn folders_with_a_prefix_for_each_machine_are_one_store() {
         ["spans/host=web-1", "spans/host=web-2"],
         ["spans", "eu/web-2/spans"],
         ["", "web 2"],
+        ["servers/a/spans", "uploads/b/spans"],
     ] {
         assert_eq!(
             tags_in(&gathered(folders), "store"),
@@ -41,6 +42,23 @@ fn another_machines_folder_is_never_changed_and_a_deletion_says_so() {
     let said = sandbox.expect(2, &["delete", "last", "--yes"], &[]);
     assert_has(&said, &["web-2", "--dir"]);
     assert_eq!(bytes_below(&sandbox.path("store/web-2")), before);
+}
+
+#[test]
+fn a_backup_inside_the_store_is_never_a_silent_double_nor_a_silent_survivor() {
+    let sandbox = Sandbox::new();
+    visit(&sandbox, "a", &[]);
+    visit(&sandbox, "b", &[]);
+    copy_files(&sandbox.path("store/spans"), &sandbox.path("store/backup"));
+    assert_eq!(tags_in(&sandbox, "store"), ["a", "b"]);
+
+    assert_has(
+        &sandbox.expect(2, &["delete", "last", "--yes"], &[]),
+        &["backup", "untouched"],
+    );
+    visit(&sandbox, "c", &[]);
+    sandbox.text(&["compact"]);
+    assert_has(&sandbox.text(&["stats"]), &["counted twice", "backup"]);
 }
 
 #[test]

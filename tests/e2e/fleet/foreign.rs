@@ -97,6 +97,40 @@ fn the_spans_of_a_client_and_its_server_are_one_call_with_what_either_knew() {
 }
 
 #[test]
+fn a_call_whose_server_died_has_the_failure_that_only_the_outer_client_saw() {
+    let framework =
+        json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "die", "error.type": "-32000"});
+    let sdk = json!({"mcp.method.name": "tools/call"});
+    let spans = [
+        span(2, 1, CLIENT, "tools/call die", framework),
+        span(3, 2, CLIENT, "MCP send tools/call die", sdk),
+    ];
+    let sandbox = import(&traces("agent", &spans).to_string());
+
+    let calls = sandbox.calls();
+    assert_eq!(calls.len(), 1);
+    assert_eq!(calls[0].error_type.as_deref(), Some("-32000"));
+    assert_has(
+        &sandbox.text(&["reconstruct"]),
+        &["1 error", "its instrumentation"],
+    );
+}
+
+#[test]
+fn a_tool_that_calls_another_makes_two_calls() {
+    let outer = json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "plan"});
+    let inner = json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "forecast"});
+    let spans = [
+        span(2, 1, SERVER, "tools/call plan", outer),
+        span(3, 2, SERVER, "tools/call forecast", inner),
+    ];
+    assert_eq!(
+        import(&traces("weather", &spans).to_string()).calls().len(),
+        2
+    );
+}
+
+#[test]
 fn a_call_without_its_arguments_is_shown_and_never_replayed_with_made_up_ones() {
     let bare = json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "step"});
     let sandbox =

@@ -5,7 +5,7 @@ use std::thread;
 use mcp_trace_core::record::Record;
 
 use super::s3::{S3, UPLOAD, URL};
-use super::tags_in;
+use super::{tags_in, visit};
 use crate::support::*;
 
 /// Uploads one session for each user, from one machine, with the user's name as the call's tag.
@@ -122,6 +122,22 @@ fn compactions_deletions_uploads_and_readers_run_side_by_side() {
 }
 
 #[test]
+fn a_users_replays_go_with_their_sessions() {
+    let s3 = S3::start();
+    upload_sessions(&s3, &["bob"]);
+    let machine = s3.machine();
+    visit(&machine, "ada", &[UPLOAD, ("MCP_TRACE_USER", "ada")]);
+    machine.expect(0, &["flush"], &[UPLOAD]);
+    machine.text(&[
+        "replay", "last", "--dir", URL, "--yes", "--", FIXTURE, "stdio",
+    ]);
+    assert_eq!(tags_of(&s3.download().calls()), ["ada", "ada", "bob"]);
+
+    machine.text(&["delete", "--user", "ada", "--yes", "--dir", URL]);
+    assert_eq!(tags_of(&s3.download().calls()), ["bob"]);
+}
+
+#[test]
 fn a_bucket_is_pruned_and_imported_into() {
     let s3 = S3::start();
     let machine = s3.machine();
@@ -142,4 +158,28 @@ fn a_bucket_is_pruned_and_imported_into() {
     assert!(s3.state().objects.contains_key(old_key));
     machine.text(&["prune", "--older-than", "30d", "--yes", "--dir", URL]);
     assert_eq!(s3.parquet_keys(), files);
+}
+
+#[test]
+fn a_deletion_takes_a_copy_under_another_prefix_and_fails_at_a_file_that_it_cannot_read() {
+    let s3 = S3::start();
+    upload_sessions(&s3, &["ada", "bob"]);
+    let originals = s3.state().objects.clone();
+    for (key, bytes) in &originals {
+        s3.state()
+            .objects
+            .insert(key.replace("spans", "backup"), bytes.clone());
+    }
+    let machine = s3.machine();
+    assert_eq!(tags_in(&machine, URL), ["ada", "bob"]);
+    let delete = ["delete", "--user", "ada", "--yes", "--dir", URL];
+    machine.text(&delete);
+    assert_eq!(tags_in(&machine, URL), ["bob"]);
+
+    let (key, bytes) = originals.first_key_value().unwrap();
+    let cut_short = bytes.slice(..bytes.len() - 20);
+    s3.state()
+        .objects
+        .insert(key.replace(".parquet", "0.parquet"), cut_short);
+    assert_has(&machine.expect(2, &delete, &[]), &["could not be read"]);
 }

@@ -135,6 +135,7 @@ fn nothing_that_cannot_be_read_passes_for_an_empty_store() {
 
     assert_refused("s3://misspelt/prod", &["NoSuchBucket"]);
     assert_refused("https://traces/prod", &["s3://BUCKET/PREFIX"]);
+    assert_refused("s3:/traces/prod", &["s3://BUCKET/PREFIX"]);
     s3.state().requests_left = Some(0);
     assert_refused(URL, &["403", "AWS_ACCESS_KEY_ID"]);
     s3.state().requests_left = None;

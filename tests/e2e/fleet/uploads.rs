@@ -22,6 +22,11 @@ fn a_running_servers_files_go_up_under_their_day() {
     let folder = format!("prod/spans/date={day}/");
     assert!(s3.parquet_keys().iter().any(|key| key.starts_with(&folder)));
     assert_has(&server.stderr(), &[URL]);
+    assert!(!machine.text(&["list", "--dir", URL]).contains("lost"));
+    assert_has(
+        &machine.text(&["reconstruct", "--dir", URL]),
+        &["still running"],
+    );
 }
 
 #[test]
@@ -131,4 +136,59 @@ fn a_setting_that_is_no_bucket_is_reported_and_the_server_records() {
         &["MCP_TRACE_UPLOAD", "s3://BUCKET/PREFIX"],
     );
     assert_eq!(sandbox.calls().len(), 1);
+}
+
+#[test]
+fn files_that_wait_for_a_misspelt_bucket_are_released_to_the_right_one() {
+    let s3 = S3::start();
+    let machine = s3.machine();
+    visit(&machine, "a", &[("MCP_TRACE_UPLOAD", "s3://tarces/prod")]);
+    assert_has(
+        &machine.expect(1, &["flush"], &[UPLOAD]),
+        &["mcp-trace release"],
+    );
+
+    machine.expect(0, &["release", "s3://tarces/prod/"], &[UPLOAD]);
+    machine.expect(0, &["flush"], &[UPLOAD]);
+    assert_eq!(tags_in(&machine, URL), ["a"]);
+    machine.expect(2, &["release", "s3://tarces/prod"], &[UPLOAD]);
+}
+
+#[test]
+fn a_web_page_is_no_bucket_and_the_files_go_on_waiting() {
+    let page = ([("etag", "\"1\"")], axum::response::Html("<!doctype html>"));
+    let url = serve(axum::Router::new().fallback(async move || page));
+    let env = [UPLOAD, ("AWS_ENDPOINT_URL", &url)];
+    let machine = S3::start().machine();
+    visit(&machine, "a", &env);
+
+    assert_has(
+        &machine.expect(1, &["flush", "--timeout", "2s"], &env),
+        &["not delivered"],
+    );
+    assert_has(
+        &machine.expect(2, &["list", "--dir", URL], &env),
+        &["web page"],
+    );
+}
+
+#[test]
+fn untidy_variables_are_trimmed_or_named() {
+    let machine = S3::start().machine();
+    let list = ["list", "--dir", URL];
+    machine.expect(
+        0,
+        &list,
+        &[("AWS_ACCESS_KEY_ID", "tester\n"), ("AWS_SESSION_TOKEN", "")],
+    );
+
+    for variable in [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:1"),
+        ("AWS_SESSION_TOKEN", "hunter2\nhunter2"),
+        ("AWS_REGION", "\"eu west\""),
+    ] {
+        let said = machine.expect(2, &list, &[variable]);
+        assert_has(&said, &[variable.0]);
+        assert!(!said.contains("hunter2"));
+    }
 }

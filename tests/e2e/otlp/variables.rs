@@ -64,6 +64,7 @@ fn a_bad_value_that_was_meant_to_hold_content_back_keeps_it_all_back() {
         ("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "4k"),
         ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "-1"),
         ("OTEL_TRACES_SAMPLER_ARG", "10%"),
+        ("OTEL_TRACES_SAMPLER", "always-off"),
     ] {
         let outcome = Outcome::of_server_with(&[ratio, variable]);
         assert_has(&outcome.stderr, &[variable.0, "only metadata"]);
@@ -128,6 +129,16 @@ fn a_web_page_is_no_receipt_and_the_spans_are_kept() {
         &sandbox.expect(2, &["export", "--otlp", &url], &[]),
         &["web page"],
     );
+}
+
+#[test]
+fn a_receipt_that_begins_like_a_web_page_is_one() {
+    let receipt = [b"\n<\x12\x3a".as_slice(), &[b'w'; 0x3a]].concat();
+    let url = serve(axum::Router::new().fallback(async move || receipt));
+    let env = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*url)];
+    let sandbox = Sandbox::new();
+    sandbox.play(&env);
+    sandbox.expect(0, &["flush"], &env);
 }
 
 #[test]

@@ -39,11 +39,7 @@ impl Server {
     }
 
     pub(crate) fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = if is_init() {
-            wait_and_reap(Pid::from_child(&self.0))
-        } else {
-            self.0.wait()
-        };
+        let status = wait_and_reap(Pid::from_child(&self.0));
         // Its pid may now be given to another process.
         IS_FORWARDING.store(false, SeqCst);
         status
@@ -52,11 +48,11 @@ impl Server {
 
 /// Whether we are a container's first process. That one inherits every orphan, and the kernel drops
 /// any signal that it has no handler for.
-fn is_init() -> bool {
+pub(super) fn is_init() -> bool {
     std::process::id() == 1
 }
 
-/// Waits for the server, and meanwhile lets go of any other child that ends.
+/// Waits for the server, and meanwhile lets go of any orphan that has become our child and ends.
 fn wait_and_reap(server: Pid) -> io::Result<ExitStatus> {
     loop {
         match rustix::process::wait(WaitOptions::empty()) {

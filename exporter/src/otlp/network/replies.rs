@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use mcp_trace_core::redact::Redactor;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
@@ -16,7 +16,7 @@ use prost::Message;
 use serde_json::Value;
 
 use crate::otlp::transport::{Receipt, Refusal};
-use crate::system;
+use crate::{http_client, system};
 
 /// How much of a receiver's explanation goes into a message of ours.
 const MAX_EXPLANATION_CHARS: usize = 200;
@@ -80,10 +80,10 @@ pub(super) fn check_http_status(reply: &Response<Bytes>) -> Result<(), Refusal> 
 
 /// Jaeger's port for browsers answers any path with its page, and so does many a login.
 fn is_web_page(reply: &Response<Bytes>) -> bool {
-    let content_type = reply.headers().get(CONTENT_TYPE);
-    let content_type = content_type.and_then(|value| value.to_str().ok());
-    let is_html = content_type.is_some_and(|name| name.to_ascii_lowercase().contains("html"));
-    is_html || reply.body().trim_ascii_start().starts_with(b"<")
+    // A protobuf reply may begin with a line break and `<` too, but no printable character follows.
+    let begins_with_tag =
+        matches!(reply.body().trim_ascii_start(), [b'<', next, ..] if next.is_ascii_graphic());
+    http_client::is_html(reply.headers()) || begins_with_tag
 }
 
 fn speaks_of_size(explanation: &str) -> bool {

@@ -57,14 +57,11 @@ impl<'a> Swapper<'a> {
         old: &[DataFile],
         new: Option<&NewFile>,
     ) -> Result<SwapOutcome> {
-        let Some(
-            first @ DataFile {
-                place: FilePlace::Bucket(object),
-                ..
-            },
-        ) = old.first()
-        else {
+        let Some(first) = old.first() else {
             return Ok(SwapOutcome::Done);
+        };
+        let FilePlace::Bucket(object) = &first.place else {
+            bail!("{} is in no bucket", first.path.display());
         };
         let (folder_key, _) = folder::split_key(&object.facts.key);
         let last_swap = self.last_swaps.borrow().get(folder_key).copied();

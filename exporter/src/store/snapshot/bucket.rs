@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use mcp_trace_core::error::{Error, Result};
+use mcp_trace_core::ids::stable_hash;
 
 use super::{Snapshot, make_index};
 use crate::files::{self, Durability};
@@ -41,9 +42,16 @@ impl Snapshot {
                 return Ok(());
             };
             let bytes = object.read(0..object.facts.bytes)?;
-            files::create_dir(&day::day_dir(copy, &file.day))?;
+
+            // Two prefixes may each have a file of this name.
+            let hash = stable_hash(object.facts.key.as_bytes());
+            let prefix = StoreDir::new(copy.dir().join(format!("{hash:016x}")));
+            let is_name_unique = file.has_name_of_ours();
+            let place = if is_name_unique { copy } else { &prefix };
+
+            files::create_dir(&day::day_dir(place, &file.day))?;
             files::replace(
-                &day::file_path(copy, &file.day, &file.stem),
+                &day::file_path(place, &file.day, &file.stem),
                 &bytes,
                 Durability::Process,
             )

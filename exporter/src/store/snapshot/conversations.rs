@@ -59,13 +59,14 @@ impl Snapshot {
                 sessions.get_or_add(&part.id).merge(part);
             }
         }
+        let has_journals = !self.store.is_in_bucket();
         for session in &mut sessions.summaries {
             // The journal of an idle server has no row, and its session is open all the same.
             let may_go_on = session
                 .writers
                 .iter()
                 .any(|writer| self.has_journal_of(writer));
-            session.has_lost_its_end = session.starts > session.ends && !may_go_on;
+            session.has_lost_its_end = session.starts > session.ends && !may_go_on && has_journals;
         }
         self.visit_journal_rows(|record| {
             let session = sessions.get_or_add(record.session());

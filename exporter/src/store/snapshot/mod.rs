@@ -5,6 +5,7 @@ mod batches;
 mod bucket;
 mod conversations;
 mod doubles;
+mod prefixes;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,6 +44,8 @@ pub struct Snapshot {
     store: StoreDir,
     /// The oldest day first.
     pub(super) files: Vec<DataFile>,
+    /// Copies of those under other prefixes, which do not count.
+    pub(super) copies: Vec<DataFile>,
     journals: Vec<UnstoredRows>,
     /// For each key that some rows need and that was not given, the error that says so.
     missing_keys: Vec<Error>,
@@ -79,7 +82,11 @@ impl StoreDir {
 
     /// Does some work on a snapshot, and in a bucket on a new one if files were replaced meanwhile.
     pub fn read<T>(&self, mut work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        self.until_undisturbed(|| work(&self.snapshot()?))
+        self.until_undisturbed(|| {
+            let snapshot = self.snapshot()?;
+            snapshot.check_prefixes();
+            work(&snapshot)
+        })
     }
 
     /// The same for a request that a server is answering, which must wait for no other process. If
@@ -109,6 +116,7 @@ impl StoreDir {
         let journals = open_journals(self.dir(), self.keys())?;
         let FileListing {
             found: mut files,
+            copies,
             mut locked,
             problems: unread_folders,
             stray,
@@ -129,6 +137,7 @@ impl StoreDir {
         Ok(Snapshot {
             store: self.clone(),
             files,
+            copies,
             journals: journals.found,
             missing_keys,
             problems: RefCell::new(problems),
@@ -250,9 +259,9 @@ impl Snapshot {
         group_by_key(sound)
     }
 
-    /// All Parquet files by their key, without a look into any.
+    /// The Parquet files that are ours by their names, by their key and without a look into any.
     pub fn unchecked_files(&self) -> Vec<FileGroup<'_>> {
-        group_by_key(&self.files)
+        group_by_key(self.files.iter().filter(|file| file.has_name_of_ours()))
     }
 
     /// Gives `visit` every row, in no order. Before each file, `progress` is given its day.

@@ -89,20 +89,27 @@ impl StepRows {
             bail!("its time is not RFC 3339");
         };
 
-        let call = entry.call.and_then(|step| self.index_by_step.get(&step));
-        let call = call.map(|&index| &mut self.rows[index]);
-        match call {
-            Some(request) if request.key == key => add_response(request, entry, time),
-            call => {
-                let mut row = begin_row(entry, key, time)?;
-                row.parent_span_id = call.map(|call| call.key.span);
-                let inner = activity::add_inside(&mut row, &entry.logs, &entry.spans)?;
-                self.inner_rows.extend(inner);
-                self.index_by_step.insert(entry.step, self.rows.len());
-                self.rows.push(row);
-                Ok(())
+        let mut parent_span_id = None;
+        if let Some(call) = self.call_of(entry) {
+            if call.key == key {
+                return add_response(call, entry, time);
             }
+            parent_span_id = Some(call.key.span);
         }
+
+        let mut row = begin_row(entry, key, time)?;
+        row.parent_span_id = parent_span_id;
+        let inner = activity::add_inside(&mut row, &entry.logs, &entry.spans)?;
+        self.inner_rows.extend(inner);
+        self.index_by_step.insert(entry.step, self.rows.len());
+        self.rows.push(row);
+        Ok(())
+    }
+
+    /// The row of the call that a step answers, or happened in.
+    fn call_of(&mut self, entry: &TimelineEntry) -> Option<&mut Record> {
+        let index = self.index_by_step.get(&entry.call?)?;
+        self.rows.get_mut(*index)
     }
 
     /// Where several writers each counted for themselves, a step's number is nobody's count.
@@ -176,13 +183,11 @@ fn take_content(entry: &TimelineEntry, row: &mut Record) -> Result<Payload> {
 /// Gives each state row the version that lets its patch apply. Behind a loss a patch may be for another
 /// value than the last one here, so it gets none, and its state is unknown until the next whole value.
 fn number_states(rows: &mut [Record], timeline: &[TimelineEntry], is_complete: bool) {
-    let is_in_place = |(entry, step): &(&TimelineEntry, u64)| {
-        is_complete || (entry.step == *step && entry.name != names::GAP)
+    let first_doubtful_time = if is_complete {
+        None
+    } else {
+        time_of_first_loss(timeline)
     };
-    let steps_before_loss = timeline.iter().zip(1..).take_while(is_in_place).count();
-    let first_doubtful_time = timeline
-        .get(steps_before_loss)
-        .and_then(|entry| parse_time(&entry.time));
 
     let mut versions = HashMap::<StateKey, i64>::new();
     for row in rows {
@@ -197,6 +202,15 @@ fn number_states(rows: &mut [Record], timeline: &[TimelineEntry], is_complete: b
             versions.extend(versions_in_checkpoint(row));
         }
     }
+}
+
+fn time_of_first_loss(timeline: &[TimelineEntry]) -> Option<Micros> {
+    for (expected_step, entry) in (1..).zip(timeline) {
+        if entry.step != expected_step || entry.name == names::GAP {
+            return parse_time(&entry.time);
+        }
+    }
+    None
 }
 
 fn versions_in_checkpoint(row: &Record) -> Vec<(StateKey, i64)> {

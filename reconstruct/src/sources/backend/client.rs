@@ -34,7 +34,7 @@ impl BackendClient {
         let origin = http_client::origin(&uri);
         Ok(Self {
             client: BlockingClient::for_origin(&uri)?,
-            base_url: format!("{origin}{}", uri.path().trim_end_matches('/')),
+            base_url: format!("{origin}{}", path_of_api(uri.path())),
             headers,
         })
     }
@@ -106,4 +106,13 @@ fn parse_documents(body: &[u8]) -> serde_json::Result<Vec<Value>> {
 
 fn explanation(body: &[u8]) -> String {
     clip(String::from_utf8_lossy(body).trim(), MAX_EXPLANATION_CHARS)
+}
+
+/// An address that was copied from a browser ends with one of Jaeger's pages.
+fn path_of_api(path: &str) -> &str {
+    let path = path.trim_end_matches('/');
+    match path.rsplit_once("/trace/") {
+        Some((base, id)) if id.chars().all(|digit| digit.is_ascii_hexdigit()) => base,
+        _ => path.trim_end_matches("/search"),
+    }
 }
