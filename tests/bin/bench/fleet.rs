@@ -31,7 +31,7 @@ const QUIET_CALLS: usize = 60;
 pub fn act_as_server(calls: usize, calls_per_second: usize) {
     let recorder = mcp_trace::builder().build().unwrap();
     let mut payloads = Payloads::new();
-    // A server flushes whenever its only client leaves, and a busy one always has another.
+    // A server waits for a flush when its only client leaves, and a busy one always has another.
     let bystander = recorder.connection();
     bystander.inbound(introduction(USERS).as_bytes());
     let started = Instant::now();
