@@ -54,10 +54,6 @@ pub(crate) struct ObjectFacts {
 
 /// Why a request did not succeed, as far as callers act on that.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(
-    not(feature = "bucket"),
-    expect(dead_code, reason = "only a bucket can tell")
-)]
 pub(crate) enum FailureKind {
     Missing,
     /// The name is taken, and the object was only to be written if it were not.
