@@ -81,9 +81,14 @@ impl DataFile {
 
     /// Its size, or zero if it is gone.
     pub(super) fn bytes(&self) -> u64 {
+        self.exact_bytes().unwrap_or(0)
+    }
+
+    /// The same where a wrong size would do harm.
+    pub(super) fn exact_bytes(&self) -> Result<u64> {
         match &self.place {
-            FilePlace::Bucket(object) => object.facts.bytes,
-            _ => fs::metadata(&self.path).map_or(0, |metadata| metadata.len()),
+            FilePlace::Bucket(object) => Ok(object.facts.bytes),
+            _ => Ok(fs::metadata(&self.path).cannot("read", &self.path)?.len()),
         }
     }
 

@@ -299,7 +299,7 @@ impl Snapshot {
         if self.store.is_in_bucket() {
             self.index_day_of_bucket(&file.day);
         }
-        let file_bytes = file.bytes();
+        let file_bytes = self.ok_or_note(file.exact_bytes())?;
         let index_path = file.index_path(&self.store);
         if let Some(mut index) = Index::open(&index_path, file.key.as_ref(), file_bytes)
             && let Some(answer) = question(&mut index)
@@ -468,7 +468,7 @@ fn group_by_key<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Vec<FileGr
 
 /// Makes a file's index, and saves it if it is whole and there is room.
 fn make_index(store: &StoreDir, file: &DataFile) -> Result<BuiltIndex> {
-    let built = index::build(&file.open()?, file.bytes());
+    let built = index::build(&file.open()?, file.exact_bytes()?);
     let has_room = DiskSpace::at(store.dir()).above_reserve() > built.bytes.len() as u64;
     if built.damage.is_none() && has_room {
         // A reader that may not write here does without the cache.
