@@ -17,6 +17,10 @@ NODE = str(PEERS / "bin/node")
 MODULES = PEERS / "node/node_modules"
 # Variables with these beginnings would let the developer's shell change a test.
 HIDDEN_VARIABLES = ("OTEL_", "MCP_TRACE_", "RUST_", "TRACEPARENT", "AWS_", "HTTPS_PROXY")
+# The system gives ports from 32768 on to any connection, also while a peer that was to have one is starting.
+# So each worker counts through a lower range of its own.
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+PORTS = iter(range(12_000 + 1000 * WORKER, 13_000 + 1000 * WORKER))
 QUEST = [("look", {}), ("take", {"item": "lamp"}), ("go", {"direction": "north"}), ("go", {"direction": "down"})]
 
 
@@ -29,8 +33,13 @@ def wait_until(what, condition, seconds=120):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in PORTS:
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return port
+    raise RuntimeError("this worker has used all its ports")
 
 
 def listens(port):

@@ -18,10 +18,7 @@ KEY, SECRET = "tester", "only-on-loopback"
 class Bucket:
     def __init__(self, sandbox):
         self.sandbox = sandbox
-        ports = set()
-        while len(ports) < 8:
-            ports.add(free_port())
-        self.ports = list(ports)
+        self.ports = [free_port() for _ in range(8)]
         self.address = f"127.0.0.1:{self.ports[0]}"
         sandbox.env |= {
             "AWS_ACCESS_KEY_ID": KEY,

@@ -103,4 +103,5 @@ def test_sql_reads_every_key_and_the_journals_and_puts_no_key_in_an_argument_lis
     result = sandbox.cli("sql", COUNT_CALLS, "--format", "json", MCP_TRACE_KEY=f"{new},{old}", PATH=path)
 
     assert json.loads(result) == [{"calls": 2}]
-    assert (sandbox.dir / "arguments").read_text() == "-batch -bail\n"
+    *flags, settings = (sandbox.dir / "arguments").read_text().split()
+    assert flags == ["-batch", "-bail", "-init"] and settings.endswith("empty.sql")

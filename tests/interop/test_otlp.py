@@ -126,7 +126,8 @@ def test_the_http_example_delivers_all_at_sigterm(sandbox, stack):
 
     settings = stack.settings("http/protobuf") | {"MCP_TRACE_DIR": "disk"}
     server = sandbox.start(str(BUILT / "examples/http_server"), "127.0.0.1:0", env=settings, stdout=subprocess.PIPE)
-    sandbox.cli("replay", "visit.yaml", "--yes", "--url", server.stdout.readline().decode().strip())
+    url = server.stdout.readline().decode().strip()
+    sandbox.cli("replay", "visit.yaml", "--yes", "--ignore", "state.world", "--url", url)
     server.terminate()
     assert server.wait() == 0
     [local] = sandbox.json("reconstruct", "--dir", "disk")["sessions"]
