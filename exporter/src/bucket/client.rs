@@ -147,56 +147,42 @@ impl Client {
 
 fn build(address: &Address) -> Result<Box<dyn ObjectStore>> {
     let name = &address.bucket;
-    let explain = |error| {
-        Error::new(format_args!(
-            "{}; {}",
-            quotable(&error),
-            advice(address.cloud)
-        ))
-    };
-
-    Ok(match address.cloud {
+    // The three builders have the same methods, and no trait in common.
+    let built = match address.cloud {
         Cloud::Amazon => {
-            let mut builder = AmazonS3Builder::new();
+            let mut builder = AmazonS3Builder::new().with_retry(RETRIES);
             for Setting { key, value } in settings::read("AWS_")? {
                 builder = builder.with_config(key, value);
             }
-            let builder = builder.with_bucket_name(name).with_retry(RETRIES);
-            Box::new(
-                builder
-                    .with_http_connector(Connector)
-                    .build()
-                    .map_err(explain)?,
-            )
+            let builder = builder.with_bucket_name(name);
+            builder.with_http_connector(Connector).build().map(boxed)
         }
         // These two have variables besides those with their prefix.
         Cloud::Google => {
-            let mut builder = GoogleCloudStorageBuilder::from_env();
+            let mut builder = GoogleCloudStorageBuilder::from_env().with_retry(RETRIES);
             for Setting { key, value } in settings::read("GOOGLE_")? {
                 builder = builder.with_config(key, value);
             }
-            let builder = builder.with_bucket_name(name).with_retry(RETRIES);
-            Box::new(
-                builder
-                    .with_http_connector(Connector)
-                    .build()
-                    .map_err(explain)?,
-            )
+            let builder = builder.with_bucket_name(name);
+            builder.with_http_connector(Connector).build().map(boxed)
         }
         Cloud::Azure => {
-            let mut builder = MicrosoftAzureBuilder::from_env();
+            let mut builder = MicrosoftAzureBuilder::from_env().with_retry(RETRIES);
             for Setting { key, value } in settings::read("AZURE_")? {
                 builder = builder.with_config(key, value);
             }
-            let builder = builder.with_container_name(name).with_retry(RETRIES);
-            Box::new(
-                builder
-                    .with_http_connector(Connector)
-                    .build()
-                    .map_err(explain)?,
-            )
+            let builder = builder.with_container_name(name);
+            builder.with_http_connector(Connector).build().map(boxed)
         }
+    };
+    built.map_err(|error| {
+        let advice = advice(address.cloud);
+        Error::new(format_args!("{}; {advice}", quotable(&error)))
     })
+}
+
+fn boxed(store: impl ObjectStore) -> Box<dyn ObjectStore> {
+    Box::new(store)
 }
 
 fn advice(cloud: Cloud) -> &'static str {

@@ -131,11 +131,9 @@ impl<'a> Upkeep<'a> {
         }
 
         // A file that waits for a bucket is rewritten alone, and its successor waits in its place.
-        let mut waiting = None;
-        if let [only] = old {
-            waiting = self.store.note_of(only)?;
-        }
-        if let Some(waiting) = &waiting {
+        if let [only] = old
+            && let Some(waiting) = self.store.note_of(only)?
+        {
             waiting.hand_on_to(&new.stem)?;
         }
         let outcome = swap::replace_files(self.store, self.contention, old, new)?;
