@@ -104,7 +104,7 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::List(command) => command.run(&store()?),
         Command::Reconstruct(command) => command.run(&store()?),
         Command::State(command) => command.run(&store()?),
-        Command::Ui(command) => command.run(&store()?),
+        Command::Ui(command) => command.run(&store()?, cli.dir.as_deref()),
         Command::Calls(command) => command.run(&store()?),
         Command::Stats(command) => command.run(&store()?),
         Command::Sql(command) => command.run(&store()?),

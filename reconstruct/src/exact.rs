@@ -14,7 +14,7 @@ const TAG: char = '\u{fdd0}';
 const ALWAYS_EXACT_BYTES: usize = 15;
 
 /// `None` only if the bytes lack the structure of JSON. What is not Unicode becomes U+FFFD.
-pub(crate) fn parse(bytes: &[u8]) -> Option<Value> {
+pub fn parse(bytes: &[u8]) -> Option<Value> {
     if let Some(value) = parse_valid(bytes) {
         return Some(value);
     }
@@ -39,7 +39,7 @@ fn tag_if_rounded(number: &str) -> Option<String> {
 }
 
 /// A value as JSON.
-pub(crate) fn to_text(value: &Value) -> String {
+pub fn to_text(value: &Value) -> String {
     untag(&value.to_string())
 }
 
@@ -77,6 +77,11 @@ pub(crate) fn number_text(value: &Value) -> Option<String> {
         Value::String(text) => text.strip_prefix(TAG).map(String::from),
         _ => None,
     }
+}
+
+/// The content of a string that is no number in disguise.
+pub fn as_string(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.starts_with(TAG))
 }
 
 /// Whether two values are one number, however it is spelt: `1` is `1.0`.

@@ -41,7 +41,8 @@ pub mod compare;
 mod difference;
 #[doc(hidden)]
 pub mod document;
-mod exact;
+#[doc(hidden)]
+pub mod exact;
 #[doc(hidden)]
 pub mod mock;
 mod placeholder;

@@ -3,12 +3,10 @@
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::compare::{self, DiffReport, Replacement};
-use mcp_trace_reconstruct::session::Interleaving;
 use mcp_trace_reconstruct::sources::reference::Found;
 
 use crate::exit::Exit;
-use crate::flags::store::{select, select_one};
-use crate::flags::{self, Format, Lookup, Tools, Variations};
+use crate::flags::{Comparison, Format, Lookup, Tools, Variations};
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -67,20 +65,7 @@ impl Diff {
             }
         }
 
-        let diff = if a.is_conversation || b.is_conversation {
-            let a = select(a, self.tools.selection())?;
-            let b = select(b, self.tools.selection())?;
-            compare::Diff::between_conversations(
-                &Interleaving::new(&a),
-                &Interleaving::new(&b),
-                &ignore,
-            )
-        } else {
-            let a = select_one(a, self.tools.selection())?;
-            let b = select_one(b, self.tools.selection())?;
-            compare::Diff::between(&a, &b, &ignore)
-        };
-        diff.map_err(flags::explain_diff)
+        Ok(Comparison::of(a, b, &self.tools.selection(), &ignore)?.diff)
     }
 }
 

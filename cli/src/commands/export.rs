@@ -23,7 +23,7 @@ use crate::exit::Exit;
 use crate::flags::store::select;
 use crate::flags::{Lookup, Part};
 use crate::output::{self, Output};
-use crate::viewer;
+use crate::viewer::Standalone;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum ExportFormat {
@@ -82,6 +82,8 @@ struct Excerpt {
     sessions: Vec<Session>,
     /// How many calls each session has in all.
     total_calls: Vec<u64>,
+    /// How many steps they have in all.
+    total_steps: usize,
     /// The trace that the reference named, if it named one.
     trace: Option<TraceId>,
     /// Whether the sessions belong in one timeline.
@@ -91,6 +93,20 @@ struct Excerpt {
 impl Excerpt {
     fn rows(&self) -> impl Iterator<Item = &Record> {
         self.sessions.iter().flat_map(Session::rows)
+    }
+
+    /// What a page says of itself if steps were left out.
+    fn part_notice(&self) -> Option<String> {
+        let steps = count_steps(&self.sessions);
+        if steps == self.total_steps {
+            return None;
+        }
+        let calls: u64 = self.sessions.iter().map(|one| one.summary().calls).sum();
+        Some(format!(
+            "This file is a part, with {calls} of {} and {steps} of {}. Its figures are those of the part.",
+            count(self.total_calls.iter().sum::<u64>(), "call"),
+            count(self.total_steps, "step"),
+        ))
     }
 
     fn has_request_for(&self, method: &str) -> bool {
@@ -106,11 +122,15 @@ impl Export {
         let routine = self.routine_of(&excerpt);
         let routine = routine.as_ref();
 
+        let text = match routine {
+            Some(routine) => routine.text.clone(),
+            None if self.format() == ExportFormat::Html => self.page_of(&excerpt)?,
+            None => String::new(),
+        };
+
         match &self.otlp {
             Some(url) => self.send(url, &excerpt)?,
-            None => self
-                .output
-                .write(|out| self.write(out, &excerpt, routine))?,
+            None => self.output.write(|out| self.write(out, &excerpt, &text))?,
         }
         tell_what_was_exported(&excerpt, routine);
         Ok(Exit::Success)
@@ -156,6 +176,7 @@ impl Export {
         self.part.check(&found)?;
 
         let trace = found.trace;
+        let total_steps = count_steps(&found.sessions);
         let total_calls = found
             .sessions
             .iter()
@@ -169,6 +190,7 @@ impl Export {
         Ok(Excerpt {
             sessions: select(found, self.part.selection())?,
             total_calls,
+            total_steps,
             trace,
             is_merged,
         })
@@ -210,12 +232,19 @@ impl Export {
         Some(write_conversation(&excerpt.sessions, options))
     }
 
-    fn write(
-        &self,
-        out: &mut dyn Write,
-        excerpt: &Excerpt,
-        routine: Option<&WrittenRoutine>,
-    ) -> io::Result<()> {
+    fn page_of(&self, excerpt: &Excerpt) -> Result<String> {
+        let merged = self.part.merge(&excerpt.sessions);
+        let page = Standalone {
+            merged: &merged,
+            is_conversation: excerpt.is_merged,
+            trace: excerpt.trace,
+            part_notice: excerpt.part_notice(),
+        };
+        page.to_html()
+    }
+
+    /// `text` is the routine or the page, which is made before any file is touched.
+    fn write(&self, out: &mut dyn Write, excerpt: &Excerpt, text: &str) -> io::Result<()> {
         let sessions = &excerpt.sessions;
         match self.format() {
             ExportFormat::Json if excerpt.is_merged => {
@@ -227,21 +256,7 @@ impl Export {
                 mapping::write_rows_as_json(out, excerpt.rows())?;
                 writeln!(out)
             }
-            ExportFormat::Html if excerpt.is_merged => {
-                let page =
-                    viewer::standalone_conversation(&self.part.merge(sessions), excerpt.trace);
-                out.write_all(page.as_bytes())
-            }
-            ExportFormat::Html => {
-                for session in sessions {
-                    out.write_all(viewer::standalone(session, excerpt.trace).as_bytes())?;
-                }
-                Ok(())
-            }
-            ExportFormat::Routine => match routine {
-                Some(routine) => out.write_all(routine.text.as_bytes()),
-                None => Ok(()),
-            },
+            ExportFormat::Routine | ExportFormat::Html => out.write_all(text.as_bytes()),
         }
     }
 
@@ -262,6 +277,10 @@ impl Export {
         output::tell(format_args!("Sent {}.", count(sent, "span")));
         Ok(())
     }
+}
+
+fn count_steps(sessions: &[Session]) -> usize {
+    sessions.iter().map(|session| session.steps().len()).sum()
 }
 
 fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&WrittenRoutine>) {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::{ConversationSummary, Snapshot, StoreDir, Summary};
 use mcp_trace_reconstruct::document;
-use mcp_trace_reconstruct::query::listing::SessionFilter;
+use mcp_trace_reconstruct::query::listing::{self, SessionFilter};
 use mcp_trace_reconstruct::text::{self, Style};
 use serde_json::Value;
 
@@ -112,15 +112,12 @@ impl List {
         Ok(Exit::Success)
     }
 
-    /// Only JSON has a session's conversation, which takes a look at all the others.
+    /// Only JSON has a session's conversation, which takes longer to find.
     fn sessions_in(&self, snapshot: &Snapshot) -> Vec<Summary> {
         if self.format == Format::Text {
             return snapshot.summaries();
         }
-        let conversations = snapshot.conversations().into_iter();
-        let mut sessions: Vec<_> = conversations.flat_map(|one| one.sessions).collect();
-        sessions.sort_unstable_by(Summary::latest_first);
-        sessions
+        listing::sessions_with_conversations(snapshot)
     }
 
     fn show<T: Listable>(&self, store: &StoreDir, items: Vec<T>) -> Result<()> {
@@ -155,13 +152,9 @@ impl List {
             user: self.user.clone(),
             metadata: self.metadata.clone(),
             errors_only: self.errors,
+            with_idle: self.all,
         };
-        items.retain(|item| item.sessions().iter().any(|session| filter.admits(session)));
-        let admitted = items.len();
-
-        if !self.all {
-            items.retain(|item| item.sessions().iter().any(Summary::is_notable));
-        }
+        let without_calls = filter.retain(&mut items, T::sessions);
         let listable = items.len();
 
         let default_limit = match self.format {
@@ -172,7 +165,7 @@ impl List {
 
         Listing {
             over_limit: listable - items.len(),
-            without_calls: admitted - listable,
+            without_calls,
             shown: items,
         }
     }

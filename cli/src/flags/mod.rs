@@ -7,6 +7,7 @@
 // help.
 
 mod backend;
+mod comparison;
 mod conversation;
 mod live;
 mod selection;
@@ -19,9 +20,11 @@ use std::time::Duration;
 use mcp_trace_core::units;
 
 pub(crate) use backend::Lookup;
+pub(crate) use comparison::Comparison;
 pub(crate) use conversation::Widening;
 pub(crate) use live::{LiveFlags, SHELL};
-pub(crate) use selection::{Part, Steps, Tools, explain_diff, explain_selection};
+use selection::explain_diff;
+pub(crate) use selection::{Part, Steps, Tools, explain_selection};
 pub(crate) use times::{Times, When, when};
 pub(crate) use variations::Variations;
 

@@ -14,10 +14,42 @@ use mcp_trace_reconstruct::text::count;
 use super::explain_selection;
 use crate::output;
 
+/// What came of reading the store.
+pub(crate) struct Reading<T> {
+    pub(crate) result: Result<T>,
+    /// Whatever could not be read, each named once.
+    pub(crate) problems: Vec<String>,
+}
+
+impl<T> Reading<T> {
+    fn warn(self) -> Result<T> {
+        output::warn(self.problems);
+        self.result
+    }
+
+    /// The result. An error also names the problems, since they may be its cause.
+    pub(crate) fn explained(self) -> Result<T> {
+        match self.result {
+            Err(error) if !self.problems.is_empty() => {
+                bail!("{error}\n{}", self.problems.join("\n"))
+            }
+            result => result,
+        }
+    }
+}
+
 /// Finishes dead processes' journals, reads the store, and then names whatever could not be read.
 /// In a bucket the work is done again if files were replaced under it, so it must not print.
-pub(crate) fn read<T>(store: &StoreDir, mut work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-    inspect(store, |snapshot| {
+pub(crate) fn read<T>(store: &StoreDir, work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+    read_quietly(store, work).warn()
+}
+
+/// Like [`read`], for a caller that names the problems itself.
+pub(crate) fn read_quietly<T>(
+    store: &StoreDir,
+    mut work: impl FnMut(&Snapshot) -> Result<T>,
+) -> Reading<T> {
+    recover_and_read(store, |snapshot| {
         let result = work(snapshot);
         snapshot.check_some_readable()?;
         result
@@ -25,10 +57,14 @@ pub(crate) fn read<T>(store: &StoreDir, mut work: impl FnMut(&Snapshot) -> Resul
 }
 
 /// Like [`read`], for a command that has its own words for a store of which nothing can be read.
-pub(crate) fn inspect<T>(
+pub(crate) fn inspect<T>(store: &StoreDir, work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+    recover_and_read(store, work).warn()
+}
+
+fn recover_and_read<T>(
     store: &StoreDir,
     mut work: impl FnMut(&Snapshot) -> Result<T>,
-) -> Result<T> {
+) -> Reading<T> {
     // Recovering and reading may meet the same problem, which is then reported once.
     let mut problems = BTreeSet::new();
     for error in pipeline::recover(store) {
@@ -47,8 +83,10 @@ pub(crate) fn inspect<T>(
     let error = result.as_ref().err().map(Error::to_string);
     problems.extend(unread);
     problems.retain(|problem| Some(problem) != error.as_ref());
-    output::warn(problems);
-    result
+    Reading {
+        result,
+        problems: problems.into_iter().collect(),
+    }
 }
 
 /// Fails unless the store is a directory, for a command that has to do with servers or their journals.

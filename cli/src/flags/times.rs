@@ -19,6 +19,10 @@ pub(crate) struct Times {
 }
 
 impl Times {
+    pub(crate) fn new(since: Option<When>, until: Option<When>) -> Self {
+        Self { since, until }
+    }
+
     pub(crate) fn range(&self) -> RangeInclusive<Micros> {
         let first = self.since.map_or(0, |since| since.first);
         let last = self.until.map_or(Micros::MAX, |until| until.last);

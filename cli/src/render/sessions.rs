@@ -11,7 +11,7 @@ const MAX_ID_WIDTH: usize = 40;
 const MAX_SERVICE_WIDTH: usize = 30;
 const MAX_WHO_WIDTH: usize = 50;
 
-pub(super) const INCOMPLETE: &str = "incomplete: some of its records were lost";
+pub(crate) const INCOMPLETE: &str = "incomplete: some of its records were lost";
 
 const HEADINGS: [Heading; 8] = [
     Heading::left("SESSION"),
@@ -39,32 +39,31 @@ pub(crate) fn table(sessions: &[Summary], style: Style) -> String {
     table.render(style)
 }
 
-pub(super) fn is_incomplete(session: &Summary) -> bool {
+pub(crate) fn is_incomplete(session: &Summary) -> bool {
     session.gaps > 0 || session.has_lost_its_end
 }
 
 /// `status` is that of the sessions together.
-pub(super) fn status_cell(status: SessionStatus, sessions: &[Summary]) -> Cell {
-    let crashed: Vec<_> = sessions
-        .iter()
-        .filter(|session| session.has_crashed)
-        .collect();
-    if status == SessionStatus::Ended && !crashed.is_empty() {
-        let is_known =
-            |session: &&Summary| session.end_reason.as_deref() != Some(names::PROCESS_VANISHED);
-        let word = if crashed.iter().any(is_known) {
-            "crashed"
-        } else {
-            "crashed?"
-        };
-        return Cell::toned(Tone::Bad, word);
+pub(crate) fn status_word(status: SessionStatus, sessions: &[Summary]) -> String {
+    let mut crashed = sessions.iter().filter(|session| session.has_crashed);
+    if status != SessionStatus::Ended || crashed.clone().next().is_none() {
+        return status.to_string();
     }
+    if crashed.any(|session| session.end_reason.as_deref() != Some(names::PROCESS_VANISHED)) {
+        "crashed".into()
+    } else {
+        "crashed?".into()
+    }
+}
+
+pub(super) fn status_cell(status: SessionStatus, sessions: &[Summary]) -> Cell {
     let tone = match status {
         SessionStatus::Killed => Some(Tone::Bad),
         SessionStatus::Active => Some(Tone::Good),
+        _ if sessions.iter().any(|session| session.has_crashed) => Some(Tone::Bad),
         _ => None,
     };
-    Cell::toned(tone, status)
+    Cell::toned(tone, status_word(status, sessions))
 }
 
 pub(super) fn errors_cell(errors: u64) -> Cell {

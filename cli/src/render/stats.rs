@@ -43,6 +43,9 @@ pub(crate) fn report(stats: &Stats, style: Style, limit: usize) -> String {
     for finding in &stats.unusual {
         report += &format!("  {}\n", finding_line(finding, style));
     }
+    if let Some(more) = stats.more_loops_text() {
+        report += &format!("  {more}\n");
+    }
     report += &format!("\n{}\n", totals_line(stats));
     report
 }
@@ -53,7 +56,7 @@ fn tool_row(tool: &ToolStats) -> Vec<Cell> {
         Cell::plain(text::fit(&tool.service, MAX_SERVICE_WIDTH)),
         Cell::toned(Tone::Strong, text::fit(&tool.tool, MAX_TOOL_WIDTH)),
         Cell::plain(tool.calls),
-        Cell::toned(errors_tone, format!("{:.1}%", 100.0 * tool.error_rate)),
+        Cell::toned(errors_tone, error_rate_text(tool)),
         duration_cell(tool.mean_ms),
         duration_cell(tool.p50_ms),
         duration_cell(tool.p95_ms),
@@ -61,6 +64,10 @@ fn tool_row(tool: &ToolStats) -> Vec<Cell> {
         Cell::plain(units::size_text(tool.bytes)),
         Cell::toned(Tone::State, histogram(&tool.histogram)),
     ]
+}
+
+pub(crate) fn error_rate_text(tool: &ToolStats) -> String {
+    format!("{:.1}%", 100.0 * tool.error_rate)
 }
 
 fn duration_cell(milliseconds: Option<f32>) -> Cell {
@@ -91,7 +98,7 @@ fn finding_line(finding: &Finding, style: Style) -> String {
     format!("{tool}: {}", text::clean(&description))
 }
 
-fn totals_line(stats: &Stats) -> String {
+pub(crate) fn totals_line(stats: &Stats) -> String {
     let store = &stats.store;
     let calls = text::count(stats.calls, "call");
     let sessions = text::count(stats.sessions, "session");

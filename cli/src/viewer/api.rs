@@ -1,34 +1,24 @@
 //! What the viewer's server answers at each path.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::ids::TraceId;
-use mcp_trace_core::units::{self, Micros};
-use mcp_trace_exporter::store::StoreDir;
-use mcp_trace_exporter::system::{self, lock};
+use mcp_trace_core::ids::SpanId;
+use mcp_trace_core::path::Path;
+use mcp_trace_exporter::store::{Snapshot, StoreDir};
+use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::compare::Ignore;
-use mcp_trace_reconstruct::query::calls::CallFilter;
-use mcp_trace_reconstruct::query::stats::Stats;
-use mcp_trace_reconstruct::session::Interleaving;
-use mcp_trace_reconstruct::sources::reference::{self, Found};
-use mcp_trace_reconstruct::{Diff, Session};
-use serde_json::json;
+use mcp_trace_reconstruct::session::{Interleaving, Selection};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::{detail, listing, outline, page, side_by_side};
-use crate::flags;
-use crate::flags::store::explain_reference;
-use crate::flags::store::first_session;
-
-/// Enough for the two sides of a comparison.
-const MAX_RECENT_SESSIONS: usize = 2;
-/// The number of periods in a tool's chart.
-const CHART_PERIODS: i64 = 60;
-/// About eleven years.
-const MAX_CHART_HOURS: u64 = 100_000;
-const HOUR: Micros = 3600 * units::SECOND;
+use super::command_lines::CommandLines;
+use super::detail::{self, Details, Extent};
+use super::opened::Opener;
+use super::parameters::Parameters;
+use super::timeline::{Focus, Timeline};
+use super::{calls, listing, outline, page, search, side_by_side, tools};
+use crate::flags::Comparison;
+use crate::flags::store::read_quietly;
 
 /// The body of an answer.
 pub(super) struct Content {
@@ -37,136 +27,135 @@ pub(super) struct Content {
 }
 
 impl Content {
-    pub(super) fn json(json: impl ToString) -> Self {
-        Self {
+    pub(super) fn json(value: &impl Serialize) -> Result<Self> {
+        Ok(Self {
             media_type: "application/json",
-            body: json.to_string().into_bytes(),
+            body: serde_json::to_vec(value).context("cannot write the answer")?,
+        })
+    }
+
+    pub(super) fn page() -> Self {
+        Self {
+            media_type: "text/html; charset=utf-8",
+            body: page::served().into_bytes(),
         }
     }
-}
-
-/// What stands behind the `?` of a request.
-pub(super) struct QueryParameters {
-    by_name: HashMap<String, String>,
-}
-
-impl QueryParameters {
-    pub(super) fn new(by_name: HashMap<String, String>) -> Self {
-        Self { by_name }
-    }
-
-    /// Empty if it is not there.
-    fn text(&self, name: &str) -> &str {
-        self.by_name.get(name).map_or("", |value| value.trim())
-    }
-
-    fn number(&self, name: &str) -> Result<u64> {
-        let number: u32 = self.text(name).parse().context(name)?;
-        Ok(number.into())
-    }
-}
-
-/// A session that a request named.
-struct OpenSession {
-    session: Arc<Session>,
-    /// The trace by which it was named, if it was.
-    trace: Option<TraceId>,
 }
 
 pub(super) struct ViewerApi {
     store: StoreDir,
-    /// The sessions from the file or the back end that the command line named. A request can name neither.
-    from_elsewhere: Vec<Arc<Session>>,
-    /// The sessions last read, the latest first, so that moving through one does not read it again.
-    /// A conversation puts all of its own here.
-    recent: Mutex<Vec<Arc<Session>>>,
+    opener: Opener,
+    command_lines: CommandLines,
 }
 
 impl ViewerApi {
-    pub(super) fn new(store: StoreDir, from_elsewhere: Vec<Session>) -> Self {
+    pub(super) fn new(
+        store: StoreDir,
+        from_elsewhere: Vec<Session>,
+        command_lines: CommandLines,
+    ) -> Self {
         Self {
+            opener: Opener::new(store.clone(), from_elsewhere),
             store,
-            from_elsewhere: from_elsewhere.into_iter().map(Arc::new).collect(),
-            recent: Mutex::default(),
+            command_lines,
         }
     }
 
-    pub(super) fn answer(&self, path: &str, query: &QueryParameters) -> Result<Content> {
+    /// Other programs may rely on what is under `/api`. What is under `/page` is the page's own,
+    /// and changes with it.
+    pub(super) fn answer(&self, path: &str, query: &Parameters) -> Result<Content> {
         match path {
-            "/" => Ok(Content {
-                media_type: "text/html; charset=utf-8",
-                body: page::served().into_bytes(),
-            }),
+            "/" => Ok(Content::page()),
             "/api/sessions" => self.sessions(query),
             "/api/session" => self.outline(query),
-            "/api/conversation" => self.conversation(query),
             "/api/step" => self.step(query),
             "/api/payload" => self.payload(query),
             "/api/diff" => self.diff(query),
-            "/api/tools" => self.tools(query),
+            "/api/tools" => self.of_store(|snapshot| tools::figures(snapshot, query)),
+            "/page/calls" => self.of_store(|snapshot| calls::calls(snapshot, query)),
+            "/page/timeline" => self.timeline(query),
+            "/page/search" => self.search(query),
+            "/page/history" => self.history(query),
+            "/page/alive" => Content::json(&true),
             _ => bail!("there is no such page"),
         }
     }
 
-    fn sessions(&self, query: &QueryParameters) -> Result<Content> {
-        let listing = self
-            .store
-            .read(|snapshot| Ok(listing::listing(snapshot, query.text("search"))))?;
-        Ok(Content::json(listing))
+    /// An answer about the whole store, with all of it that could not be read.
+    fn of_store(&self, work: impl FnMut(&Snapshot) -> Result<Value>) -> Result<Content> {
+        let reading = read_quietly(&self.store, work);
+        let problems = json!(reading.problems);
+        let mut answer = reading.explained()?;
+        answer["problems"] = problems;
+        Content::json(&answer)
     }
 
-    fn outline(&self, query: &QueryParameters) -> Result<Content> {
-        let open = self.open_afresh(query.text("ref"))?;
-        Ok(Content::json(outline::outline(&open.session, open.trace)))
+    fn sessions(&self, query: &Parameters) -> Result<Content> {
+        let from_elsewhere = self.opener.sessions_from_elsewhere();
+        self.of_store(|snapshot| listing::listing(snapshot, query, from_elsewhere))
     }
 
-    fn conversation(&self, query: &QueryParameters) -> Result<Content> {
-        let name = query.text("ref");
-        let found = if self.find_elsewhere(name).is_some() {
-            let sessions = self
-                .from_elsewhere
-                .iter()
-                .map(|session| Session::clone(session));
-            Found::conversation(sessions.collect(), TraceId::parse(name))
-        } else {
-            self.store.read(|snapshot| {
-                reference::find_conversation_in_store(snapshot, name).map_err(explain_reference)
-            })?
+    fn outline(&self, query: &Parameters) -> Result<Content> {
+        let session = self.opener.session(query.text("ref"))?;
+        Content::json(&outline::outline(&session, session.trace))
+    }
+
+    /// `null` if it is still as it was when it had the stamp in `unless`.
+    fn timeline(&self, query: &Parameters) -> Result<Content> {
+        let named = self
+            .opener
+            .open(query.text("ref"), query.is_on("conversation"))?;
+        let opened = &named.opened;
+        let stamp = format!("{:x}", opened.stamp);
+        if query.text("unless") == stamp {
+            return Content::json(&Value::Null);
+        }
+
+        let focus = Focus {
+            trace: named.trace,
+            span: SpanId::parse(query.text("span")),
+            step: named.recording_start.filter(|_| !opened.is_conversation),
         };
-        let outline =
-            outline::conversation_outline(&Interleaving::new(&found.sessions), found.trace);
-        *lock(&self.recent) = found.sessions.into_iter().map(Arc::new).collect();
-        Ok(Content::json(outline))
+        let merged = Interleaving::new(&opened.sessions);
+        let mut timeline = Timeline::of(&merged, opened.is_conversation, &focus);
+        timeline.stamp = stamp;
+        Content::json(&timeline)
     }
 
-    /// The one of those with this id, or with this trace.
-    fn find_elsewhere(&self, name: &str) -> Option<&Arc<Session>> {
-        let trace = TraceId::parse(name);
-        let has_trace = |session: &&Arc<Session>| {
-            session
-                .rows()
-                .iter()
-                .any(|row| Some(row.key.trace) == trace)
-        };
-        let sessions = || self.from_elsewhere.iter();
-        let with_id = sessions().find(|session| session.id() == name);
-        with_id.or_else(|| sessions().find(has_trace))
+    fn search(&self, query: &Parameters) -> Result<Content> {
+        let named = self
+            .opener
+            .open(query.text("ref"), query.is_on("conversation"))?;
+        let merged = Interleaving::new(&named.opened.sessions);
+        let text = query.exact("text").unwrap_or_default();
+        Content::json(&search::hits(&merged, &text))
     }
 
-    fn step(&self, query: &QueryParameters) -> Result<Content> {
-        let session = self.open_recent(query.text("ref"))?;
-        let Some(step) = session.step(query.number("step")?) else {
+    fn history(&self, query: &Parameters) -> Result<Content> {
+        let session = self.opener.session(query.text("ref"))?;
+        Content::json(&detail::history(&session, &Path::parse(query.text("path"))))
+    }
+
+    fn step(&self, query: &Parameters) -> Result<Content> {
+        let session = self.opener.session(query.text("ref"))?;
+        let Some(row) = row_named(&session, query)? else {
             bail!("there is no such step");
         };
-        Ok(Content::json(detail::row_detail(&session, step.row)))
+        let extent = if query.is_on("whole") {
+            Extent::Whole
+        } else {
+            Extent::Shortened
+        };
+        let details = Details::of_one_row(&session, row, &self.command_lines, extent);
+        Content::json(&details.with_states(row))
     }
 
     /// A step's request or response, whole. Empty if there is none.
-    fn payload(&self, query: &QueryParameters) -> Result<Content> {
-        let session = self.open_recent(query.text("ref"))?;
+    fn payload(&self, query: &Parameters) -> Result<Content> {
+        let session = self.opener.session(query.text("ref"))?;
         let mut bytes = None;
-        if let Some(step) = session.step(query.number("step")?) {
-            let row = session.row(step.row);
+        if let Some(row) = row_named(&session, query)? {
+            let row = session.row(row);
             bytes = match query.text("part") {
                 "response" => row.response.bytes(),
                 _ => row.request.bytes(),
@@ -178,71 +167,31 @@ impl ViewerApi {
         })
     }
 
-    fn diff(&self, query: &QueryParameters) -> Result<Content> {
-        let a = self.open_afresh(query.text("a"))?.session;
-        let b = self.open_afresh(query.text("b"))?.session;
-        let diff = Diff::between(&a, &b, &Ignore::default()).map_err(flags::explain_diff)?;
-        Ok(Content::json(side_by_side::side_by_side(&diff, &a, &b)))
+    fn diff(&self, query: &Parameters) -> Result<Content> {
+        let name_a = query.text("a");
+        let name_b = query.text("b");
+        let rules: Vec<_> = query.all("ignore").flat_map(Ignore::split_list).collect();
+        let comparison = Comparison::of(
+            self.opener.find(name_a)?,
+            self.opener.find(name_b)?,
+            &Selection::default(),
+            &Ignore::new(&rules)?,
+        )?;
+
+        let mut answer = side_by_side::side_by_side(&comparison);
+        answer["command"] = self.command_lines.diff(name_a, name_b, &rules).into();
+        answer["rules"] = rules.into();
+        Content::json(&answer)
     }
+}
 
-    /// Each tool's figures over the last hours.
-    fn tools(&self, query: &QueryParameters) -> Result<Content> {
-        let hours = query.number("hours")?.clamp(1, MAX_CHART_HOURS);
-        let length = hours as i64 * HOUR;
-        let period = length / CHART_PERIODS;
-        let end = system::now();
-        let start = end - length;
-
-        let filter = CallFilter {
-            times: start..=end,
-            ..CallFilter::default()
-        };
-        let stats = self
-            .store
-            .read(|snapshot| Ok(Stats::gather(snapshot, &filter, Some(period))))?;
-
-        let start_of_first_period = start / period * period;
-        Ok(Content::json(json!({
-            "from": units::rfc3339(start_of_first_period),
-            "period_ms": period / 1000,
-            "stats": stats,
-        })))
+/// The row of a `step`, or of a `span` that is no step.
+fn row_named(session: &Session, query: &Parameters) -> Result<Option<usize>> {
+    if let Some(span) = SpanId::parse(query.text("span")) {
+        return Ok(session.rows().iter().position(|row| row.key.span == span));
     }
-
-    /// A session as it was last read, if that was recently.
-    fn open_recent(&self, name: &str) -> Result<Arc<Session>> {
-        for session in lock(&self.recent).iter() {
-            if session.id() == name {
-                return Ok(Arc::clone(session));
-            }
-        }
-        Ok(self.open_afresh(name)?.session)
-    }
-
-    /// A session as it is now.
-    fn open_afresh(&self, name: &str) -> Result<OpenSession> {
-        if let Some(session) = self.find_elsewhere(name) {
-            return Ok(OpenSession {
-                session: Arc::clone(session),
-                trace: TraceId::parse(name),
-            });
-        }
-
-        let found = self
-            .store
-            .read(|snapshot| reference::find_in_store(snapshot, name).map_err(explain_reference))?;
-        let session = Arc::new(first_session(found.sessions)?);
-        self.remember(&session);
-        Ok(OpenSession {
-            session,
-            trace: found.trace,
-        })
-    }
-
-    fn remember(&self, session: &Arc<Session>) {
-        let mut recent = lock(&self.recent);
-        recent.retain(|other| other.id() != session.id());
-        recent.insert(0, Arc::clone(session));
-        recent.truncate(MAX_RECENT_SESSIONS);
-    }
+    let Some(number) = query.number("step")? else {
+        bail!("name a step");
+    };
+    Ok(session.step(number).map(|step| step.row))
 }

@@ -2,44 +2,84 @@
 
 use std::collections::BTreeSet;
 
+use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::ids::TraceId;
 use mcp_trace_exporter::store::{Snapshot, Summary};
 use mcp_trace_reconstruct::document::summary_json;
+use mcp_trace_reconstruct::query::listing::{SessionFilter, sessions_with_conversations};
 use mcp_trace_reconstruct::sources::reference;
+use mcp_trace_reconstruct::{Session, text};
 use serde_json::{Value, json};
 
-const MAX_LISTED: usize = 300;
+use super::parameters::Parameters;
+use crate::flags;
+use crate::render::sessions::{INCOMPLETE, is_incomplete, status_word};
 
-/// The sessions that match a search. Without one, all in which something happened.
-pub(super) fn listing(snapshot: &Snapshot, search: &str) -> Value {
-    let mut sessions_of_trace = BTreeSet::new();
-    let mut trace_to_open = None;
-    if let Some(trace) = reference::trace_id_of(search)
-        && let Some(ids) = snapshot.traces(trace..=trace).remove(&trace)
-    {
-        // The page goes straight to a trace that only one session has.
-        if ids.len() == 1 {
-            trace_to_open = Some(trace);
-        }
-        sessions_of_trace = ids;
+const DEFAULT_LIMIT: usize = 300;
+
+/// One page of the sessions that `list` gives for the same filters, and that match a search.
+pub(super) fn listing(
+    snapshot: &Snapshot,
+    query: &Parameters,
+    from_elsewhere: &[Session],
+) -> Result<Value> {
+    let search = query.text("search");
+    let mut sessions = sessions_with_conversations(snapshot);
+    let services: BTreeSet<_> = sessions.iter().map(|one| one.service.clone()).collect();
+
+    let mut meant = BTreeSet::new();
+    if !search.is_empty() {
+        meant = reference::sessions_meant(snapshot, search);
+        sessions.retain(|one| meant.contains(&one.id) || has_every_word(one, search));
     }
+    let without_calls = filter_of(query)?.retain(&mut sessions, std::slice::from_ref);
 
-    let mut sessions = snapshot.summaries();
-    if search.is_empty() {
-        sessions.retain(Summary::is_notable);
-    } else {
-        sessions.retain(|session| {
-            sessions_of_trace.contains(&session.id) || has_every_word(session, search)
-        });
-    }
+    let offset = query.number("offset")?.unwrap_or(0);
+    let limit = query.number("limit")?.unwrap_or(DEFAULT_LIMIT);
+    let page = sessions.iter().skip(offset).take(limit);
 
-    let shown: Vec<_> = sessions.iter().take(MAX_LISTED).map(summary_json).collect();
-    json!({
+    // A session's id may look like a trace's.
+    let is_in_store = |trace: &TraceId| !snapshot.traces(*trace..=*trace).is_empty();
+    let trace = reference::trace_id_of(search).filter(is_in_store);
+    Ok(json!({
         "dir": snapshot.store().name(),
         "total": sessions.len(),
-        "sessions": shown,
-        "trace": trace_to_open,
-        "problems": snapshot.problems(),
+        "without_calls": without_calls,
+        "sessions": Vec::from_iter(page.map(session_view)),
+        "services": services,
+        "is_reference": !meant.is_empty(),
+        "is_trace": trace.is_some(),
+        "trace": trace.filter(|_| meant.len() == 1),
+        "from_elsewhere": Vec::from_iter(from_elsewhere.iter().map(Session::id)),
+    }))
+}
+
+fn filter_of(query: &Parameters) -> Result<SessionFilter> {
+    let mut metadata = Vec::new();
+    for pair in query.all("metadata") {
+        metadata.push(flags::pair(pair).context("write metadata as KEY=VALUE")?);
+    }
+    Ok(SessionFilter {
+        times: query.times()?,
+        service: query.exact("service"),
+        user: query.exact("user"),
+        metadata,
+        errors_only: query.is_on("errors"),
+        // Whoever searches for a session wants it, whatever it holds.
+        with_idle: query.is_on("all") || query.is_on("search"),
     })
+}
+
+/// What `list` gives as JSON, and the words of its table.
+fn session_view(summary: &Summary) -> Value {
+    let mut view = summary_json(summary);
+    view["words"] = json!({
+        "started": text::moment(summary.first),
+        "status": status_word(summary.status(), std::slice::from_ref(summary)),
+        "duration": view["duration_ms"].as_f64().map(text::duration),
+        "loss": is_incomplete(summary).then_some(INCOMPLETE),
+    });
+    view
 }
 
 fn has_every_word(summary: &Summary, search: &str) -> bool {
@@ -49,7 +89,7 @@ fn has_every_word(summary: &Summary, search: &str) -> bool {
 }
 
 fn searchable_text(summary: &Summary) -> String {
-    let status = summary.status().to_string();
+    let status = status_word(summary.status(), std::slice::from_ref(summary));
     let mut lines = vec![summary.id.as_str(), &summary.service, &status];
     lines.extend(summary.user.as_deref());
     lines.extend(summary.client.as_deref());

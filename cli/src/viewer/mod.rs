@@ -1,36 +1,47 @@
 //! `ui`: the viewer, which is one page built into this binary, and a read-only server for it.
 //!
-//! The page's scripts only draw. What they draw is worked out here: `listing` for the sessions,
-//! `outline` for one session's timeline, `detail` for one step, and `side_by_side` for two
-//! sessions. `types.d.ts` describes the JSON in between.
+//! The scripts in `page` only draw. Each figure, filter and warning is worked out here, by the code
+//! that the commands use: `listing` for the sessions, `tools` and `calls` for the figures,
+//! `timeline` and `search` for a session or a conversation, `detail` for one of its rows, and
+//! `side_by_side` for a comparison. `page/types.d.ts` describes the JSON in between.
 
 mod api;
 mod browser;
+mod calls;
+mod command_lines;
 mod detail;
+mod export;
 mod labels;
 mod listing;
+mod opened;
 mod outline;
 mod page;
+mod parameters;
+mod search;
 mod server;
-mod shorten;
 mod side_by_side;
+mod text_diff;
+mod timeline;
+mod tools;
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::session::Selection;
-use mcp_trace_reconstruct::sources::reference::Found;
+use mcp_trace_reconstruct::sources::reference::{self, Found};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-pub(crate) use page::{standalone, standalone_conversation};
+pub(crate) use export::Standalone;
 
 use crate::exit::Exit;
 use crate::flags::Lookup;
 use crate::flags::store::{first_session, read};
 use crate::{local, output};
 use api::ViewerApi;
+use command_lines::CommandLines;
 
 const DEFAULT_PORT: u16 = 4242;
 /// How many ports are tried, from the default on, before the system chooses one.
@@ -54,7 +65,7 @@ pub(crate) struct Ui {
 }
 
 impl Ui {
-    pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
+    pub(crate) fn run(self, store: &StoreDir, dir_flag: Option<&Path>) -> Result<Exit> {
         let start = match &self.reference {
             Some(reference) => {
                 let found = self.lookup.find(store, reference)?;
@@ -80,7 +91,9 @@ impl Ui {
             browser::open(&link).ok()
         };
 
-        let api = ViewerApi::new(store.clone(), start.from_elsewhere);
+        let file = self.reference.as_deref().and_then(reference::file_of);
+        let command_lines = CommandLines::new(dir_flag, file, &start.from_elsewhere);
+        let api = ViewerApi::new(store.clone(), start.from_elsewhere, command_lines);
         local::serve(listener, server::router(api, token), local::interrupted())?;
         Ok(Exit::Success)
     }
@@ -114,6 +127,14 @@ impl StartingView {
         let mut from_elsewhere = Vec::new();
         if !is_in_store {
             from_elsewhere.clone_from(&found.sessions);
+        }
+
+        // The page of the list names the sessions of a file that have nothing to do with each other.
+        if !is_merged && found.sessions.len() > 1 {
+            return Ok(Self {
+                fragment: String::new(),
+                from_elsewhere,
+            });
         }
 
         let name = match found.trace {

@@ -1,6 +1,5 @@
 //! The HTTP side of the viewer: who may ask, and the headers of an answer.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use mcp_trace_core::error::Error;
 use serde_json::json;
 
-use super::api::{Content, QueryParameters, ViewerApi};
+use super::api::{Content, ViewerApi};
+use super::parameters::Parameters;
 use crate::local;
 
 struct ViewerServer {
@@ -29,10 +29,15 @@ async fn respond(
     method: Method,
     uri: Uri,
     headers: HeaderMap,
-    Query(query): Query<HashMap<String, String>>,
+    Query(query): Query<Vec<(String, String)>>,
 ) -> Response {
-    let token_in_query = query.get("token").map(String::as_str);
+    let parameters = Parameters::new(query);
+    let token_in_query = Some(parameters.text("token"));
     if let Some(refusal) = local::refuse_without_token(&headers, token_in_query, &server.token) {
+        // The page holds no recording, and it tells someone with an old link what to do.
+        if refusal.status() == StatusCode::UNAUTHORIZED && uri.path() == "/" {
+            return response(refusal.status(), Content::page());
+        }
         return refusal;
     }
     if method != Method::GET && method != Method::HEAD {
@@ -40,13 +45,15 @@ async fn respond(
     }
 
     // Reading the store blocks, and can take long.
-    let parameters = QueryParameters::new(query);
     let task = tokio::task::spawn_blocking(move || server.api.answer(uri.path(), &parameters));
     match task.await.map_err(Error::new).flatten() {
         Ok(content) => response(StatusCode::OK, content),
         Err(error) => {
-            let body = json!({"error": error.to_string()});
-            response(StatusCode::NOT_FOUND, Content::json(body))
+            let content = Content {
+                media_type: "application/json",
+                body: json!({"error": error.to_string()}).to_string().into_bytes(),
+            };
+            response(StatusCode::NOT_FOUND, content)
         }
     }
 }

@@ -15,15 +15,14 @@ use mcp_trace_core::path::Path;
 use serde::Serialize;
 use serde_json::json;
 
-pub use crate::difference::Ignore;
+pub use crate::difference::{Difference, Ignore};
 pub use crate::replacement::Replacement;
 pub use align::TooDifferent;
-pub use report::DiffReport;
+pub use report::{DiffReport, change_lines};
 pub(crate) use report::{suggestion, write_differences};
 pub(crate) use survey::{Side, Survey, Viewpoint};
 pub(crate) use turns::{comparable_reply, compare_outcomes, state_path};
 
-use crate::difference::Difference;
 use crate::session::Session;
 use crate::session::state::StateWalk;
 use crate::session::turn::Turn;
@@ -74,18 +73,20 @@ pub struct AlignedStep {
     /// The call's step in the second session.
     pub step_b: Option<u64>,
     title: String,
-    differences: Vec<Difference>,
+    /// Where the two calls differ.
+    pub differences: Vec<Difference>,
     /// Only where conversations are compared.
     #[serde(flatten)]
-    origin: Option<PairOrigin>,
+    pub origin: Option<PairOrigin>,
 }
 
 /// The sessions that a pair of calls is from.
 #[derive(Clone, Debug, Serialize)]
-struct PairOrigin {
-    server: String,
-    session_a: Option<String>,
-    session_b: Option<String>,
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct PairOrigin {
+    pub server: String,
+    pub session_a: Option<String>,
+    pub session_b: Option<String>,
 }
 
 /// How the two calls of a pair compare.
@@ -167,6 +168,24 @@ impl Diff {
     #[doc(hidden)]
     pub fn steps(&self) -> &[AlignedStep] {
         &self.steps
+    }
+
+    /// What either session lacks, and so was not compared.
+    #[doc(hidden)]
+    pub fn caveats(&self) -> &[String] {
+        &self.caveats
+    }
+
+    /// A sentence for each rule that matched nothing.
+    #[doc(hidden)]
+    pub fn unmatched_rules(&self) -> &[String] {
+        &self.findings.unmatched
+    }
+
+    /// The rules that would leave out what looks like times and random ids.
+    #[doc(hidden)]
+    pub fn suggested_rules(&self) -> &[String] {
+        &self.findings.suggested_rules
     }
 
     fn differing(&self) -> impl Iterator<Item = &AlignedStep> {

@@ -4,10 +4,11 @@ use std::fmt::{self, Write};
 use std::time::Instant;
 
 use mcp_trace_core::json::compare::changed_blocks;
+use mcp_trace_core::path::Path;
 use serde_json::Value;
 
 use super::{AlignedStep, Diff, PairStatus};
-use crate::difference::{ALIGNMENT_TIME, Difference};
+use crate::difference::{ALIGNMENT_TIME, Difference, Ignored, differences};
 use crate::exact;
 use crate::text::{Style, Tone, clean, clip, count, shell_word};
 
@@ -136,6 +137,23 @@ pub(crate) fn suggestion(rules: &[String]) -> Option<String> {
         "Some of these look like times or random ids. To leave them out: {}",
         clean(&flags.join(" "))
     ))
+}
+
+/// How what is at a path has changed, as the indented lines that `diff` would print.
+pub fn change_lines(path: &Path, old: Option<&Value>, new: Option<&Value>, style: Style) -> String {
+    let mut found = differences(path.clone(), old, new, &Ignored::default());
+    // A comparison passes over some changes, such as that from a value to its mask.
+    if found.is_empty() {
+        found.push(Difference {
+            path: path.clone(),
+            a: old.cloned(),
+            b: new.cloned(),
+        });
+    }
+    let mut lines = String::new();
+    // Writing to a string cannot fail.
+    let _ = write_differences(&mut lines, &found, style);
+    lines
 }
 
 /// Writes the differences of one step, indented.

@@ -39,12 +39,13 @@ pub(crate) const MAX_DEPTH: usize = 200;
 
 /// One place where two sides differ. `None` is no value there.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Difference {
-    pub(crate) path: Path,
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Difference {
+    pub path: Path,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) a: Option<Value>,
+    pub a: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) b: Option<Value>,
+    pub b: Option<Value>,
 }
 
 /// The innermost places where two values differ. Their paths begin with `root`.

@@ -3,8 +3,17 @@
 use std::ops::RangeInclusive;
 
 use mcp_trace_core::units::Micros;
-use mcp_trace_exporter::store::Summary;
+use mcp_trace_exporter::store::{Snapshot, Summary};
 use serde_json::Value;
+
+/// Every session, the latest first, each with the conversation that it is in. That takes a look at
+/// all the others.
+pub fn sessions_with_conversations(snapshot: &Snapshot) -> Vec<Summary> {
+    let conversations = snapshot.conversations().into_iter();
+    let mut sessions: Vec<_> = conversations.flat_map(|one| one.sessions).collect();
+    sessions.sort_unstable_by(Summary::latest_first);
+    sessions
+}
 
 /// Which sessions to list.
 pub struct SessionFilter {
@@ -18,11 +27,22 @@ pub struct SessionFilter {
     pub metadata: Vec<(String, String)>,
     /// Whether the session must have an error, or a server that crashed.
     pub errors_only: bool,
+    /// Whether the sessions without a call are listed too.
+    pub with_idle: bool,
 }
 
 impl SessionFilter {
-    /// Whether the session passes.
-    pub fn admits(&self, summary: &Summary) -> bool {
+    /// Keeps the items of which a session passes. Returns how many more `with_idle` would keep.
+    pub fn retain<T>(&self, items: &mut Vec<T>, sessions_of: fn(&T) -> &[Summary]) -> usize {
+        items.retain(|item| sessions_of(item).iter().any(|session| self.admits(session)));
+        let admitted = items.len();
+        if !self.with_idle {
+            items.retain(|item| sessions_of(item).iter().any(Summary::is_notable));
+        }
+        admitted - items.len()
+    }
+
+    fn admits(&self, summary: &Summary) -> bool {
         if summary.last < *self.times.start() || summary.first > *self.times.end() {
             return false;
         }

@@ -3,5 +3,6 @@
 pub mod calls;
 pub mod copies;
 pub mod listing;
+pub mod ranking;
 pub mod secrets;
 pub mod stats;

@@ -52,8 +52,35 @@ impl LogLine {
 }
 
 /// Whether a row is there only to hold log lines that no other row could take.
-pub(crate) fn is_log_row(row: &Record) -> bool {
+pub fn is_log_row(row: &Record) -> bool {
     row.kind == Kind::Span && row.name == names::LOG
+}
+
+fn visit_texts(logs: &[LogLine], spans: &[InnerSpan], visit: &mut impl FnMut(&str)) {
+    for log in logs {
+        visit(
+            log.level
+                .as_ref()
+                .and_then(Value::as_str)
+                .unwrap_or_default(),
+        );
+        visit(&log.message);
+        visit_fields(&log.fields, visit);
+    }
+    for span in spans {
+        visit(&span.name);
+        visit_fields(&span.fields, visit);
+        visit_texts(&span.logs, &span.spans, visit);
+    }
+}
+
+fn visit_fields(fields: &Map<String, Value>, visit: &mut impl FnMut(&str)) {
+    for (key, value) in fields {
+        match value {
+            Value::String(text) => visit(&format!("{key}={text}")),
+            _ => visit(&format!("{key}={value}")),
+        }
+    }
 }
 
 /// One of the application's own spans, with all that happened inside it.
@@ -92,6 +119,11 @@ impl Activity {
         let end = rows.partition_point(|row| row.start_time < times.end);
         let roots = (first..end).filter(|&row| session.parent_of(row).is_none());
         Self::gather(session, Vec::new(), roots)
+    }
+
+    /// Gives `visit` each message, name and field, at any depth.
+    pub fn for_each_text(&self, visit: &mut impl FnMut(&str)) {
+        visit_texts(&self.logs, &self.spans, visit);
     }
 
     /// The given lines, and the lines and spans that these rows hold.

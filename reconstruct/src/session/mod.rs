@@ -5,6 +5,7 @@
 //! `nesting` which row happened inside which. `interleaving` puts several sessions in one order.
 
 mod death;
+pub mod history;
 mod interleaving;
 mod logs;
 mod loss;
@@ -31,8 +32,8 @@ use serde_json::Value;
 
 pub use death::{Evidence, Suspects};
 pub use interleaving::{Interleaving, MergedStep, RowId};
-pub use logs::Activity;
-pub(crate) use logs::{InnerSpan, LogLine, is_log_row};
+pub use logs::{Activity, is_log_row};
+pub(crate) use logs::{InnerSpan, LogLine};
 pub(crate) use loss::Loss;
 pub use numbering::{Step, StepNumbers};
 pub use replicas::Replica;
@@ -406,7 +407,8 @@ impl Session {
     }
 
     /// What a proxied server wrote on stderr just before it died.
-    pub(crate) fn last_stderr(&self) -> Vec<String> {
+    #[doc(hidden)]
+    pub fn last_stderr(&self) -> Vec<String> {
         death::last_stderr(self)
     }
 
@@ -512,7 +514,7 @@ impl fmt::Debug for Session {
 }
 
 /// Whether a row belongs among a session's failures. A gap does, since it may hide one.
-pub(crate) fn is_failure(row: &Record) -> bool {
+pub fn is_failure(row: &Record) -> bool {
     row.has_failed() || row.is_crash() || row.is_event(names::GAP)
 }
 

@@ -84,17 +84,22 @@ impl States {
         states
     }
 
-    /// Shows the states of a row's writer, as far as it has any.
-    fn turn_to_writer_of(&mut self, row: &Record) {
+    /// Shows the states of a row's writer, as far as it has any. Returns the names of those for
+    /// which that is a change.
+    pub(super) fn turn_to_writer_of(&mut self, row: &Record) -> Vec<String> {
+        let mut turned = Vec::new();
         if self.latest_writer == row.writer_id {
-            return;
+            return turned;
         }
         self.latest_writer.clone_from(&row.writer_id);
-        for copies in self.by_name.values_mut() {
-            if copies.by_writer.contains_key(&row.writer_id) {
+        for (name, copies) in &mut self.by_name {
+            let has_own = copies.by_writer.contains_key(&row.writer_id);
+            if has_own && copies.shown_writer != row.writer_id {
                 copies.shown_writer.clone_from(&row.writer_id);
+                turned.push(name.clone());
             }
         }
+        turned
     }
 
     /// For each state that several writers have, the one whose value is shown.
@@ -128,8 +133,14 @@ impl States {
             .collect()
     }
 
-    fn value(&self, name: &str) -> Option<&Value> {
+    pub(super) fn value(&self, name: &str) -> Option<&Value> {
         self.by_name.get(name)?.shown()
+    }
+
+    /// The value that a row's writer has, whichever is shown.
+    pub(super) fn own_value(&self, name: &str, row: &Record) -> Option<&Value> {
+        let copies = self.by_name.get(name)?;
+        copies.by_writer.get(&row.writer_id)?.value.as_ref()
     }
 
     /// What is at a path that begins with a state's name. `None` if that state is not known, and
@@ -229,7 +240,7 @@ pub(crate) fn state_name(row: &Record) -> &str {
     stored::state_name(&row.name)
 }
 
-fn is_checkpoint(row: &Record) -> bool {
+pub(super) fn is_checkpoint(row: &Record) -> bool {
     let may_hold_one = row.kind == Kind::Marker
         || row.is_event(names::RECORDING_START)
         || row.is_event(names::RECORDING_STOP);

@@ -1,7 +1,7 @@
 //! What a row says, in a few words. Unless a function says so, its result is not yet safe to show.
 
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Change, Kind, Part, Payload, Record, Status};
+use mcp_trace_core::record::{Change, Kind, Part, Payload, Record, Status, parse_or_default};
 use mcp_trace_core::state::StateChange;
 use mcp_trace_core::{json, names, units};
 use serde_json::{Map, Value, json};
@@ -12,7 +12,7 @@ use crate::session::turn::Turn;
 use crate::{exact, placeholder};
 
 /// No line shows more, so no more of a large message is decoded.
-const MAX_DECODED_BYTES: usize = 2000;
+pub(super) const MAX_DECODED_BYTES: usize = 2000;
 /// The longest escape in a JSON string: a pair of surrogates.
 const MAX_ESCAPE_BYTES: usize = r"\ud83d\ude00".len();
 /// The most members of an object, or names in a list, that are written out.
@@ -148,7 +148,11 @@ fn listing_text(key: &[u8], list: &[u8]) -> String {
         .take(MAX_MEMBERS)
         .filter_map(|item| string_beginning(json::get(item, &["name"])?))
         .collect();
-    format!("{} {}: {}", items.len(), beginning(key), names.join(", "))
+    let mut noun = beginning(key);
+    if items.len() == 1 && noun.ends_with('s') {
+        noun.pop();
+    }
+    format!("{} {noun}: {}", items.len(), names.join(", "))
 }
 
 /// What a marker or an event says.
@@ -226,6 +230,11 @@ pub(super) fn fields_text(fields: &Map<String, Value>) -> String {
     text
 }
 
+/// The same for the fields of one of the application's own spans.
+pub fn span_fields(row: &Record) -> String {
+    fields_text(&parse_or_default(&row.attributes))
+}
+
 /// What stands in for a message that is not there as JSON.
 fn stand_in(payload: &Payload) -> String {
     let size = units::size_text(payload.wire_bytes.unwrap_or(0).max(0) as u64);
@@ -252,7 +261,7 @@ fn without_meta(object: &[u8]) -> String {
 }
 
 /// The beginning of some JSON text, on one line.
-fn beginning(json: &[u8]) -> String {
+pub(super) fn beginning(json: &[u8]) -> String {
     let text = String::from_utf8_lossy(&json[..json.len().min(MAX_DECODED_BYTES)]);
     // Line breaks stand only between tokens, where a pretty-printer put them.
     if text.contains('\n') {
@@ -263,7 +272,7 @@ fn beginning(json: &[u8]) -> String {
 }
 
 /// The beginning of a JSON string, decoded. `None` if the JSON is no string.
-fn string_beginning(json: &[u8]) -> Option<String> {
+pub(super) fn string_beginning(json: &[u8]) -> Option<String> {
     if json.len() <= MAX_DECODED_BYTES {
         return json::text(json).map(Into::into);
     }

@@ -48,12 +48,7 @@ pub(super) fn conversation_header(
         &distinct(&summary, |session| session.user.as_deref()),
     );
     lines.add_fact("started", &start_text(summary.first(), summary.last()));
-    let traffic = calls_and_errors(
-        summary.total(|session| session.calls),
-        summary.total(|session| session.call_errors),
-        summary.total(|session| session.errors),
-    );
-    lines.add_fact("traffic", &traffic);
+    lines.add_fact("traffic", &total_traffic_text(&summary));
     let sessions = merged.sessions();
     let masked_rows: u64 = sessions
         .iter()
@@ -69,6 +64,15 @@ pub(super) fn conversation_header(
         lines.add_fact("with", &companions_text(first));
     }
     lines.finish()
+}
+
+/// The calls and the errors of all sessions.
+pub fn total_traffic_text(summary: &ConversationSummary) -> String {
+    calls_and_errors(
+        summary.total(|session| session.calls),
+        summary.total(|session| session.call_errors),
+        summary.total(|session| session.errors),
+    )
 }
 
 /// What of the nesting is a guess, if anything is.

@@ -116,7 +116,8 @@ fn client_text(session: &Session) -> String {
     parts.join(", ")
 }
 
-pub(super) fn start_text(first: Micros, last: Micros) -> String {
+/// When something began, and how long it lasted.
+pub fn start_text(first: Micros, last: Micros) -> String {
     let length = duration((last - first) as f64 / 1000.0);
     format!("{} UTC, lasting {length}", moment(first))
 }
@@ -140,7 +141,8 @@ pub(super) fn add_last_stderr(lines: &mut LabelledLines, session: &Session) {
     }
 }
 
-fn traffic_text(summary: &Summary) -> String {
+/// A session's calls, errors and bytes.
+pub fn traffic_text(summary: &Summary) -> String {
     let calls = count(summary.calls, "call");
     let call_errors = errors_text(summary.call_errors, "error", &summary.call_error_types);
     let mut text = format!(
@@ -174,7 +176,8 @@ fn errors_text(total: u64, noun: &str, types: &BTreeMap<String, u64>) -> String 
     format!("{total} ({})", by_type.join(", "))
 }
 
-pub(super) fn status_text(session: &Session, style: Style) -> String {
+/// How a session has ended, and in which call.
+pub fn status_text(session: &Session, style: Style) -> String {
     let reason = session.summary().end_reason.as_deref();
     let reason = reason.unwrap_or("no reason is recorded");
     match session.status() {
@@ -229,7 +232,20 @@ fn open_calls_text(session: &Session) -> String {
     calls.join(", ")
 }
 
-pub(super) fn evidence_text(evidence: Evidence) -> &'static str {
+/// The outcome of a call that was open when the server died.
+pub fn death_text(session: &Session, row: usize) -> String {
+    let suspects = session.suspects();
+    match suspects.evidence {
+        _ if session.summary().unanswered == 1 => "unfinished: the server died here".into(),
+        Some(evidence) if suspects.first() == Some(row) => {
+            let why = evidence_text(evidence);
+            format!("unfinished: the server most likely died in this call, {why}")
+        }
+        _ => "unfinished: open when the server died".into(),
+    }
+}
+
+fn evidence_text(evidence: Evidence) -> &'static str {
     match evidence {
         Evidence::Panic => "which panicked",
         Evidence::OnlyCall => "which was the only one",

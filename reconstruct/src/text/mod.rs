@@ -6,6 +6,7 @@
 
 mod brief;
 mod conversation_header;
+mod gist;
 mod header;
 mod lines;
 mod loss;
@@ -15,9 +16,10 @@ mod timeline;
 mod words;
 
 pub(crate) use brief::turn_title;
-pub use brief::{arguments, describe_change, event_text, outcome, title};
-pub use conversation_header::{Subject, guess_text, labelled_reasons};
-pub use header::header;
+pub use brief::{arguments, describe_change, event_text, outcome, span_fields, title};
+pub use conversation_header::{Subject, guess_text, labelled_reasons, total_traffic_text};
+pub use gist::{arguments_gist, outcome_gist};
+pub use header::{death_text, header, start_text, status_text, traffic_text};
 pub use lines::step_lines;
 pub use mcp_trace_core::units::count;
 pub use safe::{clean, clip, fit, width};

@@ -31,7 +31,7 @@ pub struct CallFacts<'a> {
 
 impl<'a> CallFacts<'a> {
     /// The facts of a row, if it is a tool call.
-    pub(crate) fn of(record: &'a Record) -> Option<Self> {
+    pub fn of(record: &'a Record) -> Option<Self> {
         if !record.is_call() {
             return None;
         }

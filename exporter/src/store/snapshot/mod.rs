@@ -10,6 +10,7 @@ mod prefixes;
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -384,6 +385,33 @@ impl Snapshot {
             }
         });
         SessionRows { rows, met_damage }
+    }
+
+    /// A number that is another once rows of a session have come, changed or gone. It takes no
+    /// look into a Parquet file, since one that is rewritten gets another name or size.
+    pub fn session_stamp(&self, id: &str) -> u64 {
+        let key = session_key(id);
+        let mut hasher = DefaultHasher::new();
+        for file in &self.files {
+            let groups = self.ask(file, |index| index.groups(&(key..=key)));
+            if groups.is_some_and(|groups| !groups.is_empty()) {
+                file.path.hash(&mut hasher);
+                file.bytes().hash(&mut hasher);
+            }
+        }
+
+        // A journal gives its open calls in no fixed order, so their hashes are added up.
+        let mut stamp = hasher.finish();
+        self.visit_journal_rows(|row| {
+            if row.session() == id {
+                let mut hasher = DefaultHasher::new();
+                row.key.hash(&mut hasher);
+                row.status.hash(&mut hasher);
+                row.weight().hash(&mut hasher);
+                stamp = stamp.wrapping_add(hasher.finish());
+            }
+        });
+        stamp
     }
 
     /// The files of the days that the times touch.

@@ -16,16 +16,25 @@ const MAX_MULTIPLIED_RATE: f64 = 0.2;
 pub(super) struct CallCounts {
     pub(super) calls: u64,
     pub(super) errors: u64,
-    pub(super) total_ms: f64,
-    pub(super) max_ms: f32,
+    /// The calls that have a duration. One that never ended has none.
+    ended: u64,
+    total_ms: f64,
+    pub(super) max_ms: Option<f32>,
 }
 
 impl CallCounts {
-    pub(super) fn add(&mut self, has_failed: bool, duration_ms: f32) {
+    pub(super) fn add(&mut self, has_failed: bool, duration_ms: Option<f32>) {
         self.calls += 1;
         self.errors += u64::from(has_failed);
-        self.total_ms += f64::from(duration_ms);
-        self.max_ms = self.max_ms.max(duration_ms);
+        if let Some(duration_ms) = duration_ms {
+            self.ended += 1;
+            self.total_ms += f64::from(duration_ms);
+            self.max_ms = Some(duration_ms.max(self.max_ms.unwrap_or(0.0)));
+        }
+    }
+
+    pub(super) fn mean_ms(&self) -> Option<f64> {
+        (self.ended > 0).then(|| self.total_ms / self.ended as f64)
     }
 
     pub(super) fn error_rate(&self) -> f64 {

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
+use mcp_trace_core::units::Micros;
 use mcp_trace_exporter::store::{Projection, Snapshot};
 use serde::Serialize;
 
@@ -31,13 +33,17 @@ pub(super) enum FindingKind {
 #[derive(Serialize)]
 pub struct Finding {
     pub(super) kind: FindingKind,
-    pub(super) service: String,
+    /// The service that has the tool.
+    pub service: String,
     /// The tool's name.
     pub tool: String,
     /// The session in which it happened, if it was in one.
     pub session: Option<String>,
     /// The step of that session at which it began.
     pub step: Option<u32>,
+    /// When its calls started, if it is about a stretch of time.
+    #[serde(skip)]
+    pub times: Option<RangeInclusive<Micros>>,
     /// What happened, in words.
     pub text: String,
 }

@@ -20,6 +20,8 @@ const MAX_REPORTED_LOOPS: usize = 20;
 pub(super) struct LoopFinder {
     sessions: HashMap<String, FollowedSession>,
     loops: Vec<FoundLoop>,
+    /// With those that there was no room to keep.
+    total_loops: usize,
 }
 
 #[derive(Default)]
@@ -36,6 +38,8 @@ struct IdenticalCalls {
     calls: u32,
     first_seq: u32,
     last_seq: u32,
+    /// Whether it has been counted as a loop.
+    is_counted: bool,
     /// Its position among the loops, once it is one.
     loop_position: Option<usize>,
 }
@@ -83,6 +87,10 @@ impl LoopFinder {
 
         let run = &mut session.run;
         run.follow(call);
+        if run.calls >= MIN_LOOP_CALLS && !run.is_counted {
+            run.is_counted = true;
+            self.total_loops += 1;
+        }
         if let Some(position) = run.loop_position {
             self.loops[position].calls = run.calls;
         } else if run.calls >= MIN_LOOP_CALLS && self.loops.len() < MAX_KEPT_LOOPS {
@@ -103,6 +111,11 @@ impl LoopFinder {
         sessions.filter(|session| session.has_counted_call).count()
     }
 
+    /// The number of loops that are not among the findings.
+    pub(super) fn unreported(&self) -> usize {
+        self.total_loops.saturating_sub(MAX_REPORTED_LOOPS)
+    }
+
     /// The longest loops, the longest first.
     pub(super) fn into_findings(mut self) -> Vec<Finding> {
         self.loops.sort_by_key(|found| Reverse(found.calls));
@@ -120,6 +133,7 @@ impl FoundLoop {
             tool: self.tool,
             session: Some(self.session),
             step: Some(self.first_seq),
+            times: None,
             text: format!("called {calls} times in a row with the same arguments"),
         }
     }

@@ -11,7 +11,7 @@ mod tally;
 
 use std::collections::HashMap;
 
-use mcp_trace_core::units::{self, Micros};
+use mcp_trace_core::units::{Micros, count};
 use mcp_trace_exporter::store::Snapshot;
 use serde::Serialize;
 
@@ -39,6 +39,8 @@ pub struct Stats {
     pub tools: Vec<ToolStats>,
     /// Jumps in errors, then slow calls, then loops.
     pub unusual: Vec<Finding>,
+    /// The number of shorter loops, which are not among those.
+    pub more_loops: usize,
     /// The whole store, whatever the filter.
     pub store: StoreSize,
 }
@@ -73,17 +75,22 @@ impl StoreSize {
 type Tallies = HashMap<String, HashMap<String, ToolTally>>;
 
 impl Stats {
+    /// What to say of the loops that are not reported, if there are any.
+    pub fn more_loops_text(&self) -> Option<String> {
+        let loops = count(self.more_loops, "more loop");
+        (self.more_loops > 0).then(|| format!("and {loops}; choose a tool or a time to see them"))
+    }
+
     /// With a `series_period`, each tool also gets its figures over time, in periods of that
     /// length.
     pub fn gather(snapshot: &Snapshot, filter: &CallFilter, series_period: Option<Micros>) -> Self {
-        let period = series_period.unwrap_or(units::DAY);
         let mut tallies = Tallies::new();
         let mut loops = LoopFinder::default();
         let admits = filter.by_facts(snapshot);
         snapshot.calls(filter.times.clone(), |call| {
             if admits(&call) {
                 let tools = get_or_add(&mut tallies, call.service);
-                get_or_add(tools, call.tool).add(&call, period);
+                get_or_add(tools, call.tool).add(&call, series_period);
                 loops.count(&call);
             } else {
                 loops.pass_over(&call);
@@ -96,7 +103,7 @@ impl Stats {
             for (tool, tally) in tallies {
                 let name = ToolName { service, tool };
                 unusual.extend(tally.slow_call(name));
-                unusual.extend(tally.error_jump(name, period));
+                unusual.extend(tally.error_jump(name));
                 tools.push(tally.figures(name, series_period));
             }
         }
@@ -104,6 +111,7 @@ impl Stats {
         unusual.sort_by(Finding::by_kind_and_tool);
 
         let sessions = loops.counted_sessions();
+        let more_loops = loops.unreported();
         unusual.extend(loops.into_findings());
         findings::number_steps(snapshot, &mut unusual);
 
@@ -114,6 +122,7 @@ impl Stats {
             histogram_bounds_ms: &HISTOGRAM_BOUNDS_MS,
             tools,
             unusual,
+            more_loops,
             store: StoreSize::of(snapshot),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::RangeInclusive;
 
 use mcp_trace_core::units::{self, Micros};
 use mcp_trace_exporter::store::CallFacts;
@@ -57,14 +58,14 @@ impl ToolStats {
     }
 }
 
-/// A tool's calls in one period of time.
+/// A tool's calls in one period of time. The durations are `None` if no call has ended.
 #[derive(Serialize)]
 struct PeriodStats {
     time: String,
     calls: u64,
     errors: u64,
-    mean_ms: f64,
-    max_ms: f32,
+    mean_ms: Option<f64>,
+    max_ms: Option<f32>,
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +84,9 @@ struct RecentCall {
 #[derive(Default)]
 pub(super) struct ToolTally {
     all: CallCounts,
-    /// By the number of periods since the Unix epoch.
+    /// By the number of days since the Unix epoch.
+    days: BTreeMap<i64, CallCounts>,
+    /// The same by the periods of a series, if one is wanted.
     periods: BTreeMap<i64, CallCounts>,
     bytes: u64,
     /// Of the calls that have ended, in no order.
@@ -95,18 +98,22 @@ pub(super) struct ToolTally {
 }
 
 impl ToolTally {
-    /// Adds a call. `period` is the length of the periods into which calls are grouped.
-    pub(super) fn add(&mut self, call: &CallFacts<'_>, period: Micros) {
-        let duration_ms = call.duration_ms.unwrap_or(0.0);
-        if duration_ms > self.all.max_ms {
+    /// Adds a call. `series_period` is the length of the periods of a series.
+    pub(super) fn add(&mut self, call: &CallFacts<'_>, series_period: Option<Micros>) {
+        if call.duration_ms > self.all.max_ms {
             self.slowest_session = call.session.into();
             self.slowest_seq = call.seq;
         }
-        self.all.add(call.has_failed, duration_ms);
+        self.all.add(call.has_failed, call.duration_ms);
 
-        let period_number = call.start_time.div_euclid(period);
-        let in_period = self.periods.entry(period_number).or_default();
-        in_period.add(call.has_failed, duration_ms);
+        let on_day = self.days.entry(call.start_time.div_euclid(units::DAY));
+        on_day.or_default().add(call.has_failed, call.duration_ms);
+        if let Some(period) = series_period {
+            let in_period = self.periods.entry(call.start_time.div_euclid(period));
+            in_period
+                .or_default()
+                .add(call.has_failed, call.duration_ms);
+        }
 
         self.bytes += u64::from(call.bytes);
         self.durations_ms.extend(call.duration_ms);
@@ -138,13 +145,6 @@ impl ToolTally {
         Some(*duration)
     }
 
-    fn mean_ms(&self) -> Option<f32> {
-        if self.durations_ms.is_empty() {
-            return None;
-        }
-        Some((self.all.total_ms / self.durations_ms.len() as f64) as f32)
-    }
-
     fn histogram(&self) -> [u64; HISTOGRAM_BARS] {
         let mut bars = [0; HISTOGRAM_BARS];
         for duration in &self.durations_ms {
@@ -161,7 +161,7 @@ impl ToolTally {
                 time: units::rfc3339(period_number * period),
                 calls: counts.calls,
                 errors: counts.errors,
-                mean_ms: counts.total_ms / counts.calls as f64,
+                mean_ms: counts.mean_ms(),
                 max_ms: counts.max_ms,
             });
         }
@@ -179,7 +179,7 @@ impl ToolTally {
             calls: self.all.calls,
             errors: self.all.errors,
             error_rate: self.all.error_rate(),
-            mean_ms: self.mean_ms(),
+            mean_ms: self.all.mean_ms().map(|mean| mean as f32),
             p50_ms: self.quantile_ms(0.5),
             p95_ms: self.quantile_ms(0.95),
             max_ms: self.quantile_ms(1.0),
@@ -215,39 +215,56 @@ impl ToolTally {
             tool: name.tool.into(),
             session: Some(self.slowest_session.clone()),
             step: Some(self.slowest_seq),
+            times: None,
             text: format!("a call took {slowest}, against a median of {median}"),
         })
     }
 
     /// The latest stretch of calls that failed far more often than the others.
-    pub(super) fn error_jump(&self, name: ToolName<'_>, period: Micros) -> Option<Finding> {
-        let text = self.recent_jump().or_else(|| self.jump_in_period(period))?;
+    pub(super) fn error_jump(&self, name: ToolName<'_>) -> Option<Finding> {
+        let jump = self.recent_jump().or_else(|| self.jump_on_day())?;
         Some(Finding {
             kind: FindingKind::ErrorJump,
             service: name.service.into(),
             tool: name.tool.into(),
             session: None,
             step: None,
-            text,
+            times: Some(jump.times),
+            text: jump.text,
         })
     }
 
-    fn recent_jump(&self) -> Option<String> {
+    fn recent_jump(&self) -> Option<ErrorJump> {
         let mut recent = CallCounts::default();
         for Reverse(call) in &self.recent {
-            recent.add(call.has_failed, 0.0);
+            recent.add(call.has_failed, None);
         }
         let jump = self.all.describe_jump_in(&recent)?;
-        Some(format!("lately {jump}"))
+
+        let starts = || self.recent.iter().map(|Reverse(call)| call.start_time);
+        Some(ErrorJump {
+            times: starts().min()?..=starts().max()?,
+            text: format!("lately {jump}"),
+        })
     }
 
-    fn jump_in_period(&self, period: Micros) -> Option<String> {
-        for (period_number, counts) in self.periods.iter().rev() {
+    fn jump_on_day(&self) -> Option<ErrorJump> {
+        for (day_number, counts) in self.days.iter().rev() {
             if let Some(jump) = self.all.describe_jump_in(counts) {
-                let day = units::day(period_number * period);
-                return Some(format!("on {day} {jump}"));
+                let midnight = day_number * units::DAY;
+                return Some(ErrorJump {
+                    times: midnight..=midnight + units::DAY - 1,
+                    text: format!("on {} {jump}", units::day(midnight)),
+                });
             }
         }
         None
     }
+}
+
+/// A stretch of calls that failed far more often than the others.
+struct ErrorJump {
+    /// When they started.
+    times: RangeInclusive<Micros>,
+    text: String,
 }

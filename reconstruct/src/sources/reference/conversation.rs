@@ -11,7 +11,10 @@ use crate::session::Session;
 use crate::sources::stored_session::read_session;
 
 /// Adds the store's other sessions of the same conversation.
-pub(super) fn widen(snapshot: &Snapshot, found: Found) -> Found {
+pub fn widen(snapshot: &Snapshot, found: Found) -> Found {
+    if found.is_conversation {
+        return found;
+    }
     let mut sessions = found.sessions;
     let known: BTreeSet<String> = sessions.iter().map(|session| session.id().into()).collect();
 

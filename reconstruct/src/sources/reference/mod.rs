@@ -10,12 +10,14 @@ mod error;
 mod found;
 mod pasted;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use mcp_trace_exporter::store::Snapshot;
 
 pub use candidates::MIN_PREFIX_CHARS;
 pub(crate) use conversation::are_one_conversation;
+pub use conversation::widen;
 pub use error::ReferenceError;
 pub use found::Found;
 pub use pasted::{file_of, trace_id_of};
@@ -42,20 +44,8 @@ pub fn find(snapshot: &Snapshot, reference: &str) -> Result<Found, ReferenceErro
 pub fn find_conversation(snapshot: &Snapshot, reference: &str) -> Result<Found, ReferenceError> {
     match file_of(reference) {
         Some(path) => Ok(Found::conversation(find_in_file(path)?.sessions, None)),
-        None => find_conversation_in_store(snapshot, reference),
+        None => Ok(widen(snapshot, find_in_store(snapshot, reference)?)),
     }
-}
-
-/// The same, but it never opens a file that the reference names.
-pub fn find_conversation_in_store(
-    snapshot: &Snapshot,
-    reference: &str,
-) -> Result<Found, ReferenceError> {
-    let found = find_in_store(snapshot, reference)?;
-    if found.is_conversation {
-        return Ok(found);
-    }
-    Ok(conversation::widen(snapshot, found))
 }
 
 fn find_in_file(path: &Path) -> Result<Found, ReferenceError> {
@@ -74,14 +64,7 @@ fn find_in_file(path: &Path) -> Result<Found, ReferenceError> {
 pub fn find_in_store(snapshot: &Snapshot, reference: &str) -> Result<Found, ReferenceError> {
     let reference = PastedReference::parse(reference);
 
-    // A whole id is found without the summaries of all sessions, which keeps the usual case fast in
-    // a large store.
-    let mut candidates = Vec::new();
-    if let Some(hex) = &reference.hex
-        && hex.len() == TRACE_ID_DIGITS
-    {
-        candidates = candidates::traces_with_prefix(snapshot, hex);
-    }
+    let mut candidates = traces_with_whole_id(snapshot, &reference);
     if candidates.is_empty() {
         if let Some(session) = session_with_id(snapshot, &reference) {
             return Ok(Found {
@@ -99,6 +82,26 @@ pub fn find_in_store(snapshot: &Snapshot, reference: &str) -> Result<Found, Refe
             name: reference.name.into(),
             meanings: several.iter().map(|one| one.description.clone()).collect(),
         }),
+    }
+}
+
+/// The ids of the sessions that a reference may mean in the store. None of them is read.
+pub fn sessions_meant(snapshot: &Snapshot, reference: &str) -> BTreeSet<String> {
+    let reference = PastedReference::parse(reference);
+    let mut candidates = traces_with_whole_id(snapshot, &reference);
+    if candidates.is_empty() {
+        candidates = candidates::search(snapshot, &reference);
+    }
+    let ids = candidates.into_iter();
+    ids.flat_map(|candidate| candidate.session_ids).collect()
+}
+
+/// A whole id is found without the summaries of all sessions, which keeps the usual case fast in a
+/// large store.
+fn traces_with_whole_id(snapshot: &Snapshot, reference: &PastedReference<'_>) -> Vec<Candidate> {
+    match &reference.hex {
+        Some(hex) if hex.len() == TRACE_ID_DIGITS => candidates::traces_with_prefix(snapshot, hex),
+        _ => Vec::new(),
     }
 }
 

@@ -5,19 +5,20 @@ use std::fmt::{self, Write};
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
-use mcp_trace_core::record::{Direction, Kind, Part, Record, Status, parse_or_default};
+use mcp_trace_core::record::{Direction, Kind, Part, Record, Status};
 use mcp_trace_core::state::StateChange;
 use mcp_trace_core::units::{self, Micros};
 use serde_json::Value;
 
 use super::Timeline;
-use crate::session::state::{States, state_name};
+use crate::session::history::changes_by_row;
+use crate::session::state::state_name;
 use crate::session::{
     Interleaving, LogLine, RowId, Session, is_failure, is_lifecycle_event, is_log_row,
 };
-use crate::text::brief::fields_text;
+use crate::text::brief::{fields_text, span_fields};
 use crate::text::conversation_header::padded_labels;
-use crate::text::header::evidence_text;
+use crate::text::header::death_text;
 use crate::text::words::time_of_day;
 use crate::text::{
     Tone, arguments, clean, count, describe_change, duration, event_text, fit, outcome, title,
@@ -49,19 +50,6 @@ const MIN_PANIC_COLUMNS: usize = 400;
 
 /// A silence of this length between the rows of several sessions gets a line.
 const LONG_PAUSE: Micros = 30 * units::SECOND;
-
-/// What each state row changed.
-fn changes_by_row(session: &Session) -> HashMap<usize, Vec<StateChange>> {
-    let mut states = States::default();
-    let mut by_row = HashMap::new();
-    for row in session.numbered_rows() {
-        let changes = states.apply(row.record);
-        if !changes.is_empty() {
-            by_row.insert(row.index, changes);
-        }
-    }
-    by_row
-}
 
 /// Something that is shown beneath a row.
 enum Nested {
@@ -118,13 +106,14 @@ impl<'a> TimelineWriter<'a> {
         let label_columns = labels.iter().flatten().map(|label| width(label)).min();
         let replicas = merged.sessions().iter().flat_map(Session::replicas);
         let replica_columns = replicas.map(|replica| width(&clean(replica.label()))).max();
+        let all_changes = |session| changes_by_row(session, 0..=u64::MAX);
         Self {
             out,
             timeline,
             labels,
             server_columns: label_columns.map_or(0, |columns| columns + GAP.len()),
             replica_columns: replica_columns.map_or(0, |columns| columns + GAP.len()),
-            changes: merged.sessions().iter().map(changes_by_row).collect(),
+            changes: merged.sessions().iter().map(all_changes).collect(),
             day: units::day(start),
             busy_until: None,
         }
@@ -199,7 +188,7 @@ impl<'a> TimelineWriter<'a> {
 
     fn write_span(&mut self, id: RowId, depth: usize) -> fmt::Result {
         let row = self.row(id);
-        let fields = fields_text(&parse_or_default(&row.attributes));
+        let fields = span_fields(row);
         let room = self.room(depth).saturating_sub(DURATION_COLUMNS);
         let text = self.shorten(&format!("{}{fields}", row.name), room);
 
@@ -333,7 +322,8 @@ impl<'a> TimelineWriter<'a> {
 
     /// The lines of a state row. There is at least one.
     fn change_texts(&self, id: RowId) -> Vec<String> {
-        let Some(changes) = self.changes[id.session].get(&id.row) else {
+        let changes = self.changes[id.session].get(&id.row);
+        let Some(changes) = changes.filter(|changes| !changes.is_empty()) else {
             // What it changed is not known, so the row is shown as it is stored.
             let row = self.row(id);
             let data = row.data.as_deref().unwrap_or("changed");
@@ -485,19 +475,6 @@ impl<'a> TimelineWriter<'a> {
             return clean(text).into_owned();
         }
         fit(text, room.max(MIN_TEXT_COLUMNS))
-    }
-}
-
-/// The outcome of a call that was open when the server died.
-fn death_text(session: &Session, row: usize) -> String {
-    let suspects = session.suspects();
-    match suspects.evidence {
-        _ if session.summary().unanswered == 1 => "unfinished: the server died here".into(),
-        Some(evidence) if suspects.first() == Some(row) => {
-            let why = evidence_text(evidence);
-            format!("unfinished: the server most likely died in this call, {why}")
-        }
-        _ => "unfinished: open when the server died".into(),
     }
 }
 

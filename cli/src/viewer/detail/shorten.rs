@@ -13,13 +13,20 @@ const MAX_IMAGE_BYTES: usize = 8 << 20;
 /// What each value is taken to cost, besides its text.
 const BYTES_PER_VALUE: usize = 16;
 
-/// Shortens long strings, lists and objects, so that the value has about this many bytes.
-pub(super) fn shorten(value: &mut Value, bytes: usize) {
-    Shortener { bytes_left: bytes }.shorten(value);
+/// Shortens long strings, lists and objects, so that the value has about this many bytes. Each says
+/// how much it lacks. Returns whether anything was left out.
+pub(super) fn shorten(value: &mut Value, bytes: usize) -> bool {
+    let mut shortener = Shortener {
+        bytes_left: bytes,
+        has_cut: false,
+    };
+    shortener.shorten(value);
+    shortener.has_cut
 }
 
 struct Shortener {
     bytes_left: usize,
+    has_cut: bool,
 }
 
 impl Shortener {
@@ -37,11 +44,12 @@ impl Shortener {
         self.bytes_left = self.bytes_left.saturating_sub(cost);
     }
 
-    fn shorten_string(&self, text: &mut String) {
+    fn shorten_string(&mut self, text: &mut String) {
         let limit = self.bytes_left.clamp(MIN_STRING_BYTES, MAX_STRING_BYTES);
         if text.len() > limit {
             let size = units::size_text(text.len() as u64);
             *text = format!("{}… ({size} in all)", units::prefix(text, limit));
+            self.has_cut = true;
         }
     }
 
@@ -59,6 +67,7 @@ impl Shortener {
         if left_out > 0 {
             items.truncate(kept);
             items.push(format!("… and {left_out} more").into());
+            self.has_cut = true;
         }
     }
 
@@ -66,6 +75,7 @@ impl Shortener {
         let media_type = members.get("mimeType").and_then(Value::as_str);
         let is_image = media_type.is_some_and(|media_type| media_type.starts_with("image/"));
 
+        let total = members.len();
         for (position, (key, mut member)) in std::mem::take(members).into_iter().enumerate() {
             let stays_whole = is_image && is_small_image_data(&key, &member);
             if !stays_whole {
@@ -74,6 +84,12 @@ impl Shortener {
             if position < MIN_MEMBERS || self.bytes_left > 0 {
                 members.insert(key, member);
             }
+        }
+
+        let left_out = total - members.len();
+        if left_out > 0 {
+            members.insert("…".into(), format!("and {left_out} more").into());
+            self.has_cut = true;
         }
     }
 }
@@ -96,6 +112,13 @@ mod tests {
         let mut list = json!([1, 2, 3, 4, 5]);
         shorten(&mut list, 2 * BYTES_PER_VALUE);
         assert_eq!(list, json!([1, 2, "… and 3 more"]));
+    }
+
+    #[test]
+    fn so_does_an_object() {
+        let mut object = Value::from_iter((10..60).map(|key| (key.to_string(), key)));
+        assert!(shorten(&mut object, 0));
+        assert_eq!(object["…"], "and 30 more");
     }
 
     #[test]

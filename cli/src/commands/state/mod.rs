@@ -1,10 +1,13 @@
-//! `state`: prints a session's states at one step.
+//! `state`: prints a session's states at one step, or what became of one value.
+
+mod history;
 
 use std::collections::BTreeMap;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::names::MASK;
+use mcp_trace_core::path::Path;
 use mcp_trace_core::record::{Change, Kind};
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::session::state::States;
@@ -17,6 +20,7 @@ use crate::exit::Exit;
 use crate::flags::store::first_session;
 use crate::flags::{Format, Lookup};
 use crate::output::{self, Output};
+use history::History;
 
 const HOW_TO_RECORD: &str = "A server records it with mcp_trace::state, or MCP_TRACE_WATCH.";
 
@@ -32,7 +36,10 @@ pub(crate) struct State {
     /// Only the value of the state with this name
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
-    /// Both are JSON: text is indented, and json is one line
+    /// Instead, each step that changed this place, such as cart.items[0].count
+    #[arg(long, value_name = "PATH", conflicts_with = "name")]
+    history: Option<String>,
+    /// A state is JSON in both: text is indented, and json is one line
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
@@ -42,6 +49,11 @@ pub(crate) struct State {
 impl State {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let found = self.lookup.find(store, &self.reference)?;
+        if let Some(path) = &self.history {
+            self.print_history(found.single()?, &Path::parse(path))?;
+            return Ok(Exit::Success);
+        }
+
         let names_several = found.is_conversation && found.sessions.len() > 1;
         let value = if self.lookup.widening.conversation || names_several {
             self.of_conversation(&found.sessions)?
@@ -74,18 +86,40 @@ impl State {
     }
 
     fn of_session(&self, found: Found) -> Result<Value> {
-        let recording_end = found.narrow(Selection::default()).to;
+        let step = self.last_step_of(&found)?;
         let session = first_session(found.sessions)?;
-        let step = match self.at.as_ref().or(recording_end.as_ref()) {
-            Some(name) => session.step_named(name)?,
-            None => session.last_step(),
-        };
-
         let mut states = known_states(&session, step);
         match &self.name {
             Some(name) => take_state(&mut states, name, step),
             None => Ok(json!(states)),
         }
+    }
+
+    /// The step that `--at` names, else the end of the recording or of the session.
+    fn last_step_of(&self, found: &Found) -> Result<u64> {
+        let Some(session) = found.sessions.first() else {
+            return Ok(0);
+        };
+        match self.at.clone().or(found.narrow(Selection::default()).to) {
+            Some(name) => session.step_named(&name),
+            None => Ok(session.last_step()),
+        }
+    }
+
+    fn print_history(&self, found: Found, path: &Path) -> Result<()> {
+        let last_step = self.last_step_of(&found)?;
+        let session = first_session(found.sessions)?;
+        let history = History {
+            session: &session,
+            path,
+            last_step,
+        };
+        let report = match self.format {
+            Format::Json => history.to_json()?,
+            Format::Text => history.to_text(self.output.style())?,
+        };
+        output::warn(session.incomplete_reasons());
+        self.output.print(report)
     }
 
     fn print(&self, value: &Value) -> Result<()> {

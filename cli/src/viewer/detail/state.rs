@@ -1,0 +1,222 @@
+//! What a row did to the state, and what became of one value.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
+
+use mcp_trace_core::path::Path;
+use mcp_trace_core::record::{Kind, Text};
+use mcp_trace_core::state::StateChange;
+use mcp_trace_reconstruct::session::history::{self, Held};
+use mcp_trace_reconstruct::session::state::States;
+use mcp_trace_reconstruct::{Session, text};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Extent;
+use super::shorten::shorten;
+use crate::viewer::text_diff::TextDiffer;
+
+// The limits of a shortened detail.
+const MAX_STATE_BYTES: usize = 2 << 20;
+const MAX_CHANGES: usize = 200;
+const MAX_CHANGE_CHARS: usize = 300;
+
+/// The change of a longer string is shown as a diff, as is that of one with several lines.
+const MAX_PLAIN_STRING_BYTES: usize = 60;
+/// The most characters of a value in its history.
+const MAX_HISTORY_CHARS: usize = 200;
+
+#[derive(Default, Serialize)]
+pub(super) struct StateView {
+    /// The row's last step. The values are those once it had happened.
+    step: u64,
+    /// The row's own, and those of the rows inside it.
+    changes: Vec<Value>,
+    /// The number of changes after those.
+    more_changes: usize,
+    /// The number of its state rows whose changes are not known.
+    unknown_changes: usize,
+    /// The number of other state rows while it lasted, and the first of them.
+    others: usize,
+    first_other: Option<u64>,
+    /// Whether a change or a value is shortened.
+    shortened: bool,
+    #[serde(flatten)]
+    states: Option<StateValues>,
+}
+
+#[derive(Serialize)]
+struct StateValues {
+    values: Value,
+    unknown: Vec<String>,
+    /// For each state that several writers have, the one whose value this is.
+    writers: BTreeMap<String, String>,
+}
+
+impl StateView {
+    pub(super) fn add_values(&mut self, session: &Session, extent: Extent) {
+        let states = States::at(session, self.step);
+        let unknown = states.unknown();
+        let as_string = |(name, writer): (String, Text)| (name, writer.to_string());
+        let writers = states.writers_shown().into_iter().map(as_string).collect();
+
+        let mut values = Value::from_iter(states.into_known());
+        if extent == Extent::Shortened {
+            self.shortened |= shorten(&mut values, MAX_STATE_BYTES);
+        }
+        self.states = Some(StateValues {
+            values,
+            unknown,
+            writers,
+        });
+    }
+}
+
+/// What the state rows among some of a session's steps changed.
+pub(super) struct StateChanges<'a> {
+    session: &'a Session,
+    by_row: HashMap<usize, Vec<StateChange>>,
+    /// The steps of those rows, in order.
+    steps: Vec<u64>,
+}
+
+impl<'a> StateChanges<'a> {
+    pub(super) fn of_session(session: &'a Session) -> Self {
+        Self::among(session, 0..=u64::MAX)
+    }
+
+    /// Enough for the view of this one row.
+    pub(super) fn during(session: &'a Session, index: usize) -> Self {
+        Self::among(session, RowSteps::of(session, index).all)
+    }
+
+    fn among(session: &'a Session, steps: RangeInclusive<u64>) -> Self {
+        let rows = session.numbered_rows();
+        let state_rows =
+            rows.filter(|row| row.record.kind == Kind::State && steps.contains(&row.step));
+        Self {
+            session,
+            steps: state_rows.map(|row| row.step).collect(),
+            by_row: history::changes_by_row(session, steps),
+        }
+    }
+
+    pub(super) fn view_of(&self, index: usize, extent: Extent) -> StateView {
+        let RowSteps { all, of_states } = RowSteps::of(self.session, index);
+        let mut view = StateView {
+            step: *all.end(),
+            ..StateView::default()
+        };
+
+        let mut changes = Vec::new();
+        for step in of_states
+            .iter()
+            .filter_map(|&number| self.session.step(number))
+        {
+            match self.by_row.get(&step.row) {
+                Some(of_row) => changes.extend(of_row),
+                None => view.unknown_changes += 1,
+            }
+        }
+        if extent == Extent::Shortened {
+            view.more_changes = changes.len().saturating_sub(MAX_CHANGES);
+            changes.truncate(MAX_CHANGES);
+        }
+        let differ = TextDiffer::new();
+        for change in changes {
+            view.add_change(change, extent, &differ);
+        }
+
+        let first = self.steps.partition_point(|step| step < all.start());
+        let end = self.steps.partition_point(|step| step <= all.end());
+        let meanwhile = self.steps.get(first..end).unwrap_or_default();
+        view.others = meanwhile.len().saturating_sub(of_states.len());
+        let is_others = |step: &&u64| of_states.binary_search(step).is_err();
+        view.first_other = meanwhile.iter().find(is_others).copied();
+        view
+    }
+}
+
+impl StateView {
+    fn add_change(&mut self, change: &StateChange, extent: Extent, differ: &TextDiffer) {
+        let segments = change.path.segments().iter();
+        let mut view = json!({
+            "path": Vec::from_iter(segments.map(|segment| segment.text())),
+            "place": change.path,
+            "removed": change.after.is_none(),
+        });
+
+        let mut description = text::describe_change(change);
+        if let Some(Value::String(before)) = &change.before
+            && let Some(Value::String(after)) = &change.after
+            && (is_long(before) || is_long(after))
+        {
+            view["diff"] = json!(differ.pieces(before, after));
+            description = text::clip(&description, MAX_CHANGE_CHARS);
+        } else if extent == Extent::Shortened {
+            self.shortened |= description.chars().nth(MAX_CHANGE_CHARS).is_some();
+            description = text::clip(&description, MAX_CHANGE_CHARS);
+        }
+        view["text"] = description.into();
+        self.changes.push(view);
+    }
+}
+
+fn is_long(text: &str) -> bool {
+    text.len() > MAX_PLAIN_STRING_BYTES || text.contains('\n')
+}
+
+/// The steps of a row and of all that happened inside it.
+struct RowSteps {
+    /// From the first to the last. Those of other calls may lie between them.
+    all: RangeInclusive<u64>,
+    /// Those of its state rows, in order.
+    of_states: Vec<u64>,
+}
+
+impl RowSteps {
+    fn of(session: &Session, index: usize) -> Self {
+        let mut numbers = Vec::new();
+        let mut of_states = Vec::new();
+        let mut waiting = vec![index];
+        while let Some(row) = waiting.pop() {
+            let steps = session.numbers_of(row);
+            numbers.extend(steps.start);
+            numbers.extend(steps.response);
+            if session.row(row).kind == Kind::State {
+                of_states.extend(steps.start);
+            }
+            waiting.extend(session.children_of(row));
+        }
+        of_states.sort_unstable();
+
+        let all = match (numbers.iter().min(), numbers.iter().max()) {
+            (Some(&first), Some(&last)) => first..=last,
+            _ => after_step_before(session, index),
+        };
+        Self { all, of_states }
+    }
+}
+
+/// For a span without a step in it: no steps, ending with the last one before the span began.
+fn after_step_before(session: &Session, index: usize) -> RangeInclusive<u64> {
+    let start_time = session.row(index).start_time;
+    let steps = session.steps();
+    let earlier = &steps[..steps.partition_point(|step| step.time <= start_time)];
+    let last = earlier.last().map_or(0, |step| step.number);
+    last + 1..=last
+}
+
+/// Each step at which the value at a path became another.
+pub(in crate::viewer) fn history(session: &Session, path: &Path) -> Vec<Value> {
+    let mut entries = Vec::new();
+    history::follow(session, path, |change| {
+        let text = match change.after {
+            Held::Nothing => "(nothing)".into(),
+            Held::Unknown => "(not known)".into(),
+            Held::Value(value) => text::clip(&value.to_string(), MAX_HISTORY_CHARS),
+        };
+        entries.push(json!({"step": change.row.step, "text": text}));
+    });
+    entries
+}

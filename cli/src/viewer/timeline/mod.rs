@@ -1,0 +1,259 @@
+//! The timeline of a session or a conversation: what stands above it, and one short row for each step.
+
+mod focus;
+mod heading;
+mod overlaps;
+
+use mcp_trace_core::ids::SpanId;
+use mcp_trace_core::record::{Kind, Record};
+use mcp_trace_exporter::store::SessionStatus;
+use mcp_trace_reconstruct::session::{Interleaving, RowId, is_failure, is_log_row};
+use mcp_trace_reconstruct::{Session, text};
+use serde::Serialize;
+
+pub(super) use focus::Focus;
+
+use super::labels::{MAX_DETAIL_CHARS, duration_ms_of, kind_of, state_text, status_of, title_of};
+use heading::{Heading, Notice};
+use overlaps::Overlap;
+
+/// The events in which a client or an agent records what was said to a model, and by it.
+const MODEL_EVENTS: [&str; 3] = ["user_message", "assistant_message", "reasoning"];
+/// OpenTelemetry's conventions give this to the span of a model's or an agent's work.
+const MODEL_OPERATION: &str = "gen_ai.operation.name";
+const MODEL_LANE: &str = "model";
+
+#[derive(Serialize)]
+pub(super) struct Timeline<'a> {
+    is_conversation: bool,
+    /// With this the page asks whether anything has changed.
+    pub(super) stamp: String,
+    heading: Heading,
+    notices: Vec<Notice>,
+    sessions: Vec<SessionFacts<'a>>,
+    /// Empty unless it is a conversation.
+    lanes: Vec<String>,
+    /// The position of the row to show first.
+    focus: Option<usize>,
+    rows: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct SessionFacts<'a> {
+    id: &'a str,
+    label: String,
+    has_state: bool,
+    is_active: bool,
+}
+
+/// A row that the timeline has.
+pub(super) struct ShownRow<'a> {
+    pub(super) id: RowId,
+    pub(super) session: &'a Session,
+    pub(super) record: &'a Record,
+    /// The number of shown rows that it is inside.
+    depth: usize,
+    is_inside_call: bool,
+}
+
+/// What tells a row from the others in its session.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Place {
+    Step(u64),
+    /// One of the application's own spans is no step.
+    Span(SpanId),
+}
+
+/// What the page draws of a row. What is empty is left out, which keeps 100,000 of them small.
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(skip_serializing_if = "is_default")]
+    session: usize,
+    place: Place,
+    #[serde(skip_serializing_if = "is_default")]
+    response: Option<u64>,
+    kind: &'static str,
+    status: &'static str,
+    /// Whether it counts as an error, or may hide one.
+    #[serde(skip_serializing_if = "is_default")]
+    failed: bool,
+    title: String,
+    /// Only where that is not the title.
+    #[serde(skip_serializing_if = "is_default")]
+    tool: Option<&'a str>,
+    #[serde(skip_serializing_if = "is_default")]
+    text: String,
+    #[serde(skip_serializing_if = "is_default")]
+    outcome: String,
+    #[serde(skip_serializing_if = "is_default")]
+    duration: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    ms: Option<f32>,
+    #[serde(skip_serializing_if = "is_default")]
+    depth: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    lane: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    overlap: Overlap,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The steps, and the application's spans that are outside any call. Each stands beneath the row that
+/// it happened in, as in `reconstruct`.
+pub(super) fn shown_rows<'a>(merged: &Interleaving<'a>) -> Vec<ShownRow<'a>> {
+    let is_shown = |id: RowId| {
+        let session = merged.session_of(id);
+        let is_step = session.numbers_of(id.row).start.is_some();
+        is_step || is_own_span_outside_calls(session, id.row)
+    };
+
+    let mut rows = Vec::new();
+    merged.walk(|id, outer| {
+        if is_shown(id) {
+            rows.push(ShownRow {
+                id,
+                session: merged.session_of(id),
+                record: merged.row(id),
+                depth: outer.iter().filter(|&&outer| is_shown(outer)).count(),
+                is_inside_call: outer.iter().any(|&outer| merged.row(outer).is_call()),
+            });
+        }
+    });
+    rows
+}
+
+fn is_own_span_outside_calls(session: &Session, index: usize) -> bool {
+    let row = session.row(index);
+    row.kind == Kind::Span && !is_log_row(row) && session.call_of(index).is_none()
+}
+
+impl ShownRow<'_> {
+    pub(super) fn place(&self) -> Place {
+        match self.session.numbers_of(self.id.row).start {
+            Some(step) => Place::Step(step),
+            None => Place::Span(self.record.key.span),
+        }
+    }
+
+    fn is_turn_of_model(&self) -> bool {
+        match self.record.kind {
+            Kind::Event => MODEL_EVENTS.contains(&&*self.record.name),
+            Kind::Span => self.record.attribute(MODEL_OPERATION).is_some(),
+            _ => false,
+        }
+    }
+}
+
+impl<'a> Timeline<'a> {
+    pub(super) fn of(merged: &Interleaving<'a>, is_conversation: bool, focus: &Focus) -> Self {
+        let shown = shown_rows(merged);
+        let labels = merged.labels();
+
+        let mut rows = Vec::with_capacity(shown.len());
+        for (row, overlap) in shown.iter().zip(overlaps::find(&shown)) {
+            rows.push(Row::of(row, overlap));
+        }
+        let mut lanes = Vec::new();
+        if is_conversation {
+            lanes = put_in_lanes(&shown, &mut rows, &labels);
+        }
+
+        let mut sessions = Vec::new();
+        for (session, label) in merged.sessions().iter().zip(labels) {
+            sessions.push(SessionFacts {
+                id: session.id(),
+                label,
+                has_state: session.rows().iter().any(|row| row.kind == Kind::State),
+                is_active: session.status() == SessionStatus::Active,
+            });
+        }
+
+        Self {
+            is_conversation,
+            stamp: String::new(),
+            heading: Heading::of(merged, is_conversation),
+            notices: heading::notices(merged, is_conversation, &shown),
+            sessions,
+            lanes,
+            focus: focus.position_in(&shown, merged.sessions()),
+            rows,
+        }
+    }
+
+    /// Adds a warning above all others.
+    pub(super) fn warn(&mut self, text: String) {
+        self.notices.insert(0, Notice::warning(text));
+    }
+}
+
+/// Gives each row its lane, and returns the lanes' names: the model's, then each server's that has a
+/// row.
+fn put_in_lanes(shown: &[ShownRow<'_>], rows: &mut [Row<'_>], labels: &[String]) -> Vec<String> {
+    let mut lanes = Vec::new();
+    if shown.iter().any(ShownRow::is_turn_of_model) {
+        lanes.push(MODEL_LANE.to_owned());
+    }
+
+    let mut lane_by_session = vec![None; labels.len()];
+    for (shown, row) in shown.iter().zip(rows) {
+        if shown.is_turn_of_model() {
+            continue;
+        }
+        let session = shown.id.session;
+        row.lane = *lane_by_session[session].get_or_insert(lanes.len());
+        if row.lane == lanes.len() {
+            lanes.push(text::clean(&labels[session]).into_owned());
+        }
+    }
+    lanes
+}
+
+impl<'a> Row<'a> {
+    fn of(shown: &ShownRow<'a>, overlap: Overlap) -> Self {
+        let ShownRow {
+            id,
+            session,
+            record,
+            ..
+        } = *shown;
+        let title = title_of(session, record);
+        let duration_ms = duration_ms_of(record);
+        let outcome = if session.died_during(record) {
+            text::death_text(session, id.row)
+        } else {
+            text::outcome_gist(record)
+        };
+
+        Self {
+            session: id.session,
+            place: shown.place(),
+            response: session.numbers_of(id.row).response,
+            kind: kind_of(record),
+            status: status_of(session, record),
+            failed: is_failure(record),
+            tool: record.tool.as_deref().filter(|tool| *tool != title),
+            title,
+            text: text_of(record),
+            outcome,
+            duration: duration_ms.map(text::duration),
+            ms: duration_ms.map(|ms| ms as f32),
+            depth: shown.depth,
+            lane: 0,
+            overlap,
+        }
+    }
+}
+
+/// What stands beside a row's title.
+fn text_of(row: &Record) -> String {
+    match row.kind {
+        Kind::State => text::clip(&state_text(row), MAX_DETAIL_CHARS),
+        Kind::Marker | Kind::Event => text::clip(&text::event_text(row), MAX_DETAIL_CHARS),
+        Kind::Span => text::clip(text::span_fields(row).trim(), MAX_DETAIL_CHARS),
+        _ => text::arguments_gist(row),
+    }
+}
