@@ -28,3 +28,4 @@ mod store;
 mod support;
 mod tools;
 mod traffic;
+mod viewer;

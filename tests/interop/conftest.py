@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -113,7 +114,11 @@ class Sandbox:
         """Runs one of our scripts where it finds the installed modules."""
         if not (self.dir / "node_modules").exists():
             (self.dir / "node_modules").symlink_to(MODULES)
-        (self.dir / script).write_text((Path(__file__).parent / script).read_text())
+        source = Path(__file__).parent / script
+        if source.parent.name == "interop":
+            shutil.copy(source, self.dir)
+        else:
+            shutil.copytree(source.parent, (self.dir / script).parent, dirs_exist_ok=True)
         return self.run(NODE, script, *arguments)
 
     def wire(self, name, *command):

@@ -8,7 +8,7 @@ from pathlib import Path
 from conftest import BUILT, FIXTURE, NODE, PEERS, wait_until
 from test_otlp import Stack
 from test_servers import reference
-from test_viewer import viewer
+from test_viewer import browse, viewer
 
 TASK = ["memory create_entities", "time get_current_time", "filesystem write_file", "memory read_graph"]
 
@@ -63,7 +63,7 @@ def test_the_write_is_above_the_failure_that_it_caused_and_two_agents_stay_apart
 
     sandbox.cli("export", "last", "--conversation", "-o", "task.html")
     for link in (viewer(sandbox, "last", "--conversation"), f"file://{sandbox.dir}/task.html"):
-        sandbox.node("viewer.mjs", "conversation", link)
+        browse(sandbox, "conversation", link)
 
 
 def test_with_grouping_jaeger_has_the_task_as_one_trace_and_gives_it_back(sandbox):

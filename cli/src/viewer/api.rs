@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::command_lines::CommandLines;
-use super::detail::{self, Details, Extent};
+use super::detail::{self, Detail, Details, Extent};
 use super::opened::Opener;
 use super::parameters::Parameters;
 use super::timeline::{Focus, Timeline};
@@ -68,12 +68,13 @@ impl ViewerApi {
             "/" => Ok(Content::page()),
             "/api/sessions" => self.sessions(query),
             "/api/session" => self.outline(query),
-            "/api/step" => self.step(query),
+            "/api/step" => self.step(query, |details, row| details.as_stored(row)),
             "/api/payload" => self.payload(query),
             "/api/diff" => self.diff(query),
             "/api/tools" => self.of_store(|snapshot| tools::figures(snapshot, query)),
             "/page/calls" => self.of_store(|snapshot| calls::calls(snapshot, query)),
             "/page/timeline" => self.timeline(query),
+            "/page/step" => self.step(query, |details, row| details.with_states(row)),
             "/page/search" => self.search(query),
             "/page/history" => self.history(query),
             "/page/alive" => Content::json(&true),
@@ -136,7 +137,11 @@ impl ViewerApi {
         Content::json(&detail::history(&session, &Path::parse(query.text("path"))))
     }
 
-    fn step(&self, query: &Parameters) -> Result<Content> {
+    fn step(
+        &self,
+        query: &Parameters,
+        detail_of: for<'a> fn(&Details<'a>, usize) -> Detail<'a>,
+    ) -> Result<Content> {
         let session = self.opener.session(query.text("ref"))?;
         let Some(row) = row_named(&session, query)? else {
             bail!("there is no such step");
@@ -147,7 +152,7 @@ impl ViewerApi {
             Extent::Shortened
         };
         let details = Details::of_one_row(&session, row, &self.command_lines, extent);
-        Content::json(&details.with_states(row))
+        Content::json(&detail_of(&details, row))
     }
 
     /// A step's request or response, whole. Empty if there is none.

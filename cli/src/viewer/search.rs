@@ -1,8 +1,7 @@
 //! Finds the rows of a timeline that have a text in their arguments, results or logs.
 
 use mcp_trace_core::json;
-use mcp_trace_core::record::{Payload, Record};
-use mcp_trace_core::state::stored;
+use mcp_trace_core::record::Payload;
 use mcp_trace_reconstruct::session::Interleaving;
 use mcp_trace_reconstruct::text;
 use serde::Serialize;
@@ -49,7 +48,7 @@ pub(super) fn searched_text(row: &ShownRow<'_>) -> String {
     searched.add_line(record.error_message.as_deref().unwrap_or_default());
     searched.add_message(&record.request);
     searched.add_message(&record.response);
-    searched.add_data(record);
+    searched.add_json(data_of(record).bytes().unwrap_or_default());
 
     let mut add_line = |line: &str| searched.add_line(line);
     activity_inside(row.session, row.id.row).for_each_text(&mut add_line);
@@ -108,16 +107,6 @@ impl SearchedText {
                 self.add_json(member);
             }
         }
-    }
-
-    fn add_data(&mut self, row: &Record) {
-        let data = data_of(row);
-        let data = data.bytes().unwrap_or_default();
-        if json::get(data, &[stored::CHECKPOINT_VERSIONS]).is_none() {
-            return self.add_json(data);
-        }
-        // A checkpoint repeats all of the state.
-        self.add_line(&text::event_text(row));
     }
 
     fn add_json(&mut self, json: &[u8]) {

@@ -93,13 +93,14 @@ fn call_view(sessions: &[Session], id: Option<&str>, number: Option<u64>) -> Opt
     }))
 }
 
-/// Two strings come as a diff, and anything else as JSON text.
+/// Two long strings come as a diff, and anything else as JSON text.
 fn difference_view(difference: &Difference, call: &str, differ: &TextDiffer) -> Value {
     let mut view = json!({"path": difference.path, "rule": rule_to_ignore(difference, call)});
     if let Some(a) = difference.a.as_ref().and_then(exact::as_string)
         && let Some(b) = difference.b.as_ref().and_then(exact::as_string)
+        && let Some(pieces) = differ.pieces(a, b)
     {
-        view["diff"] = json!(differ.pieces(a, b));
+        view["diff"] = json!(pieces);
     } else {
         view["a"] = json!(difference.a.as_ref().map(exact::to_text));
         view["b"] = json!(difference.b.as_ref().map(exact::to_text));

@@ -10,6 +10,7 @@ use serde::Serialize;
 const TIME_FOR_ALL_TEXTS: Duration = Duration::from_secs(1);
 /// How much of the unchanged text is shown on each side of a change.
 const CONTEXT_BYTES: usize = 80;
+const MAX_SHORT_BYTES: usize = 60;
 
 #[derive(PartialEq, Debug, Serialize)]
 #[serde(tag = "kind", content = "text", rename_all = "snake_case")]
@@ -39,8 +40,14 @@ impl TextDiffer {
         }
     }
 
-    /// Lines are aligned first, which keeps a long text quick.
-    pub(super) fn pieces(&self, old: &str, new: &str) -> Vec<Piece> {
+    /// `None` for two short texts, which are better read whole.
+    pub(super) fn pieces(&self, old: &str, new: &str) -> Option<Vec<Piece>> {
+        let is_short = |text: &str| text.len() <= MAX_SHORT_BYTES && !text.contains('\n');
+        if is_short(old) && is_short(new) {
+            return None;
+        }
+
+        // Lines are aligned first, which keeps a long text quick.
         let mut pieces = Vec::new();
         let mut same = String::new();
         for of_lines in self.stretches(&lines_of(old), &lines_of(new)) {
@@ -60,7 +67,7 @@ impl TextDiffer {
             }
         }
         add_context(&mut pieces, &same);
-        pieces
+        Some(pieces)
     }
 
     fn stretches(&self, old: &[&str], new: &[&str]) -> Vec<Stretch> {
@@ -122,7 +129,7 @@ mod tests {
         let filler = "é line\n".repeat(100);
         let old = format!("{filler}the red door\nend");
         let new = format!("{filler}the blue door \nend");
-        let pieces = TextDiffer::new().pieces(&old, &new);
+        let pieces = TextDiffer::new().pieces(&old, &new).unwrap();
 
         assert_eq!(pieces[1], Piece::Skipped("644 B".into()));
         assert_eq!(

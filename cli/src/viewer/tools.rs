@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use mcp_trace_core::error::Result;
+use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::units::{self, Micros};
 use mcp_trace_exporter::store::Snapshot;
 use mcp_trace_exporter::system;
@@ -38,6 +38,9 @@ pub(super) fn figures(snapshot: &Snapshot, query: &Parameters) -> Result<Value> 
     let stats = Stats::gather(snapshot, &filter, Some(period));
 
     let mut view = json!(stats);
+    // By way of its text, each duration has the digits that `stats` prints.
+    let tools = serde_json::to_string(&stats.tools).context("cannot write the figures")?;
+    view["tools"] = serde_json::from_str(&tools).context("cannot read the figures")?;
     for (index, tool) in stats.tools.iter().enumerate() {
         let tool_view = &mut view["tools"][index];
         tool_view["words"] = words_of(tool);

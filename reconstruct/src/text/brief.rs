@@ -124,7 +124,11 @@ fn result_text(row: &Record) -> String {
 fn content_text(items: &[&[u8]]) -> String {
     let shown = items.iter().take(MAX_CONTENT_ITEMS);
     let texts: Vec<_> = shown.map(|item| content_item_text(item)).collect();
-    texts.join(" ")
+    let text = texts.join(" ");
+    match items.len() - texts.len() {
+        0 => text,
+        left_out => format!("{text} [and {left_out} more]"),
+    }
 }
 
 /// An item's text, or else what it is: `[image image/png, 3.0 KiB]`.

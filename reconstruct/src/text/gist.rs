@@ -1,6 +1,8 @@
 //! The part of a call's arguments and result that tells it from the calls around it. The results are
 //! safe to show.
 
+use std::borrow::Cow;
+
 use mcp_trace_core::json;
 use mcp_trace_core::record::{Record, Status};
 
@@ -11,6 +13,8 @@ const MAX_GIST_CHARS: usize = 140;
 /// What one of several members may take, so that it does not hide the others.
 const MAX_SHARED_CHARS: usize = 36;
 const MAX_MEMBERS: usize = 8;
+/// Of a larger result only the beginning is looked at.
+const MAX_READ_BYTES: usize = 100_000;
 
 /// `path: …/src/main.rs, line: 3`.
 pub fn arguments_gist(row: &Record) -> String {
@@ -26,11 +30,27 @@ pub fn arguments_gist(row: &Record) -> String {
 /// The same for a result, an error, or why there is neither.
 pub fn outcome_gist(row: &Record) -> String {
     let text = outcome(row);
-    if row.status == Status::Ok {
-        text_gist(&text)
-    } else {
-        on_one_line(&text, MAX_GIST_CHARS)
+    if row.status != Status::Ok {
+        return on_one_line(&text, MAX_GIST_CHARS);
     }
+    // That text is only the beginning of a large object.
+    let may_be_cut = text.starts_with('{') && text.len() > MAX_DECODED_BYTES / 2;
+    if may_be_cut && let Some(whole) = whole_object_of(row) {
+        return text_gist(&whole);
+    }
+    text_gist(&text)
+}
+
+/// A tool's structured result, else its first text.
+fn whole_object_of(row: &Record) -> Option<Cow<'_, str>> {
+    if row.response.bytes()?.len() > MAX_READ_BYTES {
+        return None;
+    }
+    if let Some(structured) = row.response.get(&["result", "structuredContent"]) {
+        return Some(structured.into());
+    }
+    let items = json::elements(row.response.get(&["result", "content"])?.as_bytes());
+    json::text(json::get(items.first()?, &["text"])?)
 }
 
 fn text_gist(text: &str) -> String {

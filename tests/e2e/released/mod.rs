@@ -5,7 +5,7 @@
 //! never change one to make it pass.
 
 mod commands;
-mod comparison;
+pub mod comparison;
 mod features;
 mod flags;
 mod readers;

@@ -12,7 +12,7 @@ pub use messages::{call_message, handshake, record_calls};
 pub use peer::Peer;
 pub use sandbox::{Ran, Sandbox};
 pub use serde_json::{Value, json};
-pub use web::{http, open_http, serve};
+pub use web::{Answer, http, open_http, serve};
 
 pub const CLI: &str = env!("CARGO_BIN_EXE_mcp-trace-under-test");
 pub const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");

@@ -1,8 +1,10 @@
 //! A message as the page gets it, with every number as it was written.
 
-use mcp_trace_core::record::{Kind, Payload, Record};
-use mcp_trace_core::units;
+use mcp_trace_core::record::{Kind, Payload, Record, Text};
+use mcp_trace_core::state::stored;
+use mcp_trace_core::{json, units};
 use mcp_trace_reconstruct::exact;
+use mcp_trace_reconstruct::session::is_lifecycle_event;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -66,16 +68,30 @@ impl MessageView {
     }
 }
 
-/// What a marker, an event or a span holds, as a message.
+/// What a marker, an event or a span holds, as a message. It lacks what the view of the state shows.
 pub(in crate::viewer) fn data_of(row: &Record) -> Payload {
     let json = match row.kind {
-        // The view of the state shows that.
         Kind::State => None,
         Kind::Span => row.attributes.clone(),
-        _ => row.data.clone(),
+        Kind::Event if !is_lifecycle_event(row) => row.data.clone(),
+        _ => row.data.as_ref().map(without_checkpoint),
     };
     Payload {
         json,
         ..Payload::default()
     }
+}
+
+fn without_checkpoint(data: &Text) -> Text {
+    if json::get(data.as_bytes(), &[stored::CHECKPOINT_VALUES]).is_none() {
+        return data.clone();
+    }
+    let mut rest = json::Object::default();
+    for (key, value) in json::members(data.as_bytes()) {
+        let key = String::from_utf8_lossy(key);
+        if key != stored::CHECKPOINT_VALUES && key != stored::CHECKPOINT_VERSIONS {
+            rest.json(&key, String::from_utf8_lossy(value));
+        }
+    }
+    rest.finish().into()
 }

@@ -5,7 +5,7 @@ mod shorten;
 mod state;
 
 use mcp_trace_core::ids::TraceId;
-use mcp_trace_core::record::{Kind, Status};
+use mcp_trace_core::record::{Kind, Payload, Status};
 use mcp_trace_core::units::{self, Micros};
 use mcp_trace_reconstruct::session::{Activity, Step};
 use mcp_trace_reconstruct::{Session, text};
@@ -95,6 +95,20 @@ impl<'a> Details<'a> {
     pub(super) fn with_states(&self, index: usize) -> Detail<'a> {
         let mut detail = self.without_states(index);
         detail.state.add_values(self.session, self.extent);
+        detail
+    }
+
+    /// The same for other programs, with a marker's checkpoint in its data.
+    pub(super) fn as_stored(&self, index: usize) -> Detail<'a> {
+        let mut detail = self.with_states(index);
+        let row = self.session.row(index);
+        if matches!(row.kind, Kind::Marker | Kind::Event) {
+            let data = Payload {
+                json: row.data.clone(),
+                ..Payload::default()
+            };
+            detail.data = MessageView::of(&data, self.extent);
+        }
         detail
     }
 

@@ -19,12 +19,14 @@ use crate::viewer::text_diff::TextDiffer;
 // The limits of a shortened detail.
 const MAX_STATE_BYTES: usize = 2 << 20;
 const MAX_CHANGES: usize = 200;
-const MAX_CHANGE_CHARS: usize = 300;
+const MAX_CHANGE_CHARS: usize = 10_000;
 
-/// The change of a longer string is shown as a diff, as is that of one with several lines.
-const MAX_PLAIN_STRING_BYTES: usize = 60;
+/// The most characters of the text beside a diff, which has all of the change.
+const MAX_DIFFED_CHARS: usize = 300;
 /// The most characters of a value in its history.
 const MAX_HISTORY_CHARS: usize = 200;
+/// There a value is shown from this far before it differs from the last, if they begin alike for twice as long.
+const LEAD_CHARS: usize = 12;
 
 #[derive(Default, Serialize)]
 pub(super) struct StateView {
@@ -149,21 +151,17 @@ impl StateView {
         let mut description = text::describe_change(change);
         if let Some(Value::String(before)) = &change.before
             && let Some(Value::String(after)) = &change.after
-            && (is_long(before) || is_long(after))
+            && let Some(pieces) = differ.pieces(before, after)
         {
-            view["diff"] = json!(differ.pieces(before, after));
-            description = text::clip(&description, MAX_CHANGE_CHARS);
-        } else if extent == Extent::Shortened {
-            self.shortened |= description.chars().nth(MAX_CHANGE_CHARS).is_some();
+            view["diff"] = json!(pieces);
+            description = text::clip(&description, MAX_DIFFED_CHARS);
+        } else if extent == Extent::Shortened && description.chars().count() > MAX_CHANGE_CHARS {
+            self.shortened = true;
             description = text::clip(&description, MAX_CHANGE_CHARS);
         }
         view["text"] = description.into();
         self.changes.push(view);
     }
-}
-
-fn is_long(text: &str) -> bool {
-    text.len() > MAX_PLAIN_STRING_BYTES || text.contains('\n')
 }
 
 /// The steps of a row and of all that happened inside it.
@@ -211,12 +209,29 @@ fn after_step_before(session: &Session, index: usize) -> RangeInclusive<u64> {
 pub(in crate::viewer) fn history(session: &Session, path: &Path) -> Vec<Value> {
     let mut entries = Vec::new();
     history::follow(session, path, |change| {
-        let text = match change.after {
-            Held::Nothing => "(nothing)".into(),
-            Held::Unknown => "(not known)".into(),
-            Held::Value(value) => text::clip(&value.to_string(), MAX_HISTORY_CHARS),
-        };
+        let text = from_first_difference(&held_text(change.before), &held_text(change.after));
         entries.push(json!({"step": change.row.step, "text": text}));
     });
     entries
+}
+
+fn held_text(held: &Held) -> String {
+    match held {
+        Held::Nothing => "(nothing)".into(),
+        Held::Unknown => "(not known)".into(),
+        Held::Value(value) => value.to_string(),
+    }
+}
+
+fn from_first_difference(before: &str, after: &str) -> String {
+    let pairs = before.chars().zip(after.chars());
+    let shared = pairs.take_while(|(old, new)| old == new).count();
+    if shared <= 2 * LEAD_CHARS {
+        return text::clip(after, MAX_HISTORY_CHARS);
+    }
+    let rest = after
+        .chars()
+        .skip(shared - LEAD_CHARS)
+        .take(MAX_HISTORY_CHARS);
+    text::clip(&format!("…{}", String::from_iter(rest)), MAX_HISTORY_CHARS)
 }

@@ -1,7 +1,9 @@
 // The address behind the `#`, which holds all that a view needs to come back: `#/session/ID/STEP?find=vault`.
 
-/** A browser ignores a page that rewrites its address more often. */
-const MS_BETWEEN_REWRITES = 100;
+// A browser refuses a page that rewrites its address too often, as it would while a key is held. So only
+// this many rewrites within this time are made at once, and the others are spaced out.
+const PROMPT_REWRITES = 40;
+const REWRITE_WINDOW_MS = 10_000;
 
 /** An empty value is left out, and `true` is written as 1. @param {Query} query */
 function queryText(query) {
@@ -32,6 +34,7 @@ function currentAddress() {
 
 /** Keeps the address in step with the view that is shown, without loading that again. */
 const addressBar = {
+  recentRewrites: 0,
   timer: 0,
   /** @type {string | null} */
   waiting: null,
@@ -39,12 +42,14 @@ const addressBar = {
   /** For a small move, such as to the next row. @param {string} hash */
   rewrite(hash) {
     this.waiting = hash;
-    if (this.timer) return;
-    this.flush();
-    this.timer = setTimeout(() => {
-      this.timer = 0;
-      if (this.waiting !== null) this.rewrite(this.waiting);
-    }, MS_BETWEEN_REWRITES);
+    if (this.recentRewrites < PROMPT_REWRITES) {
+      this.flush();
+    } else if (!this.timer) {
+      this.timer = setTimeout(() => {
+        this.timer = 0;
+        this.flush();
+      }, REWRITE_WINDOW_MS / PROMPT_REWRITES);
+    }
   },
 
   /** For a change that Back undoes. @param {string} hash */
@@ -54,8 +59,12 @@ const addressBar = {
   },
 
   flush() {
-    if (this.waiting !== null) history.replaceState(null, "", this.waiting);
+    const hash = this.waiting;
     this.waiting = null;
+    if (hash === null || hash === location.hash) return;
+    history.replaceState(null, "", hash);
+    this.recentRewrites++;
+    setTimeout(() => this.recentRewrites--, REWRITE_WINDOW_MS);
   },
 
   /** Goes to another view. @param {string} hash */

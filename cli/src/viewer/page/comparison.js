@@ -170,7 +170,7 @@ class ComparisonView {
     /** @param {"del" | "ins"} tag @param {string | null | undefined} json */
     const side = (tag, json) =>
       typeof json === "string"
-        ? el(tag, "", longText(json, this.#memory, `${tag} ${index}`))
+        ? el(tag, "", changedText(json, this.#memory, `${tag} ${index}`))
         : el("span", "faint", "(nothing)");
     return el(
       "div",

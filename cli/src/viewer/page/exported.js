@@ -2,8 +2,9 @@
 
 /** The lines before those of the rows' details. */
 const LEADING_LINES = 3;
-/** As in the server's answer. */
-const HISTORY_CHARS = 200;
+// As in `detail/state.rs`.
+const MAX_HISTORY_CHARS = 200;
+const LEAD_CHARS = 12;
 
 /** @implements {Source} */
 class ExportedSource {
@@ -62,10 +63,10 @@ class ExportedSource {
       copies.set(edit.writer, state);
 
       const text = heldText(state, keys);
-      if (text === (lastTexts.get(edit.writer) ?? "(nothing)")) continue;
+      const lastText = lastTexts.get(edit.writer) ?? "(nothing)";
+      if (text === lastText) continue;
       lastTexts.set(edit.writer, text);
-      const isLong = text.length > HISTORY_CHARS;
-      entries.push({ step: edit.step, text: isLong ? `${text.slice(0, HISTORY_CHARS - 1)}…` : text });
+      entries.push({ step: edit.step, text: fromFirstDifference(lastText, text) });
     }
     return entries;
   }
@@ -82,6 +83,14 @@ function heldText(state, keys) {
   if (state === undefined) return "(not known)";
   const value = valueAt(state, keys);
   return value === undefined ? "(nothing)" : sortedJson(value);
+}
+
+/** @param {string} before @param {string} after */
+function fromFirstDifference(before, after) {
+  let shared = 0;
+  while (shared < after.length && before[shared] === after[shared]) shared++;
+  const text = shared > 2 * LEAD_CHARS ? `…${after.slice(shared - LEAD_CHARS)}` : after;
+  return text.length > MAX_HISTORY_CHARS ? `${text.slice(0, MAX_HISTORY_CHARS - 1)}…` : text;
 }
 
 /** @param {StateEdit[]} allEdits @param {number} step */

@@ -1,6 +1,6 @@
 // One row of a timeline, with its lane and the tracks of the calls that overlap.
 
-/** With more lanes than this, a row's title stands beside them and not inside its own. */
+/** With more lanes than this, their names do not fit above them, and each row says whose it is. */
 const MAX_WIDE_LANES = 5;
 const LANE_COLOURS = 6;
 const MAX_INDENTS = 6;
@@ -13,6 +13,11 @@ function keyOf(row) {
 /** @param {Row} row */
 function toolOf(row) {
   return row.kind === "call" ? (row.tool ?? row.title) : "";
+}
+
+/** @param {number} lane */
+function laneColour(lane) {
+  return `colour-${lane % LANE_COLOURS}`;
 }
 
 /** Draws the rows of one timeline. */
@@ -36,16 +41,22 @@ class RowPainter {
   /** The class of the element around the list. */
   get layout() {
     if (this.#lanes.length === 0) return "";
-    return this.#lanes.length > MAX_WIDE_LANES ? "thin-lanes" : "wide-lanes";
+    return this.#lanes.length > MAX_WIDE_LANES ? "lanes many" : "lanes";
   }
 
   /** The names above the lanes. */
   header() {
     if (this.#lanes.length === 0) return null;
     const names = this.#lanes.map((title, lane) =>
-      Object.assign(el("span", `lane colour-${lane % LANE_COLOURS}`, el("span", "chip", title)), { title }),
+      Object.assign(el("span", `lane ${laneColour(lane)}`, el("span", "title", title)), { title }),
     );
-    return el("div", "row lane-names", el("span", "step"), el("span", "lanes", names));
+    return el(
+      "div",
+      "row lane-names",
+      el("span", "step"),
+      this.#tracks > 0 && this.#drawTracks({}),
+      el("div", "", names),
+    );
   }
 
   /** @param {Row} row @param {boolean} isHit @param {RegExp | null} wanted */
@@ -53,17 +64,18 @@ class RowPainter {
     const marked = (/** @type {string} */ text) => markedText(text, isHit ? wanted : null);
     const indent = el("span", "indent");
     indent.style.width = `${Math.min(row.depth ?? 0, MAX_INDENTS) * 1.5}ch`;
-    const server = this.#lanes[row.lane ?? 0];
+    const lane = row.lane ?? 0;
+    const hasLanes = this.#lanes.length > 0;
     const openCalls = row.overlap?.open_calls ?? 0;
 
     return el(
       "div",
-      `row ${row.kind} ${row.status} ${row.failed ? "failed" : ""} ${isHit ? "hit" : ""}`,
+      `row ${row.kind} ${row.status} ${row.failed ? "failed" : ""} ${isHit ? "hit" : ""} ${laneColour(lane)}`,
       el("span", "step", typeof row.place === "number" && String(row.place)),
-      this.#lanes.length > 0 && this.#drawLanes(row, marked),
       this.#tracks > 0 && this.#drawTracks(row),
+      hasLanes && this.#drawLanes(lane),
       indent,
-      el("span", "title", server !== undefined && el("span", "faint", `${server} `), marked(row.title)),
+      el("span", "title", hasLanes && el("span", "server", `${this.#lanes[lane]} `), marked(row.title)),
       row.text !== undefined && el("span", "detail", marked(row.text)),
       el("span", "outcome", row.outcome !== undefined && ["→ ", marked(row.outcome)]),
       openCalls > 0 &&
@@ -72,16 +84,14 @@ class RowPainter {
     );
   }
 
-  /** @param {Row} row @param {(text: string) => Child} marked */
-  #drawLanes(row, marked) {
-    const lanes = this.#lanes.map((_, lane) => {
-      const chip = lane === (row.lane ?? 0) && el("span", "chip", marked(row.title));
-      return el("span", `lane colour-${lane % LANE_COLOURS}`, chip);
-    });
-    return Object.assign(el("span", "lanes", lanes), { title: `${this.#lanes[row.lane ?? 0]}: ${row.title}` });
+  /** The lines of the lanes up to a row's own, from which its text runs on to the right. @param {number} own */
+  #drawLanes(own) {
+    const lines = [];
+    for (let lane = 0; lane <= own; lane++) lines.push(el("span", `lane ${laneColour(lane)}`));
+    return el("span", "lane-lines", lines);
   }
 
-  /** @param {Row} row */
+  /** @param {Pick<Row, "overlap">} row */
   #drawTracks({ overlap }) {
     const tracks = [];
     for (let track = 0; track < this.#tracks; track++) {

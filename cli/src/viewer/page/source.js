@@ -59,7 +59,7 @@ const serverSource = {
   detail(timeline, position, whole) {
     const row = timeline.rows[position];
     const query = { ref: sessionOf(timeline, row).id, ...placeQuery(row.place), whole };
-    return ask("/api/step", query, parseExact);
+    return ask("/page/step", query, parseExact);
   },
 
   downloadUrl: (session, place, part) => urlOf("/api/payload", { ref: session, ...placeQuery(place), part }),

@@ -1,6 +1,7 @@
 // What a step did to the state, and the state once it was over.
 
 const CHANGES_AT_FIRST = 12;
+const FOLDED_CHANGE_CHARS = 200;
 
 /** @param {StateView} state @param {PaneMemory} memory @param {StepActions} actions @returns {Child} */
 function stateContent(state, memory, actions) {
@@ -13,7 +14,7 @@ function stateContent(state, memory, actions) {
     const place = `change ${index}`;
     const pin = button("pin", () => actions.pin(change.place), "Follow this value through the session");
     Object.assign(pin, { className: "pin", ariaLabel: `Pin ${change.place}` });
-    if (!change.diff) return el("div", "change", longText(change.text, memory, place), pin);
+    if (!change.diff) return el("div", "change", longText(change.text, memory, place, FOLDED_CHANGE_CHARS), pin);
     return el("div", "change", visibleText(change.place), ":", pin, textDiff(change.diff, memory, place));
   };
 

@@ -60,7 +60,7 @@ function markedText(text, wanted) {
 }
 
 /** A text of any length. @param {string} text @param {PaneMemory} memory @param {string} place */
-function longText(text, memory, place) {
+function longText(text, memory, place, foldedChars = FOLDED_CHARS) {
   const element = el("span", "");
   const unfold = () => {
     memory.unfolded.add(place);
@@ -68,18 +68,18 @@ function longText(text, memory, place) {
     refill(element, piecesOf(text).map(piece));
   };
 
-  if (text.length <= FOLDED_CHARS) {
+  if (text.length <= foldedChars) {
     fill(element, markedText(text, memory.wanted));
   } else if (memory.unfolded.has(place)) {
     unfold();
   } else {
     const hit = memory.wanted ? text.search(memory.wanted) : -1;
-    const start = hit > FOLDED_CHARS / 2 ? hit - CHARS_BEFORE_HIT : 0;
+    const start = hit > Math.max(foldedChars / 2, CHARS_BEFORE_HIT) ? hit - CHARS_BEFORE_HIT : 0;
     fill(
       element,
       start > 0 && el("span", "gap", `… ${count(start, "character")} before the hit …`),
-      markedText(text.slice(start, start + FOLDED_CHARS), memory.wanted),
-      start + FOLDED_CHARS < text.length && "…",
+      markedText(text.slice(start, start + foldedChars), memory.wanted),
+      start + foldedChars < text.length && "…",
       el("div", "more", button(`Show all ${count(text.length, "character")}`, unfold)),
     );
   }
@@ -111,14 +111,18 @@ function withWhiteSpace(text) {
   });
 }
 
+/** What came or went. @param {string} text @param {PaneMemory} memory @param {string} place */
+function changedText(text, memory, place) {
+  return text.length > FOLDED_CHARS ? longText(text, memory, place) : withWhiteSpace(text);
+}
+
 /** How a text changed. @param {Piece[]} pieces @param {PaneMemory} memory @param {string} place */
 function textDiff(pieces, memory, place) {
   /** @param {Piece} piece @param {number} index */
   const draw = ({ kind, text }, index) => {
     if (kind === "same") return el("span", "", markedText(text, memory.wanted));
     if (kind === "skipped") return el("span", "gap", `… ${text} unchanged …`);
-    const content = text.length > FOLDED_CHARS ? longText(text, memory, `${place}/${index}`) : withWhiteSpace(text);
-    return el(kind === "added" ? "ins" : "del", "", content);
+    return el(kind === "added" ? "ins" : "del", "", changedText(text, memory, `${place}/${index}`));
   };
   return el("pre", "text diff", growingList(pieces, draw, { memory, place, first: 400, noun: "part" }));
 }

@@ -42,7 +42,7 @@ class TimelineView {
   #minimap;
   #listColumn;
   #details;
-  #split;
+  #detailSplit;
   #follow;
 
   /** @param {Timeline} timeline @param {number} position @param {URLSearchParams} query */
@@ -66,19 +66,17 @@ class TimelineView {
 
     const listAndMap = el("div", "with-map", this.list.element, this.#minimap.element);
     this.#listColumn = el("div", "column", this.#laneNames, listAndMap);
-    const panes = [this.#listColumn, this.#details.step, this.#details.stateColumn];
-    this.#split = timeline.is_conversation
-      ? new SplitPanes("conversation", panes, [6, 3.5, 2.5])
-      : new SplitPanes("session", panes, [5, 4, 3]);
+    // The list keeps its width when the state folds away.
+    this.#detailSplit = new SplitPanes("step", [this.#details.step, this.#details.stateColumn], [4, 3]);
+    const halves = [this.#listColumn, this.#detailSplit.element];
+    const panes = new SplitPanes("timeline", halves, [9, 11]).element;
 
     const isLive = timeline.sessions.some((session) => session.is_active);
     this.#follow.element.hidden = !isLive;
     const nextError = button("Next error", () => this.seek(1, hasFailed), "Next error (e)");
     const toolbar = el("div", "bar", this.finder.controls, this.#rowTally, nextError, this.#follow.element);
     // In a live session a warning may come at any time. At the bottom it moves nothing.
-    const parts = isLive
-      ? [toolbar, this.#split.element, this.#notices]
-      : [this.#notices, toolbar, this.#split.element];
+    const parts = isLive ? [toolbar, panes, this.#notices] : [this.#notices, toolbar, panes];
     this.element = el("main", "", this.#heading, parts);
 
     const isHit = (/** @type {Row} */ row) => this.finder.isHit(row);
@@ -206,7 +204,7 @@ class TimelineView {
 
   #foldEmptyState() {
     const row = this.timeline.rows[this.position];
-    if (row) this.#split.fold(2, !sessionOf(this.timeline, row).has_state);
+    if (row) this.#detailSplit.fold(1, !sessionOf(this.timeline, row).has_state);
   }
 
   /** If the chosen row does not pass, the next one that does is chosen, unless it is kept for its reader. */

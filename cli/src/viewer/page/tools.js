@@ -105,7 +105,10 @@ class ToolsView extends FilteredView {
   #finding(finding) {
     const { session, step, times } = finding;
     const words = [el("b", "", visibleText(finding.tool)), ": ", visibleText(finding.text), " "];
-    if (session !== null) return warning(words, link("Open that call", address(["session", session, step ?? ""])));
+    if (session !== null) {
+      const label = ["Open step ", String(step), " of ", visibleText(session)];
+      return warning(words, link(label, address(["session", session, step ?? ""])));
+    }
     return warning(words, link("Show those calls", this.#callsAddress(finding, times ?? {}, { errors: true })));
   }
 

@@ -69,6 +69,8 @@ impl Heading {
 
     fn of_conversation(merged: &Interleaving<'_>) -> Self {
         let summary = merged.summary();
+        // A client's record of what its server has recorded too is no session more.
+        let sessions = (0..summary.sessions.len()).filter(|&index| !merged.is_all_repeated(index));
         Self {
             title: match summary.name() {
                 Some(name) => name.into(),
@@ -77,7 +79,7 @@ impl Heading {
             status: status_word(summary.status(), &summary.sessions),
             facts: vec![
                 text::start_text(summary.first(), summary.last()),
-                text::count(summary.sessions.len(), "session"),
+                text::count(sessions.count(), "session"),
                 text::total_traffic_text(&summary),
             ],
             goals: Vec::new(),

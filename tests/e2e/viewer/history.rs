@@ -1,0 +1,84 @@
+//! `state --history`, and the viewer's history of a pinned value.
+
+use mcp_trace_core::record::Kind;
+use mcp_trace_reconstruct::sources::import;
+use serde_json::{Value, json};
+
+use super::Viewer;
+use crate::support::{Sandbox, assert_has, items};
+
+fn each(list: &Value, key: &str) -> Value {
+    items(list).iter().map(|item| item[key].clone()).collect()
+}
+
+#[test]
+fn each_change_of_a_value_is_listed_with_its_call_and_the_viewer_has_the_same() {
+    let sandbox = Sandbox::new();
+    sandbox.play(&[]);
+
+    let changes = sandbox.json(&["state", "--history", "world.room"])["changes"].take();
+    assert_eq!(
+        each(&changes, "value"),
+        json!(["hall", "cellar", "hall", "vault"])
+    );
+    assert_eq!(each(&changes, "tool"), json!(["look", "go", "go", "go"]));
+    let pinned = Viewer::start(&sandbox, &[]).get("page/history?ref=last&path=world.room");
+    assert_eq!(each(&pinned, "step"), each(&changes, "step"));
+
+    let second = changes[1]["step"].to_string();
+    let text = sandbox.text(&["state", "--history", "world.room", "--at", &second]);
+    assert_has(
+        &text,
+        &[
+            r#"go {"direction":"down"}"#,
+            r#"world.room: "hall" → "cellar""#,
+        ],
+    );
+    assert!(!text.contains("vault"));
+
+    // The lamp's place in the hall empties when it is taken.
+    let item = sandbox.text(&["state", "--history", "world.items.hall[0]"]);
+    assert_has(&item, &[r#""lamp" → (nothing)"#]);
+}
+
+#[test]
+fn a_long_text_changes_by_its_lines() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.server("stdio", &[]);
+    for colour in ["red", "blue"] {
+        let text = "the same\n".repeat(50) + "a " + colour + " door";
+        server.call("step", json!({"text": text}));
+    }
+    server.close();
+
+    let text = sandbox.text(&["state", "--history", "counter.arguments.text"]);
+    assert_has(&text, &["-   51 a red door", "+   51 a blue door"]);
+}
+
+#[test]
+fn a_path_that_never_held_anything_is_an_error_that_names_what_there_is() {
+    let sandbox = Sandbox::new();
+    sandbox.play(&[]);
+    let error = |path| sandbox.expect(2, &["state", "--history", path], &[]);
+    assert_has(
+        &error("world.rom"),
+        &["nothing is at world.rom", "world has: energy, gold"],
+    );
+    assert_has(&error("room"), &["begins with the name of a state: world"]);
+}
+
+#[test]
+fn after_a_lost_change_the_value_is_not_known() {
+    let whole = Sandbox::new();
+    whole.play(&[]);
+    let mut rows = whole.rows();
+    let mut states = rows.iter().filter(|row| row.kind == Kind::State);
+    let lost = states.nth(2).unwrap().key;
+    rows.retain(|row| row.key != lost);
+    let sandbox = Sandbox::new();
+    import::add_to(&sandbox.store(), rows).unwrap();
+
+    let text = sandbox.text(&["state", "--history", "world.room"]);
+    assert_has(&text, &["not known from here on", "1 step missing"]);
+    assert!(!text.contains("cellar\""), "{text}");
+}
