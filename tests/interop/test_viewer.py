@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import subprocess
+import urllib.request
 
 from conftest import BUILT, CLI, FIXTURE, GAME, QUEST
 
@@ -159,6 +160,32 @@ def test_an_exported_file_rebuilds_each_state_as_the_server_does_and_says_if_it_
 
     play(sandbox)
     browse(sandbox, "sameAsExported", viewer(sandbox, "last"), exported(sandbox, "last"), "world.inventory", "world")
+
+
+def test_it_does_so_for_replicas_and_after_a_lost_change(sandbox):
+    env = {"FIXTURE_HTTP": "stateless", "MCP_TRACE_SESSION_KEY": "shared by the replicas"}
+    replicas = [sandbox.start(FIXTURE, "http", env=env, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    urls = [replica.stdout.readline().strip() for replica in replicas]
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    headers["authorization"] = "Bearer of-one-caller"
+    for number, (replica, tool) in enumerate([(0, "step"), (0, "step"), (1, "step"), (0, "echo"), (1, "step")]):
+        call = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": {"name": tool}}
+        urllib.request.urlopen(urllib.request.Request(urls[replica], json.dumps(call).encode(), headers)).read()
+    for replica in replicas:
+        replica.terminate()
+        replica.wait()
+    assert len({step.get("writer") for step in sandbox.session()["timeline"]}) == 2
+    browse(sandbox, "sameAsExported", viewer(sandbox, "last"), exported(sandbox, "last"), "counter.count")
+
+    play(sandbox)
+    export = json.loads(sandbox.cli("export"))
+    timeline = export["sessions"][0]["timeline"]
+    timeline.remove([step for step in timeline if step["name"] == "state world"][2])
+    (sandbox.dir / "lossy.json").write_text(json.dumps(export))
+    sandbox.cli("delete", "last", "--yes")
+    sandbox.cli("import", "lossy.json")
+    assert "not known" in sandbox.cli("state", "--history", "world.room")
+    browse(sandbox, "sameAsExported", viewer(sandbox, "last"), exported(sandbox, "last"), "world.room")
 
 
 def test_every_kind_of_content_is_shown_as_it_is_read_and_all_of_it_can_be_reached(sandbox):

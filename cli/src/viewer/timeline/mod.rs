@@ -153,9 +153,9 @@ impl<'a> Timeline<'a> {
         let shown = shown_rows(merged);
         let labels = merged.labels();
 
-        let mut rows = Vec::with_capacity(shown.len());
-        for (row, overlap) in shown.iter().zip(overlaps::find(&shown)) {
-            rows.push(Row::of(row, overlap));
+        let mut rows = rows_of(&shown);
+        for (row, overlap) in rows.iter_mut().zip(overlaps::find(&shown)) {
+            row.overlap = overlap;
         }
         let mut lanes = Vec::new();
         if is_conversation {
@@ -190,6 +190,19 @@ impl<'a> Timeline<'a> {
     }
 }
 
+/// Reading each message takes most of the time in a large session, so another thread does half of it.
+fn rows_of<'a>(shown: &[ShownRow<'a>]) -> Vec<Row<'a>> {
+    let (first_half, second_half) = shown.split_at(shown.len() / 2);
+    let mut rows = Vec::with_capacity(shown.len());
+    let mut later_rows = Vec::new();
+    std::thread::scope(|scope| {
+        scope.spawn(|| later_rows.extend(second_half.iter().map(Row::of)));
+        rows.extend(first_half.iter().map(Row::of));
+    });
+    rows.append(&mut later_rows);
+    rows
+}
+
 /// Gives each row its lane, and returns the lanes' names: the model's, then each server's that has a
 /// row.
 fn put_in_lanes(shown: &[ShownRow<'_>], rows: &mut [Row<'_>], labels: &[String]) -> Vec<String> {
@@ -213,7 +226,7 @@ fn put_in_lanes(shown: &[ShownRow<'_>], rows: &mut [Row<'_>], labels: &[String])
 }
 
 impl<'a> Row<'a> {
-    fn of(shown: &ShownRow<'a>, overlap: Overlap) -> Self {
+    fn of(shown: &ShownRow<'a>) -> Self {
         let ShownRow {
             id,
             session,
@@ -243,7 +256,7 @@ impl<'a> Row<'a> {
             ms: duration_ms.map(|ms| ms as f32),
             depth: shown.depth,
             lane: 0,
-            overlap,
+            overlap: Overlap::default(),
         }
     }
 }
