@@ -156,7 +156,7 @@ def test_an_exported_file_rebuilds_each_state_as_the_server_does_and_says_if_it_
     record_document(sandbox)
     paths = ["read_doc.tags[0]", 'read_doc["a/b~c"]', "read_doc.body", "read_doc.none"]
     browse(sandbox, "sameAsExported", viewer(sandbox, "last"), exported(sandbox, "last"), *paths)
-    browse(sandbox, "part", exported(sandbox, "last", "--from", "8", "--to", "13"))
+    browse(sandbox, "part", exported(sandbox, "last", "--from", "11", "--to", "16"))
 
     play(sandbox)
     browse(sandbox, "sameAsExported", viewer(sandbox, "last"), exported(sandbox, "last"), "world.inventory", "world")

@@ -86,6 +86,8 @@ struct Excerpt {
     total_steps: usize,
     /// The trace that the reference named, if it named one.
     trace: Option<TraceId>,
+    /// What of the store could not be read, and may have held another of the sessions.
+    unread: Vec<String>,
     /// Whether the sessions belong in one timeline.
     is_merged: bool,
 }
@@ -176,6 +178,7 @@ impl Export {
         self.part.check(&found)?;
 
         let trace = found.trace;
+        let unread = found.unread.clone();
         let total_steps = count_steps(&found.sessions);
         let total_calls = found
             .sessions
@@ -191,6 +194,7 @@ impl Export {
             sessions: select(found, self.part.selection())?,
             total_calls,
             total_steps,
+            unread,
             trace,
             is_merged,
         })
@@ -238,6 +242,7 @@ impl Export {
             merged: &merged,
             is_conversation: excerpt.is_merged,
             trace: excerpt.trace,
+            unread: &excerpt.unread,
             part_notice: excerpt.part_notice(),
         };
         page.to_html()

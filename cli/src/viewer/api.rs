@@ -77,6 +77,7 @@ impl ViewerApi {
             "/page/step" => self.step(query, |details, row| details.with_states(row)),
             "/page/search" => self.search(query),
             "/page/history" => self.history(query),
+            "/page/check-rules" => Ignore::new(rules_of(query)).and_then(|_| Content::json(&true)),
             "/page/alive" => Content::json(&true),
             _ => bail!("there is no such page"),
         }
@@ -97,7 +98,7 @@ impl ViewerApi {
     }
 
     fn outline(&self, query: &Parameters) -> Result<Content> {
-        let session = self.opener.session(query.text("ref"))?;
+        let session = self.opener.session(query.reference())?;
         Content::json(&outline::outline(&session, session.trace))
     }
 
@@ -105,7 +106,7 @@ impl ViewerApi {
     fn timeline(&self, query: &Parameters) -> Result<Content> {
         let named = self
             .opener
-            .open(query.text("ref"), query.is_on("conversation"))?;
+            .open(query.reference(), query.is_on("conversation"))?;
         let opened = &named.opened;
         let stamp = format!("{:x}", opened.stamp);
         if query.text("unless") == stamp {
@@ -120,20 +121,30 @@ impl ViewerApi {
         let merged = Interleaving::new(&opened.sessions);
         let mut timeline = Timeline::of(&merged, opened.is_conversation, &focus);
         timeline.stamp = stamp;
+        timeline.trace = opened.joining_trace;
+        timeline.warn_of_unread(&opened.unread);
+        if let Some(span) = focus.span
+            && !opened
+                .sessions
+                .iter()
+                .any(|session| row_of_span(session, span).is_some())
+        {
+            timeline.warn(format!("There is no span {span} here."));
+        }
         Content::json(&timeline)
     }
 
     fn search(&self, query: &Parameters) -> Result<Content> {
         let named = self
             .opener
-            .open(query.text("ref"), query.is_on("conversation"))?;
+            .open(query.reference(), query.is_on("conversation"))?;
         let merged = Interleaving::new(&named.opened.sessions);
         let text = query.exact("text").unwrap_or_default();
         Content::json(&search::hits(&merged, &text))
     }
 
     fn history(&self, query: &Parameters) -> Result<Content> {
-        let session = self.opener.session(query.text("ref"))?;
+        let session = self.opener.session(query.reference())?;
         Content::json(&detail::history(&session, &Path::parse(query.text("path"))))
     }
 
@@ -142,7 +153,7 @@ impl ViewerApi {
         query: &Parameters,
         detail_of: for<'a> fn(&Details<'a>, usize) -> Detail<'a>,
     ) -> Result<Content> {
-        let session = self.opener.session(query.text("ref"))?;
+        let session = self.opener.session(query.reference())?;
         let Some(row) = row_named(&session, query)? else {
             bail!("there is no such step");
         };
@@ -157,7 +168,7 @@ impl ViewerApi {
 
     /// A step's request or response, whole. Empty if there is none.
     fn payload(&self, query: &Parameters) -> Result<Content> {
-        let session = self.opener.session(query.text("ref"))?;
+        let session = self.opener.session(query.reference())?;
         let mut bytes = None;
         if let Some(row) = row_named(&session, query)? {
             let row = session.row(row);
@@ -175,28 +186,40 @@ impl ViewerApi {
     fn diff(&self, query: &Parameters) -> Result<Content> {
         let name_a = query.text("a");
         let name_b = query.text("b");
-        let rules: Vec<_> = query.all("ignore").flat_map(Ignore::split_list).collect();
+        let widens = query.is_on("conversation");
+        let rules = rules_of(query);
         let comparison = Comparison::of(
-            self.opener.find(name_a)?,
-            self.opener.find(name_b)?,
+            self.opener.find(name_a, widens)?,
+            self.opener.find(name_b, widens)?,
             &Selection::default(),
             &Ignore::new(&rules)?,
         )?;
 
         let mut answer = side_by_side::side_by_side(&comparison);
-        answer["command"] = self.command_lines.diff(name_a, name_b, &rules).into();
+        answer["command"] = self
+            .command_lines
+            .diff(name_a, name_b, widens, &rules)
+            .into();
         answer["rules"] = rules.into();
         Content::json(&answer)
     }
 }
 
+fn rules_of(query: &Parameters) -> Vec<String> {
+    query.all("ignore").flat_map(Ignore::split_list).collect()
+}
+
 /// The row of a `step`, or of a `span` that is no step.
 fn row_named(session: &Session, query: &Parameters) -> Result<Option<usize>> {
     if let Some(span) = SpanId::parse(query.text("span")) {
-        return Ok(session.rows().iter().position(|row| row.key.span == span));
+        return Ok(row_of_span(session, span));
     }
     let Some(number) = query.number("step")? else {
         bail!("name a step");
     };
     Ok(session.step(number).map(|step| step.row))
+}
+
+fn row_of_span(session: &Session, span: SpanId) -> Option<usize> {
+    session.rows().iter().position(|row| row.key.span == span)
 }

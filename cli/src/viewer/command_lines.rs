@@ -43,9 +43,12 @@ impl CommandLines {
         format!("mcp-trace replay {reference}{dir_flag} --to {last_step} -- SERVER_COMMAND")
     }
 
-    pub(super) fn diff(&self, a: &str, b: &str, rules: &[String]) -> String {
+    pub(super) fn diff(&self, a: &str, b: &str, widens: bool, rules: &[String]) -> String {
         let mut line = format!("mcp-trace diff {} {}", self.reference(a), self.reference(b));
         line += &self.dir_flag;
+        if widens {
+            line += " --conversation";
+        }
         for rule in rules {
             // With the `=`, a rule that begins with a dash is not taken for a flag.
             let separator = if rule.starts_with('-') { '=' } else { ' ' };

@@ -27,6 +27,8 @@ pub(crate) struct Standalone<'a> {
     pub(crate) is_conversation: bool,
     /// The trace by which the sessions were found.
     pub(crate) trace: Option<TraceId>,
+    /// What of the store could not be read.
+    pub(crate) unread: &'a [String],
     /// What the reader must be told, if this is only a part of them.
     pub(crate) part_notice: Option<String>,
 }
@@ -38,6 +40,7 @@ impl Standalone<'_> {
             ..Focus::default()
         };
         let mut timeline = Timeline::of(self.merged, self.is_conversation, &focus);
+        timeline.warn_of_unread(self.unread);
         if let Some(notice) = &self.part_notice {
             timeline.warn(notice.clone());
         }

@@ -1,6 +1,6 @@
 //! The viewer's list of sessions, and its search box.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::TraceId;
@@ -27,6 +27,8 @@ pub(super) fn listing(
     let mut sessions = sessions_with_conversations(snapshot);
     let services: BTreeSet<_> = sessions.iter().map(|one| one.service.clone()).collect();
 
+    let shared = shared_conversations(&sessions);
+
     let mut meant = BTreeSet::new();
     if !search.is_empty() {
         meant = reference::sessions_meant(snapshot, search);
@@ -45,7 +47,7 @@ pub(super) fn listing(
         "dir": snapshot.store().name(),
         "total": sessions.len(),
         "without_calls": without_calls,
-        "sessions": Vec::from_iter(page.map(session_view)),
+        "sessions": Vec::from_iter(page.map(|one| session_view(one, &shared))),
         "services": services,
         "is_reference": !meant.is_empty(),
         "is_trace": trace.is_some(),
@@ -70,9 +72,30 @@ fn filter_of(query: &Parameters) -> Result<SessionFilter> {
     })
 }
 
+/// For the id of each conversation with several sessions, its name, or else that id.
+fn shared_conversations(sessions: &[Summary]) -> HashMap<String, String> {
+    let mut seen = HashSet::new();
+    let mut shared = HashMap::new();
+    for session in sessions {
+        let id = session.conversation_id();
+        if !seen.insert(id.clone()) {
+            shared.insert(id.clone(), id);
+        }
+    }
+    for session in sessions {
+        if let Some(label) = shared.get_mut(&session.conversation_id())
+            && let Some(name) = session.claim.as_ref().and_then(|claim| claim.name.as_ref())
+        {
+            *label = name.to_string();
+        }
+    }
+    shared
+}
+
 /// What `list` gives as JSON, and the words of its table.
-fn session_view(summary: &Summary) -> Value {
+fn session_view(summary: &Summary, shared: &HashMap<String, String>) -> Value {
     let mut view = summary_json(summary);
+    view["shared_conversation"] = json!(shared.get(&summary.conversation_id()));
     view["words"] = json!({
         "started": text::moment(summary.first),
         "status": status_word(summary.status(), std::slice::from_ref(summary)),

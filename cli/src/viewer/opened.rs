@@ -24,6 +24,11 @@ pub(super) struct Opened {
     /// At least one.
     pub(super) sessions: Vec<Session>,
     pub(super) is_conversation: bool,
+    /// The trace that it was opened by, if that passes through several sessions. Those need not be
+    /// one conversation otherwise.
+    pub(super) joining_trace: Option<TraceId>,
+    /// What of the store could not be read, and may have held another of the sessions.
+    pub(super) unread: Vec<String>,
     /// Another number once anything about them has changed.
     pub(super) stamp: u64,
     /// The same for each session alone.
@@ -64,22 +69,53 @@ pub(super) struct Opener {
 }
 
 impl Opened {
-    /// The id by which it is asked for again.
-    pub(super) fn reference(&self) -> &str {
-        self.sessions[0].id()
+    /// Whether a request would lead to these sessions.
+    fn is_named(&self, name: &str, wants_conversation: bool) -> bool {
+        match self.joining_trace {
+            Some(trace) => name == trace.to_string(),
+            None => self.is_conversation == wants_conversation && self.position_of(name).is_some(),
+        }
     }
 
     fn position_of(&self, id: &str) -> Option<usize> {
         self.sessions.iter().position(|session| session.id() == id)
     }
 
-    fn unchanging(sessions: Vec<Session>, is_conversation: bool) -> Self {
+    /// With no stamps, as sessions have that never change.
+    fn of(found: Found) -> Self {
         Self {
-            sessions,
-            is_conversation,
+            sessions: found.sessions,
+            is_conversation: found.is_conversation,
+            joining_trace: None,
+            unread: found.unread,
             stamp: 0,
             session_stamps: Vec::new(),
         }
+    }
+
+    fn stamp_each(&self, snapshot: &Snapshot) -> Vec<u64> {
+        let stamp = |session: &Session| snapshot.session_stamp(session.id());
+        self.sessions.iter().map(stamp).collect()
+    }
+
+    /// A conversation also changes when another session joins it, or is lost.
+    fn stamp_all(&self, snapshot: &Snapshot, session_stamps: &[u64]) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        session_stamps.hash(&mut hasher);
+        if let Some(trace) = self.joining_trace {
+            snapshot.traces(trace..=trace).hash(&mut hasher);
+        }
+        if self.is_conversation
+            && let Some(first) = self.sessions.first()
+        {
+            let since = first.summary().first.saturating_sub(DAY);
+            for conversation in snapshot.conversations_within(&(since..=Micros::MAX)) {
+                if conversation.has_session(first.id()) {
+                    conversation.sessions.len().hash(&mut hasher);
+                }
+            }
+        }
+        hasher.finish()
     }
 }
 
@@ -87,7 +123,10 @@ impl Opener {
     pub(super) fn new(store: StoreDir, from_elsewhere: Vec<Session>) -> Self {
         Self {
             store,
-            from_elsewhere: Arc::new(Opened::unchanging(from_elsewhere, false)),
+            from_elsewhere: Arc::new(Opened::of(Found {
+                sessions: from_elsewhere,
+                ..Found::default()
+            })),
             kept: Mutex::default(),
         }
     }
@@ -101,32 +140,39 @@ impl Opener {
     pub(super) fn open(&self, name: &str, wants_conversation: bool) -> Result<Named> {
         if let Some(mut found) = self.find_elsewhere(name) {
             if wants_conversation || found.sessions.len() > 1 {
-                found = Found::conversation(self.from_elsewhere.sessions.clone(), found.trace);
+                found = self.widen_elsewhere(&found);
             }
             return Ok(Named {
                 trace: found.trace,
                 recording_start: None,
-                opened: Arc::new(Opened::unchanging(found.sessions, found.is_conversation)),
+                opened: Arc::new(Opened::of(found)),
             });
         }
 
         self.read(|snapshot| {
             if let Some(opened) = self.still_valid(snapshot, name, wants_conversation) {
                 return Ok(Named {
+                    trace: opened.joining_trace,
                     opened,
-                    trace: None,
                     recording_start: None,
                 });
             }
             let mut found = find_in_store(snapshot, name)?;
             let recording_start = found.narrow(Selection::default()).from;
+            let joining_trace = found.trace.filter(|_| found.sessions.len() > 1);
             if wants_conversation || found.sessions.len() > 1 {
                 found = reference::widen(snapshot, found);
             }
             Ok(Named {
                 trace: found.trace,
                 recording_start: recording_start.and_then(|step| step.parse().ok()),
-                opened: self.keep(snapshot, found),
+                opened: self.keep(
+                    snapshot,
+                    Opened {
+                        joining_trace,
+                        ..Opened::of(found)
+                    },
+                ),
             })
         })
     }
@@ -166,11 +212,27 @@ impl Opener {
     }
 
     /// Sessions of the caller's own, found as a command finds them.
-    pub(super) fn find(&self, name: &str) -> Result<Found> {
-        match self.find_elsewhere(name) {
-            Some(found) => Ok(found),
-            None => self.read(|snapshot| find_in_store(snapshot, name)),
+    pub(super) fn find(&self, name: &str, wants_conversation: bool) -> Result<Found> {
+        if let Some(found) = self.find_elsewhere(name) {
+            return Ok(if wants_conversation {
+                self.widen_elsewhere(&found)
+            } else {
+                found
+            });
         }
+        self.read(|snapshot| {
+            let found = find_in_store(snapshot, name)?;
+            Ok(if wants_conversation {
+                reference::widen(snapshot, found)
+            } else {
+                found
+            })
+        })
+    }
+
+    /// The conversation of a file is all that it holds.
+    fn widen_elsewhere(&self, found: &Found) -> Found {
+        Found::conversation(self.from_elsewhere.sessions.clone(), found.trace)
     }
 
     fn read<T>(&self, work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
@@ -199,41 +261,25 @@ impl Opener {
     fn still_valid(
         &self,
         snapshot: &Snapshot,
-        id: &str,
-        is_conversation: bool,
+        name: &str,
+        wants_conversation: bool,
     ) -> Option<Arc<Opened>> {
-        let has_id = |opened: &&Arc<Opened>| {
-            opened.is_conversation == is_conversation && opened.position_of(id).is_some()
-        };
-        let opened = Arc::clone(lock(&self.kept).iter().find(has_id)?);
-        let session_stamps = stamp_each(snapshot, &opened.sessions);
-        let stamp = stamp_all(snapshot, &opened.sessions, &session_stamps, is_conversation);
-        if stamp == opened.stamp {
+        let is_named = |opened: &&Arc<Opened>| opened.is_named(name, wants_conversation);
+        let opened = Arc::clone(lock(&self.kept).iter().find(is_named)?);
+        if opened.stamp == opened.stamp_all(snapshot, &opened.stamp_each(snapshot)) {
             return Some(opened);
         }
         lock(&self.kept).retain(|other| !Arc::ptr_eq(other, &opened));
         None
     }
 
-    fn keep(&self, snapshot: &Snapshot, found: Found) -> Arc<Opened> {
-        let session_stamps = stamp_each(snapshot, &found.sessions);
-        let opened = Arc::new(Opened {
-            stamp: stamp_all(
-                snapshot,
-                &found.sessions,
-                &session_stamps,
-                found.is_conversation,
-            ),
-            session_stamps,
-            sessions: found.sessions,
-            is_conversation: found.is_conversation,
-        });
+    fn keep(&self, snapshot: &Snapshot, mut opened: Opened) -> Arc<Opened> {
+        opened.session_stamps = opened.stamp_each(snapshot);
+        opened.stamp = opened.stamp_all(snapshot, &opened.session_stamps);
+        let opened = Arc::new(opened);
 
         let mut kept = lock(&self.kept);
-        kept.retain(|other| {
-            other.is_conversation != opened.is_conversation
-                || other.reference() != opened.reference()
-        });
+        kept.retain(|other| other.stamp != opened.stamp);
         kept.insert(0, Arc::clone(&opened));
         kept.truncate(MAX_KEPT);
         opened
@@ -254,29 +300,4 @@ fn find_in_store(snapshot: &Snapshot, name: &str) -> Result<Found> {
         ),
         found => found.map_err(explain_reference),
     }
-}
-
-fn stamp_each(snapshot: &Snapshot, sessions: &[Session]) -> Vec<u64> {
-    let stamp = |session: &Session| snapshot.session_stamp(session.id());
-    sessions.iter().map(stamp).collect()
-}
-
-/// A conversation also changes when another session joins it.
-fn stamp_all(
-    snapshot: &Snapshot,
-    sessions: &[Session],
-    session_stamps: &[u64],
-    is_conversation: bool,
-) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    session_stamps.hash(&mut hasher);
-    if is_conversation && let Some(first) = sessions.first() {
-        let since = first.summary().first.saturating_sub(DAY);
-        for conversation in snapshot.conversations_within(&(since..=Micros::MAX)) {
-            if conversation.has_session(first.id()) {
-                conversation.sessions.len().hash(&mut hasher);
-            }
-        }
-    }
-    hasher.finish()
 }

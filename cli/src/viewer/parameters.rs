@@ -33,6 +33,11 @@ impl Parameters {
         self.all(name).next().unwrap_or_default().trim()
     }
 
+    /// The `ref`, with its white space, which may be a part of an id.
+    pub(super) fn reference(&self) -> &str {
+        self.all("ref").next().unwrap_or_default()
+    }
+
     pub(super) fn is_on(&self, name: &str) -> bool {
         !self.text(name).is_empty()
     }

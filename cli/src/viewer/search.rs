@@ -1,7 +1,8 @@
 //! Finds the rows of a timeline that have a text in their arguments, results or logs.
 
+use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::json;
-use mcp_trace_core::record::Payload;
+use mcp_trace_core::record::{Payload, Status};
 use mcp_trace_reconstruct::session::Interleaving;
 use mcp_trace_reconstruct::text;
 use serde::Serialize;
@@ -25,12 +26,17 @@ pub(super) struct Hit {
     place: Place,
 }
 
-/// Case does not matter.
+/// See [`fold`] for what does not matter.
 pub(super) fn hits(merged: &Interleaving<'_>, wanted: &str) -> Vec<Hit> {
-    let wanted = wanted.to_lowercase();
+    let wanted = fold(wanted);
     let mut hits = Vec::new();
+    if wanted.is_empty() {
+        return hits;
+    }
+    // A part of a trace's id is not looked for, since any few digits are a part of some.
+    let trace = TraceId::parse(&wanted);
     for row in shown_rows(merged) {
-        if searched_text(&row).contains(&wanted) {
+        if Some(row.record.key.trace) == trace || searched_text(&row).contains(&wanted) {
             hits.push(Hit {
                 session: row.id.session,
                 place: row.place(),
@@ -40,12 +46,14 @@ pub(super) fn hits(merged: &Interleaving<'_>, wanted: &str) -> Vec<Hit> {
     hits
 }
 
-/// All of a row that is searched, in lower case and as a person reads it: without JSON's escapes.
+/// All of a row that is searched, folded, and without JSON's escapes.
 pub(super) fn searched_text(row: &ShownRow<'_>) -> String {
     let record = row.record;
     let mut searched = SearchedText::default();
     searched.add_line(text::title(record));
-    searched.add_line(record.error_message.as_deref().unwrap_or_default());
+    if record.status != Status::Ok {
+        searched.add_line(&text::outcome(record));
+    }
     searched.add_message(&record.request);
     searched.add_message(&record.response);
     searched.add_json(data_of(record).bytes().unwrap_or_default());
@@ -53,7 +61,23 @@ pub(super) fn searched_text(row: &ShownRow<'_>) -> String {
     let mut add_line = |line: &str| searched.add_line(line);
     activity_inside(row.session, row.id.row).for_each_text(&mut add_line);
     activity_until_next_step(row.session, row.id.row).for_each_text(&mut add_line);
-    searched.0.to_lowercase()
+    fold(&searched.0)
+}
+
+/// A text in lower case, without quotes, and without the spaces behind a colon. So `city: Oslo`, as the
+/// page shows it, is found however a server lays out its JSON.
+fn fold(text: &str) -> String {
+    // Which sigma a capital one becomes depends on the letter after it.
+    let mut bytes = text.to_lowercase().replace('ς', "σ").into_bytes();
+    let mut last_kept = 0;
+    bytes.retain(|&byte| {
+        let is_left_out = byte == b'"' || (byte == b' ' && last_kept == b':');
+        if !is_left_out {
+            last_kept = byte;
+        }
+        !is_left_out
+    });
+    String::from_utf8_lossy(&bytes).into()
 }
 
 #[derive(Default)]
@@ -161,6 +185,16 @@ mod tests {
             searched(&message.to_string()),
             "\"fine\"\n\"image/png\"\n{\"type\":\"a\"}\n"
         );
+    }
+
+    #[test]
+    fn neither_case_nor_the_layout_of_json_matters() {
+        for wanted in ["city: oslo", r#""city":"Oslo""#, r#"City: "Oslo""#, "ΟΔΟΣ"] {
+            assert!(
+                fold(r#"{"city": "Oslo", "in": "ΟΔΟΣΑ"}"#).contains(&fold(wanted)),
+                "{wanted}"
+            );
+        }
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Two sessions or conversations side by side: every pair of calls, with its differences.
 
-use mcp_trace_core::record::{Change, Part};
-use mcp_trace_reconstruct::compare::{AlignedStep, Difference, PairStatus};
+use mcp_trace_core::path::{Path, Segment};
+use mcp_trace_core::record::{Change, Part, Record};
+use mcp_trace_reconstruct::compare::{AlignedStep, Difference, Ignore, PairStatus};
 use mcp_trace_reconstruct::session::is_failure;
 use mcp_trace_reconstruct::text::Style;
 use mcp_trace_reconstruct::{Session, document, exact, text};
@@ -12,8 +13,24 @@ use super::text_diff::TextDiffer;
 use crate::flags::Comparison;
 use crate::render::sessions::status_word;
 
+/// A rule holds at any depth, so one of these keys alone would hide whole messages, or how a call ended.
+const BROAD_KEYS: [&str; 12] = [
+    "*",
+    "arguments",
+    "call",
+    "content",
+    "duration",
+    "error",
+    "isError",
+    "params",
+    "result",
+    "status",
+    "structuredContent",
+    "text",
+];
+
 pub(super) fn side_by_side(comparison: &Comparison) -> Value {
-    let Comparison { diff, a, b } = comparison;
+    let Comparison { diff, a, b, unread } = comparison;
     let mut steps = diff.steps().iter();
     let first_differing = steps.position(|step| step.status != PairStatus::Same);
 
@@ -25,6 +42,7 @@ pub(super) fn side_by_side(comparison: &Comparison) -> Value {
         "first": first_differing,
         "differing": diff.differing_steps(),
         "not_compared": diff.caveats(),
+        "problems": unread,
         "unmatched_rules": diff.unmatched_rules(),
         "suggested_ignore": diff.suggested_rules(),
     });
@@ -50,52 +68,71 @@ fn pair_view(comparison: &Comparison, step: &AlignedStep, differ: &TextDiffer) -
     let origin = step.origin.as_ref();
     let id_a = origin.and_then(|origin| origin.session_a.as_deref());
     let id_b = origin.and_then(|origin| origin.session_b.as_deref());
-    let a = call_view(&comparison.a, id_a, step.step_a);
+    let a = ComparedCall::find(&comparison.a, id_a, step.step_a);
+    let b = ComparedCall::find(&comparison.b, id_b, step.step_b);
 
-    let title = a.as_ref().and_then(|call| call["title"].as_str());
+    let name = a
+        .as_ref()
+        .and_then(|call| call.row.tool.as_deref().or(call.row.method.as_deref()));
     let mut places = Vec::new();
     for difference in &step.differences {
         places.push(difference_view(
             difference,
-            title.unwrap_or_default(),
+            name.unwrap_or_default(),
             differ,
         ));
     }
     json!({
         "kind": step.status,
         "server": origin.map(|origin| &origin.server),
-        "a": a,
-        "b": call_view(&comparison.b, id_b, step.step_b),
+        "a": a.map(ComparedCall::view),
+        "b": b.map(ComparedCall::view),
         "differences": step.difference_lines(),
         "places": places,
     })
 }
 
-/// One side of a pair. `None` if that side has no call there. `id` says which of several sessions.
-fn call_view(sessions: &[Session], id: Option<&str>, number: Option<u64>) -> Option<Value> {
-    let has_id = |session: &&Session| id.is_none_or(|id| id == session.id());
-    let session = sessions.iter().find(has_id)?;
-    let step = session.step(number?)?;
-    let row = session.row(step.row);
+/// One side of a pair.
+struct ComparedCall<'a> {
+    session: &'a Session,
+    step: u64,
+    row: &'a Record,
+}
 
-    let was = |change| Part::ALL.iter().any(|&part| row.flags.has(part, change));
-    Some(json!({
-        "session": session.id(),
-        "step": step.number,
-        "title": text::clip(text::title(row), MAX_TITLE_CHARS),
-        "detail": text::clip(&text::arguments(row), MAX_DETAIL_CHARS),
-        "text": text::arguments_gist(row),
-        "outcome": text::outcome_gist(row),
-        "status": status_of(session, row),
-        "failed": is_failure(row),
-        "lacks_content": was(Change::Omitted) || was(Change::Cut),
-        "is_masked": was(Change::Masked),
-    }))
+impl<'a> ComparedCall<'a> {
+    /// `None` if that side has no call there. `id` says which of several sessions.
+    fn find(sessions: &'a [Session], id: Option<&str>, step: Option<u64>) -> Option<Self> {
+        let has_id = |session: &&Session| id.is_none_or(|id| id == session.id());
+        let session = sessions.iter().find(has_id)?;
+        let step = session.step(step?)?;
+        Some(Self {
+            session,
+            step: step.number,
+            row: session.row(step.row),
+        })
+    }
+
+    fn view(self) -> Value {
+        let Self { session, step, row } = self;
+        let was = |change| Part::ALL.iter().any(|&part| row.flags.has(part, change));
+        json!({
+            "session": session.id(),
+            "step": step,
+            "title": text::clip(text::title(row), MAX_TITLE_CHARS),
+            "detail": text::clip(&text::arguments(row), MAX_DETAIL_CHARS),
+            "text": text::arguments_gist(row),
+            "outcome": text::outcome_gist(row),
+            "status": status_of(session, row),
+            "failed": is_failure(row),
+            "lacks_content": was(Change::Omitted) || was(Change::Cut),
+            "is_masked": was(Change::Masked),
+        })
+    }
 }
 
 /// Two long strings come as a diff, and anything else as JSON text.
 fn difference_view(difference: &Difference, call: &str, differ: &TextDiffer) -> Value {
-    let mut view = json!({"path": difference.path, "rule": rule_to_ignore(difference, call)});
+    let mut view = json!({"path": difference.path, "rule": rule_to_ignore(difference, call), "key_rule": rule_for_key(difference)});
     if let Some(a) = difference.a.as_ref().and_then(exact::as_string)
         && let Some(b) = difference.b.as_ref().and_then(exact::as_string)
         && let Some(pieces) = differ.pieces(a, b)
@@ -108,19 +145,31 @@ fn difference_view(difference: &Difference, call: &str, differ: &TextDiffer) -> 
     view
 }
 
-/// What `--ignore` takes to leave a place out, in every item of the lists on its way.
+/// What `--ignore` takes to leave a place out, in every item of the lists on its way. `call` is the tool
+/// or the method, to which the rule is limited, since another's value at that place is another thing.
 fn rule_to_ignore(difference: &Difference, call: &str) -> Option<String> {
+    let path = difference.path.with_any_index();
+    let keys: Vec<_> = path.segments().iter().map(Segment::text).collect();
+    let keys: Vec<&str> = keys.iter().map(|key| &**key).collect();
+    // A result often has its data twice, and a rule without the way to either copy holds for both.
+    let start = match keys[..] {
+        [only] if only != "duration" => return None,
+        ["state", ..] => return Some(rule_text(path.segments())),
+        ["result", "structuredContent", key, ..] if !BROAD_KEYS.contains(&key) => 2,
+        ["result", "content", "*", "text", key, ..] if !BROAD_KEYS.contains(&key) => 4,
+        _ => 0,
+    };
+    Ignore::for_tool(call, &rule_text(&path.segments()[start..]))
+}
+
+/// The rule that leaves a place's last key out wherever it stands.
+fn rule_for_key(difference: &Difference) -> Option<String> {
+    let key = difference.path.last_key()?;
+    (!BROAD_KEYS.contains(&key)).then(|| rule_text(Path::key(key).segments()))
+}
+
+fn rule_text(segments: &[Segment]) -> String {
+    let path: Path = segments.iter().cloned().collect();
     // A comma would end the rule. It can only stand in a quoted key.
-    let rule = difference
-        .path
-        .with_any_index()
-        .to_string()
-        .replace(',', "\\u002c");
-    match difference.path.last_key() {
-        // That two different tools were called cannot be ignored.
-        _ if rule == "call" => None,
-        // Nearly every tool's whole result is at this place.
-        Some("text") => Some(format!("{call}:{rule}")),
-        _ => Some(rule),
-    }
+    path.to_string().replace(',', "\\u002c")
 }

@@ -30,12 +30,15 @@ pub(super) fn figures(snapshot: &Snapshot, query: &Parameters) -> Result<Value> 
 
     let end = now.min(*filter.times.end());
     let start = match *filter.times.start() {
-        0 => first_midnight(snapshot).unwrap_or(end - units::DAY),
+        0 => first_call(snapshot).unwrap_or(end),
         start => start,
     };
     let seconds = (end - start) / CHART_PERIODS / units::SECOND;
     let period = seconds.max(1) * units::SECOND;
     let stats = Stats::gather(snapshot, &filter, Some(period));
+
+    // A call that comes later was not counted. One from a clock that runs ahead was.
+    let counted = *filter.times.start()..=end.max(stats.latest_start);
 
     let mut view = json!(stats);
     // By way of its text, each duration has the digits that `stats` prints.
@@ -45,12 +48,12 @@ pub(super) fn figures(snapshot: &Snapshot, query: &Parameters) -> Result<Value> 
         let tool_view = &mut view["tools"][index];
         tool_view["words"] = words_of(tool);
         for point in tool_view["series"].as_array_mut().into_iter().flatten() {
-            describe_period(point, period, &filter.times);
+            describe_period(point, period, &counted);
         }
     }
     for (index, finding) in stats.unusual.iter().enumerate() {
         if let Some(times) = &finding.times {
-            view["unusual"][index]["times"] = times_within(times, &filter.times);
+            view["unusual"][index]["times"] = times_within(times, &counted);
         }
     }
 
@@ -58,15 +61,24 @@ pub(super) fn figures(snapshot: &Snapshot, query: &Parameters) -> Result<Value> 
         "from": units::rfc3339(start / period * period),
         "to": units::rfc3339(end),
         "period_ms": period / 1000,
-        "times": times_within(&filter.times, &filter.times),
+        "times": times_within(&counted, &counted),
         "totals": totals_line(&stats),
         "more_loops": stats.more_loops_text(),
         "stats": view,
     }))
 }
 
-fn first_midnight(snapshot: &Snapshot) -> Option<Micros> {
-    units::parse_rfc3339(&format!("{}T00:00:00Z", snapshot.file_days().first()?))
+/// When the store's first call began, or its first day if that had none.
+fn first_call(snapshot: &Snapshot) -> Option<Micros> {
+    let midnight_of = |day: &&str| units::parse_rfc3339(&format!("{day}T00:00:00Z"));
+    let midnight = snapshot.file_days().first().and_then(midnight_of);
+    let first_day = 0..=midnight.map_or(Micros::MAX, |midnight| midnight + units::DAY - 1);
+
+    let mut first = None;
+    snapshot.calls(first_day, |call| {
+        first = Some(call.start_time.min(first.unwrap_or(Micros::MAX)));
+    });
+    first.or(midnight)
 }
 
 /// The figures as the table of `stats` writes them.
@@ -101,6 +113,6 @@ fn times_within(times: &RangeInclusive<Micros>, counted: &RangeInclusive<Micros>
     let until = *times.end().min(counted.end());
     json!({
         "since": (since > 0).then(|| units::rfc3339(since)),
-        "until": (until < Micros::MAX).then(|| units::rfc3339(until)),
+        "until": units::rfc3339(until),
     })
 }

@@ -111,7 +111,14 @@ fn write_step(out: &mut dyn Write, step: &AlignedStep, style: Style) -> fmt::Res
 fn write_totals(out: &mut dyn Write, diff: &Diff) -> fmt::Result {
     let same = diff.count(PairStatus::Same);
     if diff.is_empty() {
-        return writeln!(out, "No difference in {}.", count(same, "request"));
+        let requests = count(same, "request");
+        if diff.caveats.is_empty() {
+            return writeln!(out, "No difference in {requests}.");
+        }
+        return writeln!(
+            out,
+            "No difference in what could be compared of {requests}."
+        );
     }
 
     let changed = diff.count(PairStatus::Changed);

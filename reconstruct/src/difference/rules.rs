@@ -60,6 +60,12 @@ impl Ignore {
         rules
     }
 
+    /// A rule that holds for one tool or method. `None` if no rule can spell that name.
+    pub fn for_tool(tool: &str, rule: &str) -> Option<String> {
+        let limited = format!("{tool}:{rule}");
+        (split_tool(&limited).0 == Some(tool)).then_some(limited)
+    }
+
     /// Adds rules, written as for [`Self::new`].
     pub(crate) fn extend(
         &mut self,

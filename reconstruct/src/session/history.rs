@@ -11,23 +11,35 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::state::{States, is_checkpoint, state_name};
-use super::{NumberedRow, Session, data_member};
+use super::{NumberedRow, Replica, Session, data_member};
+
+/// What one state row changed.
+pub struct RowChanges {
+    /// Against the last version that the session has.
+    pub changes: Vec<StateChange>,
+    /// Whether versions before it are missing, whose changes are among these.
+    pub is_after_gap: bool,
+}
 
 /// What each state row among some steps changed, by the row's index. A row is left out if that is not
 /// known.
-pub fn changes_by_row(
-    session: &Session,
-    steps: RangeInclusive<u64>,
-) -> HashMap<usize, Vec<StateChange>> {
+pub fn changes_by_row(session: &Session, steps: RangeInclusive<u64>) -> HashMap<usize, RowChanges> {
     let mut states = States::at(session, steps.start().saturating_sub(1));
     let mut by_row = HashMap::new();
     for row in session.numbered_rows() {
         if !steps.contains(&row.step) {
             continue;
         }
+        let is_after_gap = !states.is_followed_by(row.record);
         let changes = states.apply(row.record);
         if row.record.kind == Kind::State && states.value(state_name(row.record)).is_some() {
-            by_row.insert(row.index, changes);
+            by_row.insert(
+                row.index,
+                RowChanges {
+                    changes,
+                    is_after_gap,
+                },
+            );
         }
     }
     by_row
@@ -63,6 +75,8 @@ pub struct ValueChange<'a> {
     pub before: &'a Held,
     /// What it has there now.
     pub after: &'a Held,
+    /// Whether it may have changed at an earlier step, which the session lacks.
+    pub is_after_gap: bool,
 }
 
 /// Gives `visit` each change at a path, which begins with the name of a state.
@@ -78,6 +92,7 @@ pub fn follow(session: &Session, path: &Path, mut visit: impl FnMut(ValueChange<
         if !states_set_by(row.record).iter().any(|set| *set == name) {
             continue;
         }
+        let is_after_gap = !states.is_followed_by(row.record);
         states.apply(row.record);
 
         let held = held_by_writer
@@ -96,6 +111,7 @@ pub fn follow(session: &Session, path: &Path, mut visit: impl FnMut(ValueChange<
                 row,
                 before: held,
                 after: &after,
+                is_after_gap,
             });
             *held = after;
         }
@@ -126,6 +142,10 @@ pub struct StateEdit<'a> {
     step: u64,
     name: &'a str,
     writer: Option<&'a str>,
+    /// The writer's short name, if the session had several.
+    replica: Option<&'a str>,
+    /// See [`ValueChange::is_after_gap`].
+    is_after_gap: bool,
     #[serde(flatten)]
     kind: EditKind<'a>,
 }
@@ -148,11 +168,14 @@ pub fn edits(session: &Session, mut visit: impl FnMut(StateEdit<'_>)) {
     let mut states = States::default();
     for step in session.steps() {
         let row = session.row(step.row);
+        let is_after_gap = !states.is_followed_by(row);
         let mut edit = |name: &str, kind| {
             visit(StateEdit {
                 step: step.number,
                 name,
                 writer: row.writer_id.as_deref(),
+                replica: session.replica_of(row).map(Replica::label),
+                is_after_gap,
                 kind,
             });
         };

@@ -413,7 +413,8 @@ impl Session {
     }
 
     /// How many steps should be here and are not.
-    pub(crate) fn missing_steps(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn missing_steps(&self) -> u64 {
         self.missing_steps
     }
 

@@ -137,6 +137,18 @@ impl States {
         self.by_name.get(name)?.shown()
     }
 
+    /// Whether a row is of a state's next version, so that all it changes is its own doing. In a part of
+    /// a session, or after a loss, it may bring earlier changes with it.
+    pub(super) fn is_followed_by(&self, row: &Record) -> bool {
+        if row.kind != Kind::State {
+            return false;
+        }
+        let version = row.attribute_integer(names::STATE_VERSION).unwrap_or(0);
+        let copies = self.by_name.get(state_name(row));
+        let own = copies.and_then(|copies| copies.by_writer.get(&row.writer_id));
+        version <= 1 || own.is_some_and(|own| own.value.is_some() && own.version == version - 1)
+    }
+
     /// The value that a row's writer has, whichever is shown.
     pub(super) fn own_value(&self, name: &str, row: &Record) -> Option<&Value> {
         let copies = self.by_name.get(name)?;

@@ -12,6 +12,7 @@ use super::{arguments, clip, outcome};
 const MAX_GIST_CHARS: usize = 140;
 /// What one of several members may take, so that it does not hide the others.
 const MAX_SHARED_CHARS: usize = 36;
+const MAX_PATH_CHARS: usize = 24;
 const MAX_MEMBERS: usize = 8;
 /// Of a larger result only the beginning is looked at.
 const MAX_READ_BYTES: usize = 100_000;
@@ -99,15 +100,16 @@ fn value_gist(value: &[u8], room: usize) -> String {
     }
     // Paths and URLs begin alike, and differ at their ends.
     let length = text.chars().count();
-    if text.contains(['/', '\\']) && !is_bulk(value) && length > MAX_SHARED_CHARS {
-        let ending: String = text.chars().skip(length - MAX_SHARED_CHARS + 1).collect();
+    let is_path = text.contains(['/', '\\']) && !is_bulk(value) && !text.contains(' ');
+    if is_path && length > MAX_PATH_CHARS {
+        let ending: String = text.chars().skip(length - MAX_PATH_CHARS + 1).collect();
         return format!("…{ending}");
     }
     on_one_line(&text, room)
 }
 
-/// With one space for each run of white space.
-fn on_one_line(text: &str, max_chars: usize) -> String {
+/// A text with one space for each run of white space, and at most this many characters.
+pub fn on_one_line(text: &str, max_chars: usize) -> String {
     let words: Vec<_> = text.split_whitespace().take(max_chars).collect();
     clip(&words.join(" "), max_chars)
 }
@@ -125,7 +127,7 @@ mod tests {
         let arguments = json!({"content": content, "line": 3, "path": path});
         assert_eq!(
             members_gist(arguments.to_string().as_bytes()),
-            "line: 3, path: …eep/deep/deep/deep/deep/src/main.rs, \
+            "line: 3, path: …p/deep/deep/src/main.rs, \
              content: Some words. Some words. Some words.…"
         );
     }

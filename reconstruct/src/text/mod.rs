@@ -18,7 +18,7 @@ mod words;
 pub(crate) use brief::turn_title;
 pub use brief::{arguments, describe_change, event_text, outcome, span_fields, title};
 pub use conversation_header::{Subject, guess_text, labelled_reasons, total_traffic_text};
-pub use gist::{arguments_gist, outcome_gist};
+pub use gist::{arguments_gist, on_one_line, outcome_gist};
 pub use header::{death_text, header, start_text, status_text, traffic_text};
 pub use lines::step_lines;
 pub use mcp_trace_core::units::count;

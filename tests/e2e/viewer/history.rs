@@ -56,6 +56,34 @@ fn a_long_text_changes_by_its_lines() {
 }
 
 #[test]
+fn a_part_does_not_date_the_value_that_it_starts_with() {
+    let sandbox = Sandbox::new();
+    sandbox.play(&[]);
+    let walks = sandbox.json(&["state", "--history", "world.room"])["changes"].take();
+    let from = walks[2]["call_step"].to_string();
+    sandbox.text(&["export", "--from", &from, "-o", "part.json"]);
+
+    let changes =
+        sandbox.json(&["state", "part.json", "--history", "world.room"])["changes"].take();
+    assert_eq!(each(&changes, "value"), json!(["cellar", "hall", "vault"]));
+    assert_eq!(each(&changes, "after_gap"), json!([true, false, false]));
+}
+
+#[test]
+fn of_a_conversation_it_is_that_of_the_session_with_the_state() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("MCP_TRACE_CONVERSATION", "task");
+    sandbox.play(&[]);
+    let mut server = sandbox.server("stdio", &[]);
+    server.call("step", json!({}));
+    server.close();
+    assert_has(
+        &sandbox.text(&["state", "task", "--history", "world.room"]),
+        &["vault"],
+    );
+}
+
+#[test]
 fn a_path_that_never_held_anything_is_an_error_that_names_what_there_is() {
     let sandbox = Sandbox::new();
     sandbox.play(&[]);
@@ -81,4 +109,11 @@ fn after_a_lost_change_the_value_is_not_known() {
     let text = sandbox.text(&["state", "--history", "world.room"]);
     assert_has(&text, &["not known from here on", "1 step missing"]);
     assert!(!text.contains("cellar\""), "{text}");
+
+    // The call that made the lost change is not said to have made none.
+    let viewer = Viewer::start(&sandbox, &[]);
+    let walk_down = &whole.json(&["state", "--history", "world.room"])["changes"][1]["call_step"];
+    let state = viewer.get(&format!("page/step?ref=last&step={walk_down}"))["state"].take();
+    assert_eq!(state["changes"], json!([]));
+    assert_eq!(state["missing_steps"], 1);
 }

@@ -1,5 +1,6 @@
 //! What the viewer says of one session, and that it says so only while it is true.
 
+use mcp_trace_reconstruct::sources::import;
 use serde_json::{Value, json};
 
 use super::Viewer;
@@ -98,6 +99,95 @@ fn a_conversation_grows_when_another_server_joins_it() {
 
     sandbox.server("stdio", &[]).close();
     assert_eq!(items(&lanes()).len(), 2);
+}
+
+#[test]
+fn a_conversation_that_may_lack_a_session_says_so_wherever_it_is_shown() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("MCP_TRACE_CONVERSATION", "task");
+    sandbox.play(&[]);
+    let damaged = sandbox.parquet_files().remove(0);
+    sandbox.play(&[]);
+    let viewer = Viewer::start(&sandbox, &[]);
+    assert_eq!(viewer.get("page/timeline?ref=task")["notices"], json!([]));
+
+    std::fs::write(&damaged, "no Parquet").unwrap();
+    let name = damaged.file_name().unwrap().to_str().unwrap();
+    let timeline = viewer.get("page/timeline?ref=task");
+    assert_has(&timeline["notices"].to_string(), &["may be missing", name]);
+    assert_has(
+        &viewer.get("api/diff?a=task&b=task")["problems"].to_string(),
+        &[name],
+    );
+    assert_has(
+        &sandbox.text(&["export", "task", "--format", "html"]),
+        &["may be missing: skipped"],
+    );
+}
+
+#[test]
+fn a_rule_to_ignore_holds_for_one_place_of_one_tool_and_never_for_a_whole_outcome() {
+    let sandbox = Sandbox::new();
+    let record = |last_tool, bytes| {
+        let mut server = sandbox.server("stdio", &[]);
+        server.call("big", json!({"bytes": bytes}));
+        server.call("my tool", json!({"bytes": bytes}));
+        server.call(last_tool, json!({}));
+        server.close();
+        sandbox.last_id()
+    };
+    let route = format!("api/diff?a={}&b={}", record("echo", 1), record("fail", 2));
+    let viewer = Viewer::start(&sandbox, &[]);
+
+    let mut rules = Vec::new();
+    for pair in items(&viewer.get(&route)["pairs"]) {
+        rules.extend(
+            items(&pair["places"])
+                .iter()
+                .map(|place| place["rule"].clone()),
+        );
+    }
+    let expected = json!([
+        "big:arguments.bytes",
+        "big:result.content.*.text",
+        null,
+        null,
+        null
+    ]);
+    assert_eq!(json!(rules), expected);
+    let ignoring = viewer.get(&format!(
+        "{route}&ignore=big:arguments.bytes&ignore=big:result.content.*.text"
+    ));
+    assert_eq!(ignoring["differing"], 2);
+}
+
+#[test]
+fn sessions_that_only_share_a_trace_stay_together_and_an_odd_id_opens() {
+    let recorded = Sandbox::new();
+    recorded.play(&[]);
+    let mut rows = recorded.calls();
+    let trace = rows[0].key.trace;
+    rows.truncate(2);
+    for (row, id) in rows.iter_mut().zip(["<one>", " two "]) {
+        row.key.trace = trace;
+        row.session_id = Some(id.into());
+    }
+    let sandbox = Sandbox::new();
+    import::add_to(&sandbox.store(), rows).unwrap();
+    let viewer = Viewer::start(&sandbox, &[]);
+
+    let joined = viewer.get(&format!("page/timeline?ref={trace}"));
+    assert_eq!(joined["trace"], json!(trace));
+    for id in ["%3Cone%3E", "%20two%20"] {
+        assert_eq!(
+            items(&viewer.get(&format!("page/timeline?ref={id}"))["rows"]).len(),
+            1
+        );
+    }
+    assert_eq!(
+        viewer.get(&format!("page/timeline?ref={trace}&conversation=1"))["rows"],
+        joined["rows"]
+    );
 }
 
 #[test]

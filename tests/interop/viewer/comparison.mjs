@@ -9,6 +9,11 @@ export async function ignoring(link, a, b, program) {
   await see("First divergence: create");
   await see("These look like times or random ids");
   await look("comparison");
+  const field = page.getByRole("searchbox", { name: "Ignore" });
+  await field.fill("/[/");
+  await press("Enter");
+  await page.locator("input:invalid").waitFor();
+  assert.match(await field.evaluate((input) => input.validationMessage), /no regular expression/);
   await click("Ignore created_at");
   await see("3 differing calls");
 
@@ -43,6 +48,8 @@ export async function ignoring(link, a, b, program) {
 
   await click("Stop ignoring created_at");
   await see("3 differing calls");
+  await page.getByLabel("Whole conversations").check();
+  await page.locator("button[title*='--conversation']").waitFor();
 }
 
 export async function replayThatDied() {

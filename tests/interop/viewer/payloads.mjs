@@ -119,7 +119,8 @@ export async function inertStore(link, a, b) {
     await press("e");
     await assertInert();
   }
-  await click(/^Ignore$/);
+  await press("End");
+  await click(/^Ignore every <img/);
   await page.locator(".rule").waitFor();
   await assertInert();
 }

@@ -34,6 +34,15 @@ export async function sessions(link) {
   await enter("Until", "teatime");
   await see("write an age");
 
+  // Half a filter does not follow the reader into the view that Back leads to.
+  await click("Tools", "link");
+  await see("Calls", "th");
+  await click("Sessions", "link");
+  await page.getByRole("searchbox", { name: "User" }).pressSequentially("ad");
+  await page.goBack();
+  await see("Calls and errors over time");
+  await waitForAddress(/^#\/tools$/);
+
   // Enter waits for its own search, however slow that is.
   await page.goto(`${link}#/`);
   await waitForCount("tbody tr", 4);

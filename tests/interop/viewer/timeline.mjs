@@ -57,8 +57,8 @@ export async function searchAndFilter() {
   };
 
   // Every result says `"isError":false`, and that is no hit.
-  await search("ERROR", "3 hits");
-  await search("zürich", "1 hit");
+  await search("ERROR", "6 hits");
+  await search("city: zürich", "1 hit");
   await see("Zürich", `${STEP} mark`);
   await search("needle", "2 hits");
   await see("Needle", `${STEP} mark`);
@@ -115,8 +115,8 @@ export async function pinning() {
   await page.locator(`${STATE} summary .key`, { hasText: "tags" }).click();
   await press("j");
   await settled();
-  await see("treasure", STATE);
-  assert.equal(await page.locator(STATE).getByText('"draft"').count(), 0);
+  await see("treasure", `${STATE} .string`);
+  assert.equal(await page.locator(`${STATE} .string`).getByText("draft").count(), 0);
 
   await tabTo(page.getByRole("button", { name: "Pin read_doc.body", exact: true }).last());
   await press("Enter");
@@ -176,6 +176,12 @@ export async function sameAsExported(_link, file, ...paths) {
 
 export async function part() {
   await see(/This file is a part, with 2 of 5 calls/);
+  await press("p");
+  await page.keyboard.type("read_doc.id");
+  await press("Enter");
+  await see("by 9", "[aria-label=History]");
+  await press("[");
+  await see("Earlier versions are missing", STATE);
 }
 
 export async function live(link, start, call) {
@@ -249,9 +255,20 @@ export async function traceOfAgent(_link, trace) {
   assert.deepEqual(new Set(await lanesOf(`${ROWS}.event`)), new Set(["model"]));
   await look("agent");
 
+  // A pin stays with its server while another's rows are read.
+  await press("p");
+  await page.keyboard.type("world.room");
+  await press("Enter");
+  await see("2 changes in game", ".pinned");
+  await chooseRow("Worth noting");
+  await see("agent has recorded no state", STATE);
+  await press("]");
+  await see('world.room: "hall" → "cellar"', STATE);
+  await see("direction: down", STEP);
+
   await chooseRow("number=2");
   await see("number: 2", STEP);
-  await waitForAddress(/\/[0-9a-f]{16}$/);
+  await waitForAddress(/\/[0-9a-f]{16}\?/);
   await page.reload();
   await see("number: 2", STEP);
 }

@@ -114,23 +114,20 @@ impl History<'_> {
 
     fn lines_of(&self, change: &ValueChange<'_>, style: Style) -> String {
         let warning = |words| format!("      {}\n", style.paint(Tone::Warning, words));
-        let lines = || {
-            change_lines(
-                self.path,
-                change.before.value(),
-                change.after.value(),
-                style,
-            )
-        };
-        match (change.before, change.after) {
-            (_, Held::Unknown) => {
-                warning("not known from here on: a change was lost or not recorded")
-            }
-            (Held::Unknown, _) => {
-                warning("known again; it may have changed at any step since") + &lines()
-            }
-            _ => lines(),
+        if *change.after == Held::Unknown {
+            return warning("not known from here on: a change was lost or not recorded");
         }
+        let lines = change_lines(
+            self.path,
+            change.before.value(),
+            change.after.value(),
+            style,
+        );
+        if change.is_after_gap {
+            return warning("by now; it may have changed at an earlier step, which is missing")
+                + &lines;
+        }
+        lines
     }
 
     fn change_json(&self, change: &ValueChange<'_>) -> Value {
@@ -142,6 +139,7 @@ impl History<'_> {
             "call_step": call.and_then(|call| self.session.numbers_of(call).start),
             "tool": call.and_then(|call| self.session.row(call).tool.as_deref()),
             "writer": row.writer_id.as_deref(),
+            "after_gap": change.is_after_gap,
             "known": *change.after != Held::Unknown,
         });
         if let Some(value) = change.after.value() {

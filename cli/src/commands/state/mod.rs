@@ -9,6 +9,7 @@ use mcp_trace_core::error::Result;
 use mcp_trace_core::names::MASK;
 use mcp_trace_core::path::Path;
 use mcp_trace_core::record::{Change, Kind};
+use mcp_trace_core::state::stored;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::session::state::States;
 use mcp_trace_reconstruct::session::{Interleaving, Selection};
@@ -50,7 +51,8 @@ impl State {
     pub(crate) fn run(self, store: &StoreDir) -> Result<Exit> {
         let found = self.lookup.find(store, &self.reference)?;
         if let Some(path) = &self.history {
-            self.print_history(found.single()?, &Path::parse(path))?;
+            let path = Path::parse(path);
+            self.print_history(with_state_of(found, &path).single()?, &path)?;
             return Ok(Exit::Success);
         }
 
@@ -135,6 +137,22 @@ impl State {
             Ok(())
         })
     }
+}
+
+/// Those of several sessions that have the state with which a path begins, if any has.
+fn with_state_of(mut found: Found, path: &Path) -> Found {
+    let Some(name) = path.segments().first() else {
+        return found;
+    };
+    let row_name = stored::row_name(&name.text());
+    let has_state = |session: &Session| {
+        let mut rows = session.rows().iter();
+        rows.any(|row| row.kind == Kind::State && row.name == row_name)
+    };
+    if found.sessions.iter().any(has_state) {
+        found.sessions.retain(has_state);
+    }
+    found
 }
 
 /// The states that are known at a step. What they lack is said on stderr.

@@ -16,7 +16,7 @@ pub(super) use message::data_of;
 pub(super) use state::history;
 
 use super::command_lines::CommandLines;
-use super::labels::{duration_ms_of, kind_of, status_of};
+use super::labels::{duration_ms_of, kind_of, status_of, title_of};
 use message::MessageView;
 use state::{StateChanges, StateView};
 
@@ -45,6 +45,8 @@ pub(super) struct Detail<'a> {
     death: Option<String>,
     trace_id: TraceId,
     replay: Option<String>,
+    /// The call that it happened in.
+    call: Option<Value>,
     flags: Vec<String>,
     is_pairing_guessed: bool,
     request: Option<MessageView>,
@@ -137,6 +139,7 @@ impl<'a> Details<'a> {
                 .then(|| text::death_text(session, index)),
             trace_id: row.key.trace,
             replay: self.replay_command(index),
+            call: session.call_of(index).map(|call| call_view(session, call)),
             flags: row.flags.names(),
             is_pairing_guessed: row.is_pairing_guessed(),
             request: MessageView::of(&row.request, self.extent),
@@ -203,6 +206,16 @@ pub(super) fn activity_until_next_step(session: &Session, index: usize) -> Activ
     let mut activity = Activity::outside_calls(session, start..end);
     activity.spans.clear();
     activity
+}
+
+fn call_view(session: &Session, index: usize) -> Value {
+    let call = session.row(index);
+    json!({
+        "step": session.numbers_of(index).start,
+        "title": title_of(session, call),
+        "text": text::arguments_gist(call),
+        "outcome": text::outcome_gist(call),
+    })
 }
 
 fn add_duration_texts(spans: &mut Value) {

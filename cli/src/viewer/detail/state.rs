@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
 use mcp_trace_core::path::Path;
-use mcp_trace_core::record::{Kind, Text};
+use mcp_trace_core::record::{Kind, Record, Text};
 use mcp_trace_core::state::StateChange;
-use mcp_trace_reconstruct::session::history::{self, Held};
+use mcp_trace_reconstruct::session::Replica;
+use mcp_trace_reconstruct::session::history::{self, Held, RowChanges};
 use mcp_trace_reconstruct::session::state::States;
 use mcp_trace_reconstruct::{Session, text};
 use serde::Serialize;
@@ -36,8 +37,12 @@ pub(super) struct StateView {
     changes: Vec<Value>,
     /// The number of changes after those.
     more_changes: usize,
+    /// Whether some of them may be those of earlier steps, which the session lacks.
+    is_after_gap: bool,
     /// The number of its state rows whose changes are not known.
     unknown_changes: usize,
+    /// The number of steps that were lost while it lasted, each of which may have been a change.
+    missing_steps: u64,
     /// The number of other state rows while it lasted, and the first of them.
     others: usize,
     first_other: Option<u64>,
@@ -77,9 +82,9 @@ impl StateView {
 /// What the state rows among some of a session's steps changed.
 pub(super) struct StateChanges<'a> {
     session: &'a Session,
-    by_row: HashMap<usize, Vec<StateChange>>,
-    /// The steps of those rows, in order.
-    steps: Vec<u64>,
+    by_row: HashMap<usize, RowChanges>,
+    /// The steps of those rows in order, by their replica if there are several. Each has its own states.
+    steps: HashMap<Option<&'a str>, Vec<u64>>,
 }
 
 impl<'a> StateChanges<'a> {
@@ -93,12 +98,16 @@ impl<'a> StateChanges<'a> {
     }
 
     fn among(session: &'a Session, steps: RangeInclusive<u64>) -> Self {
-        let rows = session.numbered_rows();
-        let state_rows =
-            rows.filter(|row| row.record.kind == Kind::State && steps.contains(&row.step));
+        let mut state_steps = HashMap::<_, Vec<_>>::new();
+        for row in session.numbered_rows() {
+            if row.record.kind == Kind::State && steps.contains(&row.step) {
+                let replica = replica_id(session, row.record);
+                state_steps.entry(replica).or_default().push(row.step);
+            }
+        }
         Self {
             session,
-            steps: state_rows.map(|row| row.step).collect(),
+            steps: state_steps,
             by_row: history::changes_by_row(session, steps),
         }
     }
@@ -107,6 +116,7 @@ impl<'a> StateChanges<'a> {
         let RowSteps { all, of_states } = RowSteps::of(self.session, index);
         let mut view = StateView {
             step: *all.end(),
+            missing_steps: count_missing(self.session, &all),
             ..StateView::default()
         };
 
@@ -115,10 +125,12 @@ impl<'a> StateChanges<'a> {
             .iter()
             .filter_map(|&number| self.session.step(number))
         {
-            match self.by_row.get(&step.row) {
-                Some(of_row) => changes.extend(of_row),
-                None => view.unknown_changes += 1,
-            }
+            let Some(of_row) = self.by_row.get(&step.row) else {
+                view.unknown_changes += 1;
+                continue;
+            };
+            changes.extend(&of_row.changes);
+            view.is_after_gap |= of_row.is_after_gap;
         }
         if extent == Extent::Shortened {
             view.more_changes = changes.len().saturating_sub(MAX_CHANGES);
@@ -129,14 +141,36 @@ impl<'a> StateChanges<'a> {
             view.add_change(change, extent, &differ);
         }
 
-        let first = self.steps.partition_point(|step| step < all.start());
-        let end = self.steps.partition_point(|step| step <= all.end());
-        let meanwhile = self.steps.get(first..end).unwrap_or_default();
+        let replica = replica_id(self.session, self.session.row(index));
+        let steps = self.steps.get(&replica).map_or(&[][..], Vec::as_slice);
+        let meanwhile = within(steps, &all, |&step| step);
         view.others = meanwhile.len().saturating_sub(of_states.len());
         let is_others = |step: &&u64| of_states.binary_search(step).is_err();
         view.first_other = meanwhile.iter().find(is_others).copied();
         view
     }
+}
+
+fn replica_id<'a>(session: &'a Session, row: &Record) -> Option<&'a str> {
+    session.replica_of(row).map(|replica| &*replica.id)
+}
+
+/// Those of some items, which are in the order of their steps, that are among these steps.
+fn within<'a, T>(items: &'a [T], steps: &RangeInclusive<u64>, step_of: fn(&T) -> u64) -> &'a [T] {
+    let first = items.partition_point(|item| step_of(item) < *steps.start());
+    let end = items.partition_point(|item| step_of(item) <= *steps.end());
+    items.get(first..end).unwrap_or_default()
+}
+
+/// A part of a session has holes too, but keeps all that happened inside its calls.
+fn count_missing(session: &Session, steps: &RangeInclusive<u64>) -> u64 {
+    if session.missing_steps() == 0 || steps.is_empty() {
+        return 0;
+    }
+    let present = within(session.steps(), steps, |step| step.number).len() as u64;
+    (steps.end() - steps.start())
+        .saturating_add(1)
+        .saturating_sub(present)
 }
 
 impl StateView {
@@ -210,7 +244,13 @@ pub(in crate::viewer) fn history(session: &Session, path: &Path) -> Vec<Value> {
     let mut entries = Vec::new();
     history::follow(session, path, |change| {
         let text = from_first_difference(&held_text(change.before), &held_text(change.after));
-        entries.push(json!({"step": change.row.step, "text": text}));
+        entries.push(json!({
+            "step": change.row.step,
+            "replica": session.replica_of(change.row.record).map(Replica::label),
+            "is_known": *change.after != Held::Unknown,
+            "is_after_gap": change.is_after_gap,
+            "text": text,
+        }));
     });
     entries
 }

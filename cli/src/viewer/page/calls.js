@@ -22,7 +22,7 @@ class CallsView extends FilteredView {
   #draw({ total, calls, problems, min_duration }) {
     const headings = [
       el("th", "started", "Started (UTC)"),
-      el("th", "service", "Tool"),
+      el("th", "tool", "Tool"),
       el("th", "wide-only", "Arguments"),
       el("th", "", "Outcome"),
       el("th", "number", "Time"),
@@ -45,7 +45,9 @@ function callRow(call) {
     "tr",
     "",
     el("td", "started", link(call.time, address(["session", call.session, call.span]))),
-    Object.assign(el("td", "", el("b", "", call.tool)), { title: `${call.tool} of ${call.service}` }),
+    Object.assign(el("td", "", el("b", "", call.tool), " ", el("span", "faint", visibleText(call.service ?? ""))), {
+      title: `${call.tool} of ${call.service}`,
+    }),
     el("td", "mono faint wide-only", call.arguments),
     el("td", call.status === "ok" ? "mono faint" : "mono failed", call.outcome),
     el("td", "number", call.duration ?? "-"),

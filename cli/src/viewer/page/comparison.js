@@ -8,7 +8,12 @@ const PAIR_SIGNS = { same: "", changed: "~", only_a: "−", only_b: "+" };
 /** `#/diff/A/B`. @param {Address} address */
 async function comparisonView({ parts, query }) {
   const [, a = "", b = ""] = parts;
-  const comparison = await ask("/api/diff", { a, b, ignore: query.getAll("ignore") });
+  const comparison = await ask("/api/diff", {
+    a,
+    b,
+    conversation: query.has("conversation"),
+    ignore: query.getAll("ignore"),
+  });
   return new ComparisonView(comparison, { a, b }, query);
 }
 
@@ -22,14 +27,14 @@ class ComparisonView {
   #names;
   #position;
   #onlyDiffering;
+  #widened;
   #minimap;
 
   /** @param {Comparison} comparison @param {{a: string, b: string}} names @param {URLSearchParams} query */
   constructor(comparison, names, query) {
     this.#comparison = comparison;
     this.#names = names;
-    this.#position = Number(query.get("pair")) - 1;
-    if (!comparison.pairs[this.#position]) this.#position = comparison.first ?? 0;
+    this.#position = firstPosition(comparison, query);
     this.title = `Compare ${names.a} and ${names.b}`;
 
     this.list = new LongList(
@@ -38,6 +43,9 @@ class ComparisonView {
       (index) => this.#showPair(this.#shown[index]),
     );
     this.#minimap = new Minimap(this.list);
+    this.#widened = checkbox("Whole conversations", query.has("conversation"), () =>
+      addressBar.go(this.#address({ pair: 0 })),
+    );
     this.#onlyDiffering = checkbox("Only differences", query.has("differing"), () => this.#filterPairs());
 
     const differs = (/** @type {number} */ index) => this.#pairAt(index).kind !== "same";
@@ -53,6 +61,7 @@ class ComparisonView {
       "header",
       "bar",
       el("h1", "grow", verdictOf(comparison)),
+      this.#widened.element,
       this.#onlyDiffering.element,
       button("Next difference", () => this.list.seek(1, differs), "Next difference (e)"),
       button("Swap sides", () => addressBar.go(this.#address({ a: names.b, b: names.a }))),
@@ -69,14 +78,22 @@ class ComparisonView {
     this.#filterPairs();
   }
 
-  /** @param {{a?: string, b?: string, rules?: string[], pair?: number}} changes */
-  #address({ a = this.#names.a, b = this.#names.b, rules = this.#comparison.rules, pair = this.#position + 1 }) {
-    return address(["diff", a, b], { ignore: rules, pair, differing: this.#onlyDiffering.input.checked });
+  /** @param {{a?: string, b?: string, rules?: string[], pair?: number, from?: number}} changes */
+  #address({
+    a = this.#names.a,
+    b = this.#names.b,
+    rules = this.#comparison.rules,
+    pair = this.#position + 1,
+    from = 0,
+  }) {
+    const conversation = this.#widened.input.checked;
+    const differing = this.#onlyDiffering.input.checked;
+    return address(["diff", a, b], { conversation, ignore: rules, pair, from, differing });
   }
 
-  /** Compares again with other rules, and goes to the first difference that is left. @param {string[]} rules */
+  /** Compares again with other rules, and goes to the next difference that is left. @param {string[]} rules */
   #useRules(rules) {
-    addressBar.go(this.#address({ rules: [...new Set(rules)], pair: 0 }));
+    addressBar.go(this.#address({ rules: [...new Set(rules)], pair: 0, from: this.#position + 1 }));
   }
 
   /** @param {string} label @param {string[]} rules */
@@ -86,8 +103,12 @@ class ComparisonView {
   }
 
   #notices() {
-    const { not_compared, unmatched_rules } = this.#comparison;
-    const texts = [...not_compared.map((reason) => `Not compared in ${reason}`), ...unmatched_rules];
+    const { not_compared, problems, unmatched_rules } = this.#comparison;
+    const texts = [
+      ...problems.map((problem) => `A session of either side may be missing: ${problem}`),
+      ...not_compared.map((reason) => `Not compared in ${reason}`),
+      ...unmatched_rules,
+    ];
     return el(
       "div",
       "notices",
@@ -98,8 +119,17 @@ class ComparisonView {
   #rulesBar() {
     const { rules, suggested_ignore: suggested } = this.#comparison;
     const field = textField("Ignore", "", "Ignore a key, a path or a /REGEX/");
-    field.onkeydown = (event) => {
-      if (event.key === "Enter" && field.value.trim()) this.#useRules([...rules, field.value.trim()]);
+    field.onkeydown = async (event) => {
+      const rule = field.value.trim();
+      field.setCustomValidity("");
+      if (event.key !== "Enter" || !rule) return;
+      try {
+        await ask("/page/check-rules", { ignore: rule });
+        this.#useRules([...rules, rule]);
+      } catch (error) {
+        field.setCustomValidity(messageOf(error));
+        field.reportValidity();
+      }
     };
     const removeButton = (/** @type {string} */ rule) => {
       const remove = button(`${rule} ×`, () => this.#useRules(rules.filter((other) => other !== rule)));
@@ -158,7 +188,12 @@ class ComparisonView {
     refill(
       this.#pane,
       el("h1", "", isFirst && "First divergence: ", (pair.a ?? pair.b)?.title),
-      el("div", "faint", pair.server !== null && [visibleText(pair.server), " · "], pairVerdict(pair)),
+      el(
+        "div",
+        "faint",
+        pair.server !== null && [visibleText(pair.server), " · "],
+        pairVerdict(pair, this.#comparison.rules),
+      ),
       SIDES.map((side) => callSummary(side.toUpperCase(), pair[side])),
       pair.places.length > 0 && [el("h2", "", el("del", "", "A"), " → ", el("ins", "", "B")), differences],
     );
@@ -166,7 +201,7 @@ class ComparisonView {
   }
 
   /** @param {DifferingPlace} place @param {number} index */
-  #difference({ path, rule, diff, a, b }, index) {
+  #difference({ path, rule, key_rule, diff, a, b }, index) {
     /** @param {"del" | "ins"} tag @param {string | null | undefined} json */
     const side = (tag, json) =>
       typeof json === "string"
@@ -180,6 +215,7 @@ class ComparisonView {
         "tools",
         el("b", "mono grow", visibleText(path)),
         rule !== null && this.#ignoreButton("Ignore", [rule]),
+        key_rule !== null && this.#ignoreButton(`Ignore every ${key_rule}`, [key_rule]),
       ),
       diff
         ? textDiff(diff, this.#memory, String(index))
@@ -188,36 +224,52 @@ class ComparisonView {
   }
 }
 
+/** The `pair` that the address names, else the next difference `from` one, else the first. Both count from 1.
+ * @param {Comparison} comparison @param {URLSearchParams} query */
+function firstPosition({ pairs, first }, query) {
+  const named = Number(query.get("pair")) - 1;
+  if (pairs[named]) return named;
+  const from = Number(query.get("from")) - 1;
+  const next = pairs.findIndex((pair, position) => position >= from && pair.kind !== "same");
+  return next >= 0 ? next : (first ?? 0);
+}
+
 /** What was not stored cannot be said to be the same. @param {Comparison} comparison */
-function verdictOf({ differing, not_compared, pairs, rules }) {
+function verdictOf({ differing, not_compared, problems, pairs, rules }) {
   if (differing > 0) return count(differing, "differing call");
-  if (not_compared.length > 0) return "Cannot tell: not all of these sessions was stored";
+  if (not_compared.length + problems.length > 0) return "Cannot tell: not all of the two could be compared";
   if (pairs.length === 0) return "Neither has a call to compare";
   return rules.length > 0 ? "No difference, but for what is ignored" : "No difference";
 }
 
-/** @param {Pair} pair */
-function pairVerdict({ kind, a, b, places }) {
+/** @param {Pair} pair @param {string[]} rules */
+function pairVerdict({ kind, a, b, places }, rules) {
   if (kind === "only_a") return "Only in A";
   if (kind === "only_b") return "Only in B";
   const verdict = kind === "changed" ? count(places.length, "difference") : "The same in both";
   if (a?.lacks_content || b?.lacks_content) {
-    return `${kind === "changed" ? `${verdict}. ` : ""}Not all of the content was stored, so it could not be compared.`;
+    const unchecked = "Not all of the content was stored, so it could not be compared.";
+    return kind === "changed" ? `${verdict}. ${unchecked}` : unchecked;
   }
-  return a?.is_masked || b?.is_masked ? `${verdict}, apart from what is masked` : verdict;
+
+  const exceptions = [];
+  if (a?.is_masked || b?.is_masked) exceptions.push("masked");
+  if (rules.length > 0) exceptions.push("ignored");
+  return exceptions.length > 0 ? `${verdict}, but for what is ${exceptions.join(" or ")}` : verdict;
 }
 
 /** @param {string} side @param {ComparedSession[]} sessions */
 function sideHeading(side, sessions) {
-  const lines = sessions.map(({ id, label, status, ending }) => {
-    const hasDied = status === "killed" || status.startsWith("crashed");
+  const hasDied = (/** @type {string} */ status) => status === "killed" || status.startsWith("crashed");
+  const deadFirst = sessions.toSorted((a, b) => Number(hasDied(b.status)) - Number(hasDied(a.status)));
+  const lines = deadFirst.map(({ id, label, status, ending }) => {
     return el(
       "div",
       "",
       link(visibleText(`${label} ${id}`), address(["session", id])),
       " ",
       badge(status),
-      hasDied && el("div", "failed", visibleText(ending)),
+      hasDied(status) && el("div", "failed", visibleText(ending)),
     );
   });
   return el("div", "side", el("b", "", side), el("div", "", lines));

@@ -17,7 +17,7 @@ function messageSection(title, message, memory, { download, showWhole }) {
   return el(
     "section",
     "",
-    el("h2", "", `${title} · ${message.size} `, downloadLink),
+    el("h2", "", title, el("span", "", ` · ${message.size} `), downloadLink),
     message.shortened && warning("This is large, and is shown shortened. ", button("Show all of it", showWhole)),
     !isStored && el("p", "faint", "Its content was not recorded."),
     message.text !== null && el("pre", "text", longText(message.text, memory, title)),
@@ -38,7 +38,7 @@ function messageBody(message, memory, place) {
   const isCall = members(message).method === "tools/call" && name !== undefined;
   let essence;
   if (error !== undefined && error !== null) essence = tree.draw(error);
-  else if (isCall && childrenOf(toolArguments).length === 0) essence = el("p", "faint", "No arguments.");
+  else if (isCall && JSON.stringify(toolArguments ?? {}) === "{}") essence = el("p", "faint", "No arguments.");
   else if (isCall) essence = tree.draw(toolArguments);
   else if (params !== undefined || result !== undefined) essence = bodyParts(params ?? result ?? null, memory, place);
   else return tree.draw(message);
@@ -80,16 +80,15 @@ function contentItem(item, memory, place) {
   }
 
   const { resource, ...outer } = members(item);
-  const { type, text, data, blob, uri, ...others } = { ...outer, ...members(resource) };
+  const { type, text, data, blob, uri, mimeType, ...others } = { ...outer, ...members(resource) };
   const bytes = data ?? blob;
-  const mediaType = typeof others.mimeType === "string" ? others.mimeType : "";
+  const mediaType = typeof mimeType === "string" ? mimeType : "";
   const heading = typeof uri === "string" && resourceLine(uri, type === "resource_link", mediaType, memory);
 
-  if (typeof text === "string") return [heading, textContent(text, memory, place)];
-  if (typeof bytes === "string") return [heading, binaryContent(bytes, mediaType)];
-  if (!heading) return new JsonTree(memory, place).draw(item);
-  delete others.mimeType;
-  return [heading, Object.keys(others).length > 0 && new JsonTree(memory, place).draw(others)];
+  const rest = Object.keys(others).length > 0 && new JsonTree(memory, `${place} rest`).draw(others);
+  if (typeof text === "string") return [heading, textContent(text, memory, place), rest];
+  if (typeof bytes === "string") return [heading, binaryContent(bytes, mediaType, memory, place), rest];
+  return heading ? [heading, rest] : new JsonTree(memory, place).draw(item);
 }
 
 /** A recorded address is never a link: it is not ours to say where it leads.
@@ -111,11 +110,14 @@ function textContent(text, memory, place) {
   return el("pre", "text", longText(text, memory, place));
 }
 
-/** @param {string} base64 @param {string} mediaType */
-function binaryContent(base64, mediaType) {
+/** @param {string} base64 @param {string} mediaType @param {PaneMemory} memory @param {string} place */
+function binaryContent(base64, mediaType, memory, place) {
   const kind = /^(image|audio)\/[\w.+-]+$/.exec(mediaType)?.[1];
   const about = mediaType || "data";
-  if (/[^\w+/=\s-]/.test(base64)) {
+  let bytes;
+  try {
+    bytes = atob(base64);
+  } catch {
     return el("p", "faint", "This ", visibleText(about), " is shortened, masked or no base64.");
   }
 
@@ -126,6 +128,12 @@ function binaryContent(base64, mediaType) {
   return [
     kind === "image" && Object.assign(el("img", ""), { src, alt: `An image of type ${mediaType}` }),
     kind === "audio" && Object.assign(el("audio", ""), { src, controls: true }),
+    /^text\/|^application\/json/.test(mediaType) && textContent(utf8(bytes), memory, place),
     el("div", "", save),
   ];
+}
+
+/** @param {string} bytes One in each character, as `atob` gives them. */
+function utf8(bytes) {
+  return new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)));
 }

@@ -17,10 +17,9 @@ class DetailPanes {
   constructor(view, pinnedPath) {
     this.#view = view;
     const onPath = () => {
-      view.remember({ asNewEntry: true });
-      this.load();
+      view.pinChanged();
     };
-    this.pin = new Pin(pinnedPath, onPath, (step) => view.goToStep(step));
+    this.pin = new Pin(pinnedPath, onPath, view);
     this.stateColumn = el("div", "column", this.pin.element, this.#state);
   }
 
@@ -69,7 +68,7 @@ class DetailPanes {
       this.#draw(detail, row, isNewRow);
       if (wanted && (isNewRow || isNewSearch || isWhole)) this.#revealHit(detail, key);
     }
-    await this.pin.update(timeline, row, detail.state.step);
+    await this.pin.update(timeline, position, detail.state.step);
   }
 
   /** @param {Detail} detail @param {Row} row @param {boolean} isNewRow */
@@ -77,9 +76,10 @@ class DetailPanes {
     const session = sessionOf(this.#view.timeline, row);
     /** @type {StepActions} */
     const actions = {
+      server: this.#view.timeline.is_conversation ? session.label : null,
       downloadUrl: (part) => source.downloadUrl(session.id, row.place, part),
       showWhole: () => this.#showWhole(keyOf(row)),
-      goToStep: (step) => this.#view.goToStep(step),
+      goToStep: (step) => this.#view.goToStep(row.session ?? 0, step),
       pin: (path) => this.pin.pin(path),
     };
 
@@ -90,19 +90,18 @@ class DetailPanes {
     const stepTop = isNewRow ? 0 : this.step.scrollTop;
     const stateTop = isNewRow ? 0 : this.#state.scrollTop;
     refill(this.step, stepContent(detail, row, this.#stepMemory, actions));
-    refill(this.#state, stateContent(detail.state, this.#stateMemory, actions));
+    const noState = el("p", "faint", visibleText(session.label), " has recorded no state.");
+    refill(this.#state, session.has_state ? stateContent(detail.state, this.#stateMemory, actions) : noState);
     this.step.scrollTop = stepTop;
     this.#state.scrollTop = stateTop;
   }
 
-  /** Scrolls to the first hit, which may be in what the server has left out.
+  /** Scrolls to the first hit. There may be more in what the server has left out.
    * @param {Detail} detail @param {string} key */
   #revealHit(detail, key) {
+    if (isShortened(detail)) this.#showWhole(key);
     const mark = this.step.querySelector("mark");
-    if (!mark) {
-      if (isShortened(detail)) this.#showWhole(key);
-      return;
-    }
+    if (!mark) return;
     const below = mark.getBoundingClientRect().bottom - this.step.getBoundingClientRect().bottom;
     if (below > 0) this.step.scrollTop += below + this.step.clientHeight / 2;
   }

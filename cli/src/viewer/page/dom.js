@@ -37,6 +37,18 @@ function refill(element, ...children) {
   (same instanceof HTMLElement ? same : element).focus({ preventScroll: true });
 }
 
+/** The same for what may be selected: only those children are replaced that look different now.
+ * @param {HTMLElement} element @param {...Child} children */
+function update(element, ...children) {
+  const fresh = [...el("div", "", children).childNodes];
+  const old = [...element.childNodes];
+  fresh.forEach((child, index) => {
+    if (index >= old.length) element.append(child);
+    else if (!child.isEqualNode(old[index])) old[index].replaceWith(child);
+  });
+  for (const child of old.slice(fresh.length)) child.remove();
+}
+
 /** Gives a control the name by which `refill` knows it again.
  * @template {HTMLElement} T @param {string} name @param {T} control */
 function named(name, control) {

@@ -35,8 +35,11 @@ class ExportedSource {
   async search(timeline, text) {
     this.#searchedTexts ??= /** @type {string[]} */ (JSON.parse(this.lines[2]));
     const texts = this.#searchedTexts;
-    const wanted = text.toLowerCase();
-    return timeline.rows.filter((_, position) => texts[position].includes(wanted));
+    const wanted = folded(text);
+    if (wanted === "") return [];
+    const trace = /^[0-9a-f]{32}$/.test(wanted) && `"trace_id":"${wanted}"`;
+    const isInTrace = (/** @type {number} */ position) => trace && this.lines[LEADING_LINES + position].includes(trace);
+    return timeline.rows.filter((_, position) => texts[position].includes(wanted) || isInTrace(position));
   }
 
   /** @param {Timeline} timeline @param {number} position */
@@ -66,7 +69,14 @@ class ExportedSource {
       const lastText = lastTexts.get(edit.writer) ?? "(nothing)";
       if (text === lastText) continue;
       lastTexts.set(edit.writer, text);
-      entries.push({ step: edit.step, text: fromFirstDifference(lastText, text) });
+      const { step, replica, is_after_gap } = edit;
+      entries.push({
+        step,
+        replica,
+        is_after_gap,
+        is_known: state !== undefined,
+        text: fromFirstDifference(lastText, text),
+      });
     }
     return entries;
   }
@@ -76,6 +86,11 @@ class ExportedSource {
     this.#edits ??= /** @type {StateEdit[][]} */ (parseExact(this.lines[1]));
     return this.#edits[session];
   }
+}
+
+/** As `fold` in `search.rs`. @param {string} text */
+function folded(text) {
+  return text.toLowerCase().replaceAll("ς", "σ").replaceAll('"', "").replace(/: +/g, ":");
 }
 
 /** @param {Json | undefined} state @param {string[]} keys */
@@ -150,12 +165,12 @@ function applyOperation(parent, key, { op, value }) {
   }
 }
 
-/** JSON with the keys in order, as the server writes a state. @param {Json} value */
+/** JSON with the keys in order, as the server writes a state. @param {Json} value @returns {string} */
 function sortedJson(value) {
-  return JSON.stringify(value, (_, part) => {
-    if (!isObject(part)) return part;
-    return Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)));
-  });
+  if (Array.isArray(value)) return `[${value.map(sortedJson).join(",")}]`;
+  if (!isObject(value)) return JSON.stringify(value);
+  const member = (/** @type {string} */ key) => `${JSON.stringify(key)}:${sortedJson(value[key])}`;
+  return `{${Object.keys(value).sort().map(member).join(",")}}`;
 }
 
 const exportedData = document.getElementById("embedded")?.textContent ?? "";

@@ -100,10 +100,13 @@ class RowFinder {
     return positions;
   }
 
-  /** @param {number} shownHits The number of those that pass the filters. */
-  drawTally(shownHits) {
-    const hidden = this.hits.size - shownHits;
-    const tally = count(this.hits.size, "hit") + (hidden > 0 ? `, ${digits(hidden)} filtered out` : "");
+  /** @param {number[]} shown The positions of the rows that pass the filters. */
+  drawTally(shown) {
+    // In a live session the search may have found rows that the timeline does not have yet.
+    const { rows } = this.#view.timeline;
+    const total = rows.filter((row) => this.isHit(row)).length;
+    const hidden = total - shown.filter((position) => this.isHit(rows[position])).length;
+    const tally = count(total, "hit") + (hidden > 0 ? `, ${digits(hidden)} filtered out` : "");
     fill(this.#tally, this.wanted !== null && tally);
   }
 

@@ -76,8 +76,12 @@ class RowPainter {
       hasLanes && this.#drawLanes(lane),
       indent,
       el("span", "title", hasLanes && el("span", "server", `${this.#lanes[lane]} `), marked(row.title)),
-      row.text !== undefined && el("span", "detail", marked(row.text)),
-      el("span", "outcome", row.outcome !== undefined && ["→ ", marked(row.outcome)]),
+      el(
+        "span",
+        "texts",
+        row.text !== undefined && el("span", "detail", marked(row.text)),
+        row.outcome !== undefined && el("span", "outcome", "→ ", marked(row.outcome)),
+      ),
       openCalls > 0 &&
         Object.assign(el("span", "alongside", `+${openCalls}`), { title: `${count(openCalls, "other call")} open` }),
       row.duration !== undefined && [el("span", "time", row.duration), this.#drawBar(row)],

@@ -46,8 +46,8 @@ class SessionsView extends FilteredView {
       "bar",
       this.timeFields(),
       this.#service,
-      this.field("user", "User", "The user's exact id"),
-      this.field("metadata", "Metadata: key=value"),
+      this.field("user", "User", "an exact id"),
+      this.field("metadata", "Metadata", "key=value"),
       this.toggle("errors", "Only with errors").element,
       this.#withIdle.element,
     );
@@ -126,6 +126,7 @@ class SessionsView extends FilteredView {
       el("th", "number wide-only", "Duration"),
       el("th", "number", "Calls"),
       el("th", "number", "Errors"),
+      el("th", "id wide-only", "Conversation"),
       el("th", "wide-only", "Goal, user, metadata or tools"),
     ];
     const rows = listing.sessions.map((session) => this.#newRow(session));
@@ -166,7 +167,7 @@ class SessionsView extends FilteredView {
 
   /** @param {Summary} session */
   #cells(session) {
-    const { words } = session;
+    const { words, shared_conversation: shared } = session;
     const about = aboutSession(session);
     const loss = words.loss !== null && Object.assign(badge("incomplete"), { title: words.loss });
     const open = link(visibleText(session.id), address(["session", session.id]));
@@ -179,6 +180,7 @@ class SessionsView extends FilteredView {
       el("td", "number wide-only", words.duration),
       el("td", "number", digits(session.calls)),
       el("td", `number ${session.errors > 0 ? "failed" : "faint"}`, digits(session.errors)),
+      el("td", "mono wide-only", shared !== null && link(visibleText(shared), address(["conversation", session.id]))),
       Object.assign(el("td", "faint wide-only", visibleText(about)), { title: about }),
     ];
   }

@@ -46,7 +46,7 @@ function placeQuery(place) {
 
 /** @param {Timeline} timeline */
 function timelineQuery(timeline) {
-  return { ref: timeline.sessions[0].id, conversation: timeline.is_conversation };
+  return { ref: timeline.trace ?? timeline.sessions[0].id, conversation: timeline.is_conversation };
 }
 
 /** @type {Source} */

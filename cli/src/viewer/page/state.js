@@ -51,7 +51,12 @@ function changeSummary(state) {
   if (state.unknown_changes > 0) {
     return total > 0 ? "This step changed at least:" : "This step changed it, but how is not known.";
   }
+  if (state.is_after_gap) return "Earlier versions are missing, so not all of this need be this step's doing:";
+  if (state.missing_steps > 0) {
+    const lost = `The recording lacks ${count(state.missing_steps, "step")} from while this one lasted`;
+    return total > 0 ? `${lost}. It changed at least:` : `${lost}, so the state may have changed.`;
+  }
   if (total > 0) return `This step made ${count(total, "change")}:`;
   const isEmpty = Object.keys(state.values).length + state.unknown.length === 0;
-  return isEmpty ? "None has been recorded up to here." : "This step did not change it.";
+  return isEmpty ? "This recording has none up to here." : "This step did not change it.";
 }

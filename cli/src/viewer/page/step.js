@@ -4,6 +4,7 @@ const LOG_LINES_AT_FIRST = 1000;
 
 /**
  * @typedef {object} StepActions
+ * @property {string | null} server Whose step it is, in a conversation.
  * @property {(part: string) => string | null} downloadUrl
  * @property {() => void} showWhole Loads the step again with nothing left out.
  * @property {(step: number) => void} goToStep In the same session.
@@ -19,6 +20,7 @@ function isShortened(detail) {
 /** @param {Detail} detail @param {Row} row @param {PaneMemory} memory @param {StepActions} actions @returns {Child} */
 function stepContent(detail, row, memory, actions) {
   const { showWhole } = actions;
+  const { call } = detail;
   const section = (/** @type {string} */ title, /** @type {Message | null} */ message) => {
     const download = title === "Data" ? null : actions.downloadUrl(title.toLowerCase());
     return messageSection(title, message, memory, { download, showWhole });
@@ -40,6 +42,7 @@ function stepContent(detail, row, memory, actions) {
     el(
       "div",
       "faint",
+      actions.server !== null && [visibleText(actions.server), " · "],
       `${detail.time.slice(0, 23).replace("T", " ")} UTC`,
       detail.duration !== null && ` · ${detail.duration}`,
       openCalls > 0 && ` · began with ${count(openCalls, "other call")} open`,
@@ -54,6 +57,11 @@ function stepContent(detail, row, memory, actions) {
     detail.error !== null && failure(longText(detail.error, memory, "error")),
     detail.flags.length > 0 && warning(`Not as it was on the wire: ${detail.flags.join(", ")}`),
     detail.is_pairing_guessed && warning("Another open request had the same id, so the response may be that one's."),
+    call !== null && [
+      el("h2", "", "Inside the call"),
+      el("p", "mono", el("b", "", call.title), ` ${call.text} → ${call.outcome}`),
+      button(`Go to step ${call.step}`, () => actions.goToStep(call.step)),
+    ],
     section("Request", detail.request),
     section("Response", detail.response),
     section("Data", detail.data),

@@ -48,6 +48,8 @@ class FilteredView {
 
   /** Changes some filters, and goes back to the first page. @param {Record<string, string>} changes */
   change(changes) {
+    // A field also reports a change when it loses the focus because its view is leaving.
+    if (this.element.inert) return;
     this.query = { ...this.query, offset: "", ...changes };
     addressBar.add(this.address());
     this.area.scrollTop = 0;
@@ -58,20 +60,18 @@ class FilteredView {
     return address([this.#kind], this.query);
   }
 
-  /** @param {string} name @param {string} label @param {string} [hint] */
-  field(name, label, hint = "") {
-    const field = Object.assign(textField(label, this.query[name] ?? ""), { title: hint, className: "short" });
+  /** @param {string} name @param {string} label @param {string} [example] */
+  field(name, label, example = "") {
+    const field = textField(label, this.query[name] ?? "", example);
     field.onchange = () => this.change({ [name]: field.value });
     // The cross that empties the field is no change until the field is left.
     field.oninput = () => field.value === "" && this.change({ [name]: "" });
-    return field;
+    return el("label", "field", label, field);
   }
 
   timeFields() {
-    const since = this.field("since", "Since", TIME_HINT);
-    const until = this.field("until", "Until", TIME_HINT);
-    since.placeholder = "Since: 12h, 7d…";
-    return [since, until];
+    const fields = [this.field("since", "Since", "12h, 7d"), this.field("until", "Until", "yesterday")];
+    return fields.map((field) => Object.assign(field, { title: TIME_HINT }));
   }
 
   /** @param {string} name @param {string} label */

@@ -26,9 +26,12 @@ class PaneMemory {
   }
 }
 
-/** @param {string} text */
+/** What to mark for a search. A tree draws a key apart from its value, so each is marked by itself too.
+ * @param {string} text */
 function patternFor(text) {
-  return text ? new RegExp(text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"), "giu") : null;
+  const pieces = [text, ...text.split(/": *|: +/).map((piece) => piece.replaceAll('"', ""))].filter(Boolean);
+  const escapedPieces = pieces.map((piece) => piece.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
+  return text ? new RegExp(escapedPieces.join("|"), "giu") : null;
 }
 
 /** @param {string} character */

@@ -10,7 +10,7 @@ const SPAN_ID_DIGITS = 16;
 async function timelineView({ parts, query }) {
   const [kind, ref = "", place = ""] = parts;
   const span = place.length === SPAN_ID_DIGITS ? place : "";
-  const timeline = await source.open({ ref, conversation: kind === "conversation", span });
+  const timeline = await source.open({ ref: query.get("trace") ?? ref, conversation: kind === "conversation", span });
 
   const session = Math.max(
     0,
@@ -18,7 +18,8 @@ async function timelineView({ parts, query }) {
   );
   const position = place ? positionOf(timeline, session, span || Number(place)) : -1;
   const view = new TimelineView(timeline, position >= 0 ? position : (timeline.focus ?? 0), query);
-  if (place && !span && position < 0) view.warnOf(`There is no step ${place} here.`);
+  // Only the server knows the span of a row that is a step.
+  if (place && position < 0 && (!span || isExported)) view.warnOf(`There is no step ${place} here.`);
   return view;
 }
 
@@ -69,7 +70,9 @@ class TimelineView {
     // The list keeps its width when the state folds away.
     this.#detailSplit = new SplitPanes("step", [this.#details.step, this.#details.stateColumn], [4, 3]);
     const halves = [this.#listColumn, this.#detailSplit.element];
-    const panes = new SplitPanes("timeline", halves, [9, 11]).element;
+    const panes = timeline.is_conversation
+      ? new SplitPanes("conversation", halves, [11, 9]).element
+      : new SplitPanes("session", halves, [9, 11]).element;
 
     const isLive = timeline.sessions.some((session) => session.is_active);
     this.#follow.element.hidden = !isLive;
@@ -91,6 +94,7 @@ class TimelineView {
       { key: "e", does: "next error", run: () => this.seek(1, hasFailed) },
       { key: "E", does: "previous error", run: () => this.seek(-1, hasFailed) },
       { key: "m", does: "next marker", run: () => this.seek(1, (row) => row.kind === "marker") },
+      { key: "p", does: "pin a path", run: () => pin.field.select() },
       { key: "]", does: "next change of the pinned value", run: () => pin.next() },
       { key: "[", does: "its previous change", run: () => pin.previous() },
       { key: "}", does: "its last change", run: () => pin.last() },
@@ -147,10 +151,15 @@ class TimelineView {
     this.list.seek(way, (index) => test(this.#rowAt(index)));
   }
 
-  /** In the session of the chosen row. @param {number} step */
-  goToStep(step) {
-    const session = this.timeline.rows[this.position]?.session ?? 0;
+  /** @param {number} session @param {number} step */
+  goToStep(session, step) {
     this.#goTo(positionOf(this.timeline, session, step));
+  }
+
+  pinChanged() {
+    this.remember({ asNewEntry: true });
+    this.#foldEmptyState();
+    this.#details.load();
   }
 
   filtersChanged() {
@@ -171,7 +180,12 @@ class TimelineView {
     if (this.element.inert) return;
     const row = this.timeline.rows[this.position];
     const here = row ? [sessionOf(this.timeline, row).id, row.place] : [this.timeline.sessions[0].id];
-    const query = { ...this.finder.query, pin: this.#details.pin.path, follow: this.#follow.input.checked };
+    const query = {
+      trace: this.timeline.trace,
+      ...this.finder.query,
+      pin: this.#details.pin.path,
+      follow: this.#follow.input.checked,
+    };
     const hash = address([this.timeline.is_conversation ? "conversation" : "session", ...here], query);
     if (asNewEntry) addressBar.add(hash);
     else addressBar.rewrite(hash);
@@ -189,12 +203,11 @@ class TimelineView {
   }
 
   #drawFrame() {
-    refill(this.#heading, timelineHeading(this.timeline, this.timeline.rows[this.position]));
-    const goTo = (/** @type {number} */ position) => this.#goTo(position);
-    refill(
-      this.#notices,
-      this.timeline.notices.map((notice) => timelineNotice(notice, goTo)),
-    );
+    update(this.#heading, timelineHeading(this.timeline, this.timeline.rows[this.position], this.finder.query.find));
+    // A notice that stays may get another position for its call.
+    const goToCall = (/** @type {number} */ index) => this.#goTo(this.timeline.notices[index].row ?? -1);
+    const notices = this.timeline.notices.map((notice, index) => timelineNotice(notice, () => goToCall(index)));
+    update(this.#notices, notices);
     fill(this.#laneNames, this.#painter.header());
     this.#listColumn.className = `column ${this.#painter.layout}`;
     this.#listColumn.style.setProperty("--step-digits", String(this.#painter.stepDigits));
@@ -204,7 +217,7 @@ class TimelineView {
 
   #foldEmptyState() {
     const row = this.timeline.rows[this.position];
-    if (row) this.#detailSplit.fold(1, !sessionOf(this.timeline, row).has_state);
+    if (row) this.#detailSplit.fold(1, !sessionOf(this.timeline, row).has_state && !this.#details.pin.path);
   }
 
   /** If the chosen row does not pass, the next one that does is chosen, unless it is kept for its reader. */
@@ -221,14 +234,14 @@ class TimelineView {
 
     const isHit = (/** @type {number} */ index) => this.finder.isHit(this.#rowAt(index));
     this.#minimap.draw({ failed: (index) => hasFailed(this.#rowAt(index)), hit: isHit });
-    this.finder.drawTally(shown.filter((_, index) => isHit(index)).length);
+    this.finder.drawTally(shown);
     const total = this.timeline.rows.length;
     fill(this.#rowTally, shown.length < total && `${digits(shown.length)} of ${count(total, "row")}`);
   }
 
   #showChosen() {
     this.list.show(this.#shown.indexOf(this.position));
-    refill(this.#heading, timelineHeading(this.timeline, this.timeline.rows[this.position]));
+    update(this.#heading, timelineHeading(this.timeline, this.timeline.rows[this.position], this.finder.query.find));
     this.#foldEmptyState();
     this.remember();
     this.#details.load();

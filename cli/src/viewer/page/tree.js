@@ -3,6 +3,8 @@
 const CHILDREN_AT_FIRST = 100;
 /** The children of a node with more than this many are closed at first. */
 const MANY_CHILDREN = 30;
+const PREVIEW_VALUES = 2;
+const PREVIEW_CHARS = 24;
 
 /**
  * @typedef {object} TreeNode
@@ -54,7 +56,8 @@ class JsonTree {
 
     const shape = Array.isArray(inText ?? value) ? `[${digits(size)}]` : `{${digits(size)}}`;
     const note = el("span", "faint", inText === undefined ? shape : `${shape} as JSON in a text`);
-    const summary = el("summary", "", label, note, this.#pinButton(node));
+    const preview = el("span", "preview", visibleText(previewOf(inText ?? value)));
+    const summary = el("summary", "", label, note, preview, this.#pinButton(node));
     const place = this.#placeOf(node);
     const content = () => {
       if (inText === undefined) return this.#children(node);
@@ -134,6 +137,16 @@ class JsonTree {
     const hasKeys = !Array.isArray(value);
     return children.some(([key, child]) => (hasKeys && memory.hasHit(key)) || this.#hasHit(child));
   }
+}
+
+/** What tells a closed node from its neighbours: its first few plain values. @param {Json} value */
+function previewOf(value) {
+  const plain = childrenOf(value).filter(([, child]) => !Array.isArray(child) && !isObject(child));
+  const texts = plain.slice(0, PREVIEW_VALUES).map(([, child]) => {
+    const text = JSON.stringify(typeof child === "string" ? child.slice(0, PREVIEW_CHARS) : child);
+    return typeof child === "string" && child.length > PREVIEW_CHARS ? `${text.slice(0, -1)}…"` : text;
+  });
+  return texts.length > 0 ? ` ${texts.join(", ")}${plain.length > PREVIEW_VALUES ? ", …" : ""}` : "";
 }
 
 /**

@@ -55,6 +55,7 @@ type Place = number | string;
 interface Timeline {
   is_conversation: boolean;
   stamp: string;
+  trace: string | null;
   heading: { title: string; id: string; status: string; facts: string[]; goals: string[]; replay_of: Json };
   notices: Notice[];
   sessions: { id: string; label: string; has_state: boolean; is_active: boolean }[];
@@ -100,6 +101,7 @@ interface Detail {
   death: string | null;
   trace_id: string;
   replay: string | null;
+  call: { step: number; title: string; text: string; outcome: string } | null;
   flags: string[];
   is_pairing_guessed: boolean;
   request: Message | null;
@@ -141,7 +143,9 @@ interface StateView {
   step: number;
   changes: StateChange[];
   more_changes: number;
+  is_after_gap: boolean;
   unknown_changes: number;
+  missing_steps: number;
   others: number;
   first_other: number | null;
   shortened: boolean;
@@ -160,6 +164,9 @@ interface StateChange {
 
 interface HistoryEntry {
   step: number;
+  replica: string | null;
+  is_known: boolean;
+  is_after_gap: boolean;
   text: string;
 }
 
@@ -176,6 +183,8 @@ interface StateEdit {
   step: number;
   name: string;
   writer: string | null;
+  replica: string | null;
+  is_after_gap: boolean;
   kind: "value" | "patch" | "unknown" | "turn";
   content?: Json;
 }
@@ -210,6 +219,7 @@ interface Summary {
   tools: Record<string, number>;
   recordings: { goal: string | null }[];
   words: { started: string; status: string; duration: string; loss: string | null };
+  shared_conversation: string | null;
 }
 
 // tools.rs and calls.rs
@@ -287,6 +297,7 @@ interface Comparison {
   first: number | null;
   differing: number;
   not_compared: string[];
+  problems: string[];
   unmatched_rules: string[];
   suggested_ignore: string[];
   rules: string[];
@@ -324,6 +335,7 @@ interface ComparedCall {
 interface DifferingPlace {
   path: string;
   rule: string | null;
+  key_rule: string | null;
   diff?: Piece[];
   a?: string | null;
   b?: string | null;

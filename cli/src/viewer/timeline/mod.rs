@@ -4,7 +4,7 @@ mod focus;
 mod heading;
 mod overlaps;
 
-use mcp_trace_core::ids::SpanId;
+use mcp_trace_core::ids::{SpanId, TraceId};
 use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_exporter::store::SessionStatus;
 use mcp_trace_reconstruct::session::{Interleaving, RowId, is_failure, is_log_row};
@@ -28,6 +28,8 @@ pub(super) struct Timeline<'a> {
     is_conversation: bool,
     /// With this the page asks whether anything has changed.
     pub(super) stamp: String,
+    /// The trace that joins its sessions, if it was opened by one. The page asks for it again by that.
+    pub(super) trace: Option<TraceId>,
     heading: Heading,
     notices: Vec<Notice>,
     sessions: Vec<SessionFacts<'a>>,
@@ -175,12 +177,22 @@ impl<'a> Timeline<'a> {
         Self {
             is_conversation,
             stamp: String::new(),
+            trace: None,
             heading: Heading::of(merged, is_conversation),
             notices: heading::notices(merged, is_conversation, &shown),
             sessions,
             lanes,
             focus: focus.position_in(&shown, merged.sessions()),
             rows,
+        }
+    }
+
+    /// Warns of the parts of the store that could not be read.
+    pub(super) fn warn_of_unread(&mut self, problems: &[String]) {
+        for problem in problems {
+            self.warn(format!(
+                "A session of this conversation may be missing: {problem}"
+            ));
         }
     }
 
@@ -265,7 +277,7 @@ impl<'a> Row<'a> {
 fn text_of(row: &Record) -> String {
     match row.kind {
         Kind::State => text::clip(&state_text(row), MAX_DETAIL_CHARS),
-        Kind::Marker | Kind::Event => text::clip(&text::event_text(row), MAX_DETAIL_CHARS),
+        Kind::Marker | Kind::Event => text::on_one_line(&text::event_text(row), MAX_DETAIL_CHARS),
         Kind::Span => text::clip(text::span_fields(row).trim(), MAX_DETAIL_CHARS),
         _ => text::arguments_gist(row),
     }

@@ -34,6 +34,9 @@ pub struct Stats {
     pub calls: u64,
     /// The number of sessions that those belong to.
     pub sessions: usize,
+    /// When the last of them began.
+    #[serde(skip)]
+    pub latest_start: Micros,
     histogram_bounds_ms: &'static [f32],
     /// The most called first.
     pub tools: Vec<ToolStats>,
@@ -86,12 +89,14 @@ impl Stats {
     pub fn gather(snapshot: &Snapshot, filter: &CallFilter, series_period: Option<Micros>) -> Self {
         let mut tallies = Tallies::new();
         let mut loops = LoopFinder::default();
+        let mut latest_start = 0;
         let admits = filter.by_facts(snapshot);
         snapshot.calls(filter.times.clone(), |call| {
             if admits(&call) {
                 let tools = get_or_add(&mut tallies, call.service);
                 get_or_add(tools, call.tool).add(&call, series_period);
                 loops.count(&call);
+                latest_start = latest_start.max(call.start_time);
             } else {
                 loops.pass_over(&call);
             }
@@ -119,6 +124,7 @@ impl Stats {
             format: FORMAT,
             calls: tools.iter().map(|tool| tool.calls).sum(),
             sessions,
+            latest_start,
             histogram_bounds_ms: &HISTOGRAM_BOUNDS_MS,
             tools,
             unusual,

@@ -28,7 +28,7 @@ pub fn widen(snapshot: &Snapshot, found: Found) -> Found {
             }
         }
     }
-    Found::conversation(sessions, found.trace)
+    Found::conversation_in(snapshot, sessions, found.trace)
 }
 
 /// Tells each session its conversation, and which others are in that. Only the days around are

@@ -3,7 +3,7 @@
 use mcp_trace_core::error::{Error, Result};
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::{bail, names};
-use mcp_trace_exporter::store::ConversationSummary;
+use mcp_trace_exporter::store::{ConversationSummary, Snapshot};
 
 use crate::session::{Selection, SelectionError, Session};
 use crate::text::Subject;
@@ -19,6 +19,8 @@ pub struct Found {
     pub recording: Option<String>,
     /// Whether the sessions were asked for as a conversation.
     pub is_conversation: bool,
+    /// What of the store could not be read, if they are a conversation. A whole session may be in it.
+    pub unread: Vec<String>,
 }
 
 impl Found {
@@ -35,6 +37,19 @@ impl Found {
             trace,
             recording: None,
             is_conversation: true,
+            unread: Vec::new(),
+        }
+    }
+
+    /// The same for sessions of a store.
+    pub(super) fn conversation_in(
+        snapshot: &Snapshot,
+        sessions: Vec<Session>,
+        trace: Option<TraceId>,
+    ) -> Self {
+        Self {
+            unread: snapshot.problems(),
+            ..Self::conversation(sessions, trace)
         }
     }
 

@@ -106,8 +106,10 @@ fn traces_with_whole_id(snapshot: &Snapshot, reference: &PastedReference<'_>) ->
 }
 
 fn session_with_id(snapshot: &Snapshot, reference: &PastedReference<'_>) -> Option<Session> {
-    let ids = [reference.hex.as_deref(), Some(reference.name)];
-    for id in ids.into_iter().flatten().filter(|id| !id.is_empty()) {
+    let mut ids = Vec::from_iter(reference.hex.as_deref());
+    ids.extend([reference.name, reference.whole]);
+    ids.dedup();
+    for id in ids.into_iter().filter(|id| !id.is_empty()) {
         let session = read_session(snapshot, id);
         if !session.rows().is_empty() {
             return Some(session);
@@ -122,14 +124,14 @@ fn load_candidate(snapshot: &Snapshot, candidate: &Candidate) -> Found {
         sessions.push(read_session(snapshot, id));
     }
     if candidate.is_conversation {
-        return Found::conversation(sessions, None);
+        return Found::conversation_in(snapshot, sessions, None);
     }
     sessions.sort_by_key(|session| session.summary().first);
     Found {
         sessions,
         trace: candidate.trace,
         recording: candidate.recording.clone(),
-        is_conversation: false,
+        ..Found::default()
     }
 }
 

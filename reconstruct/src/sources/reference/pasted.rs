@@ -16,6 +16,8 @@ const QUOTES: &str = "\"'`<>“”‘’\u{feff}";
 
 /// A reference, read both as a name and as an id.
 pub(super) struct PastedReference<'a> {
+    /// The text as it came. An imported session's id may have what looks like quotes.
+    pub(super) whole: &'a str,
     /// The text without the quotes around it.
     pub(super) name: &'a str,
     /// Up to 32 lower-case hex digits, if it is an id, a `traceparent` or a link to a trace.
@@ -26,6 +28,7 @@ impl<'a> PastedReference<'a> {
     pub(super) fn parse(text: &'a str) -> Self {
         let name = unquoted(text);
         Self {
+            whole: text,
             name,
             hex: hex_digits(name),
         }

@@ -6,12 +6,11 @@ use std::fmt::{self, Write};
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Direction, Kind, Part, Record, Status};
-use mcp_trace_core::state::StateChange;
 use mcp_trace_core::units::{self, Micros};
 use serde_json::Value;
 
 use super::Timeline;
-use crate::session::history::changes_by_row;
+use crate::session::history::{RowChanges, changes_by_row};
 use crate::session::state::state_name;
 use crate::session::{
     Interleaving, LogLine, RowId, Session, is_failure, is_lifecycle_event, is_log_row,
@@ -91,7 +90,7 @@ pub(super) struct TimelineWriter<'a> {
     /// The width of the column for the replica, with its gap. Zero if no session had several.
     replica_columns: usize,
     /// For each session.
-    changes: Vec<HashMap<usize, Vec<StateChange>>>,
+    changes: Vec<HashMap<usize, RowChanges>>,
     /// That of the line before.
     day: String,
     /// When the rows so far were last known to be at work.
@@ -322,7 +321,9 @@ impl<'a> TimelineWriter<'a> {
 
     /// The lines of a state row. There is at least one.
     fn change_texts(&self, id: RowId) -> Vec<String> {
-        let changes = self.changes[id.session].get(&id.row);
+        let changes = self.changes[id.session]
+            .get(&id.row)
+            .map(|row| &row.changes);
         let Some(changes) = changes.filter(|changes| !changes.is_empty()) else {
             // What it changed is not known, so the row is shown as it is stored.
             let row = self.row(id);
