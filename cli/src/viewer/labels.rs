@@ -70,7 +70,9 @@ pub(super) fn state_text(row: &Record) -> String {
     let mut places = Vec::new();
     for operation in operations.iter().take(MAX_PATCHED_PLACES) {
         if let Some(pointer) = json::get(operation, &["path"]).and_then(json::text) {
-            places.push(pointer.trim_start_matches('/').replace('/', "."));
+            let dotted = pointer.trim_start_matches('/').replace('/', ".");
+            // These are how a JSON Pointer writes a slash and a tilde in a key.
+            places.push(dotted.replace("~1", "/").replace("~0", "~"));
         }
     }
     if operations.len() > MAX_PATCHED_PLACES {

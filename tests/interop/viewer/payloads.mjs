@@ -120,7 +120,7 @@ export async function inertStore(link, a, b) {
     await assertInert();
   }
   await press("End");
-  await click(/^Ignore every <img/);
+  await click(/^Ignore every .*<img/);
   await page.locator(".rule").waitFor();
   await assertInert();
 }

@@ -34,6 +34,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("sessions.js"),
     include_str!("tools.js"),
     include_str!("calls.js"),
+    include_str!("pairs.js"),
     include_str!("comparison.js"),
     include_str!("main.js"),
 ];
