@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import subprocess
+import time
 import urllib.request
 
 from conftest import BUILT, CLI, FIXTURE, GAME, QUEST
@@ -308,12 +309,32 @@ def test_markup_stays_text_in_every_view_and_in_an_exported_file(sandbox):
     browse_both(sandbox, "inertTimeline", markup, reference="goal.json")
 
 
-def test_a_hundred_thousand_steps_and_a_large_payload(sandbox):
-    """`tests/bench viewer` runs this with a release build, for the figures in docs/performance.md."""
-    program = os.environ.get("VIEWER_COMMAND", CLI)
+# `tests/bench viewer` runs the tests "at scale" with a release build, for the figures in docs/performance.md.
+MEASURED = os.environ.get("VIEWER_COMMAND", CLI)
+
+
+def test_at_scale_a_hundred_thousand_steps_and_a_large_payload(sandbox):
     calls = [("read", {"path": "dump.txt"}, text("x" * 20_000_000))]
     for number in range(1, 50_000):
         order = {"id": f"order-{number}", "status": "shipped", "items": [{"sku": f"A-{number % 97}", "count": 2}]}
         calls.append(("get_order", {"id": f"order-{number}"}, text(order)))
-    session = record(sandbox, calls, program)
-    print(browse(sandbox, "large", viewer(sandbox, program=program), session))
+    session = record(sandbox, calls, MEASURED)
+    print(browse(sandbox, "large", viewer(sandbox, program=MEASURED), session))
+
+
+def test_at_scale_an_exported_page_grows_as_its_recording_does(sandbox):
+    def page_bytes(length):
+        shelves = {f"shelf {number}": {"lamps": 0, "id": "x" * 8} for number in range(1000)}
+        calls = []
+        for number in range(length):
+            shelves = shelves | {f"shelf {number % 1000}": {"lamps": number + 1, "id": "x" * 8}}
+            calls.append(("read_stock", {}, {"content": [], "structuredContent": shelves}))
+        record(sandbox, calls, MEASURED, MCP_TRACE_WATCH="read_stock")
+
+        began = time.monotonic()
+        sandbox.run(MEASURED, "export", "-o", "session.html")
+        size = (sandbox.dir / "session.html").stat().st_size
+        print(f"{length} calls with 45 KB of state: exported in {time.monotonic() - began:.2f} s, {size / 1e6:.0f} MB")
+        return size
+
+    assert page_bytes(300) < 2.1 * page_bytes(150)
