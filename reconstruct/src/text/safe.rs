@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use mcp_trace_core::names::MASK;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Combining marks take no room, so a limit on columns alone would not bound a text's length.
@@ -43,7 +44,25 @@ pub fn clip(text: &str, max_chars: usize) -> String {
     if cleaned.chars().count() <= max_chars {
         return cleaned.into_owned();
     }
-    format!("{}…", first_chars(&cleaned, max_chars.saturating_sub(1)))
+    let kept = first_chars(&cleaned, max_chars.saturating_sub(1));
+    format!("{}…", without_part_of_mask(kept))
+}
+
+/// A text that was cut, less a mask at its end and the quote before that. `"key": "[mask…` would look like
+/// the beginning of a secret, to a reader and to `scan`.
+fn without_part_of_mask(cut: &str) -> &str {
+    let without_escape = cut.trim_end_matches('\\');
+    let mask_start = without_escape.rfind('[');
+    let is_mask = |&start: &usize| MASK.starts_with(&without_escape[start..]);
+    let before_mask = mask_start
+        .filter(is_mask)
+        .map_or(cut, |start| &cut[..start]);
+
+    let before_quote = before_mask.trim_end_matches(['"', '\\']);
+    if before_quote.trim_end().ends_with([':', '=']) {
+        return before_quote;
+    }
+    before_mask
 }
 
 fn first_chars(text: &str, count: usize) -> &str {
@@ -84,7 +103,29 @@ pub fn fit(text: &str, columns: usize) -> String {
 
 #[cfg(test)]
 mod tests {
+    use mcp_trace_core::redact::Redactor;
+
     use super::*;
+
+    #[test]
+    fn a_masked_value_looks_like_no_secret_wherever_it_is_cut() {
+        let mut redactor = Redactor::default();
+        redactor.add_defaults();
+        let texts = [
+            r#"{"name": "API_KEY", "value": "[masked]"} and so on"#,
+            r#"{"text":"{\"password\":\"[masked]\"}"} and so on"#,
+            "db_pass: [masked] and so on",
+        ];
+        for text in texts {
+            for max_chars in 1..text.len() {
+                let row = serde_json::json!({"text": clip(text, max_chars) + ", more: words"});
+                assert!(
+                    redactor.lines_with_secrets(&row.to_string()).is_empty(),
+                    "{row}"
+                );
+            }
+        }
+    }
 
     #[test]
     fn recorded_text_cannot_drive_a_terminal() {

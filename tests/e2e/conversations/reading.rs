@@ -154,7 +154,7 @@ fn a_conversation_is_exported_imported_and_deleted_as_one() {
     }
     sandbox.text(&["export", "task", "-o", "a.html"]);
     let page = std::fs::read_to_string(sandbox.path("a.html")).unwrap();
-    assert_has(&page, &[r#""labels":["notes","files"]"#]);
+    assert_has(&page, &[r#""lanes":["notes","files"]"#]);
     assert_eq!(page.matches("</script>").count(), 2);
 
     assert_has(
