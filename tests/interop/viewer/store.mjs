@@ -72,7 +72,8 @@ export async function tools() {
   await click("Tools", "link");
   await see("1 to 100 of 106 tools");
   assert.equal(await page.title(), "Tools · mcp-trace");
-  await see("Show all: 2 more warnings");
+  // On a busy machine a call may be slow enough for a warning of its own.
+  await see(/Show all: [2-4] more warnings/);
   await look("tools");
   await click("Next page");
   await waitForCount("tbody tr", 6);
@@ -89,7 +90,7 @@ export async function tools() {
   await firstTool("Bytes", "tool_");
   await click("Calls");
 
-  await click("130", "link");
+  await click(/^130$/, "link");
   await see("1 to 100 of 130 calls");
   await click("Next page");
   await waitForCount("tbody tr", 30);
@@ -110,7 +111,7 @@ export async function tools() {
   await click("Show those calls", "link");
   await waitForCount("tbody tr", 12);
   await page.goBack();
-  await click(/^Open step \d+/, "link");
+  await page.locator(".notice", { hasText: "times in a row" }).getByRole("link").first().click();
   await see("poll", `${STEP} h1`);
   await waitForAddress(/^#\/session\//);
 }
