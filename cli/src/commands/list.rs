@@ -117,7 +117,7 @@ impl List {
         if self.format == Format::Text {
             return snapshot.summaries();
         }
-        listing::sessions_with_conversations(snapshot)
+        listing::sessions_of(snapshot.conversations())
     }
 
     fn show<T: Listable>(&self, store: &StoreDir, items: Vec<T>) -> Result<()> {

@@ -45,15 +45,22 @@ pub(crate) fn is_incomplete(session: &Summary) -> bool {
 
 /// `status` is that of the sessions together.
 pub(crate) fn status_word(status: SessionStatus, sessions: &[Summary]) -> String {
-    let mut crashed = sessions.iter().filter(|session| session.has_crashed);
-    if status != SessionStatus::Ended || crashed.clone().next().is_none() {
+    let has_crashed = |session: &Summary| session.has_crashed;
+    if status != SessionStatus::Ended || !sessions.iter().any(has_crashed) {
         return status.to_string();
     }
-    if crashed.any(|session| session.end_reason.as_deref() != Some(names::PROCESS_VANISHED)) {
+    let is_known_crash = |session: &Summary| {
+        session.has_crashed && session.end_reason.as_deref() != Some(names::PROCESS_VANISHED)
+    };
+    if sessions.iter().any(is_known_crash) {
         "crashed".into()
     } else {
         "crashed?".into()
     }
+}
+
+pub(crate) fn session_status_word(session: &Summary) -> String {
+    status_word(session.status(), std::slice::from_ref(session))
 }
 
 pub(super) fn status_cell(status: SessionStatus, sessions: &[Summary]) -> Cell {

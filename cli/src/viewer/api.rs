@@ -61,8 +61,8 @@ impl ViewerApi {
         }
     }
 
-    /// Other programs may rely on what is under `/api`. What is under `/page` is the page's own,
-    /// and changes with it.
+    /// Other programs may rely on the parameters and keys that `/api` had in 0.1.0. Its others, and all
+    /// under `/page`, are the page's own and change with it.
     pub(super) fn answer(&self, path: &str, query: &Parameters) -> Result<Content> {
         match path {
             "/" => Ok(Content::page()),
@@ -116,7 +116,7 @@ impl ViewerApi {
         let focus = Focus {
             trace: named.trace,
             span: SpanId::parse(query.text("span")),
-            step: named.recording_start.filter(|_| !opened.is_conversation),
+            step: named.recording_start,
         };
         let merged = Interleaving::new(&opened.sessions);
         let mut timeline = Timeline::of(&merged, opened.is_conversation, &focus);

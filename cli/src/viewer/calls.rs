@@ -3,7 +3,7 @@
 use mcp_trace_core::error::Result;
 use mcp_trace_core::record::Record;
 use mcp_trace_core::units;
-use mcp_trace_exporter::store::Snapshot;
+use mcp_trace_exporter::store::{CallFacts, Snapshot};
 use mcp_trace_reconstruct::query::calls::CallFilter;
 use mcp_trace_reconstruct::query::ranking::{RankBy, Ranking};
 use mcp_trace_reconstruct::session::Selection;
@@ -50,8 +50,7 @@ pub(super) fn calls(snapshot: &Snapshot, query: &Parameters) -> Result<Value> {
     }))
 }
 
-fn call_view(row: &Record) -> Value {
-    let bytes = row.request.wire_bytes.unwrap_or(0) + row.response.wire_bytes.unwrap_or(0);
+fn call_view(row: &Record, facts: &CallFacts<'_>) -> Value {
     json!({
         "time": text::moment(row.start_time),
         "session": row.session(),
@@ -62,6 +61,6 @@ fn call_view(row: &Record) -> Value {
         "arguments": text::arguments_gist(row),
         "outcome": text::outcome_gist(row),
         "duration": row.duration_ms.map(text::duration),
-        "size": units::size_text(bytes.max(0) as u64),
+        "size": units::size_text(facts.bytes.into()),
     })
 }

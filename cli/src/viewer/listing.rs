@@ -1,19 +1,18 @@
 //! The viewer's list of sessions, and its search box.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use mcp_trace_core::error::{Context, Result};
-use mcp_trace_core::ids::TraceId;
-use mcp_trace_exporter::store::{Snapshot, Summary};
+use mcp_trace_exporter::store::{ConversationSummary, Snapshot, Summary};
 use mcp_trace_reconstruct::document::summary_json;
-use mcp_trace_reconstruct::query::listing::{SessionFilter, sessions_with_conversations};
-use mcp_trace_reconstruct::sources::reference;
+use mcp_trace_reconstruct::query::listing::{SessionFilter, sessions_of};
+use mcp_trace_reconstruct::sources::reference::{self, Meaning};
 use mcp_trace_reconstruct::{Session, text};
 use serde_json::{Value, json};
 
 use super::parameters::Parameters;
 use crate::flags;
-use crate::render::sessions::{INCOMPLETE, is_incomplete, status_word};
+use crate::render::sessions::{INCOMPLETE, is_incomplete, session_status_word};
 
 const DEFAULT_LIMIT: usize = 300;
 
@@ -24,15 +23,15 @@ pub(super) fn listing(
     from_elsewhere: &[Session],
 ) -> Result<Value> {
     let search = query.text("search");
-    let mut sessions = sessions_with_conversations(snapshot);
+    let conversations = snapshot.conversations();
+    let shared = shared_conversations(&conversations);
+    let mut sessions = sessions_of(conversations);
     let services: BTreeSet<_> = sessions.iter().map(|one| one.service.clone()).collect();
 
-    let shared = shared_conversations(&sessions);
-
-    let mut meant = BTreeSet::new();
+    let mut meant = Meaning::default();
     if !search.is_empty() {
-        meant = reference::sessions_meant(snapshot, search);
-        sessions.retain(|one| meant.contains(&one.id) || has_every_word(one, search));
+        meant = reference::meaning_of(snapshot, search);
+        sessions.retain(|one| meant.sessions.contains(&one.id) || has_every_word(one, search));
     }
     let without_calls = filter_of(query)?.retain(&mut sessions, std::slice::from_ref);
 
@@ -40,18 +39,19 @@ pub(super) fn listing(
     let limit = query.number("limit")?.unwrap_or(DEFAULT_LIMIT);
     let page = sessions.iter().skip(offset).take(limit);
 
-    // A session's id may look like a trace's.
-    let is_in_store = |trace: &TraceId| !snapshot.traces(*trace..=*trace).is_empty();
-    let trace = reference::trace_id_of(search).filter(is_in_store);
+    let mut trace_of_one_session = None;
+    if meant.sessions.len() == 1 {
+        trace_of_one_session = meant.trace;
+    }
     Ok(json!({
         "dir": snapshot.store().name(),
         "total": sessions.len(),
         "without_calls": without_calls,
         "sessions": Vec::from_iter(page.map(|one| session_view(one, &shared))),
         "services": services,
-        "is_reference": !meant.is_empty(),
-        "is_trace": trace.is_some(),
-        "trace": trace.filter(|_| meant.len() == 1),
+        "is_reference": !meant.sessions.is_empty(),
+        "is_trace": meant.trace.is_some(),
+        "trace": trace_of_one_session,
         "from_elsewhere": Vec::from_iter(from_elsewhere.iter().map(Session::id)),
     }))
 }
@@ -73,20 +73,12 @@ fn filter_of(query: &Parameters) -> Result<SessionFilter> {
 }
 
 /// For the id of each conversation with several sessions, its name, or else that id.
-fn shared_conversations(sessions: &[Summary]) -> HashMap<String, String> {
-    let mut seen = HashSet::new();
+fn shared_conversations(conversations: &[ConversationSummary]) -> HashMap<String, String> {
     let mut shared = HashMap::new();
-    for session in sessions {
-        let id = session.conversation_id();
-        if !seen.insert(id.clone()) {
-            shared.insert(id.clone(), id);
-        }
-    }
-    for session in sessions {
-        if let Some(label) = shared.get_mut(&session.conversation_id())
-            && let Some(name) = session.claim.as_ref().and_then(|claim| claim.name.as_ref())
-        {
-            *label = name.to_string();
+    for conversation in conversations {
+        if conversation.sessions.len() > 1 {
+            let label = conversation.name().unwrap_or(&conversation.id);
+            shared.insert(conversation.id.clone(), label.to_owned());
         }
     }
     shared
@@ -98,7 +90,7 @@ fn session_view(summary: &Summary, shared: &HashMap<String, String>) -> Value {
     view["shared_conversation"] = json!(shared.get(&summary.conversation_id()));
     view["words"] = json!({
         "started": text::moment(summary.first),
-        "status": status_word(summary.status(), std::slice::from_ref(summary)),
+        "status": session_status_word(summary),
         "duration": view["duration_ms"].as_f64().map(text::duration),
         "loss": is_incomplete(summary).then_some(INCOMPLETE),
     });
@@ -112,7 +104,7 @@ fn has_every_word(summary: &Summary, search: &str) -> bool {
 }
 
 fn searchable_text(summary: &Summary) -> String {
-    let status = status_word(summary.status(), std::slice::from_ref(summary));
+    let status = session_status_word(summary);
     let mut lines = vec![summary.id.as_str(), &summary.service, &status];
     lines.extend(summary.user.as_deref());
     lines.extend(summary.client.as_deref());

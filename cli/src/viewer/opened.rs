@@ -40,7 +40,7 @@ pub(super) struct Named {
     pub(super) opened: Arc<Opened>,
     /// The trace that it named, if it named one.
     pub(super) trace: Option<TraceId>,
-    /// The first step of the recording that it named, if it named one.
+    /// The first step of the recording that it named, if it named one and was not widened.
     pub(super) recording_start: Option<u64>,
 }
 
@@ -158,21 +158,24 @@ impl Opener {
                 });
             }
             let mut found = find_in_store(snapshot, name)?;
-            let recording_start = found.narrow(Selection::default()).from;
-            let joining_trace = found.trace.filter(|_| found.sessions.len() > 1);
+            let mut recording_start = None;
+            let mut joining_trace = None;
+            if found.sessions.len() > 1 {
+                joining_trace = found.trace;
+            }
             if wants_conversation || found.sessions.len() > 1 {
                 found = reference::widen(snapshot, found);
+            } else if let Some(step) = found.narrow(Selection::default()).from {
+                recording_start = step.parse().ok();
             }
+
+            let trace = found.trace;
+            let mut opened = Opened::of(found);
+            opened.joining_trace = joining_trace;
             Ok(Named {
-                trace: found.trace,
-                recording_start: recording_start.and_then(|step| step.parse().ok()),
-                opened: self.keep(
-                    snapshot,
-                    Opened {
-                        joining_trace,
-                        ..Opened::of(found)
-                    },
-                ),
+                opened: self.keep(snapshot, opened),
+                trace,
+                recording_start,
             })
         })
     }

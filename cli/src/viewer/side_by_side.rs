@@ -1,7 +1,7 @@
 //! Two sessions or conversations side by side: every pair of calls, with its differences.
 
 use mcp_trace_core::path::{Path, Segment};
-use mcp_trace_core::record::{Change, Part, Record};
+use mcp_trace_core::record::{Change, Record};
 use mcp_trace_reconstruct::compare::{AlignedStep, Difference, Ignore, PairStatus};
 use mcp_trace_reconstruct::session::is_failure;
 use mcp_trace_reconstruct::text::Style;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::labels::{MAX_DETAIL_CHARS, MAX_TITLE_CHARS, status_of};
 use super::text_diff::TextDiffer;
 use crate::flags::Comparison;
-use crate::render::sessions::status_word;
+use crate::render::sessions::session_status_word;
 
 /// A rule holds at any depth, so one of these keys alone would hide whole messages, or how a call ended.
 const BROAD_KEYS: [&str; 12] = [
@@ -55,11 +55,10 @@ pub(super) fn side_by_side(comparison: &Comparison) -> Value {
 }
 
 fn session_view(session: &Session) -> Value {
-    let summary = session.summary();
     json!({
         "id": session.id(),
         "label": session.server_label(),
-        "status": status_word(summary.status(), std::slice::from_ref(summary)),
+        "status": session_status_word(session.summary()),
         "ending": text::status_text(session, Style::default()),
     })
 }
@@ -114,7 +113,6 @@ impl<'a> ComparedCall<'a> {
 
     fn view(self) -> Value {
         let Self { session, step, row } = self;
-        let was = |change| Part::ALL.iter().any(|&part| row.flags.has(part, change));
         json!({
             "session": session.id(),
             "step": step,
@@ -124,15 +122,19 @@ impl<'a> ComparedCall<'a> {
             "outcome": text::outcome_gist(row),
             "status": status_of(session, row),
             "failed": is_failure(row),
-            "lacks_content": was(Change::Omitted) || was(Change::Cut),
-            "is_masked": was(Change::Masked),
+            "lacks_content": row.flags.has_any(Change::Omitted) || row.flags.has_any(Change::Cut),
+            "is_masked": row.flags.has_any(Change::Masked),
         })
     }
 }
 
 /// Two long strings come as a diff, and anything else as JSON text.
 fn difference_view(difference: &Difference, call: &str, differ: &TextDiffer) -> Value {
-    let mut view = json!({"path": difference.path, "rule": rule_to_ignore(difference, call), "key_rule": rule_for_key(difference)});
+    let mut view = json!({
+        "path": difference.path,
+        "rule": rule_to_ignore(difference, call),
+        "key_rule": rule_for_key(difference),
+    });
     if let Some(a) = difference.a.as_ref().and_then(exact::as_string)
         && let Some(b) = difference.b.as_ref().and_then(exact::as_string)
         && let Some(pieces) = differ.pieces(a, b)

@@ -31,6 +31,11 @@ impl Flags {
         self.0 & Self::of(part, change).0 != 0
     }
 
+    /// Whether any part was changed in this way.
+    pub fn has_any(self, change: Change) -> bool {
+        Part::ALL.iter().any(|&part| self.has(part, change))
+    }
+
     /// The changes made to one part.
     pub fn changes(self, part: Part) -> impl Iterator<Item = Change> {
         Change::ALL

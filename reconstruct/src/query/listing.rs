@@ -3,13 +3,12 @@
 use std::ops::RangeInclusive;
 
 use mcp_trace_core::units::Micros;
-use mcp_trace_exporter::store::{Snapshot, Summary};
+use mcp_trace_exporter::store::{ConversationSummary, Summary};
 use serde_json::Value;
 
-/// Every session, the latest first, each with the conversation that it is in. That takes a look at
-/// all the others.
-pub fn sessions_with_conversations(snapshot: &Snapshot) -> Vec<Summary> {
-    let conversations = snapshot.conversations().into_iter();
+/// The sessions of some conversations, the latest first. Each knows the one that it is in.
+pub fn sessions_of(conversations: Vec<ConversationSummary>) -> Vec<Summary> {
+    let conversations = conversations.into_iter();
     let mut sessions: Vec<_> = conversations.flat_map(|one| one.sessions).collect();
     sessions.sort_unstable_by(Summary::latest_first);
     sessions

@@ -55,7 +55,11 @@ struct Rank {
 
 impl Ranking {
     /// Each row goes through `keep`, as in [`CallFilter::latest`].
-    pub fn page<T>(&self, snapshot: &Snapshot, keep: impl Fn(&Record) -> T) -> RankedCalls<T> {
+    pub fn page<T>(
+        &self,
+        snapshot: &Snapshot,
+        keep: impl Fn(&Record, &CallFacts<'_>) -> T,
+    ) -> RankedCalls<T> {
         let passes_filter = self.filter.by_facts(snapshot);
         let admits = |call: &CallFacts<'_>| {
             passes_filter(call)
@@ -86,7 +90,7 @@ impl Ranking {
         let is_on_page = |call: &CallFacts<'_>| admits(call) && position_of(call).is_some();
         snapshot.scan_calls(self.filter.times.clone(), is_on_page, |row| {
             if let Some(call) = CallFacts::of(&row) {
-                found.push((position_of(&call), keep(&row)));
+                found.push((position_of(&call), keep(&row, &call)));
             }
             *self.filter.times.start()
         });

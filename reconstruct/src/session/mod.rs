@@ -389,7 +389,7 @@ impl Session {
     /// The number of rows with content that was changed in this way.
     #[doc(hidden)]
     pub fn count_changed(&self, change: Change) -> u64 {
-        let is_changed = |row: &&Record| Part::ALL.iter().any(|&part| row.flags.has(part, change));
+        let is_changed = |row: &&Record| row.flags.has_any(change);
         self.rows.iter().filter(is_changed).count() as u64
     }
 

@@ -34,18 +34,10 @@ impl History<'_> {
         Ok(report)
     }
 
-    /// One object, with each change on a line of its own.
-    pub(super) fn to_json(&self) -> Result<String> {
+    pub(super) fn to_json(&self) -> Result<Value> {
         let mut changes = Vec::new();
-        self.for_each_change(|change| {
-            changes.push(text::clean(&self.change_json(change).to_string()).into_owned());
-        })?;
-        let path = json!(self.path).to_string();
-        let path = text::clean(&path);
-        let changes = changes.join(",\n");
-        Ok(format!(
-            "{{\"format\":1,\"path\":{path},\"changes\":[\n{changes}]}}\n"
-        ))
+        self.for_each_change(|change| changes.push(self.change_json(change)))?;
+        Ok(json!({"format": 1, "path": self.path, "changes": changes}))
     }
 
     /// Fails if the place never held anything, which is most likely a misspelling.

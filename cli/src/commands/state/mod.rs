@@ -116,12 +116,11 @@ impl State {
             path,
             last_step,
         };
-        let report = match self.format {
-            Format::Json => history.to_json()?,
-            Format::Text => history.to_text(self.output.style())?,
-        };
         output::warn(session.incomplete_reasons());
-        self.output.print(report)
+        match self.format {
+            Format::Json => self.print(&history.to_json()?),
+            Format::Text => self.output.print(history.to_text(self.output.style())?),
+        }
     }
 
     fn print(&self, value: &Value) -> Result<()> {

@@ -12,8 +12,7 @@ function stateContent(state, memory, actions) {
   /** @param {StateChange} change @param {number} index */
   const drawChange = (change, index) => {
     const place = `change ${index}`;
-    const pin = button("pin", () => actions.pin(change.place), "Follow this value through the session");
-    Object.assign(pin, { className: "pin", ariaLabel: `Pin ${change.place}` });
+    const pin = pinButton(change.place, actions.pin);
     if (!change.diff) return el("div", "change", longText(change.text, memory, place, FOLDED_CHANGE_CHARS), pin);
     return el("div", "change", visibleText(change.place), ":", pin, textDiff(change.diff, memory, place));
   };

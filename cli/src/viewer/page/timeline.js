@@ -202,8 +202,12 @@ class TimelineView {
     return this.#painter.draw(row, this.finder.isHit(row), this.finder.wanted);
   }
 
-  #drawFrame() {
+  #drawHeading() {
     update(this.#heading, timelineHeading(this.timeline, this.timeline.rows[this.position], this.finder.query.find));
+  }
+
+  #drawFrame() {
+    this.#drawHeading();
     // A notice that stays may get another position for its call.
     const goToCall = (/** @type {number} */ index) => this.#goTo(this.timeline.notices[index].row ?? -1);
     const notices = this.timeline.notices.map((notice, index) => timelineNotice(notice, () => goToCall(index)));
@@ -241,7 +245,7 @@ class TimelineView {
 
   #showChosen() {
     this.list.show(this.#shown.indexOf(this.position));
-    update(this.#heading, timelineHeading(this.timeline, this.timeline.rows[this.position], this.finder.query.find));
+    this.#drawHeading();
     this.#foldEmptyState();
     this.remember();
     this.#details.load();

@@ -115,8 +115,7 @@ class JsonTree {
   #pinButton({ path, isInText }) {
     const onPin = this.#onPin;
     if (!onPin || isInText) return null;
-    const pin = button("pin", () => onPin(path), "Follow this value through the session");
-    return named(path, Object.assign(pin, { className: "pin", ariaLabel: `Pin ${path}` }));
+    return named(path, pinButton(path, onPin));
   }
 
   /** @param {TreeNode} node */
@@ -137,6 +136,12 @@ class JsonTree {
     const hasKeys = !Array.isArray(value);
     return children.some(([key, child]) => (hasKeys && memory.hasHit(key)) || this.#hasHit(child));
   }
+}
+
+/** @param {string} path @param {(path: string) => void} onPin */
+function pinButton(path, onPin) {
+  const pin = button("pin", () => onPin(path), "Follow this value through the session");
+  return Object.assign(pin, { className: "pin", ariaLabel: `Pin ${path}` });
 }
 
 /** What tells a closed node from its neighbours: its first few plain values. @param {Json} value */

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::ShownRow;
-use crate::render::sessions::status_word;
+use crate::render::sessions::{session_status_word, status_word};
 
 #[derive(Serialize)]
 pub(super) struct Heading {
@@ -60,7 +60,7 @@ impl Heading {
         Self {
             title: session.service().into(),
             id: session.id().into(),
-            status: status_word(summary.status(), std::slice::from_ref(summary)),
+            status: session_status_word(summary),
             facts,
             goals: Vec::new(),
             replay_of: summary.metadata.get(names::REPLAY_OF).cloned(),

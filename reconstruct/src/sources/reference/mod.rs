@@ -13,6 +13,7 @@ mod pasted;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use mcp_trace_core::ids::TraceId;
 use mcp_trace_exporter::store::Snapshot;
 
 pub use candidates::MIN_PREFIX_CHARS;
@@ -85,15 +86,32 @@ pub fn find_in_store(snapshot: &Snapshot, reference: &str) -> Result<Found, Refe
     }
 }
 
-/// The ids of the sessions that a reference may mean in the store. None of them is read.
-pub fn sessions_meant(snapshot: &Snapshot, reference: &str) -> BTreeSet<String> {
+/// What a reference may mean in a store.
+#[derive(Default)]
+pub struct Meaning {
+    /// The ids of all the sessions.
+    pub sessions: BTreeSet<String>,
+    /// The trace, if the reference is the whole id of one.
+    pub trace: Option<TraceId>,
+}
+
+/// Looks a reference up without reading any session.
+pub fn meaning_of(snapshot: &Snapshot, reference: &str) -> Meaning {
+    let whole_id = trace_id_of(reference);
     let reference = PastedReference::parse(reference);
     let mut candidates = traces_with_whole_id(snapshot, &reference);
     if candidates.is_empty() {
         candidates = candidates::search(snapshot, &reference);
     }
-    let ids = candidates.into_iter();
-    ids.flat_map(|candidate| candidate.session_ids).collect()
+
+    let mut meaning = Meaning::default();
+    for candidate in candidates {
+        meaning.sessions.extend(candidate.session_ids);
+        if candidate.trace == whole_id {
+            meaning.trace = whole_id;
+        }
+    }
+    meaning
 }
 
 /// A whole id is found without the summaries of all sessions, which keeps the usual case fast in a
