@@ -56,6 +56,20 @@ fn a_long_text_changes_by_its_lines() {
 }
 
 #[test]
+fn it_says_that_a_mask_may_hide_changes() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.server("stdio", &[]);
+    for password in ["first secret", "second secret"] {
+        server.call("step", json!({"password": password}));
+    }
+    server.close();
+
+    let history = |path| sandbox.text(&["state", "--history", path]);
+    assert_has(&history("counter.arguments.password"), &["were masked"]);
+    assert!(!history("counter.count").contains("were masked"));
+}
+
+#[test]
 fn a_part_does_not_date_the_value_that_it_starts_with() {
     let sandbox = Sandbox::new();
     sandbox.play(&[]);

@@ -1,5 +1,7 @@
 //! What the viewer says of one session, and that it says so only while it is true.
 
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::Record;
 use mcp_trace_reconstruct::sources::import;
 use serde_json::{Value, json};
 
@@ -187,6 +189,35 @@ fn sessions_that_only_share_a_trace_stay_together_and_an_odd_id_opens() {
     assert_eq!(
         viewer.get(&format!("page/timeline?ref={trace}&conversation=1"))["rows"],
         joined["rows"]
+    );
+}
+
+#[test]
+fn the_span_of_a_models_turn_is_in_the_models_lane() {
+    let recorded = Sandbox::new();
+    let id = recorded.play(&[]);
+    let mut rows = recorded.rows();
+    let mut turn = Record {
+        key: Key::below(None),
+        session_id: Some(id.into()),
+        name: "chat".into(),
+        start_time: rows[1].start_time,
+        ..Record::default()
+    };
+    turn.set_attribute("gen_ai.operation.name", "chat");
+    rows.push(turn);
+    let sandbox = Sandbox::new();
+    import::add_to(&sandbox.store(), rows).unwrap();
+
+    let timeline = Viewer::start(&sandbox, &[]).get("page/timeline?ref=last&conversation=1");
+    assert_eq!(timeline["lanes"][0], "model");
+    // The first lane is left out of a row, as every default is.
+    let in_first_lane = items(&timeline["rows"])
+        .iter()
+        .filter(|row| row["lane"].is_null());
+    assert_eq!(
+        Vec::from_iter(in_first_lane.map(|row| &row["title"])),
+        ["chat"]
     );
 }
 

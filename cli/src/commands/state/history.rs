@@ -2,7 +2,9 @@
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
+use mcp_trace_core::names::MASK;
 use mcp_trace_core::path::{self, Path};
+use mcp_trace_core::record::Change;
 use mcp_trace_core::units;
 use mcp_trace_reconstruct::compare::change_lines;
 use mcp_trace_reconstruct::session::history::{self, Held, ValueChange};
@@ -12,6 +14,7 @@ use mcp_trace_reconstruct::{Session, text};
 use serde_json::{Value, json};
 
 use super::HOW_TO_RECORD;
+use crate::output;
 
 const MAX_CALL_CHARS: usize = 100;
 const MAX_LISTED_KEYS: usize = 20;
@@ -40,12 +43,17 @@ impl History<'_> {
         Ok(json!({"format": 1, "path": self.path, "changes": changes}))
     }
 
-    /// Fails if the place never held anything, which is most likely a misspelling.
+    /// Fails if the place never held anything, which is most likely a misspelling. Warns of masks.
     fn for_each_change(&self, mut visit: impl FnMut(&ValueChange<'_>)) -> Result<()> {
         let mut has_changed = false;
+        let mut has_mask = false;
         history::follow(self.session, self.path, |change| {
             if change.row.step <= self.last_step {
                 has_changed = true;
+                has_mask |= change
+                    .after
+                    .value()
+                    .is_some_and(|value| value.to_string().contains(MASK));
                 visit(&change);
             }
         });
@@ -57,6 +65,11 @@ impl History<'_> {
                 "nothing is at {path} up to step {last_step}. {}",
                 self.what_there_is()
             );
+        }
+        if has_mask && self.session.count_changed(Change::Masked) > 0 {
+            output::warn([
+                "parts of this value were masked, and a change within those does not show",
+            ]);
         }
         Ok(())
     }
