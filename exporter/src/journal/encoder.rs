@@ -19,6 +19,7 @@ thread_local! {
 
 /// An entry being built.
 pub(super) struct Encoder<'a> {
+    pub(super) time: Micros,
     /// Everything but the content.
     head: Vec<u8>,
     content: Option<LastField<'a>>,
@@ -64,6 +65,7 @@ impl<'a> Encoder<'a> {
         head.extend_from_slice(&key.span.0.to_le_bytes());
         head.extend_from_slice(&time.to_le_bytes());
         Self {
+            time,
             head,
             content: None,
             sealed: Vec::new(),

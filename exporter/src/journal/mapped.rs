@@ -1,5 +1,4 @@
-//! Segments that are written through memory, which spares a busy server a system call for each
-//! message.
+//! Segments that are written through memory, which spares a server a system call for each message.
 //!
 //! A write into a mapping cannot return an error: where the file system has no block for it, the
 //! process gets SIGBUS. So only file systems that overwrite in place are used, and a segment's
@@ -44,10 +43,20 @@ impl MappedSegment {
         MAPPED_HEADER_BYTES + self.length
     }
 
+    pub(super) fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// The least that its file must have, or a write would bring SIGBUS.
+    pub(super) fn mapped_bytes(&self) -> u64 {
+        self.memory.len() as u64
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.end() >= self.memory.len()
     }
 
+    #[inline]
     pub(super) fn append(&mut self, bytes: EntryBytes<'_>) -> io::Result<()> {
         let start = self.end();
         if let Some(room) = self.memory.get_mut(start..start + bytes.len()) {
@@ -55,14 +64,19 @@ impl MappedSegment {
             for_head.copy_from_slice(bytes.head);
             for_content.copy_from_slice(bytes.content);
         } else {
-            // The last entry runs past the mapping, and makes the file longer.
-            self.file.move_to(start as u64)?;
-            self.file.write_both(bytes.head, bytes.content)?;
+            self.append_past_mapping(bytes)?;
         }
 
         self.length += bytes.len();
         self.commit();
         Ok(())
+    }
+
+    /// Makes the file longer.
+    #[cold]
+    fn append_past_mapping(&mut self, bytes: EntryBytes<'_>) -> io::Result<()> {
+        self.file.move_to(self.end() as u64)?;
+        self.file.write_both(bytes.head, bytes.content)
     }
 
     /// Shows readers the entries so far. It takes one atomic write, ordered after the entries'

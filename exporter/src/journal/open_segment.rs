@@ -24,6 +24,22 @@ impl OpenSegment {
         Ok(Self::Plain(BoundedFile::new(file)))
     }
 
+    /// Asks the open file, which is quicker than a look at its name. Its entries have this length.
+    pub(super) fn condition(&self, length: u64) -> Condition {
+        match self {
+            Self::Mapped(mapped) => Condition::of(mapped.file(), mapped.mapped_bytes()),
+            Self::Plain(file) => Condition::of(file.as_file(), length),
+        }
+    }
+
+    /// This is slow for a mapped one.
+    pub(super) fn close(self) {
+        if let Self::Mapped(mapped) = self {
+            mapped.close();
+        }
+    }
+
+    #[inline]
     pub(super) fn append(&mut self, bytes: EntryBytes<'_>) -> io::Result<()> {
         match self {
             Self::Mapped(mapped) => mapped.append(bytes),
@@ -46,6 +62,30 @@ impl OpenSegment {
             Self::Plain(file) => file.into_file(),
         };
         RemovedSegment { number, file }
+    }
+}
+
+/// What someone else may have done to the file of an open segment.
+#[cfg_attr(not(unix), expect(dead_code, reason = "only Unix can tell"))]
+pub(super) enum Condition {
+    Untouched,
+    MaybeRemoved,
+    CutShort,
+}
+
+impl Condition {
+    #[cfg(unix)]
+    fn of(file: &File, min_bytes: u64) -> Self {
+        match rustix::fs::fstat(file) {
+            Ok(status) if (status.st_size as u64) < min_bytes => Self::CutShort,
+            Ok(status) if status.st_nlink > 0 => Self::Untouched,
+            _ => Self::MaybeRemoved,
+        }
+    }
+
+    #[cfg(not(unix))]
+    fn of(_: &File, _: u64) -> Self {
+        Self::MaybeRemoved
     }
 }
 

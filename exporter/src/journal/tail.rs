@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::units::{Micros, SECOND};
 
 use super::cursor::JournalPosition;
 use super::dir::JournalDir;
 use super::encoder::EntryBytes;
 use super::mapper::Mapper;
-use super::open_segment::{OpenSegment, RemovedSegment};
+use super::open_segment::{Condition, OpenSegment, RemovedSegment};
 use super::presence::Presence;
 use super::room::Room;
 use crate::signal::Signal;
@@ -21,6 +22,8 @@ const PLAIN_SEGMENT_BYTES: u64 = 16 << 20;
 /// These count as the server's memory, and there can be three: one being made, one in use and one
 /// being closed.
 const MAPPED_SEGMENT_BYTES: u64 = 4 << 20;
+/// Enough for what a server that is not busy records from one round of Parquet to the next.
+const SMALL_MAPPED_SEGMENT_BYTES: u64 = 256 << 10;
 /// Under a small cap segments are smaller, so that removing some of them makes room.
 const MIN_SEGMENTS_UNDER_CAP: u64 = 16;
 const MIN_SEGMENT_BYTES: u64 = 4 << 10;
@@ -34,7 +37,10 @@ const MIN_ROUNDS_UNDER_CAP: u64 = 8;
 /// With this many sealed segments on disk, an output is behind, and only full segments are sealed.
 const MANY_SEALED_SEGMENTS: usize = 8;
 
-/// Preparing a mapped segment costs about as much as this many small writes, so it pays only beyond
+/// After a pause of this length, the open segment's file is checked before it is written again.
+const LONG_PAUSE: Micros = SECOND / 10;
+
+/// Preparing a large mapped segment costs about as much as this many small writes, so it pays only beyond
 /// them.
 const BUSY_WRITE_COST: u64 = 512;
 /// Copying this much costs about as much as a small write.
@@ -49,6 +55,13 @@ pub(super) struct SealedSegment {
     pub(super) length: u64,
 }
 
+/// The segment with which a round of Parquet has the journal go on.
+pub(super) struct NextSegment {
+    pub(super) number: u64,
+    /// Its size, if it should be a mapped one.
+    pub(super) mapped_bytes: Option<usize>,
+}
+
 pub(super) struct JournalTail {
     dir: JournalDir,
     room: Arc<Room>,
@@ -60,6 +73,9 @@ pub(super) struct JournalTail {
     /// The position behind the last entry.
     end: JournalPosition,
     next_number: u64,
+    /// Whether a background thread is giving that number to a file, so that no request may.
+    is_next_reserved: bool,
+    last_entry_time: Micros,
     /// What the open segment's entries cost, in small writes to a plain file.
     write_cost: u64,
     mapper: Option<Mapper>,
@@ -87,6 +103,8 @@ impl JournalTail {
             open: None,
             end: JournalPosition::START,
             next_number: 0,
+            is_next_reserved: false,
+            last_entry_time: 0,
             write_cost: 0,
             mapper: None,
             sealed: VecDeque::new(),
@@ -95,13 +113,29 @@ impl JournalTail {
         }
     }
 
-    /// A failure leaves no part of the entry to be read.
-    pub(super) fn write(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
-        // An idle server may have had its store removed, long before the next round would notice.
-        if self.end.offset == 0 {
-            self.let_go_if_removed();
+    /// Comes before the entry of this time is written. While a server was idle, its store may have
+    /// been removed or emptied, long before the next round would notice.
+    #[inline]
+    pub(super) fn check_after_pause(&mut self, time: Micros) {
+        let pause = time.abs_diff(self.last_entry_time);
+        self.last_entry_time = time;
+        if pause < LONG_PAUSE as u64 && self.end.offset > 0 {
+            return;
         }
-        if self.wants_next_segment(bytes.len()) {
+        let Some(open) = &self.open else {
+            return;
+        };
+        match open.condition(self.end.offset) {
+            Condition::Untouched => {}
+            Condition::MaybeRemoved => self.let_go_if_removed(),
+            Condition::CutShort => self.open = None,
+        }
+    }
+
+    /// A failure leaves no part of the entry to be read.
+    #[inline]
+    pub(super) fn write(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
+        if self.wants_next_segment(bytes.len()) && !self.is_next_reserved {
             let begun = self.begin_segment();
             // Otherwise the open one serves for a while longer.
             if self.open.is_none() {
@@ -134,9 +168,20 @@ impl JournalTail {
             Some(OpenSegment::Plain(file)) => {
                 self.end.offset >= self.segment_bytes(PLAIN_SEGMENT_BYTES)
                     || (self.end.offset > 0 && !file.takes(entry_bytes))
-                    || self.mapper.as_ref().is_some_and(Mapper::is_ready)
+                    || self.has_large_segment_ready()
             }
         }
+    }
+
+    fn has_large_segment_ready(&self) -> bool {
+        self.mapper.as_ref().is_some_and(Mapper::is_ready)
+    }
+
+    /// The size for a mapped segment, if there is room for one.
+    fn bytes_to_map(&self, usual: u64) -> Option<usize> {
+        let bytes = self.segment_bytes(usual);
+        let has_room = self.room.bytes_left() >= MIN_FREE_MAPPED_SEGMENTS * bytes;
+        has_room.then_some(bytes as usize)
     }
 
     fn segment_bytes(&self, usual: u64) -> u64 {
@@ -154,20 +199,25 @@ impl JournalTail {
         }
     }
 
+    #[cold]
     fn ask_for_mapped_segment(&mut self) {
-        let bytes = self.segment_bytes(MAPPED_SEGMENT_BYTES);
-        if self.room.bytes_left() < MIN_FREE_MAPPED_SEGMENTS * bytes {
+        let Some(bytes) = self.bytes_to_map(MAPPED_SEGMENT_BYTES) else {
             return;
-        }
+        };
         if self.mapper.is_none() {
             self.mapper = Mapper::start(&self.dir.path);
         }
         if let Some(mapper) = &self.mapper {
-            mapper.prepare(bytes as usize);
+            mapper.prepare(bytes);
         }
     }
 
+    #[cold]
     fn let_go_if_removed(&mut self) {
+        // No other segment could be begun just now, and whoever has reserved it will look.
+        if self.is_next_reserved {
+            return;
+        }
         let number = self.end.segment;
         if let Some(open) = self.open.take_if(|_| self.dir.lacks_segment(number)) {
             self.removed.push(open.into_removed(number));
@@ -177,6 +227,7 @@ impl JournalTail {
 
     /// Seals the open segment and begins the next. This also creates the journal's directory, and
     /// whatever has been removed from it.
+    #[cold]
     pub(super) fn begin_segment(&mut self) -> Result<()> {
         self.let_go_if_removed();
         let path = self.dir.segment_path(self.next_number);
@@ -187,16 +238,16 @@ impl JournalTail {
         };
 
         let next = self.presence.restore(create)?;
-        self.go_on_in(next);
+        if let Some(OpenSegment::Mapped(sealed)) = self.go_on_in(next)
+            && let Some(mapper) = &self.mapper
+        {
+            mapper.close(sealed);
+        }
         Ok(())
     }
 
-    fn go_on_in(&mut self, next: OpenSegment) {
-        if let Some(OpenSegment::Mapped(mapped)) = self.open.replace(next)
-            && let Some(mapper) = &self.mapper
-        {
-            mapper.close(mapped);
-        }
+    /// Returns the segment that was open.
+    fn go_on_in(&mut self, next: OpenSegment) -> Option<OpenSegment> {
         if self.next_number > 0 {
             self.sealed.push_back(SealedSegment {
                 number: self.end.segment,
@@ -214,6 +265,7 @@ impl JournalTail {
             self.sealed_since_round = 0;
             self.hurry_outputs();
         }
+        self.open.replace(next)
     }
 
     fn hurry_outputs(&self) {
@@ -226,22 +278,45 @@ impl JournalTail {
         self.end
     }
 
-    /// Begins a round of Parquet. Returns the number of the next segment, if the open one is worth
-    /// sealing.
-    pub(super) fn begin_round(&mut self) -> Option<u64> {
+    /// Begins a round of Parquet. `None` if the open segment is not worth sealing.
+    pub(super) fn begin_round(&mut self) -> Option<NextSegment> {
         self.sealed_since_round = 0;
         // While earlier segments wait for a collector this one could not be removed either, and
         // small ones would pile up.
-        let is_worth_it = self.end.offset > 0 && self.sealed.len() < MANY_SEALED_SEGMENTS;
-        is_worth_it.then_some(self.next_number)
+        if self.end.offset == 0 || self.sealed.len() >= MANY_SEALED_SEGMENTS {
+            return None;
+        }
+
+        let mut mapped_bytes = None;
+        if cfg!(target_os = "linux") && !self.has_large_segment_ready() {
+            mapped_bytes = self.bytes_to_map(SMALL_MAPPED_SEGMENT_BYTES);
+        }
+        Some(NextSegment {
+            number: self.next_number,
+            mapped_bytes,
+        })
     }
 
-    /// Goes on in a segment that was created outside the lock, unless a request has been faster.
-    pub(super) fn offer_segment(&mut self, number: u64, next: OpenSegment) {
-        if number == self.next_number {
-            self.let_go_if_removed();
-            self.go_on_in(next);
+    /// Keeps requests from beginning this segment until [`Self::offer_segment`]. Returns false if one
+    /// has begun it already.
+    pub(super) fn reserve(&mut self, number: u64) -> bool {
+        self.is_next_reserved = number == self.next_number;
+        self.is_next_reserved
+    }
+
+    /// Goes on in a segment that was created outside the lock, unless that has failed or a request
+    /// has been faster. Returns the sealed one, which is to be closed outside the lock too.
+    pub(super) fn offer_segment(
+        &mut self,
+        number: u64,
+        next: Option<OpenSegment>,
+    ) -> Option<OpenSegment> {
+        self.is_next_reserved = false;
+        if number != self.next_number {
+            return None;
         }
+        self.let_go_if_removed();
+        self.go_on_in(next?)
     }
 
     pub(super) fn take_removed(&mut self) -> Vec<RemovedSegment> {

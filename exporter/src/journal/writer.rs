@@ -1,6 +1,7 @@
 //! The request path's end of the journal: writing entries, and what to give up when there is no
 //! room.
 
+use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -13,16 +14,20 @@ use super::encoder::{Encoder, EntryBytes};
 use super::fields::{encode_entry, encode_held, encode_resource};
 use super::format::Op;
 use super::held::{HeldRow, HeldRows};
+use super::mapped::MappedSegment;
 use super::open_segment::OpenSegment;
 use super::presence::{BeforeCreate, Presence};
 use super::room::{Pressure, Room};
 use super::rows::{JournalEntry, Priority, SessionStamp};
-use super::tail::JournalTail;
+use super::tail::{JournalTail, NextSegment};
 use super::unwritten::Unwritten;
 use crate::files;
 use crate::monitor::{Monitor, Topic};
 use crate::signal::Signal;
 use crate::system::{self, lock};
+
+/// A mapped segment until it is ready. Readers ignore a file of this name.
+const NEXT_SEGMENT_FILE: &str = "next.tmp";
 
 pub(crate) struct JournalSettings {
     pub(crate) dir: JournalDir,
@@ -48,7 +53,8 @@ pub(crate) struct Journal {
     /// The one lock that all sessions share. Entries are encoded and checksummed before it is
     /// taken.
     writing: Mutex<Writing>,
-    /// Held by the background thread that puts removed files back, so that no other reads meanwhile.
+    /// Held by the background thread that begins a segment or puts removed files back, so that no
+    /// other does or reads meanwhile.
     mending: Mutex<()>,
 }
 
@@ -218,12 +224,14 @@ impl Journal {
 
     /// Returns whether the entry was written.
     fn try_append(&self, entry: &mut Encoder<'_>) -> bool {
+        let time = entry.time;
         let bytes = entry.finish(self.dir.key.as_ref());
 
         let mut writing = lock(&self.writing);
         if writing.is_closed {
             return true;
         }
+        writing.tail.check_after_pause(time);
         let written = writing.catch_up().and_then(|()| writing.tail.write(bytes));
         drop(writing);
 
@@ -301,15 +309,17 @@ impl Journal {
     /// Seals the open segment, so that it can be removed as soon as it has been read. `caller` is
     /// the output that is about to read it.
     pub(crate) fn seal(&self, caller: &Signal) {
-        let Some(number) = lock(&self.writing).tail.begin_round() else {
+        let _mending = lock(&self.mending);
+        let Some(next) = lock(&self.writing).tail.begin_round() else {
             return;
         };
         // Requests must not wait for a file to be created, so the lock is let go meanwhile. If the
         // next segment cannot be had, the open one goes on.
-        let Ok(next) = OpenSegment::create(&self.dir.segment_path(number)) else {
-            return;
-        };
-        lock(&self.writing).tail.offer_segment(number, next);
+        let segment = self.create_segment(&next);
+        let sealed = lock(&self.writing).tail.offer_segment(next.number, segment);
+        if let Some(sealed) = sealed {
+            sealed.close();
+        }
 
         // The other output has to pass the sealed one too.
         for output in &self.outputs {
@@ -317,6 +327,21 @@ impl Journal {
                 output.wake();
             }
         }
+    }
+
+    fn create_segment(&self, next: &NextSegment) -> Option<OpenSegment> {
+        let path = self.dir.segment_path(next.number);
+        if let Some(bytes) = next.mapped_bytes {
+            let unready = self.dir.path.join(NEXT_SEGMENT_FILE);
+            if let Ok(mapped) = MappedSegment::create(&unready, bytes)
+                && lock(&self.writing).tail.reserve(next.number)
+                && fs::rename(&unready, &path).is_ok()
+            {
+                return Some(OpenSegment::Mapped(mapped));
+            }
+            let _ = files::remove(&unready);
+        }
+        OpenSegment::create(&path).ok()
     }
 
     /// Whether entries or gaps wait in memory for the journal to work again.

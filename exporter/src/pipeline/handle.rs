@@ -83,9 +83,9 @@ impl Pipeline {
     /// Starts the threads. A store that cannot be written is reported, and tried again with each
     /// entry.
     pub fn start(settings: Settings) -> Self {
-        let parquet_signal = Arc::new(Signal::default());
-        let otlp_signal = Arc::new(Signal::default());
-        let metrics_signal = Arc::new(Signal::default());
+        let parquet_signal = Arc::new(Signal::polling());
+        let otlp_signal = Arc::new(Signal::polling());
+        let metrics_signal = Arc::new(Signal::polling());
         let mut outputs = Vec::new();
         if settings.parquet {
             outputs.push(parquet_signal.clone());

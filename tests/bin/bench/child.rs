@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use mcp_trace_core::record::{Change, Part, Record};
 use mcp_trace_exporter::pipeline;
 use mcp_trace_exporter::store::{Projection, StoreDir};
@@ -12,6 +14,8 @@ use mcp_trace_exporter::store::{Projection, StoreDir};
 use crate::meters::median;
 use crate::receiver;
 use crate::workload::{Variant, Workload};
+
+const OTLP_VARIABLE: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
 /// Measurements by name. A child prints its own as lines of JSON.
 pub type Figures = HashMap<String, f64>;
@@ -30,6 +34,22 @@ pub fn this_program(arguments: &[&str], store: &Path) -> Command {
     command
 }
 
+/// This program as a server that is instrumented in this way.
+pub fn server_program(arguments: &[&str], variant: Variant, store: &Path) -> Command {
+    let mut command = this_program(arguments, store);
+    if variant == Variant::Usual {
+        command.env(OTLP_VARIABLE, receiver::url());
+    }
+    if variant == Variant::Encrypted {
+        command.env("MCP_TRACE_KEY", STANDARD.encode([7; 32]));
+    }
+    // Whether glibc gives a large buffer back after each call is luck, and costs more than what is
+    // being measured.
+    command.env("MALLOC_TRIM_THRESHOLD_", "16777216");
+    command.env("MALLOC_MMAP_THRESHOLD_", "4194304");
+    command
+}
+
 /// A child that is running a workload.
 pub struct RunningWorkload {
     process: Child,
@@ -39,14 +59,10 @@ pub struct RunningWorkload {
 impl RunningWorkload {
     pub fn start(workload: Workload, store: &Path) -> Self {
         let settings = serde_json::to_string(&workload).unwrap();
-        let mut command = this_program(&["child", &settings], store);
-        if workload.variant == Variant::Usual || workload.sends_otlp {
-            command.env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver::url());
+        let mut command = server_program(&["child", &settings], workload.variant, store);
+        if workload.sends_otlp {
+            command.env(OTLP_VARIABLE, receiver::url());
         }
-        // Whether glibc gives a large buffer back after each call is luck, and costs more than
-        // what is being measured.
-        command.env("MALLOC_TRIM_THRESHOLD_", "16777216");
-        command.env("MALLOC_MMAP_THRESHOLD_", "4194304");
 
         let mut process = command
             .stdin(Stdio::piped())

@@ -31,11 +31,7 @@ pub fn print_figure(name: &str, value: f64) {
 
 /// Makes the workload's calls. `call` sends one request and waits for its response.
 pub async fn drive(workload: &Workload, mut call: impl AsyncFnMut(&[u8])) -> TimedCalls {
-    let mut payloads = Payloads::new();
-    if workload.is_all_source {
-        payloads.leave_records_out();
-    }
-    let requests = distinct_requests(workload, &mut payloads);
+    let requests = distinct_requests(workload);
     let max_calls = workload.max_calls.unwrap_or(u64::MAX);
     let max_duration = workload
         .max_seconds
@@ -74,7 +70,11 @@ pub async fn drive(workload: &Workload, mut call: impl AsyncFnMut(&[u8])) -> Tim
     }
 }
 
-fn distinct_requests(workload: &Workload, payloads: &mut Payloads) -> Vec<String> {
+pub fn distinct_requests(workload: &Workload) -> Vec<String> {
+    let mut payloads = Payloads::new();
+    if workload.is_all_source {
+        payloads.leave_records_out();
+    }
     let count = DISTINCT_PAYLOAD_BYTES / workload.payload_bytes;
     let count = count.clamp(MIN_DISTINCT_REQUESTS, MAX_DISTINCT_REQUESTS);
     (1..=count)

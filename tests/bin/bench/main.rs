@@ -1,5 +1,5 @@
 //! The benchmarks behind `docs/performance.md`. Run
-//! `tests/bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]`.
+//! `tests/bench [quiet|pipes|overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]`.
 //!
 //! Each measurement runs in a child process, since a subscriber is global. Peak memory is read on
 //! Linux only.
@@ -13,6 +13,7 @@ mod masking;
 mod meters;
 mod overhead;
 mod payloads;
+mod pipes;
 mod proxy;
 mod receiver;
 mod relay;
@@ -24,6 +25,8 @@ mod workload;
 const DEFAULT_STORE_CALLS: usize = 1_000_000;
 
 fn run_all() {
+    pipes::quiet();
+    pipes::busy();
     overhead::run();
     masking::run();
     load::run();
@@ -39,6 +42,8 @@ fn main() {
 
     match arguments[..] {
         [] => run_all(),
+        ["quiet"] => pipes::quiet(),
+        ["pipes"] => pipes::busy(),
         ["overhead"] => overhead::run(),
         ["masking"] => masking::run(),
         ["corpus", name, ref dirs @ ..] => masking::corpus(name, dirs),
@@ -51,6 +56,7 @@ fn main() {
 
         // The roles in which the benchmarks start this program.
         ["child", workload] => server::run(&serde_json::from_str(workload).unwrap()),
+        ["stdio", variant] => server::run_on_stdio(serde_json::from_str(variant).unwrap()),
         ["server", calls, pace] => {
             fleet::act_as_server(calls.parse().unwrap(), pace.parse().unwrap())
         }
@@ -58,7 +64,7 @@ fn main() {
         ["--dir", ..] => scale::act_as_command(),
 
         _ => eprintln!(
-            "usage: bench [overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]"
+            "usage: bench [quiet|pipes|overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]"
         ),
     }
 }

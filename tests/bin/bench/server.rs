@@ -1,7 +1,7 @@
-//! One rmcp server, bare, with our layer or with the usual set-up, and a client on the same thread.
+//! One rmcp server, bare, with our layer or with the usual set-up.
 //!
-//! No pipe or socket lies between the two, whose wake-ups would vary by more than what is being
-//! measured.
+//! It serves either its stdio, or a client on the same thread. The latter shows what a busy server's
+//! call costs, since the wake-ups of a pipe vary by more than that.
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tower_service::Service;
 use tracing::span::EnteredSpan;
 use tracing_subscriber::filter::Targets;
@@ -28,7 +28,7 @@ use crate::workload::{Transport, Variant, Workload};
 
 const PIPE_BYTES: usize = 1 << 16;
 
-const HANDSHAKE: &str = concat!(
+pub const HANDSHAKE: &str = concat!(
     r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,
     r#""capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}"#,
     "\n",
@@ -64,12 +64,7 @@ pub fn run(workload: &Workload) {
     });
     drop(runtime);
 
-    // The work in the background counts too, so it must be finished first.
-    mcp_trace::flush();
-    if let Some(provider) = provider {
-        // A span that it could not send shows as a call that was not kept.
-        let _ = provider.shutdown();
-    }
+    finish_background_work(provider);
 
     let median_us = median(&mut calls.sampled_us);
     let p99_us = quantile(&mut calls.sampled_us, 0.99);
@@ -81,11 +76,48 @@ pub fn run(workload: &Workload) {
     print_figure("calls", calls.count as f64);
 }
 
+/// Serves stdin and stdout as a real server does, and then prints the CPU time that it has used.
+pub fn run_on_stdio(variant: Variant) {
+    let provider = install_subscriber(variant);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let cpu_before = cpu_time();
+    runtime.block_on(serve_streams(variant, rmcp::transport::stdio()));
+    drop(runtime);
+
+    finish_background_work(provider);
+    print_figure("cpu_us", micros(cpu_time() - cpu_before));
+}
+
+/// That work counts too.
+fn finish_background_work(provider: Option<SdkTracerProvider>) {
+    mcp_trace::flush();
+    if let Some(provider) = provider {
+        // A span that it could not send shows as a call that was not kept.
+        let _ = provider.shutdown();
+    }
+}
+
+/// A process with a limit on the size of its files maps no journal, however high the limit is.
+#[cfg(unix)]
+fn prevent_mapping() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+
+    let mut limit = getrlimit(Resource::Fsize);
+    limit.current = Some(1 << 50);
+    setrlimit(Resource::Fsize, limit).unwrap();
+}
+
+#[cfg(not(unix))]
+fn prevent_mapping() {}
+
 /// Returns the provider of the usual set-up, which must be shut down.
 fn install_subscriber(variant: Variant) -> Option<SdkTracerProvider> {
+    if variant == Variant::Unmapped {
+        prevent_mapping();
+    }
     match variant {
         Variant::Bare => None,
-        Variant::Ours => {
+        Variant::Ours | Variant::Encrypted | Variant::Unmapped => {
             tracing_subscriber::registry()
                 .with(mcp_trace::layer())
                 .init();
@@ -124,7 +156,7 @@ impl ServerHandler for Echo {
     ) -> Result<CallToolResponse, ErrorData> {
         let span = match self.variant {
             Variant::Usual => Some(enter_usual_span(&request)),
-            Variant::Bare | Variant::Ours => None,
+            _ => None,
         };
 
         let mut arguments = request.arguments.unwrap_or_default();
@@ -162,7 +194,7 @@ fn enter_usual_span(request: &CallToolRequestParams) -> EnteredSpan {
 
 async fn over_stdio(workload: &Workload, began: Instant) -> TimedCalls {
     let (client, server_end) = tokio::io::duplex(PIPE_BYTES);
-    let serving = tokio::spawn(serve_stream(workload.variant, server_end));
+    let serving = tokio::spawn(serve_streams(workload.variant, tokio::io::split(server_end)));
 
     let mut client = BufReader::with_capacity(PIPE_BYTES, client);
     let mut response = Vec::new();
@@ -188,10 +220,13 @@ async fn over_stdio(workload: &Workload, began: Instant) -> TimedCalls {
     calls
 }
 
-async fn serve_stream(variant: Variant, stream: DuplexStream) {
+async fn serve_streams<R, W>(variant: Variant, io: (R, W))
+where
+    R: AsyncRead + Send + Unpin + 'static,
+    W: AsyncWrite + Send + Unpin + 'static,
+{
     let server = Echo { variant };
-    let io = tokio::io::split(stream);
-    if variant == Variant::Ours {
+    if variant.has_our_layer() {
         let running = mcp_trace::serve(server, io).await.unwrap();
         running.waiting().await.unwrap();
     } else {
@@ -211,7 +246,7 @@ async fn over_http(workload: &Workload) -> TimedCalls {
     let server = Echo {
         variant: workload.variant,
     };
-    let mut app = if workload.variant == Variant::Ours {
+    let mut app = if workload.variant.has_our_layer() {
         router(mcp_trace::traced(server)).layer(mcp_trace::http_layer())
     } else {
         router(server)

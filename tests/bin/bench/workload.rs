@@ -13,6 +13,26 @@ pub enum Variant {
     Ours,
     /// A span with the payloads as fields, tracing-opentelemetry, and the SDK's batch exporter.
     Usual,
+    /// Ours, with a key for the store.
+    Encrypted,
+    /// Ours, with a journal that is not written through memory, as on macOS and Windows.
+    Unmapped,
+}
+
+impl Variant {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bare => "bare",
+            Self::Ours => "mcp-trace",
+            Self::Usual => "the usual set-up",
+            Self::Encrypted => "mcp-trace, encrypted",
+            Self::Unmapped => "mcp-trace, journal not mapped",
+        }
+    }
+
+    pub fn has_our_layer(self) -> bool {
+        !matches!(self, Self::Bare | Self::Usual)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
