@@ -42,6 +42,7 @@ pub enum ContentKind {
 
 impl ContentKind {
     /// The kind of a message that travels this way.
+    #[inline]
     pub fn of_message(direction: Direction) -> Self {
         match direction {
             Direction::Inbound => Self::ClientMessage,
@@ -53,6 +54,7 @@ impl ContentKind {
 impl Capture {
     /// Whether this level keeps such content. `is_recording` is called only where it decides.
     #[doc(hidden)]
+    #[inline]
     pub fn keeps(self, content: ContentKind, is_recording: impl FnOnce() -> bool) -> bool {
         match self {
             Self::Off | Self::Metadata => false,

@@ -21,6 +21,7 @@ macro_rules! hex_id {
 
         impl $name {
             /// A new random id.
+            #[inline]
             pub fn random() -> Self {
                 let bytes = RandomIdGenerator::default().$generate().to_bytes();
                 // In a trace id the seed goes into the upper half, from which names are made.
@@ -99,6 +100,7 @@ pub struct Key {
 
 impl Key {
     /// A new span: in the parent's trace, or else starting one.
+    #[inline]
     pub fn below(parent: Option<Key>) -> Self {
         let trace = match parent {
             Some(parent) => parent.trace,

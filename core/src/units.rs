@@ -121,6 +121,7 @@ pub fn size_text(bytes: u64) -> String {
 }
 
 /// The longest beginning of a text that has at most this many bytes.
+#[inline]
 pub fn prefix(text: &str, bytes: usize) -> &str {
     let mut end = bytes.min(text.len());
     while !text.is_char_boundary(end) {

@@ -37,6 +37,7 @@ impl ForkWatch {
         }
     }
 
+    #[inline]
     pub(crate) fn is_in_child(&self) -> bool {
         FORKS.load(Relaxed) != self.forks_at_start
     }

@@ -17,6 +17,7 @@ use mcp_trace_core::units::Micros;
 pub const SILENT_WAIT: Duration = Duration::from_millis(700);
 
 /// The wall clock. A time before the epoch counts as the epoch.
+#[inline]
 pub fn now() -> Micros {
     match SystemTime::now().duration_since(UNIX_EPOCH) {
         Ok(since_epoch) => since_epoch.as_micros() as Micros,
@@ -89,6 +90,7 @@ pub fn masking_rules() -> Result<Redactor> {
 }
 
 /// Locks a mutex even if a panic poisoned it: a recorder goes on rather than spread the panic.
+#[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Once};
 
 use mcp_trace_core::ids::Key;
+use mcp_trace_core::json;
 use mcp_trace_exporter::system::notice;
 use serde::Serialize;
 use serde_json::Value;
@@ -67,6 +68,7 @@ impl Call {
     }
 
     #[cfg(feature = "any-rmcp")]
+    #[inline]
     pub(crate) fn into_live(self) -> Option<Arc<LiveCall>> {
         self.live
     }
@@ -78,11 +80,7 @@ impl Call {
     /// Records named state: whole the first time, then as a patch, and not at all if nothing
     /// changed.
     pub fn state(&self, name: &str, value: &(impl Serialize + ?Sized)) {
-        self.with_scope(|scope| {
-            if let Some(value) = to_json(value) {
-                state::record(scope, name, value);
-            }
-        });
+        self.with_scope(|scope| state::record(scope, name, || or_report(json::serialise(value))));
     }
 
     /// Marks this point of the session, and stores the whole state with it.
@@ -187,9 +185,12 @@ impl Call {
 
 /// `None` for a value that has no JSON form, such as a map whose keys are not strings.
 fn to_json(value: &(impl Serialize + ?Sized)) -> Option<Value> {
+    or_report(serde_json::to_value(value).ok())
+}
+
+fn or_report<T>(json: Option<T>) -> Option<T> {
     static REPORTED: Once = Once::new();
 
-    let json = serde_json::to_value(value).ok();
     if json.is_none() {
         // The error is left out. It may quote the value, which has not been masked.
         REPORTED.call_once(|| {

@@ -6,6 +6,7 @@ use mcp_trace_exporter::system;
 
 use crate::pairing::Moment;
 
+#[inline]
 pub(crate) fn now() -> Moment {
     Moment {
         instant: Instant::now(),

@@ -83,6 +83,7 @@ impl RecorderContext {
     }
 
     /// Whether any of the application's spans has turned out to be an OpenTelemetry span too.
+    #[inline]
     pub(crate) fn has_seen_opentelemetry(&self) -> bool {
         self.has_seen_opentelemetry.load(Relaxed)
     }

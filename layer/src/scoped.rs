@@ -18,6 +18,7 @@ struct CallWithContext {
 }
 
 impl CallWithContext {
+    #[inline]
     fn new(call: Arc<LiveCall>) -> Self {
         Self {
             otel_context: otel::context_of(&call),
@@ -25,6 +26,7 @@ impl CallWithContext {
         }
     }
 
+    #[inline]
     fn enter(&self) -> CallGuard {
         CallGuard::enter(self.call.clone(), self.otel_context.clone())
     }
@@ -47,6 +49,7 @@ impl CallGuard {
 }
 
 impl Drop for CallGuard {
+    #[inline]
     fn drop(&mut self) {
         #[cfg(feature = "client")]
         if let Some(call) = current::call() {
@@ -69,7 +72,6 @@ pin_project_lite::pin_project! {
         is_handler: bool,
         #[pin]
         future: F,
-        span: Option<tracing::Span>,
     }
 }
 
@@ -79,28 +81,15 @@ impl<F> ScopedFuture<F> {
             inside: call.map(CallWithContext::new),
             is_handler: false,
             future,
-            span: None,
         }
     }
 
-    /// Starts a call's own handler inside that call, and inside the span that `make_span` may give.
+    /// For a call's own handler.
     #[cfg(feature = "any-rmcp")]
-    #[inline(always)]
-    pub(crate) fn start_handler(
-        call: Option<Arc<LiveCall>>,
-        make_span: fn(&LiveCall) -> Option<tracing::Span>,
-        handler: impl FnOnce() -> F,
-    ) -> Self {
-        let inside = call.map(CallWithContext::new);
-        let _call_guard = inside.as_ref().map(CallWithContext::enter);
-        let span = inside.as_ref().and_then(|inside| make_span(&inside.call));
-        let _span_guard = span.clone().map(tracing::Span::entered);
-
+    pub(crate) fn of_handler(call: Option<Arc<LiveCall>>, future: F) -> Self {
         Self {
-            inside,
             is_handler: true,
-            future: handler(),
-            span,
+            ..Self::new(call, future)
         }
     }
 }
@@ -114,7 +103,6 @@ impl<F: Future> Future for ScopedFuture<F> {
             return this.future.poll(task);
         };
         let _call_guard = inside.enter();
-        let _span_guard = this.span.as_ref().map(tracing::Span::enter);
 
         let poll = match catch_unwind(AssertUnwindSafe(|| this.future.poll(task))) {
             Ok(poll) => poll,

@@ -11,6 +11,7 @@ thread_local! {
 ///
 /// It does not run inside other recording code. An application's callback or `Debug`
 /// implementation may log, and would then wait for locks that its own thread holds.
+#[inline]
 pub(crate) fn shielded<T: Default>(work: impl FnOnce() -> T) -> T {
     // The flag cannot be read while the thread is being torn down.
     let was_inside = IS_INSIDE.try_with(|is_inside| is_inside.replace(true));

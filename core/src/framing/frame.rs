@@ -24,6 +24,7 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// A message that is at hand in one piece.
+    #[inline]
     pub fn of(bytes: &'a [u8]) -> Self {
         let mut frame = Self {
             bytes,
@@ -39,10 +40,12 @@ impl<'a> Frame<'a> {
     }
 
     /// Whether only the beginning is here.
+    #[inline]
     pub fn is_cut(&self) -> bool {
         (self.bytes.len() as u64) < self.length
     }
 
+    #[inline]
     pub(super) fn without_carriage_return(mut self) -> Self {
         if !self.is_cut()
             && let Some(bytes) = self.bytes.strip_suffix(b"\r")
@@ -90,12 +93,14 @@ impl Gatherer {
     }
 
     /// Whether there is no byte yet.
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.length == 0
     }
 
     /// Hands over the message that ends with this piece, and starts the next. A message that came
     /// in one piece is not copied.
+    #[inline]
     pub fn take<T>(&mut self, last: &[u8], visit: impl FnOnce(Frame<'_>) -> T) -> T {
         if self.is_empty() {
             return visit(Frame::of(last));

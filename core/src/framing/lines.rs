@@ -10,6 +10,7 @@ pub struct Lines {
 
 impl Lines {
     /// Gives `visit` each line that these bytes complete.
+    #[inline]
     pub fn feed(&mut self, mut bytes: &[u8], mut visit: impl FnMut(Frame<'_>)) {
         while !bytes.is_empty() {
             let Some(end) = memchr::memchr(b'\n', bytes) else {

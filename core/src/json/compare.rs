@@ -36,13 +36,13 @@ pub enum Position<'a> {
 
 /// A member or an item that is not the same on both sides. `None` is no value on that side.
 #[derive(PartialEq, Debug)]
-pub struct ChangedChild<'a> {
+pub struct ChangedChild<'a, T = Value> {
     /// Where it stands.
     pub position: Position<'a>,
     /// What the old side has.
-    pub old: Option<&'a Value>,
+    pub old: Option<&'a T>,
     /// What the new side has.
-    pub new: Option<&'a Value>,
+    pub new: Option<&'a T>,
 }
 
 /// A stretch of the old list, and the stretch of the new list that took its place.
@@ -96,11 +96,12 @@ fn changed_members<'a>(
     changed
 }
 
-fn changed_items<'a>(
-    old: &'a [Value],
-    new: &'a [Value],
+/// What differs in two lists of anything.
+pub(crate) fn changed_items<'a, T: Eq + Hash>(
+    old: &'a [T],
+    new: &'a [T],
     alignment: Alignment,
-) -> Vec<ChangedChild<'a>> {
+) -> Vec<ChangedChild<'a, T>> {
     let blocks = if is_changed_in_place(old, new, alignment.max_changed_in_place) {
         vec![ChangedBlock {
             old: 0..old.len(),
@@ -135,7 +136,7 @@ fn changed_items<'a>(
     changed
 }
 
-fn is_changed_in_place(old: &[Value], new: &[Value], max_changed: usize) -> bool {
+fn is_changed_in_place<T: Eq>(old: &[T], new: &[T], max_changed: usize) -> bool {
     if old.len() != new.len() {
         return false;
     }

@@ -51,10 +51,10 @@ fn escapes_are_valid(bytes: &[u8]) -> bool {
                 continue;
             }
         }
-        if bytes[at] != b'\\' {
-            at += 1;
-            continue;
-        }
+        let Some(plain_bytes) = memchr::memchr(b'\\', &bytes[at..]) else {
+            return true;
+        };
+        at += plain_bytes;
         let Some(length) = escape::valid_length(&bytes[at..]) else {
             return false;
         };
@@ -75,6 +75,11 @@ fn bytes_before_unusual_escape(block: &[u8; BLOCK]) -> usize {
 /// is not Unicode, stray backslashes and control characters escaped, and `null` for whatever is
 /// nested too deeply.
 pub fn repair(bytes: &[u8]) -> Option<String> {
+    repair_to_depth(bytes, MAX_DEPTH)
+}
+
+/// The same with fewer levels, for a text that is to be put inside others.
+pub fn repair_to_depth(bytes: &[u8], max_depth: usize) -> Option<String> {
     let mut scanner = Scanner::new(bytes.strip_prefix(BOM).unwrap_or(bytes));
     let mut rest = scanner.value()?;
     if scanner.peek().is_some() {
@@ -91,7 +96,7 @@ pub fn repair(bytes: &[u8]) -> Option<String> {
                 push_repaired_string(&mut repaired, inside);
                 length = inside.len() + 2;
             }
-            b'{' | b'[' if depth == MAX_DEPTH => {
+            b'{' | b'[' if depth == max_depth => {
                 repaired.extend(b"null");
                 length = Scanner::new(rest).value()?.len();
             }

@@ -5,6 +5,7 @@ pub mod compare;
 mod escape;
 mod fit;
 mod lanes;
+mod outline;
 mod read;
 mod scan;
 mod strings;
@@ -12,12 +13,14 @@ mod value;
 mod write;
 
 pub(crate) use escape::{UNICODE_ESCAPE_BYTES, code_unit};
-pub use fit::{MAX_DEPTH, fits, repair, strings_fit};
+pub use fit::{MAX_DEPTH, fits, repair, repair_to_depth, strings_fit};
 pub(crate) use lanes::{BLOCK, block_mask};
+pub use outline::Outline;
+pub(crate) use outline::{Member, Piece};
 pub use read::{elements, get, members, offset_in, text};
 pub use scan::Scanner;
 pub use value::{nearest_value, replace_numbers};
-pub use write::{Object, quote};
+pub use write::{Object, quote, serialise};
 
 /// The byte order mark, which some Windows programs put before UTF-8.
 pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";

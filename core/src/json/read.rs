@@ -39,6 +39,7 @@ pub fn get<'a>(json: &'a [u8], path: &[&str]) -> Option<&'a [u8]> {
 }
 
 /// The content of a JSON string, given with its quotes. What is not Unicode becomes U+FFFD.
+#[inline]
 pub fn text(json: &[u8]) -> Option<Cow<'_, str>> {
     let inside = json.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
     if !inside.contains(&b'\\')
@@ -46,11 +47,14 @@ pub fn text(json: &[u8]) -> Option<Cow<'_, str>> {
     {
         return Some(Cow::Borrowed(plain));
     }
-    let unescaped = match serde_json::from_slice(json) {
-        Ok(text) => text,
-        Err(_) => serde_json::from_str(&repair(json)?).ok()?,
-    };
-    Some(Cow::Owned(unescaped))
+    unescape(json).map(Cow::Owned)
+}
+
+fn unescape(json: &[u8]) -> Option<String> {
+    match serde_json::from_slice(json) {
+        Ok(text) => Some(text),
+        Err(_) => serde_json::from_str(&repair(json)?).ok(),
+    }
 }
 
 /// Where a part that a scanner returned begins in the text that it scanned.

@@ -51,8 +51,25 @@ impl<'a> Scanner<'a> {
         self.bytes.get(start..self.at)
     }
 
+    /// The same, but passes nothing if the value is an object or an array of more than this size.
+    pub(super) fn value_unless_larger(&mut self, max_bytes: usize) -> Option<&'a [u8]> {
+        if !matches!(self.peek()?, b'{' | b'[') {
+            return self.value();
+        }
+        let end = self.bytes.len().min(self.at.saturating_add(max_bytes));
+        let mut within_limit = Self {
+            bytes: &self.bytes[..end],
+            ..*self
+        };
+        let value = within_limit.value()?;
+        self.at = within_limit.at;
+        self.deepest = within_limit.deepest;
+        Some(value)
+    }
+
     /// Passes one value and returns its text. If it is an object, `member` gets each key, still
     /// escaped, and must pass that key's value.
+    #[inline]
     pub(crate) fn object(
         &mut self,
         mut member: impl FnMut(&'a [u8], &mut Self) -> Option<()>,
@@ -68,6 +85,7 @@ impl<'a> Scanner<'a> {
         self.container(b'[', element)
     }
 
+    #[inline]
     fn container(
         &mut self,
         opening: u8,
@@ -158,6 +176,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes a string and returns what stands between its quotes.
+    #[inline]
     pub(super) fn string(&mut self) -> Option<&'a [u8]> {
         self.expect(b'"')?;
         let start = self.at;

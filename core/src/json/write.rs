@@ -1,6 +1,26 @@
-//! Writes small JSON objects around values that are already text.
+//! Writes JSON: an application's values, and small objects around values that are already text.
 
 use std::fmt::Write;
+use std::io;
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+/// The JSON text of a value, with the numbers that it has as a `serde_json::Value`.
+pub fn serialise(value: &(impl Serialize + ?Sized)) -> Option<String> {
+    let mut serializer = Serializer::with_formatter(Vec::new(), WideFloats);
+    value.serialize(&mut serializer).ok()?;
+    String::from_utf8(serializer.into_inner()).ok()
+}
+
+/// Recordings have an `f32` with all the digits of an `f64`, and a replay must get the same.
+struct WideFloats;
+
+impl Formatter for WideFloats {
+    fn write_f32<W: io::Write + ?Sized>(&mut self, writer: &mut W, value: f32) -> io::Result<()> {
+        self.write_f64(writer, value.into())
+    }
+}
 
 /// A JSON string with this content.
 pub fn quote(text: &str) -> String {
@@ -9,6 +29,7 @@ pub fn quote(text: &str) -> String {
     quoted
 }
 
+#[inline]
 fn push_quoted(out: &mut String, text: &str) {
     // `&` has no early exit, which lets this compile to vector instructions.
     let is_plain = |byte: u8| (byte >= b' ') & (byte != b'"') & (byte != b'\\');
@@ -31,6 +52,7 @@ pub struct Object {
 
 impl Object {
     /// An object that begins with the members of this text, which lacks its closing brace.
+    #[inline]
     pub fn beginning_with(text: &str) -> Self {
         // Enough for a message's attributes, which are written on the request path.
         let mut object = String::with_capacity(256);
@@ -38,6 +60,7 @@ impl Object {
         Self { text: object }
     }
 
+    #[inline]
     fn key(&mut self, key: &str) -> &mut String {
         let separator = if self.is_empty() { '{' } else { ',' };
         self.text.push(separator);
@@ -47,6 +70,7 @@ impl Object {
     }
 
     /// Adds a string.
+    #[inline]
     pub fn text(&mut self, key: &str, value: &str) -> &mut Self {
         push_quoted(self.key(key), value);
         self
@@ -68,11 +92,13 @@ impl Object {
     }
 
     /// Whether nothing was added.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.text.is_empty()
     }
 
     /// Closes the object and takes its text.
+    #[inline]
     pub fn finish(&mut self) -> String {
         if self.is_empty() {
             self.text.push('{');

@@ -91,6 +91,7 @@ impl<'a> Envelope<'a> {
     }
 
     /// Whether this answers a request.
+    #[inline]
     pub fn is_response(&self) -> bool {
         self.method.is_none() && (self.has_result || self.error.is_some())
     }
@@ -140,6 +141,7 @@ impl<'a> Envelope<'a> {
         Some(())
     }
 
+    #[inline]
     fn body_member(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Option<()> {
         if key == b"_meta" {
             let meta = scanner.object(|key, scanner| {

@@ -98,6 +98,7 @@ pub fn is_task_status(method: &str) -> bool {
 }
 
 /// Whether a request is about a task that an earlier call started.
+#[inline]
 pub fn is_about_task(method: &str) -> bool {
     method.starts_with("tasks/")
 }

@@ -32,6 +32,7 @@ pub struct Failure {
 
 impl Failure {
     /// The failure that a response reports, if any.
+    #[inline]
     pub fn of_response(response: &Envelope<'_>) -> Option<Self> {
         if let Some(error) = response.error {
             return Some(Self::of_rpc_error(error));
@@ -72,6 +73,7 @@ impl Failure {
 }
 
 /// Whether [`Failure::of_response`] would find one. This does not read the error's text.
+#[inline]
 pub fn is_failure(response: &Envelope<'_>) -> bool {
     response.error.is_some() || response.is_error
 }

@@ -28,6 +28,7 @@ pub enum TaskState<'a> {
 
 impl<'a> TaskState<'a> {
     /// `None` unless the message is a handle, a poll's result or a notification of a status.
+    #[inline]
     pub fn of(message: &Envelope<'a>) -> Option<Self> {
         message.task_id?;
         let body = message.body?;

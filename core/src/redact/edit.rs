@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::string::FromUtf8Error;
 
 use super::rule_names::RuleNames;
 
@@ -21,8 +22,9 @@ pub struct Masked<T> {
 
 impl Masked<Vec<u8>> {
     pub(super) fn into_text(self) -> Masked<String> {
+        let repair = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
         Masked {
-            content: String::from_utf8_lossy(&self.content).into_owned(),
+            content: String::from_utf8(self.content).unwrap_or_else(repair),
             rules: self.rules,
         }
     }
@@ -51,6 +53,10 @@ impl Edits {
             replacement: with.into(),
             rules: rules.to_owned(),
         });
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The edits that change something, in order.

@@ -15,6 +15,7 @@ pub enum Form {
 
 impl Form {
     /// The form for the response to a request for this method.
+    #[inline]
     pub fn of_response(method: &str, has_failed: bool) -> Self {
         if method == methods::TOOLS_LIST && !has_failed {
             Self::Schemas

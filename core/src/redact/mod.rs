@@ -200,6 +200,7 @@ impl Redactor {
     }
 
     /// Whether there are rules that work only on well-formed JSON.
+    #[inline]
     pub fn needs_structure(&self) -> bool {
         !self.paths.is_empty() || !self.callbacks.is_empty()
     }
@@ -210,6 +211,9 @@ impl Redactor {
         self.search_text(bytes, form, &mut edits);
         if self.needs_structure() && form != Form::Text {
             paths::search(Path::default(), self, bytes, &mut edits);
+        }
+        if edits.is_empty() {
+            return None;
         }
         edits.apply(bytes)
     }
@@ -249,12 +253,16 @@ impl Redactor {
     /// Masks a value as if it stood at a place in a message, so that the keys above it count. A
     /// state's place begins with its name.
     pub fn mask_value_at(&self, place: &[Segment], value: &Value) -> Option<Masked<Value>> {
-        state::mask_value_at(self, place, &value.to_string())
+        let masked = self.mask_json_at(place, &value.to_string())?;
+        Some(Masked {
+            content: serde_json::from_str(&masked.content).unwrap_or_else(|_| MASK.into()),
+            rules: masked.rules,
+        })
     }
 
     /// The same for a value that is JSON text already.
-    pub fn mask_json_at(&self, place: &[Segment], json: &str) -> Option<Masked<Value>> {
-        state::mask_value_at(self, place, json)
+    pub fn mask_json_at(&self, place: &[Segment], json: &str) -> Option<Masked<String>> {
+        state::mask_json_at(self, place, json)
     }
 
     /// Masks every column of a stored row that can hold content, and says which were changed. What
@@ -264,6 +272,7 @@ impl Redactor {
     }
 
     /// Applies the rules that need no structure.
+    #[inline]
     fn search_text(&self, bytes: &[u8], form: Form, edits: &mut Edits) {
         self.detector.search(bytes, form, edits);
         if !self.patterns.is_empty() {

@@ -3,20 +3,19 @@
 use serde_json::Value;
 
 use super::Redactor;
-use super::edit::Masked;
+use super::edit::{Masked, QUOTED_MASK};
 use super::form::Form;
 use super::rule_names::RuleNames;
 use crate::json;
-use crate::names::MASK;
 use crate::path::Segment;
 use crate::state::stored;
 
 /// Puts the value back inside the keys of its place, masks that, and takes it out again.
-pub(super) fn mask_value_at(
+pub(super) fn mask_json_at(
     redactor: &Redactor,
     place: &[Segment],
     json: &str,
-) -> Option<Masked<Value>> {
+) -> Option<Masked<String>> {
     let mut opening = String::new();
     let mut closing = String::new();
     for (depth, segment) in place.iter().enumerate() {
@@ -32,23 +31,23 @@ pub(super) fn mask_value_at(
     }
 
     let masked = redactor.mask_text(&format!("{opening}{json}{closing}"), Form::Json)?;
+    // If it cannot be found again, as when a rule names a place above it, none of it is kept.
+    let content = innermost(&masked.content, place.len()).unwrap_or(QUOTED_MASK);
     Some(Masked {
-        // If it cannot be found again, as when a rule names a place above it, none of it is kept.
-        content: innermost(&masked.content, place.len()).unwrap_or_else(|| MASK.into()),
+        content: content.to_owned(),
         rules: masked.rules,
     })
 }
 
-fn innermost(wrapped: &str, depth: usize) -> Option<Value> {
-    let mut value = serde_json::from_str(wrapped).ok()?;
+fn innermost(wrapped: &str, depth: usize) -> Option<&str> {
+    let mut value = wrapped.as_bytes();
     for _ in 0..depth {
-        value = match value {
-            Value::Object(members) => members.into_values().next()?,
-            Value::Array(items) => items.into_iter().next()?,
-            _ => return None,
+        value = match json::members(value).first() {
+            Some((_, member)) => member,
+            None => json::elements(value).first()?,
         };
     }
-    Some(value)
+    std::str::from_utf8(value).ok()
 }
 
 /// Masks the `data` of a state's row, which holds a whole value or a patch.

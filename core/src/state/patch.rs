@@ -1,10 +1,16 @@
 //! Makes the short patch that turns one state into the next.
+//!
+//! A request waits meanwhile, and most of a large state stays as it was. So the two are compared as
+//! text, and only the pieces that differ are parsed.
 
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::json::compare::{Alignment, Position, changed_children};
+use crate::json::compare::{Alignment, Position, changed_children, changed_items};
+use crate::json::{self, Member, Outline, Piece};
 
 /// After this, aligning a list settles for a longer patch. A request is waiting meanwhile.
 const ALIGNMENT_TIME: Duration = Duration::from_millis(5);
@@ -12,7 +18,7 @@ const ALIGNMENT_TIME: Duration = Duration::from_millis(5);
 const MAX_CHANGED_IN_PLACE: usize = 2;
 
 /// The operations that turn `old` into `new`. `now` is the clock that bounds the work.
-pub fn make(old: &Value, new: &Value, now: fn() -> Instant) -> Vec<Value> {
+pub fn make(old: &Outline, new: &Outline, now: fn() -> Instant) -> Vec<Value> {
     let mut maker = PatchMaker {
         alignment: Alignment {
             max_changed_in_place: MAX_CHANGED_IN_PLACE,
@@ -22,9 +28,7 @@ pub fn make(old: &Value, new: &Value, now: fn() -> Instant) -> Vec<Value> {
         pointer: String::new(),
         operations: Vec::new(),
     };
-    if old != new {
-        maker.change(old, new);
-    }
+    maker.compare(Some(old.root()), Some(new.root()));
     maker.operations
 }
 
@@ -36,6 +40,69 @@ struct PatchMaker {
 }
 
 impl PatchMaker {
+    /// Adds the operations for one place, where either side may have nothing.
+    fn compare(&mut self, old: Option<Piece<'_>>, new: Option<Piece<'_>>) {
+        match (old, new) {
+            _ if old == new => {}
+            (Some(old), Some(new)) => self.compare_pieces(old, new),
+            (None, Some(new)) => self.add_operation("add", Some(&parse(new))),
+            (_, None) => self.add_operation("remove", None),
+        }
+    }
+
+    fn compare_pieces(&mut self, old: Piece<'_>, new: Piece<'_>) {
+        if let (Some(old), Some(new)) = (old.items(), new.items()) {
+            for item in changed_items(&old, &new, self.alignment) {
+                self.compare_at(item.position, item.old.copied(), item.new.copied());
+            }
+        } else if let (Some(old), Some(new)) = (old.members(), new.members()) {
+            self.compare_members(&old, &new);
+        } else {
+            // Texts may differ in nothing but the order of their keys.
+            let old = parse(old);
+            let new = parse(new);
+            if old != new {
+                self.change(&old, &new);
+            }
+        }
+    }
+
+    fn compare_members(&mut self, old: &[Member<'_>], new: &[Member<'_>]) {
+        let mut changed_keys = HashSet::new();
+        for change in changed_items(old, new, self.alignment) {
+            changed_keys.extend(
+                change
+                    .old
+                    .iter()
+                    .chain(&change.new)
+                    .map(|member| member.key),
+            );
+        }
+        let old = members_with_keys(old, &changed_keys);
+        let new = members_with_keys(new, &changed_keys);
+
+        for (key, old) in &old {
+            if !new.contains_key(key) {
+                self.compare_at(Position::Key(key), Some(*old), None);
+            }
+        }
+        for (key, new) in &new {
+            self.compare_at(Position::Key(key), old.get(key).copied(), Some(*new));
+        }
+    }
+
+    fn compare_at(
+        &mut self,
+        position: Position<'_>,
+        old: Option<Piece<'_>>,
+        new: Option<Piece<'_>>,
+    ) {
+        let parent_length = self.pointer.len();
+        self.descend(position);
+        self.compare(old, new);
+        self.pointer.truncate(parent_length);
+    }
+
     /// Adds the operations for two values that differ.
     fn change(&mut self, old: &Value, new: &Value) {
         let Some(mut children) = changed_children(old, new, self.alignment) else {
@@ -77,12 +144,96 @@ impl PatchMaker {
     }
 }
 
+fn parse(piece: Piece<'_>) -> Value {
+    json::nearest_value(piece.text().as_bytes()).unwrap_or_default()
+}
+
+/// Masking can make several keys alike. The last of them counts, as it does for a reader.
+fn members_with_keys<'a>(
+    members: &[Member<'a>],
+    keys: &HashSet<&str>,
+) -> BTreeMap<Cow<'a, str>, Piece<'a>> {
+    let mut found = BTreeMap::new();
+    for member in members {
+        if keys.contains(member.key)
+            && let Some(key) = json::text(member.key.as_bytes())
+        {
+            found.insert(key, member.value);
+        }
+    }
+    found
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn diff(old: &Value, new: &Value) -> Vec<Value> {
-        make(old, new, Instant::now)
+        diff_texts(old.to_string(), new.to_string())
+    }
+
+    fn diff_texts(old: String, new: String) -> Vec<Value> {
+        let outline = |text| Outline::new(text, json::MAX_DEPTH).unwrap();
+        make(&outline(old), &outline(new), Instant::now)
+    }
+
+    #[test]
+    fn the_order_of_keys_is_no_change_in_a_small_object_or_a_large_one() {
+        for count in [3, 5000] {
+            let mut members: Vec<String> = (0..count).map(|n| format!(r#""k{n}":{n}"#)).collect();
+            let old = format!("{{{}}}", members.join(","));
+            fastrand::Rng::with_seed(2).shuffle(&mut members);
+            let new = format!("{{{}}}", members.join(","));
+            assert_ne!(old, new);
+            assert_eq!(diff_texts(old, new), [] as [Value; 0]);
+        }
+    }
+
+    #[test]
+    fn of_equal_keys_in_a_large_object_only_the_last_counts() {
+        let padding = "x".repeat(20_000);
+        let text = |first, last| format!(r#"{{"k":{first},"padding":"{padding}","k":{last}}}"#);
+        assert_eq!(diff_texts(text(1, 2), text(3, 2)), [] as [Value; 0]);
+        assert_eq!(
+            diff_texts(text(1, 2), text(1, 3)),
+            [json!({"op": "replace", "path": "/k", "value": 3})]
+        );
+    }
+
+    #[test]
+    fn a_few_changes_anywhere_in_a_large_state_make_a_short_patch_that_fits() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let room = |n: usize| json!({"id": n, "text": "é\"".repeat(20)});
+        let by_name: Value = (0..300).map(|n| (format!("a/\"{n}"), room(n))).collect();
+        let mut old =
+            json!({"world": {"list": (0..300).map(room).collect::<Value>(), "map": by_name}});
+
+        for round in 1000..1100 {
+            let mut new = old.clone();
+            for _ in 0..2 {
+                let at = random.usize(..250);
+                let key = format!("a/\"{}", random.usize(..400));
+                let world = &mut new["world"];
+                match random.u8(..6) {
+                    0 => world["list"][at]["id"] = round.into(),
+                    1 => world["list"]
+                        .as_array_mut()
+                        .unwrap()
+                        .insert(at, room(round)),
+                    2 => drop(world["list"].as_array_mut().unwrap().remove(at)),
+                    3 => world["map"][key] = room(round),
+                    4 => drop(world["map"].as_object_mut().unwrap().remove(&key)),
+                    _ => new["tick"] = round.into(),
+                }
+            }
+
+            let patch = diff(&old, &new);
+            let is_short = Value::from(patch.clone()).to_string().len() < 1000;
+            let patch: json_patch::Patch = serde_json::from_value(patch.into()).unwrap();
+            json_patch::patch(&mut old, &patch).unwrap();
+            assert_eq!(old, new);
+            assert!(is_short, "{patch}");
+        }
     }
 
     #[test]

@@ -42,6 +42,7 @@ pub(super) struct EntryBytes<'a> {
 }
 
 impl EntryBytes<'_> {
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.head.len() + self.content.len()
     }
@@ -54,6 +55,7 @@ impl EntryBytes<'_> {
 
 impl<'a> Encoder<'a> {
     /// An entry with no fields yet.
+    #[inline(always)]
     pub(super) fn new(op: Op, key: Key, time: Micros) -> Self {
         let mut head = SPARE_BUFFER.try_with(Cell::take).unwrap_or_default();
         head.clear();
@@ -110,32 +112,38 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn parent(&mut self, parent: Option<SpanId>) {
         if let Some(SpanId(id)) = parent {
             self.bytes(Field::Parent, &id.to_le_bytes());
         }
     }
 
+    #[inline]
     pub(super) fn duration_ms(&mut self, milliseconds: Option<f64>) {
         if let Some(milliseconds) = milliseconds {
             self.bytes(Field::Duration, &milliseconds.to_le_bytes());
         }
     }
 
+    #[inline]
     pub(super) fn direction(&mut self, direction: Option<Direction>) {
         if let Some(direction) = direction {
             self.bytes(Field::Direction, &[direction as u8]);
         }
     }
 
+    #[inline]
     pub(super) fn kind(&mut self, kind: Kind) {
         self.bytes(Field::Kind, &[kind as u8]);
     }
 
+    #[inline]
     pub(super) fn status(&mut self, status: Status) {
         self.bytes(Field::Status, &[status as u8]);
     }
 
+    #[inline]
     pub(super) fn flags(&mut self, Flags(bits): Flags) {
         if bits != 0 {
             self.bytes(Field::Flags, &bits.to_le_bytes());
@@ -171,6 +179,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// Seals the entry if there is a key, and fills in the frame.
+    #[inline(always)]
     pub(super) fn finish(&mut self, key: Option<&StoreKey>) -> EntryBytes<'_> {
         let mut content: &[u8] = &[];
         if let Some(last) = self.content {
@@ -178,9 +187,14 @@ impl<'a> Encoder<'a> {
             content = last.value;
         }
 
-        let Some(key) = key else {
-            return framed(&mut self.head, content);
-        };
+        match key {
+            None => framed(&mut self.head, content),
+            Some(key) => self.seal(key, content),
+        }
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, key: &StoreKey, content: &[u8]) -> EntryBytes<'_> {
         self.sealed.clear();
         self.sealed.extend_from_slice(&[0; FRAME_BYTES]);
         self.sealed.push(SEALED);
@@ -192,6 +206,7 @@ impl<'a> Encoder<'a> {
 
     /// Undoes [`Self::finish`], so that an entry that could not be written can be tried again
     /// without its content.
+    #[inline]
     pub(super) fn reopen(&mut self) {
         if self.content.is_some() {
             self.head.truncate(self.head.len() - FIELD_HEADER_BYTES);
@@ -205,6 +220,7 @@ impl<'a> Encoder<'a> {
 }
 
 /// Fills in the frame that `head` begins with.
+#[inline]
 fn framed<'a>(head: &'a mut [u8], content: &'a [u8]) -> EntryBytes<'a> {
     let (frame, body) = head.split_at_mut(FRAME_BYTES);
     let length = (body.len() + content.len()) as u32;
@@ -217,6 +233,7 @@ fn framed<'a>(head: &'a mut [u8], content: &'a [u8]) -> EntryBytes<'a> {
 }
 
 impl Drop for Encoder<'_> {
+    #[inline]
     fn drop(&mut self) {
         if self.head.capacity() <= MAX_SPARE_BYTES {
             let buffer = std::mem::take(&mut self.head);

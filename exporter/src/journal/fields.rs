@@ -34,6 +34,7 @@ const RESPONSE: MessageFields = MessageFields {
 };
 
 /// Encodes what a recorder writes.
+#[inline(always)]
 pub(super) fn encode_entry<'a>(entry: &JournalEntry<'a>, stamp: &SessionStamp<'_>) -> Encoder<'a> {
     let out = match entry {
         JournalEntry::Start(start) => encode_start(start),
@@ -67,6 +68,7 @@ pub(super) fn encode_held<'a>(
     Some((stamped(out, entry, stamp), end_time))
 }
 
+#[inline(always)]
 fn stamped<'a>(
     mut out: Encoder<'a>,
     entry: &JournalEntry<'_>,
@@ -83,6 +85,7 @@ fn stamped<'a>(
     out
 }
 
+#[inline(always)]
 fn encode_start<'a>(start: &RowStart<'a>) -> Encoder<'a> {
     let mut out = Encoder::new(Op::Start, start.key, start.time);
     add_heading(&mut out, &start.heading);
@@ -99,6 +102,7 @@ fn encode_interim<'a>(end: &RowEnd<'a>) -> Encoder<'a> {
     out
 }
 
+#[inline(always)]
 fn encode_end<'a>(op: Op, end: &RowEnd<'a>) -> Encoder<'a> {
     let mut out = Encoder::new(op, end.key, end.time);
     if end.follows_interim {
@@ -130,6 +134,7 @@ fn encode_log<'a>(log: &RowLog<'a>) -> Encoder<'a> {
     out
 }
 
+#[inline(always)]
 fn add_heading(out: &mut Encoder<'_>, heading: &RowHeading<'_>) {
     out.kind(heading.kind);
     out.direction(heading.direction);
@@ -143,6 +148,7 @@ fn add_heading(out: &mut Encoder<'_>, heading: &RowHeading<'_>) {
     out.optional_text(Field::Data, heading.data);
 }
 
+#[inline(always)]
 fn add_outcome(out: &mut Encoder<'_>, outcome: &RowOutcome<'_>) {
     out.duration_ms(outcome.duration_ms);
     // A row is `ok` unless an entry says otherwise.
@@ -154,6 +160,7 @@ fn add_outcome(out: &mut Encoder<'_>, outcome: &RowOutcome<'_>) {
     out.optional_text(Field::MoreAttributes, outcome.more_attributes);
 }
 
+#[inline(always)]
 fn add_content<'a>(out: &mut Encoder<'a>, content: Option<RowContent<'a>>) {
     match content {
         Some(RowContent::Request(message)) => add_message(out, &REQUEST, message),
@@ -163,6 +170,7 @@ fn add_content<'a>(out: &mut Encoder<'a>, content: Option<RowContent<'a>>) {
     }
 }
 
+#[inline(always)]
 fn add_message<'a>(out: &mut Encoder<'a>, fields: &MessageFields, message: MessageContent<'a>) {
     out.integer(fields.wire_bytes, message.wire_bytes as i64);
     match message.body {

@@ -25,6 +25,7 @@ impl OpenSegment {
     }
 
     /// Asks the open file, which is quicker than a look at its name. Its entries have this length.
+    #[inline]
     pub(super) fn condition(&self, length: u64) -> Condition {
         match self {
             Self::Mapped(mapped) => Condition::of(mapped.file(), mapped.mapped_bytes()),
@@ -75,6 +76,7 @@ pub(super) enum Condition {
 
 impl Condition {
     #[cfg(unix)]
+    #[inline]
     fn of(file: &File, min_bytes: u64) -> Self {
         match rustix::fs::fstat(file) {
             Ok(status) if (status.st_size as u64) < min_bytes => Self::CutShort,

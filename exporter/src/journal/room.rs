@@ -75,6 +75,7 @@ impl Room {
         (self.cap() / 2).max(least)
     }
 
+    #[inline]
     pub(super) fn take(&self, bytes: u64) {
         self.used.fetch_add(bytes, Relaxed);
     }
@@ -90,6 +91,7 @@ impl Room {
     }
 
     /// Asks the disk how much room it has.
+    #[cold]
     pub(crate) fn measure(&self) {
         self.go_by(DiskSpace::at(&self.disk));
     }
@@ -110,6 +112,7 @@ impl Room {
     }
 
     /// What has to be given up of an entry of this size.
+    #[inline]
     pub(super) fn pressure(&self, entry_bytes: usize) -> Pressure {
         let entry_bytes = entry_bytes as u64;
         let is_due = self.used.load(Relaxed) + entry_bytes >= self.measure_at.load(Relaxed);
@@ -122,6 +125,7 @@ impl Room {
         self.known_pressure(entry_bytes)
     }
 
+    #[inline]
     fn known_pressure(&self, entry_bytes: u64) -> Pressure {
         let used = self.used.load(Relaxed);
         let cap = self.cap();

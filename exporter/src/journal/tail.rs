@@ -133,7 +133,7 @@ impl JournalTail {
     }
 
     /// A failure leaves no part of the entry to be read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
         if self.wants_next_segment(bytes.len()) && !self.is_next_reserved {
             let begun = self.begin_segment();
@@ -151,6 +151,7 @@ impl JournalTail {
         Ok(())
     }
 
+    #[inline]
     fn append_to_open_segment(&mut self, bytes: EntryBytes<'_>) -> Result<()> {
         let segment = self.open.as_mut().ok_or("it has no open segment");
         let segment = segment.cannot("write to", &self.dir.path)?;
@@ -161,6 +162,7 @@ impl JournalTail {
         written.cannot("write to", &self.dir.path)
     }
 
+    #[inline]
     fn wants_next_segment(&self, entry_bytes: usize) -> bool {
         match &self.open {
             None => true,
@@ -189,6 +191,7 @@ impl JournalTail {
     }
 
     /// Asks for a mapped segment once the open one has shown the server to be busy.
+    #[inline]
     fn add_write_cost(&mut self, length: u64) {
         let was_busy = self.write_cost >= BUSY_WRITE_COST;
         self.write_cost += 1 + length.min(MAX_COSTED_BYTES) / BYTES_PER_WRITE_COST;

@@ -66,6 +66,7 @@ struct Writing {
 
 impl Writing {
     /// Writes what is owed from a time when the journal could not be written.
+    #[inline]
     fn catch_up(&mut self) -> Result<()> {
         if self.unwritten.is_empty() {
             return Ok(());
@@ -75,6 +76,7 @@ impl Writing {
         written
     }
 
+    #[cold]
     fn write_unwritten(&mut self) -> Result<()> {
         while let Some(head) = self.unwritten.first() {
             self.tail.write(EntryBytes { head, content: &[] })?;
@@ -134,27 +136,40 @@ impl Journal {
         stamp: &SessionStamp<'_>,
         priority: Priority,
     ) -> Pressure {
+        if self.held.is_holding()
+            && let Some(pressure) = self.write_held(entry, stamp, priority)
+        {
+            return pressure;
+        }
+        let mut encoded = encode_entry(entry, stamp);
         if let JournalEntry::Interim(end) = entry
             && end.data.is_some()
         {
-            return self.append_expected_end(&mut encode_entry(entry, stamp));
+            return self.append_expected_end(&mut encoded);
         }
-        if self.held.is_holding()
-            && let Some((mut held, end_time)) = encode_held(entry, stamp)
-        {
-            let pressure = self.append(&mut held, stamp.session_id, priority);
-            let is_open = pressure != Pressure::Rows || !entry.begins_row();
-            let row = HeldRow {
-                key: entry.key(),
-                end_time,
-                session: stamp.session_id.to_owned(),
-            };
-            if is_open && self.held.add(row) {
-                self.release_rows();
-            }
-            return pressure;
+        self.append(&mut encoded, stamp.session_id, priority)
+    }
+
+    /// `None` for an entry that finishes no row, and so is written as usual.
+    #[cold]
+    fn write_held(
+        &self,
+        entry: &JournalEntry<'_>,
+        stamp: &SessionStamp<'_>,
+        priority: Priority,
+    ) -> Option<Pressure> {
+        let (mut held, end_time) = encode_held(entry, stamp)?;
+        let pressure = self.append(&mut held, stamp.session_id, priority);
+        let is_open = pressure != Pressure::Rows || !entry.begins_row();
+        let row = HeldRow {
+            key: entry.key(),
+            end_time,
+            session: stamp.session_id.to_owned(),
+        };
+        if is_open && self.held.add(row) {
+            self.release_rows();
         }
-        self.append(&mut encode_entry(entry, stamp), stamp.session_id, priority)
+        Some(pressure)
     }
 
     /// Finishes no row until [`Self::release_rows`], so that the service can still be renamed.
@@ -179,16 +194,28 @@ impl Journal {
         self.append(&mut entry, "", Priority::Essential);
     }
 
+    #[inline]
     fn append(&self, entry: &mut Encoder<'_>, session: &str, priority: Priority) -> Pressure {
         let pressure = self.room.pressure(entry.len());
+        if pressure == Pressure::None && self.try_append(entry) {
+            return Pressure::None;
+        }
+        self.append_without_content(entry, session, priority, pressure)
+    }
+
+    #[cold]
+    fn append_without_content(
+        &self,
+        entry: &mut Encoder<'_>,
+        session: &str,
+        priority: Priority,
+        pressure: Pressure,
+    ) -> Pressure {
         if pressure != Pressure::None {
             self.report(&Error::new(
                 "the journal is full or the disk nearly so, and content is being dropped",
             ));
-        } else if self.try_append(entry) {
-            return Pressure::None;
         }
-
         let had_content = entry.omit_content();
         let has_room = match priority {
             Priority::Normal => pressure != Pressure::Rows,
@@ -208,6 +235,7 @@ impl Journal {
 
     /// What a session's end is expected to say is no record, and must not be counted as a lost one.
     /// It still waits for room, since it may take back an earlier word that the server has crashed.
+    #[cold]
     fn append_expected_end(&self, entry: &mut Encoder<'_>) -> Pressure {
         if !self.room.is_exhausted() && self.try_append(entry) {
             return Pressure::None;
@@ -223,6 +251,7 @@ impl Journal {
     }
 
     /// Returns whether the entry was written.
+    #[inline(always)]
     fn try_append(&self, entry: &mut Encoder<'_>) -> bool {
         let time = entry.time;
         let bytes = entry.finish(self.dir.key.as_ref());
@@ -246,6 +275,7 @@ impl Journal {
 
     /// Marks the loss of an entry that could not be written. Returns whether it is held in memory
     /// until the disk works again.
+    #[cold]
     fn hold_or_count(&self, entry: &mut Encoder<'_>, session: &str, priority: Priority) -> bool {
         let bytes = entry.finish(self.dir.key.as_ref());
 
@@ -264,12 +294,14 @@ impl Journal {
         is_held
     }
 
+    #[inline]
     fn wake_outputs(&self) {
         for output in &self.outputs {
             output.wake();
         }
     }
 
+    #[cold]
     fn report(&self, error: &Error) {
         let advice = "the server goes on, and recording resumes when it can; MCP_TRACE_DIR chooses another directory";
         self.monitor

@@ -208,6 +208,7 @@ impl Pipeline {
     }
 
     /// Makes an entry safe from the death of the process. Returns what had to be given up.
+    #[inline]
     pub fn write(
         &self,
         entry: &JournalEntry<'_>,
@@ -221,6 +222,7 @@ impl Pipeline {
     }
 
     /// Whether this is a forked child, which must leave the journal and the threads to its parent.
+    #[inline]
     fn is_forked(&self) -> bool {
         let is_forked = self.fork.is_in_child();
         if is_forked {

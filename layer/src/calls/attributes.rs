@@ -22,6 +22,7 @@ const MAX_VERSION_BYTES: usize = 32;
 const PIPE_ATTRIBUTES: &str = r#"{"network.transport":"pipe""#;
 
 /// The columns that name a message's row. A message without a method is named after its kind.
+#[inline]
 pub(super) fn row_heading(heading: &Heading, kind: Kind, parent: Option<Key>) -> RowHeading<'_> {
     RowHeading {
         parent: parent.map(|parent| parent.span),
@@ -64,6 +65,7 @@ struct StoredSender {
 
 impl ChannelAttributes {
     /// The attributes that any message's row begins with.
+    #[inline]
     pub(super) fn of_message(
         &self,
         message: &TappedMessage<'_>,
@@ -96,6 +98,7 @@ impl ChannelAttributes {
         attributes
     }
 
+    #[inline]
     fn add_protocol_version(
         &self,
         attributes: &mut Object,

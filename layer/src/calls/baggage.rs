@@ -23,6 +23,7 @@ pub(super) struct Baggage<'a> {
 
 impl<'a> Baggage<'a> {
     /// `masked` is the envelope of the message after masking.
+    #[inline]
     pub(super) fn of(
         message: &TappedMessage<'a>,
         masked: &Envelope<'a>,

@@ -87,6 +87,7 @@ impl Channel {
     }
 
     /// Records a message or a batch.
+    #[inline]
     pub(crate) fn record(
         &self,
         direction: Direction,
@@ -131,6 +132,7 @@ impl Channel {
         }
     }
 
+    #[inline]
     fn record_one(&self, message: &TappedMessage<'_>, on_request: OnRequest<'_>) {
         let envelope = message.envelope;
         // Of a message that is too large to keep, only the beginning was scanned.

@@ -28,6 +28,7 @@ pub(super) struct MaskedMessage<'a> {
 
 impl<'a> MaskedMessage<'a> {
     /// `json_form` is the form of masking that the message gets if it is JSON.
+    #[inline]
     pub(super) fn new(redactor: &Redactor, message: &TappedMessage<'a>, json_form: Form) -> Self {
         let bytes = message.frame.bytes;
         let is_json = message.envelope.is_json;
@@ -46,6 +47,7 @@ impl<'a> MaskedMessage<'a> {
     /// get stored must be taken from this one, and so it comes before [`Self::to_content`].
     ///
     /// It is boxed because an envelope is large and this is nearly always `None`.
+    #[inline]
     pub(super) fn masked_envelope(&self) -> Option<Box<Envelope<'_>>> {
         let frame = Frame {
             bytes: &self.masked.as_ref()?.content,
@@ -59,6 +61,7 @@ impl<'a> MaskedMessage<'a> {
     }
 
     /// Adds the names of the rules that masked the message, if it is kept. They quote its keys.
+    #[inline]
     pub(super) fn name_rules(&self, part: Part, is_kept: bool, attributes: &mut Object) {
         if let Some(masked) = &self.masked
             && is_kept
@@ -68,6 +71,7 @@ impl<'a> MaskedMessage<'a> {
     }
 
     /// What the journal gets: up to `max_bytes` of the message if it is kept, else only its size.
+    #[inline]
     pub(super) fn to_content(&self, is_kept: bool, max_bytes: usize) -> MessageContent<'_> {
         let bytes = match &self.masked {
             Some(masked) => &masked.content,

@@ -27,6 +27,7 @@ thread_local! {
     static ENTERED: RefCell<Vec<EnteredCall>> = const { RefCell::new(Vec::new()) };
 }
 
+#[inline]
 pub(crate) fn call() -> Option<Arc<LiveCall>> {
     let innermost = ENTERED.try_with(|entered| {
         // The panic hook asks too, and may have interrupted a change.
@@ -36,12 +37,14 @@ pub(crate) fn call() -> Option<Arc<LiveCall>> {
     innermost.ok().flatten().or_else(workers::tied_call)
 }
 
+#[inline]
 pub(crate) fn enter(entered_by: EnteredBy, call: Arc<LiveCall>) {
     let _ = ENTERED.try_with(|entered| {
         entered.borrow_mut().push(EnteredCall { entered_by, call });
     });
 }
 
+#[inline]
 pub(crate) fn exit(entered_by: EnteredBy) {
     // The call is handed out of the closure, so that it is dropped after the borrow has ended.
     let _left = ENTERED.try_with(|entered| {

@@ -22,6 +22,7 @@ enum Finality {
 }
 
 /// Ends a call that has got no response.
+#[cold]
 pub(super) fn finish_unanswered(ended: &EndedCall<LiveCall>, outcome: CallOutcome) {
     let call = &ended.call;
     match call.client_left() {
@@ -30,6 +31,7 @@ pub(super) fn finish_unanswered(ended: &EndedCall<LiveCall>, outcome: CallOutcom
     }
 }
 
+#[inline]
 pub(super) fn finish_at(
     call: &LiveCall,
     timing: Timing,
@@ -51,6 +53,7 @@ pub(super) fn finish_at(
 }
 
 /// Writes the outcome that a call has unless it later gets another.
+#[cold]
 pub(super) fn write_interim(
     call: &LiveCall,
     timing: Timing,
@@ -65,6 +68,7 @@ pub(super) fn write_interim(
     }
 }
 
+#[inline]
 fn write_end(
     call: &LiveCall,
     timing: Timing,
@@ -122,6 +126,7 @@ fn write_end(
     }
 }
 
+#[inline]
 fn keeps_response(call: &LiveCall) -> bool {
     let kind = ContentKind::of_message(call.heading.direction().opposite());
     // A call belongs to the recording that it began in, even if that has stopped since.

@@ -64,6 +64,7 @@ pub(super) struct Handshake {
 
 impl RememberedMessage {
     /// What is to be remembered of a client's request, if it is one of those that are inherited.
+    #[inline]
     pub(super) fn of_request(
         method: &str,
         content: &MaskedMessage<'_>,
@@ -122,6 +123,7 @@ fn share(result: &[u8]) -> Option<Arc<[u8]>> {
 
 impl Handshake {
     /// Remembers a call that has succeeded, if it is one of those that are inherited.
+    #[inline]
     pub(super) fn remember(
         &self,
         call: &LiveCall,

@@ -66,6 +66,7 @@ impl Default for CallProgress {
 }
 
 impl LiveCall {
+    #[inline]
     pub(crate) fn method(&self) -> &str {
         self.heading.method()
     }
@@ -81,6 +82,7 @@ impl LiveCall {
     }
 
     /// Where ids repeat, this tells pairing which call the next response belongs to.
+    #[inline]
     pub(crate) fn note_handler_returned(&self) {
         let order = RETURNED_HANDLERS.fetch_add(1, Relaxed);
         self.progress.return_order.store(order, Relaxed);
@@ -104,6 +106,7 @@ impl LiveCall {
     }
 
     /// Must come before the row's end is written.
+    #[inline]
     pub(super) fn note_over(&self) {
         self.log_room.close();
         self.progress.is_over.store(true, Relaxed);

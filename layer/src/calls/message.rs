@@ -61,11 +61,13 @@ impl<'a> TappedMessage<'a> {
         self.direction == Direction::Inbound
     }
 
+    #[inline]
     pub(super) fn header(&self, header: KnownHeader) -> Option<&'a str> {
         self.context.headers?.text(header)
     }
 
     /// A text that MCP allows in two places: in the message, which wins, or in an HTTP header.
+    #[inline]
     pub(super) fn member_or_header(
         &self,
         member: Option<&'a [u8]>,

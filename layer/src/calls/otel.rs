@@ -7,6 +7,7 @@ use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState}
 use super::LiveCall;
 
 /// The context in which the call is the current span, for propagators and tracing-opentelemetry.
+#[inline]
 pub(crate) fn context_of(call: &LiveCall) -> Context {
     let flags = TraceFlags::default().with_sampled(call.scope.session.is_sampled());
     let trace_state = match &call.trace_state {

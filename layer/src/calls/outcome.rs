@@ -21,10 +21,12 @@ pub(crate) struct CallOutcome {
 
 impl CallOutcome {
     /// What a response says of itself. [`Failure`] decides whether it is one.
+    #[inline]
     pub(super) fn of_response(response: &Envelope<'_>) -> Self {
         Failure::of_response(response).map_or_else(Self::default, Self::of_failure)
     }
 
+    #[cold]
     pub(super) fn of_failure(failure: Failure) -> Self {
         let mut outcome = Self::failure(failure.error_type, failure.message);
         if failure.code.is_some() {
@@ -72,6 +74,7 @@ impl CallOutcome {
     }
 
     /// Takes the attributes as JSON, if there are any.
+    #[inline]
     pub(super) fn take_attributes(&mut self) -> Option<String> {
         if self.attributes.is_empty() {
             return None;
@@ -80,6 +83,7 @@ impl CallOutcome {
     }
 
     /// The outcome for the journal, with what [`Self::take_attributes`] gave.
+    #[inline]
     pub(super) fn to_row<'a>(
         &'a self,
         attributes: Option<&'a str>,

@@ -31,6 +31,7 @@ impl PendingCalls {
         }
     }
 
+    #[inline]
     pub(super) fn relatives(
         &self,
         message: &TappedMessage<'_>,
@@ -51,6 +52,7 @@ impl PendingCalls {
     }
 
     /// Starts to wait for a call's answer. Returns the calls that had to make room for it.
+    #[inline]
     pub(super) fn open(
         &self,
         call: Arc<LiveCall>,
@@ -69,6 +71,7 @@ impl PendingCalls {
         abandoned
     }
 
+    #[inline]
     pub(super) fn answer(&self, response: &TappedMessage<'_>) -> ResponseMatch<LiveCall> {
         let context = response.context;
         let own_exchange = context.is_reply_to_exchange.then_some(context.exchange);

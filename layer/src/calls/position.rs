@@ -24,6 +24,7 @@ pub(super) struct TracePosition {
 }
 
 /// `scope` is where the message is recorded.
+#[inline]
 pub(super) fn find_trace_position(
     channel: &Channel,
     message: &TappedMessage<'_>,
@@ -75,6 +76,7 @@ pub(super) fn find_trace_position(
 }
 
 /// The `traceparent` in the message's `_meta`, else in the client's HTTP header.
+#[inline]
 fn stated_parent(message: &TappedMessage<'_>) -> Option<Key> {
     if let Some(text) = message.envelope.traceparent.and_then(json::text)
         && let Some(parent) = Key::from_traceparent(&text)

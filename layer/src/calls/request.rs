@@ -34,6 +34,7 @@ use crate::session::{LogRoom, Numbering, SessionScope, UserSource};
 const MAX_URI_BYTES: usize = 2048;
 
 /// Records a message that has a method. Returns its call if it is a request.
+#[inline]
 pub(super) fn record(channel: &Channel, message: &TappedMessage<'_>) -> Option<Arc<LiveCall>> {
     let started = clock::now();
     let content = MaskedMessage::new(&channel.context.redactor, message, Form::Json);
@@ -85,6 +86,7 @@ pub(super) fn record(channel: &Channel, message: &TappedMessage<'_>) -> Option<A
 }
 
 /// The message's session, and how much is kept of it.
+#[inline]
 fn choose_scope(
     channel: &Channel,
     message: &TappedMessage<'_>,
@@ -121,6 +123,7 @@ fn choose_scope(
 
 /// Tells the session the user and the conversation that a client's message names. Returns the claim
 /// if that is news, which the message's row then has to hold.
+#[inline]
 fn adopt_what_client_says(
     scope: &SessionScope,
     message: &TappedMessage<'_>,
@@ -155,6 +158,7 @@ fn claim_in_trace_state(message: &TappedMessage<'_>) -> Option<Claim> {
 }
 
 /// The call's tool or resource, if the policy has its results recorded as state.
+#[inline]
 fn watched_name(
     scope: &SessionScope,
     real_heading: &Heading,
@@ -189,6 +193,7 @@ struct NewRequest<'a> {
 impl NewRequest<'_> {
     /// Writes the events that came with the message, and then its own entry. Returns whether the
     /// journal has that entry.
+    #[inline]
     fn write(&self, content: &MaskedMessage<'_>) -> bool {
         let scope = &self.scope;
         if !scope.records_messages() {
@@ -308,6 +313,7 @@ impl NewRequest<'_> {
     }
 
     /// Makes the request's call, which waits for its answer from here on.
+    #[inline]
     fn open_call(
         self,
         id: &[u8],

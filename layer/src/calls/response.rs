@@ -16,6 +16,7 @@ use super::{Channel, LiveCall, ending, stray};
 use crate::pairing::{EndedCall, ResponseMatch};
 use crate::session::state;
 
+#[inline]
 pub(super) fn record(channel: &Channel, response: &TappedMessage<'_>) {
     match channel.pending.answer(response) {
         ResponseMatch::Answers(ended) => record_answer(channel, response, &ended),
@@ -24,6 +25,7 @@ pub(super) fn record(channel: &Channel, response: &TappedMessage<'_>) {
     }
 }
 
+#[inline]
 fn record_answer(channel: &Channel, response: &TappedMessage<'_>, ended: &EndedCall<LiveCall>) {
     let call = &ended.call;
     let form = Form::of_response(call.method(), outcome::is_failure(response.envelope));
@@ -66,12 +68,14 @@ fn record_answer(channel: &Channel, response: &TappedMessage<'_>, ended: &EndedC
     }
 }
 
+#[inline]
 fn starts_task(call: &LiveCall, response: &Envelope<'_>) -> bool {
     let is_about_task = methods::is_about_task(call.method());
     call.is_start_stored && !is_about_task && TaskState::of(response).is_some()
 }
 
 /// How a call went by this result. One that is watched is recorded as state.
+#[inline]
 pub(super) fn outcome_of(call: &LiveCall, response: &Envelope<'_>) -> CallOutcome {
     let outcome = read_outcome(call, response);
     if !outcome.is_failure() {
@@ -81,6 +85,7 @@ pub(super) fn outcome_of(call: &LiveCall, response: &Envelope<'_>) -> CallOutcom
 }
 
 /// A call has failed if its response says so, or if a rule of the application's does.
+#[inline]
 fn read_outcome(call: &LiveCall, response: &Envelope<'_>) -> CallOutcome {
     let outcome = CallOutcome::of_response(response);
     if !outcome.is_failure()
@@ -107,6 +112,6 @@ fn record_if_watched(call: &LiveCall, result: &Envelope<'_>) {
     if let Some(name) = &call.watched_as
         && let Some(value) = watched::state_in(result)
     {
-        state::record(&call.scope, name, value);
+        state::record(&call.scope, name, || Some(value.to_string()));
     }
 }

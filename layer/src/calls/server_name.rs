@@ -53,6 +53,7 @@ impl ServerName {
     }
 
     /// Takes the name from the server's response, if this is one that would have it.
+    #[inline]
     pub(super) fn note_response(&self, call: &LiveCall, response: &Envelope<'_>) {
         if !self.is_awaited.load(Relaxed) || response.error.is_some() {
             return;

@@ -119,6 +119,7 @@ impl ChannelSessions {
         });
     }
 
+    #[inline]
     pub(super) fn session_for(
         &self,
         message: &TappedMessage<'_>,
@@ -138,6 +139,7 @@ impl ChannelSessions {
         self.default_session().clone()
     }
 
+    #[inline]
     fn id_by_application(&self, message: &TappedMessage<'_>) -> Option<String> {
         let rule = self.shared.context.policy.session_rule.as_ref()?;
         let headers = match message.context.headers {
@@ -162,6 +164,7 @@ impl ChannelSessions {
         Some(context.derive_id(("baggage", namespace, conversation)))
     }
 
+    #[cold]
     fn named_session(
         &self,
         id: String,

@@ -21,6 +21,7 @@ use crate::session::{Numbering, SessionScope};
 const INVALID_MESSAGE: &str = "invalid_message";
 
 /// `cancelled_call` is the scope of the call that the response came too late for.
+#[cold]
 pub(super) fn record_response(
     channel: &Channel,
     response: &TappedMessage<'_>,
@@ -30,6 +31,7 @@ pub(super) fn record_response(
     write_row(channel, response, Kind::Response, &scope);
 }
 
+#[cold]
 pub(super) fn record_invalid(channel: &Channel, message: &TappedMessage<'_>) {
     let scope = scope_outside_calls(channel, message);
     write_row(channel, message, Kind::Invalid, &scope);

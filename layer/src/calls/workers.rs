@@ -65,6 +65,7 @@ pub(crate) fn tie_to(call: &Arc<LiveCall>) {
 
 /// The call of the worker that runs this code. A worker that takes turns among several open calls
 /// has none, since any choice would be a guess.
+#[inline]
 pub(super) fn tied_call() -> Option<Arc<LiveCall>> {
     if !IS_IN_USE.load(Relaxed) {
         return None;

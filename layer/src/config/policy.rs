@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use mcp_trace_core::capture::Capture;
 use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::json;
 use mcp_trace_core::path::Path;
 use mcp_trace_core::{bail, pattern, units};
-use serde_json::Value;
 
 use super::request_info::RequestInfo;
 
@@ -63,6 +63,7 @@ impl Default for Policy {
 
 impl Policy {
     /// The allowance for a call of this tool, or for anything that is no tool call.
+    #[inline]
     pub(crate) fn allowance(&self, tool: Option<&str>) -> Allowance {
         let Some(tool) = tool else {
             return Allowance {
@@ -91,10 +92,16 @@ impl Policy {
         }
     }
 
-    pub(crate) fn remove_ignored_state(&self, state: &mut Value) {
-        for path in &self.ignored_state {
-            path.remove_from(state);
+    /// A state's JSON text without the places that are ignored.
+    pub(crate) fn without_ignored_state(&self, text: String) -> String {
+        if self.ignored_state.is_empty() {
+            return text;
         }
+        let mut state = json::nearest_value(text.as_bytes()).unwrap_or_default();
+        for path in &self.ignored_state {
+            path.remove_from(&mut state);
+        }
+        state.to_string()
     }
 
     /// The level of the tool that keeps the most.

@@ -17,6 +17,7 @@ pub(crate) struct Fingerprint(u64);
 
 impl Fingerprint {
     /// For the id of a request that went in this direction. Each side has ids of its own.
+    #[inline]
     pub(crate) fn of_id(direction: Direction, id: &[u8]) -> Self {
         // Nearly all ids are small numbers, which need no hashing.
         match small_number(id) {
@@ -68,6 +69,7 @@ fn is_plain_integer(value: &[u8]) -> bool {
 }
 
 /// The value of a whole number that is not negative and is exact as `f64`, however it is spelt.
+#[inline]
 fn small_number(value: &[u8]) -> Option<u64> {
     if value.len() <= MAX_EXACT_DIGITS && value.iter().all(u8::is_ascii_digit) {
         let mut number = 0;

@@ -23,6 +23,7 @@ pub(crate) struct Heading {
 }
 
 impl Heading {
+    #[inline]
     pub(crate) fn new(message: &Envelope<'_>, direction: Direction) -> Self {
         let mut text = String::with_capacity(USUAL_HEADING_BYTES);
 
@@ -40,7 +41,11 @@ impl Heading {
 
         if let Some(id) = message.id {
             let kept = &id[..id.len().min(MAX_NAME_BYTES)];
-            text.push_str(&String::from_utf8_lossy(kept));
+            // Checking the text is far quicker than repairing it.
+            match std::str::from_utf8(kept) {
+                Ok(id) => text.push_str(id),
+                Err(_) => text.push_str(&String::from_utf8_lossy(kept)),
+            }
         }
 
         Self {

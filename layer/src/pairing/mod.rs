@@ -89,6 +89,7 @@ pub(crate) enum ResponseMatch<C: Pairable> {
 }
 
 /// Whether [`Pairing::relatives`] could find any. For a client's ordinary request it cannot.
+#[inline]
 pub(crate) fn may_have_relatives(message: &Envelope<'_>, direction: Direction) -> bool {
     let is_client_request = message.id.is_some() && direction == Direction::Inbound;
     let continues_a_call =
@@ -140,6 +141,7 @@ impl<C: Pairable> Pairing<C> {
     }
 
     /// Starts to wait for the answer to a request.
+    #[inline]
     pub(crate) fn open(
         &mut self,
         call: Arc<C>,
@@ -161,6 +163,7 @@ impl<C: Pairable> Pairing<C> {
     }
 
     /// Finds the request that a response answers. With `own_exchange`, it must be of that exchange.
+    #[inline]
     pub(crate) fn answer(
         &mut self,
         response: &Envelope<'_>,
@@ -336,6 +339,7 @@ impl<C: Pairable> Pairing<C> {
 
     /// Notes what the call's next round, or the polls and progress of its task, will point back
     /// with.
+    #[inline]
     fn remember_for_continuation(&mut self, request: &WaitingRequest<C>, response: &Envelope<'_>) {
         let call = &request.call;
 

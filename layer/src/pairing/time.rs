@@ -35,6 +35,7 @@ impl Moment {
 
 impl Timing {
     pub(crate) fn duration_ms(self) -> f64 {
-        self.duration.as_nanos() as f64 / 1e6
+        // A number of 128 bits would take a call into a library to become a float.
+        self.duration.as_nanos() as u64 as f64 / 1e6
     }
 }

@@ -87,6 +87,7 @@ impl<C: Pairable> WaitingRequests<C> {
         self.arrivals
     }
 
+    #[inline]
     pub(super) fn insert(&mut self, request: WaitingRequest<C>) {
         self.arrivals += 1;
         let key = TableKey {
@@ -108,6 +109,7 @@ impl<C: Pairable> WaitingRequests<C> {
     }
 
     /// Takes the request with this id. With an `exchange`, it must be of that exchange.
+    #[inline]
     pub(super) fn take(
         &mut self,
         id: Fingerprint,
@@ -156,6 +158,7 @@ impl<C: Pairable> WaitingRequests<C> {
     }
 
     /// Among requests with one id, the one whose handler returned first, or else the oldest.
+    #[inline]
     fn best_match(&self, id: Fingerprint, exchange: Option<u64>) -> Option<TableKey> {
         let (key, _) = self
             .requests
@@ -170,6 +173,7 @@ impl<C: Pairable> WaitingRequests<C> {
         Some(&self.requests.get(&key)?.call)
     }
 
+    #[inline]
     fn remove(&mut self, key: TableKey) -> Option<WaitingRequest<C>> {
         let request = self.requests.remove(&key)?;
         // A later request may have taken the token over.

@@ -234,6 +234,7 @@ impl LiveSession {
     }
 
     /// Whether this session is among those that are sent over OTLP.
+    #[inline]
     pub(crate) fn is_sampled(&self) -> bool {
         // The first test spares the usual call a lock and a copy of the id.
         self.context.sampling == Sampling::ALL || self.context.sampling.keeps(&self.id())
@@ -253,6 +254,7 @@ impl LiveSession {
         lock(&self.progress).recording.own.clone()
     }
 
+    #[inline]
     pub(crate) fn is_recording(&self) -> bool {
         lock(&self.progress).recording.id().is_some()
     }
@@ -301,6 +303,7 @@ impl LiveSession {
     }
 
     /// Goes back to the environment's user, if only an earlier message's baggage named another.
+    #[inline]
     pub(crate) fn forget_user_of_baggage(&self) {
         let user = &mut lock(&self.progress).user;
         if user
@@ -403,6 +406,7 @@ impl LiveSession {
     }
 
     /// The span that a new row without a parent goes beneath, if traces are grouped.
+    #[inline]
     pub(crate) fn trace_root(&self) -> Option<Key> {
         if !self.context.surroundings.groups_traces {
             return None;

@@ -94,6 +94,7 @@ impl SessionScope {
     }
 
     /// Whether such content is kept here, as the session stands at this moment.
+    #[inline]
     pub(crate) fn keeps(&self, content: ContentKind) -> bool {
         let capture = self.allowance.capture;
         capture.keeps(content, || self.session.is_recording())

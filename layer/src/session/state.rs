@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use mcp_trace_core::capture::{Capture, ContentKind};
-use mcp_trace_core::json::{MAX_DEPTH, Object};
+use mcp_trace_core::json::{self, MAX_DEPTH, Object, Outline};
 use mcp_trace_core::path::Segment;
 use mcp_trace_core::record::Kind;
 use mcp_trace_core::redact::RuleNames;
@@ -23,83 +23,70 @@ const MAX_NAMES: usize = 256;
 const MAX_NAME_BYTES_IN_ROW: usize = 256;
 /// A patch or a checkpoint wraps a value in up to this many more levels.
 const WRAPPING_LEVELS: usize = 4;
+const MAX_LEVELS: usize = MAX_DEPTH - WRAPPING_LEVELS;
 /// A patch below this size is stored even if the whole value is shorter: it shows what changed.
 const SMALL_PATCH_BYTES: usize = 1024;
 
 /// Records a value of the state with this name, unless it is the value that was recorded last.
-pub(crate) fn record(scope: &SessionScope, name: &str, value: Value) {
+/// `to_json` is called only if the value may be stored, now or when a recording starts.
+pub(crate) fn record(scope: &SessionScope, name: &str, to_json: impl FnOnce() -> Option<String>) {
     let name = scope.mask_label(name).content;
-    let new = StorableValue::new(scope, &name, value);
+    let mut new = None;
+    if scope.allowance.capture.keeps(ContentKind::State, || true) {
+        new = to_json().and_then(|json| StorableValue::new(scope, &name, json));
+        if new.is_none() {
+            return;
+        }
+    }
 
     let mut states = lock(&scope.session.states);
-    match states.find_or_add(&name) {
-        Some(tracked) => tracked.update(scope, &name, new),
-        None => TrackedState::default().update(scope, &name, new),
+    let mut untracked = TrackedState::default();
+    let tracked = states.find_or_add(&name).unwrap_or(&mut untracked);
+    match new {
+        Some(new) => tracked.update(scope, &name, new),
+        None => tracked.forget(scope, &name),
     }
 }
 
 /// A value without its ignored parts, its secrets, and what is nested too deeply.
 struct StorableValue {
-    value: Value,
-    json: String,
+    json: Outline,
     masked_by: RuleNames,
     is_repaired: bool,
 }
 
 impl StorableValue {
-    fn new(scope: &SessionScope, name: &str, mut value: Value) -> Self {
+    fn new(scope: &SessionScope, name: &str, json: String) -> Option<Self> {
         let context = scope.context();
-        context.policy.remove_ignored_state(&mut value);
-        let is_repaired = cut_below(&mut value, MAX_DEPTH - WRAPPING_LEVELS);
+        let mut json = context.policy.without_ignored_state(json);
 
-        let mut json = value.to_string();
         let mut masked_by = RuleNames::default();
         // The name counts as a key, so that a rule's path can begin with it, and a state that is
         // itself called `password` is masked.
         let place = [Segment::Key(name.to_owned())];
         if let Some(masked) = context.redactor.mask_json_at(&place, &json) {
-            json = masked.content.to_string();
-            value = masked.content;
+            json = masked.content;
             masked_by = masked.rules;
         }
 
-        Self {
-            value,
+        let mut json = Outline::new(json, MAX_LEVELS)?;
+        let is_repaired = json.depth() > MAX_LEVELS;
+        if is_repaired {
+            let cut = json::repair_to_depth(json.text().as_bytes(), MAX_LEVELS)?;
+            json = Outline::new(cut, MAX_LEVELS)?;
+        }
+        Some(Self {
             json,
             masked_by,
             is_repaired,
-        }
+        })
     }
-}
-
-/// Replaces the objects and arrays that are nested more deeply than this by `null`. Returns whether
-/// there were any.
-fn cut_below(value: &mut Value, levels: usize) -> bool {
-    let mut is_cut = false;
-    match value {
-        Value::Object(_) | Value::Array(_) if levels == 0 => {
-            *value = Value::Null;
-            is_cut = true;
-        }
-        Value::Object(members) => {
-            for member in members.values_mut() {
-                is_cut |= cut_below(member, levels - 1);
-            }
-        }
-        Value::Array(items) => {
-            for item in items {
-                is_cut |= cut_below(item, levels - 1);
-            }
-        }
-        _ => {}
-    }
-    is_cut
 }
 
 /// What a session remembers of one name.
 #[derive(Default)]
 struct TrackedState {
-    value: Option<Value>,
+    value: Option<Outline>,
     masked_by: RuleNames,
     /// The level of the call that set the value, which a later checkpoint must respect.
     capture: Capture,
@@ -114,30 +101,23 @@ impl TrackedState {
     /// Writes the row for a new value, and remembers the value.
     fn update(&mut self, scope: &SessionScope, name: &str, new: StorableValue) {
         let is_kept = scope.keeps(ContentKind::State);
-        let is_unchanged = self.value.as_ref() == Some(&new.value);
+        let old = self.value.as_ref();
+        let operations = old.map(|old| patch::make(old, &new.json, Instant::now));
+        let is_unchanged = operations.as_ref().is_some_and(Vec::is_empty);
         // An unchanged value is news if it was left out last time and can be stored now.
         let is_missing_from_store = is_kept && self.patches_since_whole.is_none();
         if is_unchanged && !is_missing_from_store {
             return;
         }
 
-        let patch = if is_kept { self.patch_to(&new) } else { None };
-        let data = match &patch {
+        let whole = new.json.text();
+        let patch = operations.and_then(|operations| self.patch_to_store(operations, whole));
+        let data = is_kept.then(|| match &patch {
             Some(patch) => Object::default().json(stored::PATCH, patch).finish(),
-            None => Object::default().json(stored::VALUE, &new.json).finish(),
-        };
-
-        self.version += 1;
-        let mut attributes = Object::default();
-        attributes.json(names::STATE_VERSION, self.version);
-        let is_written = scope.write_data_row(DataRow {
-            kind: Kind::State,
-            name: &stored::row_name(units::prefix(name, MAX_NAME_BYTES_IN_ROW)),
-            attributes,
-            json: is_kept.then_some(&data),
-            masked_by: &new.masked_by,
-            is_repaired: new.is_repaired,
+            None => Object::default().json(stored::VALUE, whole).finish(),
         });
+        self.masked_by = new.masked_by;
+        let is_written = self.write_row(scope, name, data.as_deref(), new.is_repaired);
 
         self.patches_since_whole = if !is_kept || !is_written {
             None
@@ -146,21 +126,47 @@ impl TrackedState {
         } else {
             Some(0)
         };
-        self.value = Some(new.value);
-        self.masked_by = new.masked_by;
+        self.value = Some(new.json);
         self.capture = scope.allowance.capture;
     }
 
-    /// The patch from the last value, as JSON. `None` where the whole value should be stored.
-    fn patch_to(&self, new: &StorableValue) -> Option<String> {
-        let old = self.value.as_ref()?;
+    /// Writes the row for a value that nobody has looked at, and which may be another.
+    fn forget(&mut self, scope: &SessionScope, name: &str) {
+        *self = Self {
+            version: self.version,
+            ..Self::default()
+        };
+        self.write_row(scope, name, None, false);
+    }
+
+    /// Returns whether the journal took it whole.
+    fn write_row(
+        &mut self,
+        scope: &SessionScope,
+        name: &str,
+        data: Option<&str>,
+        is_repaired: bool,
+    ) -> bool {
+        self.version += 1;
+        let mut attributes = Object::default();
+        attributes.json(names::STATE_VERSION, self.version);
+        scope.write_data_row(DataRow {
+            kind: Kind::State,
+            name: &stored::row_name(units::prefix(name, MAX_NAME_BYTES_IN_ROW)),
+            attributes,
+            json: data,
+            masked_by: &self.masked_by,
+            is_repaired,
+        })
+    }
+
+    /// The patch as JSON. `None` where the whole value should be stored.
+    fn patch_to_store(&self, operations: Vec<Value>, whole: &str) -> Option<String> {
         if self.patches_since_whole? >= MAX_PATCHES {
             return None;
         }
-        let operations = patch::make(old, &new.value, Instant::now);
         let patch = Value::from(operations).to_string();
-
-        let is_worthwhile = patch.len() < new.json.len() || patch.len() < SMALL_PATCH_BYTES;
+        let is_worthwhile = patch.len() < whole.len() || patch.len() < SMALL_PATCH_BYTES;
         is_worthwhile.then_some(patch)
     }
 
@@ -202,7 +208,7 @@ impl TrackedStates {
             if tracked.may_be_in_checkpoint(is_recording)
                 && let Some(value) = &tracked.value
             {
-                values.json(name, value);
+                values.json(name, value.text());
                 versions.json(name, tracked.version);
                 masked_by.extend(&tracked.masked_by);
             }

@@ -80,6 +80,7 @@ impl RecordedConnection {
         self.record(direction, frame, on_request);
     }
 
+    #[inline]
     pub(super) fn take_piece(
         &self,
         direction: Direction,
@@ -115,6 +116,7 @@ impl RecordedConnection {
             .finish(|unfinished| self.record(direction, unfinished, on_request));
     }
 
+    #[inline]
     fn record(&self, direction: Direction, frame: Frame<'_>, on_request: OnRequest<'_>) {
         // A server that writes from inside a call, as blocking ones do, shows which call its
         // message comes from.

@@ -37,12 +37,13 @@ pub fn this_program(arguments: &[&str], store: &Path) -> Command {
 /// This program as a server that is instrumented in this way.
 pub fn server_program(arguments: &[&str], variant: Variant, store: &Path) -> Command {
     let mut command = this_program(arguments, store);
-    if variant == Variant::Usual {
-        command.env(OTLP_VARIABLE, receiver::url());
-    }
-    if variant == Variant::Encrypted {
-        command.env("MCP_TRACE_KEY", STANDARD.encode([7; 32]));
-    }
+    match variant {
+        Variant::Usual => command.env(OTLP_VARIABLE, receiver::url()),
+        Variant::Encrypted => command.env("MCP_TRACE_KEY", STANDARD.encode([7; 32])),
+        Variant::Unmasked => command.env("MCP_TRACE_REDACT", "off"),
+        Variant::Off => command.env("MCP_TRACE_CAPTURE", "off"),
+        Variant::Bare | Variant::Ours | Variant::Unmapped => &mut command,
+    };
     // Whether glibc gives a large buffer back after each call is luck, and costs more than what is
     // being measured.
     command.env("MALLOC_TRIM_THRESHOLD_", "16777216");

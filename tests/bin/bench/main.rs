@@ -1,5 +1,4 @@
-//! The benchmarks behind `docs/performance.md`. Run
-//! `tests/bench [quiet|pipes|overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]`.
+//! The benchmarks behind `docs/performance.md`, which `tests/bench` runs.
 //!
 //! Each measurement runs in a child process, since a subscriber is global. Peak memory is read on
 //! Linux only.
@@ -19,15 +18,21 @@ mod receiver;
 mod relay;
 mod scale;
 mod server;
+mod state;
 mod traffic;
 mod workload;
 
+const USAGE: &str = "usage: tests/bench [NAME], where NAME is one of
+  quiet, pipes, overhead, parts, state, masking, corpus, load, life, proxy   a server
+  diff, long, viewer, store CALLS, fleet CALLS                               the command";
 const DEFAULT_STORE_CALLS: usize = 1_000_000;
 
 fn run_all() {
     pipes::quiet();
     pipes::busy();
     overhead::run();
+    overhead::parts();
+    state::run();
     masking::run();
     load::run();
     life::run();
@@ -45,6 +50,8 @@ fn main() {
         ["quiet"] => pipes::quiet(),
         ["pipes"] => pipes::busy(),
         ["overhead"] => overhead::run(),
+        ["parts"] => overhead::parts(),
+        ["state"] => state::run(),
         ["masking"] => masking::run(),
         ["corpus", name, ref dirs @ ..] => masking::corpus(name, dirs),
         ["load"] => load::run(),
@@ -63,8 +70,6 @@ fn main() {
         ["echo"] => proxy::echo(),
         ["--dir", ..] => scale::act_as_command(),
 
-        _ => eprintln!(
-            "usage: bench [quiet|pipes|overhead|masking|corpus|load|life|proxy|diff|store CALLS|fleet CALLS]"
-        ),
+        _ => eprintln!("{USAGE}"),
     }
 }

@@ -128,7 +128,11 @@ pub fn busy() {
     for _ in 0..BUSY_RUNS {
         let stores = tempfile::tempdir().unwrap();
         let mut servers = VARIANTS.map(|variant| PipedServer::start(variant, stores.path()));
-        for turn in requests.chunks_exact(CALLS_PER_TURN).cycle().take(BUSY_ROUNDS) {
+        for turn in requests
+            .chunks_exact(CALLS_PER_TURN)
+            .cycle()
+            .take(BUSY_ROUNDS)
+        {
             for (server, times) in servers.iter_mut().zip(&mut times) {
                 times.extend(turn.iter().map(|request| server.call(request)));
             }
@@ -151,6 +155,9 @@ fn print_table(figure: &str, samples: [Vec<f64>; VARIANTS.len()]) {
     for (variant, value) in VARIANTS.iter().zip(medians) {
         let added = value - bare;
         let share = added / (usual - bare);
-        println!("| {} | {value:.1} | {added:.1} | {share:.2} |", variant.name());
+        println!(
+            "| {} | {value:.1} | {added:.1} | {share:.2} |",
+            variant.name()
+        );
     }
 }

@@ -117,7 +117,11 @@ fn install_subscriber(variant: Variant) -> Option<SdkTracerProvider> {
     }
     match variant {
         Variant::Bare => None,
-        Variant::Ours | Variant::Encrypted | Variant::Unmapped => {
+        Variant::Ours
+        | Variant::Encrypted
+        | Variant::Unmapped
+        | Variant::Unmasked
+        | Variant::Off => {
             tracing_subscriber::registry()
                 .with(mcp_trace::layer())
                 .init();
@@ -194,7 +198,10 @@ fn enter_usual_span(request: &CallToolRequestParams) -> EnteredSpan {
 
 async fn over_stdio(workload: &Workload, began: Instant) -> TimedCalls {
     let (client, server_end) = tokio::io::duplex(PIPE_BYTES);
-    let serving = tokio::spawn(serve_streams(workload.variant, tokio::io::split(server_end)));
+    let serving = tokio::spawn(serve_streams(
+        workload.variant,
+        tokio::io::split(server_end),
+    ));
 
     let mut client = BufReader::with_capacity(PIPE_BYTES, client);
     let mut response = Vec::new();

@@ -6,7 +6,7 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// How the server is instrumented.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Variant {
     Bare,
     #[default]
@@ -17,6 +17,10 @@ pub enum Variant {
     Encrypted,
     /// Ours, with a journal that is not written through memory, as on macOS and Windows.
     Unmapped,
+    /// Ours with masking off, which shows what that costs.
+    Unmasked,
+    /// Ours with recording off, which shows what the taps cost by merely being there.
+    Off,
 }
 
 impl Variant {
@@ -27,6 +31,8 @@ impl Variant {
             Self::Usual => "the usual set-up",
             Self::Encrypted => "mcp-trace, encrypted",
             Self::Unmapped => "mcp-trace, journal not mapped",
+            Self::Unmasked => "mcp-trace, masking off",
+            Self::Off => "mcp-trace, recording off",
         }
     }
 

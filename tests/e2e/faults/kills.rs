@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::time::Duration;
+#[cfg(target_os = "linux")]
+use std::{path::Path, time::Instant};
 
 use fastrand::Rng;
 use mcp_trace_core::record::Status;
@@ -148,6 +150,49 @@ fn a_busy_server_writes_through_memory_and_a_kill_still_loses_nothing() {
         (calls + 1, 0)
     );
     assert_no_doubles(&sandbox);
+}
+
+/// A write to a mapped file that has been emptied would end the server with SIGBUS.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_quiet_server_writes_through_memory_and_goes_on_if_its_segment_is_emptied_or_removed() {
+    let harms: [fn(&Path); 4] = [
+        |_| {},
+        |segment| std::fs::write(segment, "").unwrap(),
+        |segment| std::fs::remove_file(segment).unwrap(),
+        |segment| std::fs::remove_dir_all(segment.parent().unwrap()).unwrap(),
+    ];
+    for (number, harm) in harms.into_iter().enumerate() {
+        let sandbox = Sandbox::in_memory();
+        let mut server = sandbox.spawn(FAULTY, &["serve"], &[]);
+        server.request("tools/call", json!({"name": "flush"}));
+        let answered = Instant::now();
+
+        let maps = std::fs::read_to_string(format!("/proc/{}/maps", server.child.id())).unwrap();
+        let mut files = maps.split_whitespace();
+        let segment = files.find(|file| file.ends_with(".segment")).unwrap();
+        harm(Path::new(segment));
+
+        let is_quiet = || answered.elapsed() > Duration::from_millis(150);
+        wait_until("the server has been quiet for a while", is_quiet);
+        server.request("tools/call", json!({"name": "after"}));
+        server.kill();
+
+        // This finishes the journal.
+        sandbox.text(&["list"]);
+        let calls = sandbox.calls();
+        let after = calls
+            .iter()
+            .find(|call| call.tool.as_deref() == Some("after"));
+        assert_eq!(after.unwrap().status, Status::Ok, "harm {number}");
+        // The answer to the first call was in that segment.
+        assert_eq!(
+            sandbox.session("last")["complete"],
+            number == 0,
+            "harm {number}"
+        );
+        assert_no_doubles(&sandbox);
+    }
 }
 
 /// What a process is doing when it is killed.

@@ -68,7 +68,7 @@ impl Sandbox {
         }
     }
 
-    /// On a file system where a busy server's journal is mapped, whichever holds the other
+    /// On a file system where a server's journal is mapped, whichever holds the other
     /// temporary files.
     #[cfg(target_os = "linux")]
     pub fn in_memory() -> Self {

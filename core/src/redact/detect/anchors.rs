@@ -256,6 +256,7 @@ impl Anchors {
     }
 
     /// Those of the default rules that may stand anywhere.
+    #[inline]
     pub(super) fn everywhere() -> &'static Self {
         static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
             let mut sets = Vec::new();
@@ -269,6 +270,7 @@ impl Anchors {
     }
 
     /// The others of the default rules.
+    #[inline]
     pub(super) fn at_long_words() -> &'static Self {
         static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
             let mut patterns = Vec::new();
@@ -299,6 +301,7 @@ impl Anchors {
     }
 
     /// Gives `visit` each anchor, in the order of the bytes that were sought.
+    #[inline]
     pub(super) fn for_each(&self, text: &[u8], mut visit: impl FnMut(Anchor)) {
         let mut buffers = Buffers::default();
         if self.are_at_long_words {
@@ -311,6 +314,7 @@ impl Anchors {
     }
 
     /// The same for the anchors within a range.
+    #[inline]
     pub(super) fn for_each_in(
         &self,
         text: &[u8],
@@ -336,6 +340,7 @@ impl Anchors {
         self.search(text, range, &mut Buffers::default(), &mut visit);
     }
 
+    #[inline(never)]
     fn search(
         &self,
         text: &[u8],

@@ -47,6 +47,7 @@ impl Beginnings {
     /// Gives `visit` each position of a text at which a pattern may begin. Returns false, and does
     /// nothing, if this processor cannot tell.
     #[expect(unsafe_code)]
+    #[inline]
     pub(super) fn for_each(&self, text: &[u8], visit: impl FnMut(usize)) -> bool {
         if !is_x86_feature_detected!("avx2") {
             return false;
@@ -122,6 +123,7 @@ impl Place {
 /// Gives each block's mask a bit for each byte that is part of a word, as `long_words` means it.
 /// Returns false, and does nothing, if this processor cannot tell.
 #[expect(unsafe_code)]
+#[inline]
 pub(super) fn fill_with_word_bits(blocks: &[[u8; BLOCK]], masks: &mut [u64]) -> bool {
     if !is_x86_feature_detected!("avx2") {
         return false;

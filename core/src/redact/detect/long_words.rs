@@ -13,6 +13,14 @@ const SEARCHED_BYTES: usize = 160;
 const LEAD_BYTES: usize = 12;
 const BLOCKS_AT_ONCE: usize = 32;
 
+/// Long words that every message of the stateless protocol has, and that are no tokens.
+const META_KEYS: [&str; 4] = [
+    "io.modelcontextprotocol/protocolVersion",
+    "io.modelcontextprotocol/clientCapabilities",
+    "io.modelcontextprotocol/clientInfo",
+    "io.modelcontextprotocol/serverInfo",
+];
+
 /// Slashes and `+` count, so that an image in base64 is one word and not thousands.
 #[inline(always)]
 fn is_word_byte(byte: u8) -> bool {
@@ -35,20 +43,17 @@ fn word_bits(block: &[u8; BLOCK]) -> u64 {
 /// A bit for each byte of a block at which a word has just reached [`MIN_WORD_BYTES`].
 #[inline(always)]
 fn long_enough(previous_block: u64, block: u64) -> u64 {
-    const HALF: usize = BLOCK / 2;
-    // Only the second half of a mask has enough bits before it to tell.
-    let in_second_half = |mut runs: u64| {
-        // Each step leaves the bits that end a run of this many: 2, 4, 8, 16 and 23.
-        for shift in [1, 2, 4, 8, MIN_WORD_BYTES - 16] {
-            runs &= runs << shift;
-        }
-        (runs & !(runs << 1)) >> HALF
-    };
-    in_second_half(block) << HALF | in_second_half(block << HALF | previous_block >> HALF)
+    let mut runs = u128::from(block) << BLOCK | u128::from(previous_block);
+    // Each step leaves the bits that end a run of this many: 2, 4, 8, 16 and 23.
+    for shift in [1, 2, 4, 8, MIN_WORD_BYTES - 16] {
+        runs &= runs << shift;
+    }
+    ((runs & !(runs << 1)) >> BLOCK) as u64
 }
 
 /// Gives `visit` the part of each long word in which a token can begin, with the end of a key that
 /// may stand before it.
+#[inline]
 pub(super) fn for_each_beginning(text: &[u8], mut visit: impl FnMut(Range<usize>)) {
     let (blocks, rest) = text.as_chunks::<BLOCK>();
     let mut last_block = [0; BLOCK];
@@ -76,6 +81,7 @@ pub(super) fn for_each_beginning(text: &[u8], mut visit: impl FnMut(Range<usize>
     }
 }
 
+#[inline]
 fn fill_with_word_bits(blocks: &[[u8; BLOCK]], masks: &mut [u64]) {
     #[cfg(target_arch = "x86_64")]
     if super::avx2::fill_with_word_bits(blocks, masks) {
@@ -86,8 +92,19 @@ fn fill_with_word_bits(blocks: &[[u8; BLOCK]], masks: &mut [u64]) {
     }
 }
 
+/// Whether the text begins with one of those, and its closing quote.
+fn is_meta_key(text: &[u8]) -> bool {
+    let mut rests = META_KEYS
+        .iter()
+        .filter_map(|key| text.strip_prefix(key.as_bytes()));
+    rests.any(|rest| rest.starts_with(b"\""))
+}
+
 #[inline(never)]
 fn beginning_at(text: &[u8], start: usize) -> Option<Range<usize>> {
+    if is_meta_key(&text[start..]) {
+        return None;
+    }
     let beyond_least = text[start + MIN_WORD_BYTES..].iter().take(SEARCHED_BYTES);
     let spare_bytes = beyond_least.take_while(|&&byte| is_word_byte(byte)).count();
 

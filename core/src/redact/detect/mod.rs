@@ -95,6 +95,7 @@ impl Detector {
     }
 
     /// Adds an edit for each secret in the text.
+    #[inline]
     pub(super) fn search(&self, text: &[u8], form: Form, edits: &mut Edits) {
         let mut run = |anchors, names| {
             let search = Search {

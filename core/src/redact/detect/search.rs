@@ -26,6 +26,7 @@ pub(super) struct Search<'a> {
 }
 
 impl Search<'_> {
+    #[inline]
     pub(super) fn run(&self, text: &[u8], edits: &mut Edits) {
         let mut searched_to = 0;
         self.anchors.for_each(text, |anchor| {
@@ -36,6 +37,7 @@ impl Search<'_> {
     }
 
     /// Reads the stretch around an anchor. Returns the position up to which the text is done with.
+    #[inline(never)]
     fn search_from(&self, text: &[u8], anchor: usize, edits: &mut Edits) -> usize {
         let mut ahead = SHARED_BYTES + LOOK_AHEAD_BYTES;
         loop {

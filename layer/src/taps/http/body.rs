@@ -1,12 +1,14 @@
 //! A body that shows each frame to the recorder before passing it on.
 
 use std::pin::Pin;
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
+use mcp_trace_exporter::system::lock;
 
 use crate::shield::shielded;
 
@@ -88,10 +90,17 @@ impl<B: Body<Data = Bytes>> WatchedBody<B> {
     }
 }
 
+/// Where a request's body is. A channel alone would do, but making one for each request is slow.
+enum Whereabouts<B> {
+    /// The service has it. If it drops it, it goes to whoever waits at the other end.
+    WithService(Option<Sender<WatchedBody<B>>>),
+    Dropped(WatchedBody<B>),
+    Ended,
+}
+
 /// What becomes of a request's body, seen from its reply.
 pub(super) struct UnreadBody<B> {
-    /// Gives the body if the service drops it before its end, and closes at that end.
-    dropped: Receiver<WatchedBody<B>>,
+    whereabouts: Arc<Mutex<Whereabouts<B>>>,
 }
 
 /// A request's body that has not ended when its reply begins.
@@ -105,14 +114,35 @@ impl<B: Body<Data = Bytes>> UnreadBody<B> {
     /// Reads what the service left, as far as that has arrived. Returns the body if more is to
     /// come.
     pub(super) fn read_without_waiting(self, status: StatusCode) -> Option<LateBody<B>> {
-        match self.dropped.try_recv() {
-            Ok(mut rest) => {
+        let mut whereabouts = lock(&self.whereabouts);
+        match std::mem::replace(&mut *whereabouts, Whereabouts::Ended) {
+            Whereabouts::Dropped(mut rest) => {
+                drop(whereabouts);
                 let polled = rest.poll_end(&mut Context::from_waker(Waker::noop()));
                 polled.is_pending().then_some(LateBody::Dropped(rest))
             }
             // A reply that is no refusal may be a stream, which is recorded as it passes.
-            Err(TryRecvError::Empty) if !status.is_success() => Some(LateBody::Held(self.dropped)),
-            Err(_) => None,
+            Whereabouts::WithService(_) if !status.is_success() => {
+                let (sender, receiver) = mpsc::channel();
+                *whereabouts = Whereabouts::WithService(Some(sender));
+                Some(LateBody::Held(receiver))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<B> UnreadBody<B> {
+    fn note_end(self) {
+        *lock(&self.whereabouts) = Whereabouts::Ended;
+    }
+
+    fn hand_back(self, body: WatchedBody<B>) {
+        let mut whereabouts = lock(&self.whereabouts);
+        match &*whereabouts {
+            Whereabouts::WithService(None) => *whereabouts = Whereabouts::Dropped(body),
+            Whereabouts::WithService(Some(waiting)) => drop(waiting.send(body)),
+            Whereabouts::Dropped(_) | Whereabouts::Ended => {}
         }
     }
 }
@@ -123,7 +153,7 @@ pub struct TapBody<B> {
     /// `None` only while it is dropped.
     watched: Option<WatchedBody<B>>,
     /// Where the body goes if it is dropped before its end.
-    unread: Option<Sender<WatchedBody<B>>>,
+    unread: Option<UnreadBody<B>>,
 }
 
 impl<B> std::fmt::Debug for TapBody<B> {
@@ -156,19 +186,22 @@ impl<B: Body<Data = Bytes>> TapBody<B> {
             return None;
         }
 
-        let (sender, dropped) = mpsc::channel();
-        self.unread = Some(sender);
-        Some(UnreadBody { dropped })
+        let whereabouts = Arc::new(Mutex::new(Whereabouts::WithService(None)));
+        self.unread = Some(UnreadBody {
+            whereabouts: whereabouts.clone(),
+        });
+        Some(UnreadBody { whereabouts })
     }
 }
 
 impl<B> Drop for TapBody<B> {
     fn drop(&mut self) {
-        if let Some(watched) = self.watched.take()
-            && watched.watcher.is_some()
-            && let Some(unread) = &self.unread
-        {
-            let _ = unread.send(watched);
+        let Some(unread) = self.unread.take() else {
+            return;
+        };
+        match self.watched.take() {
+            Some(watched) if watched.watcher.is_some() => unread.hand_back(watched),
+            _ => unread.note_end(),
         }
     }
 }
@@ -185,8 +218,10 @@ impl<B: Body<Data = Bytes>> Body for TapBody<B> {
             return Poll::Ready(None);
         };
         let polled = watched.poll_frame(task);
-        if watched.watcher.is_none() {
-            self.unread = None;
+        if watched.watcher.is_none()
+            && let Some(unread) = self.unread.take()
+        {
+            unread.note_end();
         }
         polled
     }

@@ -21,6 +21,7 @@ mod wrappers;
 use std::sync::Arc;
 
 use mcp_trace_core::mcp::methods;
+use tracing::Instrument;
 
 #[cfg(all(feature = "rmcp-1", not(any(feature = "rmcp-2", feature = "rmcp"))))]
 pub(crate) use rmcp_1 as newest;
@@ -36,20 +37,28 @@ use crate::scoped::ScopedFuture;
 /// Runs a handler inside its call: both what it does when it is called, and the future that it
 /// returns.
 ///
-/// There is no `async` block here. Each would hold another copy of rmcp's large futures, to be
-/// moved on every call.
+/// rmcp's futures are large, and whatever holds one is copied several times on its way into a task.
+/// So the future is boxed at once.
 #[inline(always)]
 fn run_handler<F: Future>(
     call: Option<Arc<LiveCall>>,
     handler: impl FnOnce() -> F,
-) -> ScopedFuture<F> {
-    ScopedFuture::start_handler(call, handler_span, handler)
+) -> impl Future<Output = F::Output> {
+    let call_for_span = call.clone();
+    ScopedFuture::of_handler(call, async move {
+        let span = call_for_span.and_then(|call| handler_span(&call));
+        let Some(span) = span else {
+            return Box::pin(handler()).await;
+        };
+        span.in_scope(|| Box::pin(handler())).instrument(span).await
+    })
 }
 
 /// A `tracing` span around the handler.
 ///
 /// Such a span shows in the application's logs. So there is one only where the application uses
 /// tracing-opentelemetry, whose `Span::current().context()` needs it.
+#[inline]
 fn handler_span(call: &LiveCall) -> Option<tracing::Span> {
     // A successful ping is not exported, and its span would be left without a parent.
     if call.method() == methods::PING || !application_uses_opentelemetry(call) {
@@ -58,6 +67,7 @@ fn handler_span(call: &LiveCall) -> Option<tracing::Span> {
     Some(tracing::info_span!(target: "mcp_trace", "handler"))
 }
 
+#[inline]
 fn application_uses_opentelemetry(call: &LiveCall) -> bool {
     if call.scope.context().has_seen_opentelemetry() {
         return true;

@@ -77,6 +77,7 @@ impl Input {
     }
 
     /// Records a line or a part of one. No bytes at all is the end of the input.
+    #[inline]
     fn record(&self, bytes: &[u8]) {
         let call = if bytes.is_empty() {
             self.connection.note_end_of_input();
@@ -90,6 +91,7 @@ impl Input {
     }
 
     /// Records the first line of a read and keeps the rest for later. Returns that line's length.
+    #[inline]
     fn accept(&mut self, read: &[u8]) -> usize {
         let line = first_line(read);
         self.read_ahead.clear();
@@ -101,12 +103,13 @@ impl Input {
     }
 
     /// Records and gives the next line that was read ahead, or as much as there is room for.
+    #[inline]
     fn next_waiting_line(&mut self, room: usize) -> Option<&[u8]> {
         let waiting = &self.read_ahead[self.read_ahead_given..];
-        let line = first_line(&waiting[..waiting.len().min(room)]);
-        if line.is_empty() {
+        if waiting.is_empty() || room == 0 {
             return None;
         }
+        let line = first_line(&waiting[..waiting.len().min(room)]);
 
         self.record(line);
         self.read_ahead_given += line.len();
@@ -115,6 +118,7 @@ impl Input {
 }
 
 /// The bytes up to and including the first newline, or all of them if there is none.
+#[inline]
 fn first_line(bytes: &[u8]) -> &[u8] {
     match memchr::memchr(b'\n', bytes) {
         Some(newline) => &bytes[..=newline],

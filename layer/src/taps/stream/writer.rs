@@ -48,6 +48,7 @@ struct Output {
 
 impl Output {
     /// Records the bytes that have not been offered before.
+    #[inline]
     fn before_write(&mut self, offered: &[u8]) {
         if self.unsent_length > 0 && !self.continues_last_write(offered) {
             self.connection.break_off(Direction::Outbound);
@@ -66,6 +67,7 @@ impl Output {
         offered[..compared] == self.unsent_beginning[..compared]
     }
 
+    #[inline]
     fn after_write(&mut self, offered: &[u8], written: usize) {
         self.unsent_length = self.unsent_length.saturating_sub(written);
 

@@ -327,7 +327,7 @@ impl<'a> TimelineWriter<'a> {
         let Some(changes) = changes.filter(|changes| !changes.is_empty()) else {
             // What it changed is not known, so the row is shown as it is stored.
             let row = self.row(id);
-            let data = row.data.as_deref().unwrap_or("changed");
+            let data = row.data.as_deref().unwrap_or("was set");
             return vec![format!("{} {data}", state_name(row))];
         };
 
