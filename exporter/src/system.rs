@@ -48,7 +48,7 @@ pub fn waiting_for<T>(what: impl Display, wait: impl FnOnce() -> T) -> T {
 
 /// The size that this process may give a file, as `ulimit -f` sets it. A write past it does not
 /// just fail: the signal SIGXFSZ ends the process.
-pub(crate) fn max_file_bytes() -> u64 {
+pub fn max_file_bytes() -> u64 {
     #[cfg(unix)]
     if let Some(bytes) = rustix::process::getrlimit(rustix::process::Resource::Fsize).current {
         return bytes;

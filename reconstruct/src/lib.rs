@@ -43,8 +43,10 @@ mod difference;
 pub mod document;
 #[doc(hidden)]
 pub mod exact;
+mod lazy;
 #[doc(hidden)]
 pub mod mock;
+mod overflow;
 mod placeholder;
 #[doc(hidden)]
 pub mod query;
@@ -84,3 +86,37 @@ pub use session::turn::RECORDING_TOOLS;
 pub use sources::record_batches::RecordBatches;
 #[doc(inline)]
 pub use sources::store::Store;
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use crate::document::{Detail, write_json};
+    use crate::routine::{RoutineOptions, write_routine};
+    use crate::session::{RowCollector, Session};
+    use crate::sources::import;
+
+    #[test]
+    fn a_session_in_a_file_is_shown_exported_and_compared_as_one_in_memory() {
+        let export = Path::new("../tests/fixtures/format-1/killed.json");
+        let with_memory = |bytes| {
+            let mut collector = RowCollector::with_memory(bytes);
+            for row in import::read_file(export).unwrap() {
+                collector.push(row);
+            }
+            Session::of_rows(collector.finish())
+        };
+        let texts = |session: &Session| {
+            let mut export = Vec::new();
+            write_json(&mut export, std::slice::from_ref(session), Detail::Export).unwrap();
+            let routine = write_routine(session, RoutineOptions::default());
+            (session.to_string(), export, routine.to_string())
+        };
+
+        let in_file = with_memory(0);
+        let in_memory = with_memory(usize::MAX);
+        assert_eq!(texts(&in_file), texts(&in_memory));
+        let diff = crate::diff(&in_file, &in_memory, &[]).unwrap();
+        assert!(diff.is_empty() && !diff.steps().is_empty(), "{diff}");
+    }
+}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use mcp_trace_core::json;
-use mcp_trace_core::record::Payload;
+use mcp_trace_core::record::{Payload, Record};
 use serde_json::Value;
 
 use crate::exact;
@@ -63,6 +63,11 @@ impl RawJson {
     pub(crate) fn from_payload(payload: &Payload) -> Option<Self> {
         let stored = payload.json.as_deref()?;
         Some(Self::original_or(payload.raw.as_deref(), stored))
+    }
+
+    /// The parameters of a row's request. `null` if it has none, and `None` if it was not kept.
+    pub(crate) fn params_of(row: &Record) -> Option<Self> {
+        Some(Self::from_payload(&row.request)?.part(&["params"]))
     }
 
     pub(crate) fn original_or(original: Option<&[u8]>, repaired: &str) -> Self {

@@ -52,7 +52,7 @@ fn a_store_and_a_dead_journal_of_format_1_open_whole() {
                 .into_iter()
                 .filter(|row| row.session() == exported.id())
                 .collect::<Vec<_>>(),
-            exported.rows()
+            exported.into_rows()
         );
     }
     assert_has(

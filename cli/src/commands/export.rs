@@ -1,15 +1,17 @@
 //! `export`: writes a session or a conversation in one of several formats, or sends it to an OTLP receiver.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::environment::Environment;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Change, Record};
+use mcp_trace_core::record::Change;
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::otlp::{Endpoint, Protocol, SpanLimits, mapping};
 use mcp_trace_exporter::store::StoreDir;
@@ -17,6 +19,7 @@ use mcp_trace_exporter::{pipeline, system};
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::document::{self, Detail};
 use mcp_trace_reconstruct::routine::{RoutineOptions, WrittenRoutine, write_conversation};
+use mcp_trace_reconstruct::session::{Row, RowId};
 use mcp_trace_reconstruct::text::count;
 
 use crate::exit::Exit;
@@ -93,8 +96,17 @@ struct Excerpt {
 }
 
 impl Excerpt {
-    fn rows(&self) -> impl Iterator<Item = &Record> {
+    fn rows(&self) -> impl Iterator<Item = Row> {
         self.sessions.iter().flat_map(Session::rows)
+    }
+
+    fn write_as_otlp(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut ids = Vec::new();
+        for (session, rows) in self.sessions.iter().map(Session::rows).enumerate() {
+            ids.extend((0..rows.len()).map(|row| RowId { session, row }));
+        }
+        mapping::write_rows_as_json(out, ids, |id| self.sessions[id.session].row(id.row))?;
+        writeln!(out)
     }
 
     /// What a page says of itself if steps were left out.
@@ -124,15 +136,18 @@ impl Export {
         let routine = self.routine_of(&excerpt);
         let routine = routine.as_ref();
 
-        let text = match routine {
-            Some(routine) => routine.text.clone(),
-            None if self.format() == ExportFormat::Html => self.page_of(&excerpt)?,
-            None => String::new(),
+        let mut page = String::new();
+        if self.format() == ExportFormat::Html {
+            page = self.page_of(&excerpt)?;
+        }
+        let text: &dyn Display = match routine {
+            Some(routine) => routine,
+            None => &page,
         };
 
         match &self.otlp {
             Some(url) => self.send(url, &excerpt)?,
-            None => self.output.write(|out| self.write(out, &excerpt, &text))?,
+            None => self.output.write(|out| self.write(out, &excerpt, text))?,
         }
         tell_what_was_exported(&excerpt, routine);
         Ok(Exit::Success)
@@ -249,7 +264,7 @@ impl Export {
     }
 
     /// `text` is the routine or the page, which is made before any file is touched.
-    fn write(&self, out: &mut dyn Write, excerpt: &Excerpt, text: &str) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, excerpt: &Excerpt, text: &dyn Display) -> io::Result<()> {
         let sessions = &excerpt.sessions;
         match self.format() {
             ExportFormat::Json if excerpt.is_merged => {
@@ -257,11 +272,8 @@ impl Export {
             }
             ExportFormat::Json => document::write_json(out, sessions, Detail::Export),
             ExportFormat::Jsonl => document::write_json_lines(out, sessions, Detail::Export),
-            ExportFormat::Otlp => {
-                mapping::write_rows_as_json(out, excerpt.rows())?;
-                writeln!(out)
-            }
-            ExportFormat::Routine | ExportFormat::Html => out.write_all(text.as_bytes()),
+            ExportFormat::Otlp => excerpt.write_as_otlp(out),
+            ExportFormat::Routine | ExportFormat::Html => write!(out, "{text}"),
         }
     }
 
@@ -278,7 +290,7 @@ impl Export {
         endpoint.headers.extend(self.lookup.headers()?);
 
         let remote = endpoint.connect_with_standard_exporter()?.limited(limits);
-        let sent = pipeline::send_now(remote, excerpt.rows().cloned().collect())?;
+        let sent = pipeline::send_now(remote, excerpt.rows().map(Arc::unwrap_or_clone))?;
         output::tell(format_args!("Sent {}.", count(sent, "span")));
         Ok(())
     }
@@ -302,5 +314,8 @@ fn tell_what_was_exported(excerpt: &Excerpt, routine: Option<&WrittenRoutine>) {
             count(session.count_changed(Change::Masked), "row"),
         ));
         output::warn(session.incomplete_reasons());
+    }
+    if let Some(Err(error)) = routine.map(WrittenRoutine::check_size) {
+        output::warn([format!("this routine cannot be replayed: {error}")]);
     }
 }

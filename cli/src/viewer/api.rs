@@ -1,46 +1,26 @@
 //! What the viewer's server answers at each path.
 
+use std::io::Write;
+
 use mcp_trace_core::bail;
-use mcp_trace_core::error::{Context, Result};
+use mcp_trace_core::error::Result;
 use mcp_trace_core::ids::SpanId;
 use mcp_trace_core::path::Path;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::compare::Ignore;
 use mcp_trace_reconstruct::session::{Interleaving, Selection};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::command_lines::CommandLines;
+use super::content::Content;
 use super::detail::{self, Detail, Details, Extent};
-use super::opened::Opener;
+use super::opened::{Opened, Opener};
 use super::parameters::Parameters;
 use super::timeline::{Focus, Timeline};
-use super::{calls, listing, outline, page, search, side_by_side, tools};
+use super::{calls, listing, outline, search, side_by_side, tools};
 use crate::flags::Comparison;
 use crate::flags::store::read_quietly;
-
-/// The body of an answer.
-pub(super) struct Content {
-    pub(super) media_type: &'static str,
-    pub(super) body: Vec<u8>,
-}
-
-impl Content {
-    pub(super) fn json(value: &impl Serialize) -> Result<Self> {
-        Ok(Self {
-            media_type: "application/json",
-            body: serde_json::to_vec(value).context("cannot write the answer")?,
-        })
-    }
-
-    pub(super) fn page() -> Self {
-        Self {
-            media_type: "text/html; charset=utf-8",
-            body: page::served().into_bytes(),
-        }
-    }
-}
 
 pub(super) struct ViewerApi {
     store: StoreDir,
@@ -99,7 +79,9 @@ impl ViewerApi {
 
     fn outline(&self, query: &Parameters) -> Result<Content> {
         let session = self.opener.session(query.reference())?;
-        Content::json(&outline::outline(&session, session.trace))
+        Ok(Content::long_json(move |out| {
+            serde_json::to_writer(out, &outline::outline(&session, session.trace))
+        }))
     }
 
     /// `null` if it is still as it was when it had the stamp in `unless`.
@@ -107,9 +89,7 @@ impl ViewerApi {
         let named = self
             .opener
             .open(query.reference(), query.is_on("conversation"))?;
-        let opened = &named.opened;
-        let stamp = format!("{:x}", opened.stamp);
-        if query.text("unless") == stamp {
+        if query.text("unless") == named.opened.stamp_text() {
             return Content::json(&Value::Null);
         }
 
@@ -118,20 +98,9 @@ impl ViewerApi {
             span: SpanId::parse(query.text("span")),
             step: named.recording_start,
         };
-        let merged = Interleaving::new(&opened.sessions);
-        let mut timeline = Timeline::of(&merged, opened.is_conversation, &focus);
-        timeline.stamp = stamp;
-        timeline.trace = opened.joining_trace;
-        timeline.warn_of_unread(&opened.unread);
-        if let Some(span) = focus.span
-            && !opened
-                .sessions
-                .iter()
-                .any(|session| row_of_span(session, span).is_some())
-        {
-            timeline.warn(format!("There is no span {span} here."));
-        }
-        Content::json(&timeline)
+        Ok(Content::long_json(move |out| {
+            write_timeline(out, &named.opened, &focus)
+        }))
     }
 
     fn search(&self, query: &Parameters) -> Result<Content> {
@@ -151,7 +120,7 @@ impl ViewerApi {
     fn step(
         &self,
         query: &Parameters,
-        detail_of: for<'a> fn(&Details<'a>, usize) -> Detail<'a>,
+        detail_of: fn(&Details<'_>, usize) -> Detail,
     ) -> Result<Content> {
         let session = self.opener.session(query.reference())?;
         let Some(row) = row_named(&session, query)? else {
@@ -169,17 +138,18 @@ impl ViewerApi {
     /// A step's request or response, whole. Empty if there is none.
     fn payload(&self, query: &Parameters) -> Result<Content> {
         let session = self.opener.session(query.reference())?;
-        let mut bytes = None;
+        let mut bytes = Vec::new();
         if let Some(row) = row_named(&session, query)? {
             let row = session.row(row);
-            bytes = match query.text("part") {
-                "response" => row.response.bytes(),
-                _ => row.request.bytes(),
+            let payload = match query.text("part") {
+                "response" => &row.response,
+                _ => &row.request,
             };
+            bytes.extend(payload.bytes().unwrap_or_default());
         }
         Ok(Content {
             media_type: "application/octet-stream",
-            body: bytes.unwrap_or_default().to_vec(),
+            body: bytes.into(),
         })
     }
 
@@ -203,6 +173,22 @@ impl ViewerApi {
         answer["rules"] = rules.into();
         Content::json(&answer)
     }
+}
+
+fn write_timeline(out: &mut dyn Write, opened: &Opened, focus: &Focus) -> serde_json::Result<()> {
+    let merged = Interleaving::new(&opened.sessions);
+    let mut timeline = Timeline::of(&merged, opened.is_conversation, focus);
+    timeline.stamp = opened.stamp_text();
+    timeline.trace = opened.joining_trace;
+    timeline.warn_of_unread(&opened.unread);
+
+    if let Some(span) = focus.span {
+        let has_span = |session| row_of_span(session, span).is_some();
+        if !opened.sessions.iter().any(has_span) {
+            timeline.warn(format!("There is no span {span} here."));
+        }
+    }
+    serde_json::to_writer(out, &timeline)
 }
 
 fn rules_of(query: &Parameters) -> Vec<String> {

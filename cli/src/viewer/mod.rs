@@ -9,6 +9,7 @@ mod api;
 mod browser;
 mod calls;
 mod command_lines;
+mod content;
 mod detail;
 mod export;
 mod labels;

@@ -30,7 +30,7 @@ pub(super) struct Opened {
     /// What of the store could not be read, and may have held another of the sessions.
     pub(super) unread: Vec<String>,
     /// Another number once anything about them has changed.
-    pub(super) stamp: u64,
+    stamp: u64,
     /// The same for each session alone.
     session_stamps: Vec<u64>,
 }
@@ -69,6 +69,11 @@ pub(super) struct Opener {
 }
 
 impl Opened {
+    /// The stamp as the page has it.
+    pub(super) fn stamp_text(&self) -> String {
+        format!("{:x}", self.stamp)
+    }
+
     /// Whether a request would lead to these sessions.
     fn is_named(&self, name: &str, wants_conversation: bool) -> bool {
         match self.joining_trace {

@@ -36,7 +36,7 @@ pub(super) fn hits(merged: &Interleaving<'_>, wanted: &str) -> Vec<Hit> {
     // A part of a trace's id is not looked for, since any few digits are a part of some.
     let trace = TraceId::parse(&wanted);
     for row in shown_rows(merged) {
-        if Some(row.record.key.trace) == trace || searched_text(&row).contains(&wanted) {
+        if Some(row.record().key.trace) == trace || searched_text(&row).contains(&wanted) {
             hits.push(Hit {
                 session: row.id.session,
                 place: row.place(),
@@ -48,7 +48,7 @@ pub(super) fn hits(merged: &Interleaving<'_>, wanted: &str) -> Vec<Hit> {
 
 /// All of a row that is searched, folded, and without JSON's escapes.
 pub(super) fn searched_text(row: &ShownRow<'_>) -> String {
-    let record = row.record;
+    let record = &*row.record();
     let mut searched = SearchedText::default();
     searched.add_line(text::title(record));
     if record.status != Status::Ok {

@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use mcp_trace_core::error::Error;
 use serde_json::json;
 
-use super::api::{Content, ViewerApi};
+use super::api::ViewerApi;
+use super::content::Content;
 use super::parameters::Parameters;
 use crate::local;
 
@@ -51,7 +52,7 @@ async fn respond(
         Err(error) => {
             let content = Content {
                 media_type: "application/json",
-                body: json!({"error": error.to_string()}).to_string().into_bytes(),
+                body: json!({"error": error.to_string()}).to_string().into(),
             };
             response(StatusCode::NOT_FOUND, content)
         }

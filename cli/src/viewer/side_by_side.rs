@@ -1,9 +1,9 @@
 //! Two sessions or conversations side by side: every pair of calls, with its differences.
 
 use mcp_trace_core::path::{Path, Segment};
-use mcp_trace_core::record::{Change, Record};
+use mcp_trace_core::record::Change;
 use mcp_trace_reconstruct::compare::{AlignedStep, Difference, Ignore, PairStatus};
-use mcp_trace_reconstruct::session::is_failure;
+use mcp_trace_reconstruct::session::{Row, is_failure};
 use mcp_trace_reconstruct::text::Style;
 use mcp_trace_reconstruct::{Session, document, exact, text};
 use serde_json::{Value, json};
@@ -95,7 +95,7 @@ fn pair_view(comparison: &Comparison, step: &AlignedStep, differ: &TextDiffer) -
 struct ComparedCall<'a> {
     session: &'a Session,
     step: u64,
-    row: &'a Record,
+    row: Row,
 }
 
 impl<'a> ComparedCall<'a> {
@@ -112,7 +112,7 @@ impl<'a> ComparedCall<'a> {
     }
 
     fn view(self) -> Value {
-        let Self { session, step, row } = self;
+        let Self { session, step, row } = &self;
         json!({
             "session": session.id(),
             "step": step,

@@ -34,17 +34,37 @@ impl DecodedEntry {
 
     /// A row with just this entry's fields.
     pub(super) fn to_record(&self) -> Record {
-        let mut record = Record {
-            key: self.key,
-            start_time: self.time,
-            ..Record::default()
-        };
+        let mut record = self.bare_record();
         self.apply_to(&mut record);
         record
     }
 
-    /// Adds this entry's fields to a row. A field with an unknown tag is skipped.
+    /// The same for an entry that was made from a finished row, whose messages need no check.
+    pub(super) fn to_finished_record(&self) -> Record {
+        let mut record = self.bare_record();
+        self.for_each_field(|field, value| match field {
+            Field::Request => record.request.json = value.text(),
+            Field::Response => record.response.json = value.text(),
+            _ => set_field(&mut record, field, value),
+        });
+        record
+    }
+
+    fn bare_record(&self) -> Record {
+        Record {
+            key: self.key,
+            start_time: self.time,
+            ..Record::default()
+        }
+    }
+
+    /// Adds this entry's fields to a row.
     pub(super) fn apply_to(&self, record: &mut Record) {
+        self.for_each_field(|field, value| set_field(record, field, value));
+    }
+
+    /// A field with an unknown tag is skipped.
+    fn for_each_field(&self, mut visit: impl FnMut(Field, &FieldValue<'_>)) {
         let mut rest = &self.fields[..];
         while let Some((header, behind_header)) = rest.split_first_chunk::<FIELD_HEADER_BYTES>() {
             let [tag, length @ ..] = *header;
@@ -57,7 +77,7 @@ impl DecodedEntry {
                     buffer: &self.fields,
                     bytes,
                 };
-                set_field(record, field, &value);
+                visit(field, &value);
             }
             rest = behind_value;
         }

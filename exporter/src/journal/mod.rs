@@ -45,6 +45,7 @@ mod unwritten;
 mod writer;
 
 pub use room::Pressure;
+pub use row_file::RowCodec;
 pub use rows::{
     DataContent, JournalEntry, MessageBody, MessageContent, Priority, RowContent, RowEnd,
     RowHeading, RowLog, RowOutcome, RowStart, SessionStamp, WholeRow,

@@ -3,6 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::record::Record;
 
@@ -17,6 +18,29 @@ use crate::files::{self, BoundedFile, Durability};
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 /// The size at which a [`SegmentFiller`] begins another segment.
 const FILLED_SEGMENT_BYTES: usize = 16 << 20;
+
+/// Turns a row into bytes and back, for a reader that keeps them where it likes.
+pub struct RowCodec {
+    /// What the bytes are sealed with.
+    pub key: Option<StoreKey>,
+}
+
+impl RowCodec {
+    /// Appends the bytes of a row.
+    pub fn encode(&self, record: &Record, out: &mut Vec<u8>) {
+        encode_record(Op::Whole, record).append_to(out, self.key.as_ref());
+    }
+
+    /// The row that the bytes begin with, which shares their memory. `None` if they are damaged.
+    pub fn decode(&self, bytes: Bytes) -> Option<Record> {
+        let mut entries = EntryReader::of_bytes(bytes, self.key.clone());
+        let entry = entries.next_entry().ok()??;
+        entries
+            .take_damage()
+            .is_none()
+            .then(|| entry.to_finished_record())
+    }
+}
 
 /// Writes rows to a scratch file, which is not synced.
 pub(crate) struct RowFileWriter {
@@ -72,7 +96,7 @@ impl RowFileReader {
         if let Some(damage) = self.entries.take_damage() {
             return Err(damage);
         }
-        Ok(entry.map(|entry| entry.to_record()))
+        Ok(entry.map(|entry| entry.to_finished_record()))
     }
 }
 

@@ -12,24 +12,31 @@ use super::retry::{self, BatchLimits, Outage};
 use crate::otlp::{Remote, Route};
 use crate::system::waiting_for;
 
+/// The most of the rows that is in memory at once.
+const MAX_HELD_BYTES: usize = 16 << 20;
+
 /// Sends the rows as spans, and returns their number. It fails unless all are accepted.
-pub fn send_now(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
+pub fn send_now(mut remote: Remote, mut rows: impl Iterator<Item = Record>) -> Result<u64> {
     let route = remote.route.clone();
     let endpoint = &route.label;
-    for row in &mut rows {
-        capture::reduce(row, route.capture);
-    }
 
     let mut tally = SpanTally::default();
+    let mut batch = Vec::new();
     let sent = waiting_for(format!("{endpoint} to take the spans"), || {
-        let tries_again = retry::command_tries_again;
-        send_with_retries(&mut remote, &route, &mut rows, &mut tally, tries_again)
+        loop {
+            batch = next_batch(&mut rows, &route);
+            if batch.is_empty() {
+                return Ok::<(), Outage>(());
+            }
+            let tries_again = retry::command_tries_again;
+            send_with_retries(&mut remote, &route, &mut batch, &mut tally, tries_again)?;
+        }
     });
     if let Err(outage) = sent {
         bail!(
             "cannot send to {endpoint}: {}; {} spans were not sent",
             outage.reason,
-            rows.len()
+            batch.len() + rows.count()
         );
     }
     if tally.rejected > 0 {
@@ -40,6 +47,19 @@ pub fn send_now(mut remote: Remote, mut rows: Vec<Record>) -> Result<u64> {
         );
     }
     Ok(tally.accepted)
+}
+
+fn next_batch(rows: &mut impl Iterator<Item = Record>, route: &Route) -> Vec<Record> {
+    let mut batch = Vec::new();
+    let mut bytes = 0;
+    while bytes < MAX_HELD_BYTES
+        && let Some(mut row) = rows.next()
+    {
+        capture::reduce(&mut row, route.capture);
+        bytes += row.weight();
+        batch.push(row);
+    }
+    batch
 }
 
 /// Sends rows as `route` says until none is left, or `tries_again` gives up on an outage. That is also

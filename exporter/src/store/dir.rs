@@ -40,6 +40,9 @@ use crate::files::{self, BoundedFile, Contention};
 use crate::journal::{JournalDir, Listing};
 use crate::system;
 
+/// How much [`StoreDir::add`] holds before it writes.
+const MAX_GATHERED_BYTES: usize = 32 << 20;
+
 /// A store's directory. Nothing is created or opened until it is needed.
 #[derive(Clone, Debug)]
 pub struct StoreDir {
@@ -213,19 +216,30 @@ impl StoreDir {
         Ok(stored()?.unwrap_or(fresh))
     }
 
-    /// Writes finished rows straight to Parquet, one file for each of their days. Returns their
+    /// Writes finished rows straight to Parquet, in files of their days. Returns their
     /// number.
     pub fn add(&self, records: impl IntoIterator<Item = Record>) -> Result<u64> {
         self.create()?;
         let mut days = BTreeMap::<i64, Vec<Record>>::new();
+        let mut gathered_bytes = 0;
         let mut count = 0;
         for mut record in records {
             record.make_storable();
+            gathered_bytes += record.weight();
             let day_number = record.start_time.div_euclid(units::DAY);
             days.entry(day_number).or_default().push(record);
             count += 1;
-        }
 
+            if gathered_bytes > MAX_GATHERED_BYTES {
+                self.add_days(std::mem::take(&mut days))?;
+                gathered_bytes = 0;
+            }
+        }
+        self.add_days(days)?;
+        Ok(count)
+    }
+
+    fn add_days(&self, days: BTreeMap<i64, Vec<Record>>) -> Result<()> {
         // One file is open at a time, since there may be more days than a process may open files.
         let key = self.keys.current();
         let name = unique_name();
@@ -239,7 +253,7 @@ impl StoreDir {
             }
             self.take_in(&day, &writer.finish()?, &stem)?;
         }
-        Ok(count)
+        Ok(())
     }
 
     fn take_in(&self, day: &str, finished: &Path, stem: &str) -> Result<()> {

@@ -38,7 +38,7 @@ pub use columns::schema::LIST_SEPARATOR;
 pub use conversations::ConversationSummary;
 pub(crate) use file::{DayFiles, Effort};
 pub use index::CallFacts;
-pub use snapshot::{FileGroup, SessionRows, Snapshot};
+pub use snapshot::{FileGroup, Snapshot};
 pub use summary::{RecordingSummary, SessionStatus, Summary};
 
 pub use compact::Compacted;

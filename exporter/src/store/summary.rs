@@ -1,6 +1,6 @@
 //! What `list` knows about a session. The summaries of its parts merge into that of the whole.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -44,7 +44,7 @@ impl fmt::Display for SessionStatus {
 }
 
 /// A marked stretch of a session.
-#[derive(Clone, Default, Debug, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct RecordingSummary {
     pub id: String,
@@ -63,17 +63,23 @@ pub struct Summary {
     pub id: String,
     /// That of the latest row.
     pub service: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub user: Option<String>,
     /// Whoever else the session was said to belong to.
+    #[serde(skip_serializing_if = "is_default")]
     pub other_users: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub client: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub server: Option<String>,
     /// The best that its rows make, and of equal ones the first.
+    #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<Claim>,
     /// The id of its conversation, once the other sessions have been taken into account.
     #[serde(skip)]
     pub conversation: Option<String>,
     /// Whether it is a client's record of the session, and not the server's.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_from_client_tap: bool,
     /// When the earliest row started.
     pub first: Micros,
@@ -84,32 +90,51 @@ pub struct Summary {
     /// Requests that are more than a handshake, a listing or a ping.
     pub work: u64,
     pub calls: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub errors: u64,
     pub bytes: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub unanswered: u64,
     /// The number of `gap` rows, each of which says that something was lost.
+    #[serde(skip_serializing_if = "is_default")]
     pub gaps: u64,
     /// The number of `session.start` rows. Each process that takes part writes one.
+    #[serde(skip_serializing_if = "is_default")]
     pub starts: u64,
     /// The writers of the last few of those.
+    #[serde(skip_serializing_if = "is_default")]
     pub writers: Vec<String>,
     /// The number of `session.end` rows.
+    #[serde(skip_serializing_if = "is_default")]
     pub ends: u64,
     /// Whether an end is missing, and no journal goes on with the session. A snapshot finds that out.
     #[serde(skip)]
     pub has_lost_its_end: bool,
     /// Whether one of those ends was the death of a process.
+    #[serde(skip_serializing_if = "is_default")]
     pub died: bool,
     /// Whether its server could not start, or is known to have died unasked.
+    #[serde(skip_serializing_if = "is_default")]
     pub has_crashed: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub end_reason: Option<String>,
     pub tools: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub error_types: BTreeMap<String, u64>,
     /// Those of the errors that are tool calls'.
+    #[serde(skip_serializing_if = "is_default")]
     pub call_errors: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub call_error_types: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub metadata: Map<String, Value>,
+    #[serde(skip_serializing_if = "is_default")]
     pub recordings: Vec<RecordingSummary>,
+}
+
+/// What most sessions lack is left out of an index, which is then read sooner.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Summary {
@@ -161,9 +186,10 @@ impl Summary {
         }
     }
 
-    /// The order of a listing.
-    pub fn latest_first(a: &Self, b: &Self) -> Ordering {
-        b.last.cmp(&a.last).then_with(|| b.id.cmp(&a.id))
+    /// Puts sessions in the order of a listing.
+    pub fn sort_latest_first(sessions: &mut [Self]) {
+        // With keys of their own, the large summaries are moved only once.
+        sessions.sort_by_cached_key(|session| Reverse((session.last, session.id.clone())));
     }
 
     /// Takes a request out of the figures, since another session counts it.

@@ -24,7 +24,7 @@ pub(super) fn write_page(caller: &Caller<'_>, arguments: &Arguments) -> Result<S
     };
     let mut routine = String::new();
     for part in found.trimmed()? {
-        routine += &write_routine(&part, options).text;
+        routine += &write_routine(&part, options).to_string();
     }
 
     let pages = split_into_pages(&routine, PAGE_BYTES);

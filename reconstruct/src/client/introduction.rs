@@ -56,13 +56,13 @@ impl Introduction {
         let mut introduction = Self::new(version.as_deref().unwrap_or(LATEST_WITH_HANDSHAKE));
 
         let mut successes = session.rows().iter().filter(|row| row.status == Status::Ok);
-        if let Some(capabilities) = successes.find_map(stated_capabilities) {
+        if let Some(capabilities) = successes.find_map(|row| stated_capabilities(&row)) {
             introduction.capabilities = capabilities;
         }
         // Over HTTP, a server without sessions records the handshake apart from each call.
         introduction.skips_handshake = session.skips_handshake()
             && !is_stateless(&introduction.version)
-            && !session.rows().iter().any(Record::is_over_http);
+            && !session.rows().iter().any(|row| row.is_over_http());
         introduction
     }
 

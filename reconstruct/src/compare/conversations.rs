@@ -105,7 +105,7 @@ impl Diff {
                     let in_b = || side_b.time_of(index_b, step.step_b);
                     let time = side_a.time_of(index_a, step.step_a).or_else(in_b);
                     latest = latest.max(time.unwrap_or(0));
-                    let origin = Some(origin.clone());
+                    let origin = Some(Box::new(origin.clone()));
                     timed.push((latest, AlignedStep { origin, ..step }));
                 }
             }

@@ -72,12 +72,13 @@ pub struct AlignedStep {
     pub step_a: Option<u64>,
     /// The call's step in the second session.
     pub step_b: Option<u64>,
+    /// Empty for a pair that is the same, which no report shows.
     title: String,
     /// Where the two calls differ.
     pub differences: Vec<Difference>,
     /// Only where conversations are compared.
     #[serde(flatten)]
-    pub origin: Option<PairOrigin>,
+    pub origin: Option<Box<PairOrigin>>,
 }
 
 /// The sessions that a pair of calls is from.
@@ -346,16 +347,17 @@ fn compare_both(
     ));
     differences.extend(turns::compare_durations(turn_a, turn_b, ignore));
 
-    let status = if differences.is_empty() {
-        PairStatus::Same
-    } else {
-        PairStatus::Changed
-    };
+    let mut status = PairStatus::Same;
+    let mut title = String::new();
+    if !differences.is_empty() {
+        status = PairStatus::Changed;
+        title = text::turn_title(turn_a);
+    }
     AlignedStep {
         status,
         step_a: Some(turn_a.step),
         step_b: Some(turn_b.step),
-        title: text::turn_title(turn_a),
+        title,
         differences,
         origin: None,
     }

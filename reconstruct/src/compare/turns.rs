@@ -47,7 +47,7 @@ pub(super) fn signature(session: &Session, turn: &Turn) -> Signature {
 /// A request as it is compared. A tool's `arguments` stand at the top, and another request's
 /// members under `params`. `None` if the request was not kept.
 pub(super) fn comparable_request(turn: &Turn) -> Option<Value> {
-    let mut params = turn.params.clone()?;
+    let mut params = turn.params.get()?;
     strip_volatile(&mut params);
     let mut members = match params {
         Value::Object(members) => members,
@@ -71,7 +71,7 @@ pub(crate) fn comparable_reply(turn: &Turn) -> Option<Value> {
     if RECORDING_TOOLS.contains(&turn.name()) {
         return None;
     }
-    let mut reply = turn.reply.clone()?;
+    let mut reply = turn.reply.get()?;
     if let Some(result) = reply.get_mut("result") {
         strip_volatile(result);
     }
@@ -204,10 +204,11 @@ fn is_much_slower(slow_ms: f64, fast_ms: f64) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::lazy::Lazy;
 
     fn answered(result: Value) -> Turn {
         Turn {
-            reply: Some(json!({"result": result})),
+            reply: Lazy::held(json!({"result": result})),
             ..Turn::default()
         }
     }

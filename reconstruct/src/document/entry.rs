@@ -85,13 +85,13 @@ impl TimelineEntry {
             trace_id: Some(row.key.trace),
             span_id: Some(row.key.span),
             writer: session
-                .replica_of(row)
+                .replica_of(&row)
                 .map(|replica| replica.id.to_string()),
             name: row.name.to_string(),
             method: row.method.as_deref().map(String::from),
             tool: row.tool.as_deref().map(String::from),
             status: row.status,
-            error: error_of(row),
+            error: error_of(&row),
             pairing_guessed: row.is_pairing_guessed(),
             data: raw_json(row.data.as_ref()),
             ..Self::default()
@@ -121,7 +121,7 @@ impl TimelineEntry {
             kind if kind.is_message() => Part::Request,
             _ => Part::Data,
         };
-        self.describe_content(row, part);
+        self.describe_content(&row, part);
 
         let activity = Activity::inside(session, index);
         self.logs = unless_empty(&activity.logs);
@@ -135,7 +135,7 @@ impl TimelineEntry {
         self.direction = row.direction.map(Direction::opposite);
         self.call = session.numbers_of(index).start;
         self.duration_ms = row.duration_ms;
-        self.describe_content(row, Part::Response);
+        self.describe_content(&row, Part::Response);
     }
 
     /// Fills in the message, and the flags of the part of the row that this step shows.

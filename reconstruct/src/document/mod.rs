@@ -39,7 +39,7 @@ pub enum Detail {
 
 impl Detail {
     fn shows(self, session: &Session, step: &Step) -> bool {
-        self != Self::Failures || is_failure(session.row(step.row))
+        self != Self::Failures || is_failure(&session.row(step.row))
     }
 }
 
@@ -138,13 +138,16 @@ fn begin_item(out: &mut dyn Write, position: usize) -> io::Result<()> {
 }
 
 fn entries(session: &Session, detail: Detail) -> impl Iterator<Item = TimelineEntry> {
-    let resource = shared_resource(session);
+    let mut resource = None;
+    if detail == Detail::Export {
+        resource = shared_resource(session);
+    }
     let is_shown = move |step: &&Step| detail.shows(session, step);
 
     session.steps().iter().filter(is_shown).map(move |step| {
         let mut entry = TimelineEntry::of(session, step);
         if detail == Detail::Export && !step.is_response {
-            entry.row = Some(ExportedRow::of(session.row(step.row), resource));
+            entry.row = Some(ExportedRow::of(&session.row(step.row), resource.as_ref()));
         }
         entry
     })
@@ -152,12 +155,12 @@ fn entries(session: &Session, detail: Detail) -> impl Iterator<Item = TimelineEn
 
 /// The OpenTelemetry resource that an export states once, for all rows that have it. `None` if a
 /// row has no resource, since that row would get this one when it is imported.
-fn shared_resource(session: &Session) -> Option<&Text> {
+fn shared_resource(session: &Session) -> Option<Text> {
     let rows = session.rows();
     if rows.iter().any(|row| row.resource.is_none()) {
         return None;
     }
-    rows.first()?.resource.as_ref()
+    rows.iter().next()?.resource.clone()
 }
 
 /// A session without its timeline.
@@ -202,8 +205,9 @@ impl<'a> SessionHead<'a> {
 
     fn of_export(session: &'a Session) -> Self {
         let resource = shared_resource(session);
-        let spans = session.rows().iter().filter(|row| row.kind == Kind::Span);
-        let rows = spans.map(|row| ExportedRow::of(row, resource)).collect();
+        let resource = resource.as_ref();
+        let spans = session.rows().of_kind(Kind::Span);
+        let rows = spans.map(|row| ExportedRow::of(&row, resource)).collect();
         Self {
             resource: raw_json(resource),
             rows: Some(rows),
@@ -218,6 +222,6 @@ fn head_json(session: &Session, detail: Detail) -> serde_json::Result<String> {
     }
     // An export must read the same after it was imported and exported again. So its head says only
     // what the rows say, and not what a part still knows of the session that it was cut from.
-    let as_imported = Session::new(session.rows().to_vec());
+    let as_imported = session.by_rows_alone();
     serde_json::to_string(&SessionHead::of_export(&as_imported))
 }

@@ -17,6 +17,7 @@ use super::questions::Question;
 use super::recording::{Ending, RecordedCall, Recording};
 use crate::client::Answer;
 use crate::difference::{items_in_any_order, json_in};
+use crate::lazy::Lazy;
 use crate::placeholder::{self, Any};
 use crate::raw_json::RawJson;
 use crate::replacement::{Replacement, replace_in_raw};
@@ -77,10 +78,10 @@ pub(super) fn recording(
         replace_in_raw(&mut params, replacements);
         ids.to_live(index).apply_to_raw(&mut params, "");
         recording.calls.push(RecordedCall {
-            question: Question::new(&call.method, &with_unknowns_open(params)),
+            question: Lazy::held(Question::new(&call.method, &with_unknowns_open(params))),
             step: call.step,
             messages: Vec::new(),
-            ending: Ending::Response(response),
+            ending: Ending::Response(Lazy::held(response)),
             duration: Duration::ZERO,
         });
     }

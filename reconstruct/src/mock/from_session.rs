@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::questions::Question;
 use super::recording::{Ending, RecordedCall, Recording, SUBSCRIPTION_ID, ServerMessage};
 use crate::client::Introduction;
+use crate::lazy::Lazy;
 use crate::raw_json::RawJson;
 use crate::session::Session;
 use crate::session::turn::{is_client_request, parse};
@@ -18,17 +19,15 @@ pub(super) fn recording(session: &Session) -> Recording {
     let killer = killer_of(session);
     let mut calls = Vec::new();
     for row in session.numbered_rows() {
-        if is_client_request(row.record)
-            && let Some(question) = question_of(row.record)
-        {
+        if is_client_request(&row.record) && question_of(&row.record).is_some() {
             calls.push(RecordedCall {
-                question,
+                question: session.lazy(row.index, question_of),
                 step: row.step,
                 messages: messages_during(session, row.index),
                 ending: if killer == Some(row.index) {
                     Ending::KillsServer
                 } else {
-                    ending_of(row.record)
+                    ending_of(session, row.index)
                 },
                 duration: Duration::try_from_secs_f64(
                     row.record.duration_ms.unwrap_or(0.0) / 1000.0,
@@ -60,45 +59,45 @@ fn question_of(row: &Record) -> Option<Question> {
 fn killer_of(session: &Session) -> Option<usize> {
     let mut requests = session
         .numbered_rows()
-        .filter(|row| is_client_request(row.record));
+        .filter(|row| is_client_request(&row.record));
     let last = requests
         .rfind(|row| row.record.status != Status::Unfinished || row.record.is_unanswered())?;
-    session.died_during(last.record).then_some(last.index)
+    session.died_during(&last.record).then_some(last.index)
 }
 
-fn ending_of(call: &Record) -> Ending {
+fn ending_of(session: &Session, index: usize) -> Ending {
+    let call = session.row(index);
     if call.is_request_for(methods::SUBSCRIPTIONS_LISTEN) && call.status != Status::Error {
         let recorded_id = RawJson::new(call.request.get(&["id"]).unwrap_or("null"));
         return Ending::StaysOpen { recorded_id };
     }
-    match RawJson::from_payload(&call.response) {
-        Some(response) => Ending::Response(response),
-        None if call.end_seq.is_some() => Ending::Missing("its reply was not recorded".to_owned()),
-        None => Ending::Missing(format!("it was {}", call.status.as_str())),
+    if call.response.json.is_some() {
+        Ending::Response(session.lazy(index, |row| RawJson::from_payload(&row.response)))
+    } else if call.end_seq.is_some() {
+        Ending::Missing("its reply was not recorded".to_owned())
+    } else {
+        Ending::Missing(format!("it was {}", call.status.as_str()))
     }
 }
 
 /// What the session has inherited answers only what it did not ask itself. The latest counts.
 fn add_inherited(session: &Session, calls: &mut Vec<RecordedCall>) {
-    let inherited: Vec<_> = session
-        .rows()
-        .iter()
-        .rev()
-        .filter(|row| row.is_inherited())
-        .collect();
+    let mut inherited: Vec<usize> = (0..session.rows().len()).rev().collect();
+    inherited.retain(|&index| session.row(index).is_inherited());
     if inherited.is_empty() {
         return;
     }
-    let mut known: HashSet<_> = calls.iter().map(|call| call.question.clone()).collect();
-    for row in inherited {
-        if let Some(question) = question_of(row)
-            && known.insert(question.clone())
+    let asked = calls.iter().filter_map(|call| call.question.get());
+    let mut known: HashSet<_> = asked.map(|question| question.digest()).collect();
+    for index in inherited {
+        if let Some(question) = question_of(&session.row(index))
+            && known.insert(question.digest())
         {
             calls.push(RecordedCall {
-                question,
+                question: Lazy::held(question),
                 step: 0,
                 messages: Vec::new(),
-                ending: ending_of(row),
+                ending: ending_of(session, index),
                 duration: Duration::ZERO,
             });
         }
@@ -148,10 +147,10 @@ fn rows_during(session: &Session, call: usize) -> BTreeSet<usize> {
         let row = session.row(step.row);
         let is_before_response =
             !is_subscription && numbers.response.is_some_and(|end| step.number <= end);
-        if is_client_request(row) && !is_before_response {
+        if is_client_request(&row) && !is_before_response {
             break;
         }
-        has_other_call_begun |= is_client_request(row);
+        has_other_call_begun |= is_client_request(&row);
 
         // Asked twice, a client would answer twice.
         let may_be_others_request = row.kind == Kind::Request && has_other_call_begun;

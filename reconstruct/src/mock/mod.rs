@@ -209,7 +209,7 @@ impl Mock {
             Ending::StaysOpen { .. } => return,
             Ending::KillsServer => Action::End(End::Killed),
             Ending::Response(recorded) => {
-                let mut response = recorded.clone();
+                let mut response = recorded.get().unwrap_or_else(RawJson::null);
                 response.replace_existing(&["id"], &request.id);
                 Action::Respond(response)
             }

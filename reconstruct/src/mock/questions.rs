@@ -1,6 +1,7 @@
 //! Finds the recorded request that a new one repeats.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names::MASK;
@@ -13,12 +14,16 @@ use super::recording::RecordedCall;
 use crate::client::Answer;
 use crate::compare::{Ignore, Side, Survey, Viewpoint};
 use crate::difference::differences;
+use crate::lazy::Lazy;
 use crate::session::turn::Turn;
 use crate::text;
 use crate::varying::Clock;
 
 /// How many characters of two texts are compared to find the nearest call.
 const COMPARED_CHARS: usize = 200;
+
+/// What stands for a question in a table, which would be too large with the questions themselves.
+type Digest = [u64; 2];
 
 /// What a request asks, apart from who asks it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,6 +45,15 @@ impl Question {
             method: method.to_owned(),
             params: members.into(),
         }
+    }
+
+    /// The same for equal questions, and long enough that no two others share it.
+    pub(super) fn digest(&self) -> Digest {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        let first_half = hasher.finish();
+        self.hash(&mut hasher);
+        [first_half, hasher.finish()]
     }
 
     pub(super) fn method(&self) -> &str {
@@ -66,7 +80,7 @@ impl Question {
         text::turn_title(&Turn {
             method: self.method.clone(),
             tool: self.tool().map(String::from),
-            params: Some(self.params.clone()),
+            params: Lazy::held(self.params.clone()),
             ..Turn::default()
         })
     }
@@ -94,7 +108,9 @@ struct Occurrence {
 }
 
 struct RecordedQuestion {
-    question: Question,
+    question: Lazy<Question>,
+    /// The tool, else the method.
+    name: String,
     occurrences: Vec<Occurrence>,
 }
 
@@ -109,7 +125,7 @@ struct Distance {
 /// The distinct requests of a recording, in the order in which they first came.
 pub(super) struct RecordedQuestions {
     all: Vec<RecordedQuestion>,
-    index_of: HashMap<Question, usize>,
+    index_of: HashMap<Digest, usize>,
     ignore: Ignore,
 }
 
@@ -122,7 +138,7 @@ impl RecordedQuestions {
         };
         for (position, call) in calls.iter().enumerate() {
             let step = call.step;
-            questions.add(call.question.clone(), Occurrence { step, position });
+            questions.add(&call.question, Occurrence { step, position });
         }
         questions
     }
@@ -131,7 +147,10 @@ impl RecordedQuestions {
     pub(super) fn unmatched_rules(&self) -> Vec<String> {
         let mut survey = Survey::new(&self.ignore, [].iter());
         let clock = Clock::new(&(0..=0), []);
-        for RecordedQuestion { question, .. } in &self.all {
+        for question in self.questions() {
+            if !survey.is_open() {
+                break;
+            }
             let viewpoint = Viewpoint {
                 side: Side::A,
                 clock: &clock,
@@ -142,16 +161,28 @@ impl RecordedQuestions {
         survey.finish().unmatched
     }
 
-    fn add(&mut self, question: Question, occurrence: Occurrence) {
-        if let Some(&index) = self.index_of.get(&question) {
-            self.all[index].occurrences.push(occurrence);
+    fn questions(&self) -> impl Iterator<Item = Question> {
+        self.all
+            .iter()
+            .filter_map(|recorded| recorded.question.get())
+    }
+
+    fn add(&mut self, lazy: &Lazy<Question>, occurrence: Occurrence) {
+        let Some(question) = lazy.get() else {
             return;
+        };
+        let index = *self
+            .index_of
+            .entry(question.digest())
+            .or_insert(self.all.len());
+        match self.all.get_mut(index) {
+            Some(known) => known.occurrences.push(occurrence),
+            None => self.all.push(RecordedQuestion {
+                question: lazy.clone(),
+                name: question.name().to_owned(),
+                occurrences: vec![occurrence],
+            }),
         }
-        self.index_of.insert(question.clone(), self.all.len());
-        self.all.push(RecordedQuestion {
-            question,
-            occurrences: vec![occurrence],
-        });
     }
 
     /// The position of the call that answers a question this time. The matching calls serve in order,
@@ -176,7 +207,9 @@ impl RecordedQuestions {
         let occurrence = occurrences.get(*times).or(occurrences.last())?;
         *times += 1;
 
-        let mut recorded = matching.iter().map(|&index| &self.all[index].question);
+        let mut recorded = matching
+            .iter()
+            .filter_map(|&index| self.all[index].question.get());
         if occurrences.len() > 1
             && let Some(masked) = recorded.find(|question| question.has_mask())
         {
@@ -193,16 +226,19 @@ impl RecordedQuestions {
 
     fn matching(&self, asked: &Question) -> Vec<usize> {
         if self.ignore.rules().is_empty()
-            && let Some(&index) = self.index_of.get(asked)
+            && let Some(&index) = self.index_of.get(&asked.digest())
         {
             return vec![index];
         }
 
         // Masked and ignored values match anything, which takes a comparison with each question.
         let mut matching = Vec::new();
-        for (index, RecordedQuestion { question, .. }) in self.all.iter().enumerate() {
-            let is_same_call = question.method == asked.method && question.tool() == asked.tool();
-            if is_same_call && self.differing_values(question, asked) == 0 {
+        for (index, recorded) in self.all.iter().enumerate() {
+            if recorded.name == asked.name()
+                && let Some(question) = recorded.question.get()
+                && question.method == asked.method
+                && self.differing_values(&question, asked) == 0
+            {
                 matching.push(index);
             }
         }
@@ -212,9 +248,7 @@ impl RecordedQuestions {
     /// The error for a question that nothing matches. It names the nearest recorded one.
     pub(super) fn refuse(&self, asked: &Question) -> Answer {
         let nearest = self
-            .all
-            .iter()
-            .map(|recorded| &recorded.question)
+            .questions()
             .filter(|question| question.method == asked.method)
             .min_by_key(|question| self.distance(question, asked));
 

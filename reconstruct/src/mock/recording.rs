@@ -7,6 +7,7 @@ use mcp_trace_core::mcp::methods;
 use serde_json::Value;
 
 use super::questions::Question;
+use crate::lazy::Lazy;
 use crate::raw_json::RawJson;
 
 /// Where a notification says which subscription it belongs to.
@@ -24,7 +25,7 @@ pub(super) struct Recording {
 }
 
 pub(super) struct RecordedCall {
-    pub(super) question: Question,
+    pub(super) question: Lazy<Question>,
     /// 0 for a request that the session has only inherited.
     pub(super) step: u64,
     /// What the server sent besides the response.
@@ -34,7 +35,7 @@ pub(super) struct RecordedCall {
 }
 
 pub(super) enum Ending {
-    Response(RawJson),
+    Response(Lazy<RawJson>),
     /// It is a subscription.
     StaysOpen {
         recorded_id: RawJson,

@@ -66,19 +66,26 @@ impl Tally {
         );
         add_list(&mut lines, heading, &self.first_missed, self.missed);
 
-        let mut never_made = Vec::new();
+        let mut never_made = 0;
+        let mut first_never_made = Vec::new();
         for (position, call) in calls.iter().enumerate() {
-            // How often a task is asked after is a matter of timing.
-            let is_poll = call.question.method() == methods::TASKS_GET;
-            if !self.served.contains(&position) && is_work(&call.question) && !is_poll {
-                never_made.push(format!("step {}: {}", call.step, call.question.title()));
+            if !self.served.contains(&position)
+                && let Some(question) = call.question.get()
+                && is_work(&question)
+                // How often a task is asked after is a matter of timing.
+                && question.method() != methods::TASKS_GET
+            {
+                never_made += 1;
+                if first_never_made.len() < MAX_LISTED {
+                    first_never_made.push(format!("step {}: {}", call.step, question.title()));
+                }
             }
         }
         let heading = format!(
             "Never made: {} of the recording:",
-            count(never_made.len(), "call")
+            count(never_made, "call")
         );
-        add_list(&mut lines, heading, &never_made, never_made.len());
+        add_list(&mut lines, heading, &first_never_made, never_made);
 
         for fault in faults {
             let made = self.calls_by_tool.get(&fault.tool).copied().unwrap_or(0);
@@ -113,12 +120,7 @@ fn add_list(lines: &mut Vec<String>, heading: String, items: &[String], total: u
         return;
     }
     lines.push(heading);
-    lines.extend(
-        items
-            .iter()
-            .take(MAX_LISTED)
-            .map(|item| format!("  {item}")),
-    );
+    lines.extend(items.iter().map(|item| format!("  {item}")));
     if total > MAX_LISTED {
         lines.push(format!("  and {} more", total - MAX_LISTED));
     }

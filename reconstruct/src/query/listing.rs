@@ -10,7 +10,7 @@ use serde_json::Value;
 pub fn sessions_of(conversations: Vec<ConversationSummary>) -> Vec<Summary> {
     let conversations = conversations.into_iter();
     let mut sessions: Vec<_> = conversations.flat_map(|one| one.sessions).collect();
-    sessions.sort_unstable_by(Summary::latest_first);
+    Summary::sort_latest_first(&mut sessions);
     sessions
 }
 

@@ -7,7 +7,7 @@ use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_core::redact::Redactor;
 use serde::Serialize;
 
-use crate::session::Session;
+use crate::session::{Row, Session};
 
 /// One place with a secret. It serializes to an item of `findings` in the JSON of `scan`.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -108,13 +108,13 @@ impl<'a> SecretScan<'a> {
 /// Masked rows to take the place of a session's patches that change the value in a pair. Such a
 /// patch does not have the pair's name, so only the whole state shows whether it holds a secret.
 pub fn whole_states_for_pairs(session: Session, redactor: &Redactor) -> HashMap<Key, Record> {
-    let changes_a_value = |row: &&Record| {
+    let changes_a_value = |row: &Row| {
         let data = row.data.as_deref().unwrap_or_default();
-        row.kind == Kind::State && data.to_ascii_lowercase().contains("/value\"")
+        data.to_ascii_lowercase().contains("/value\"")
     };
     let keys: HashSet<Key> = session
         .rows()
-        .iter()
+        .of_kind(Kind::State)
         .filter(changes_a_value)
         .map(|row| row.key)
         .collect();
@@ -123,9 +123,9 @@ pub fn whole_states_for_pairs(session: Session, redactor: &Redactor) -> HashMap<
     if keys.is_empty() {
         return replacements;
     }
-    for row in session.masked(redactor).into_rows() {
+    for row in session.masked(redactor).rows().of_kind(Kind::State) {
         if keys.contains(&row.key) {
-            replacements.insert(row.key, row);
+            replacements.insert(row.key, Record::clone(&row));
         }
     }
     replacements

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::error::ReplayError;
 use super::options::Assignment;
 use super::script::{Script, ScriptStep};
+use crate::lazy::Stash;
 use crate::raw_json::RawJson;
 use crate::replacement::{Replacement, replace_in_raw, replace_in_text, replace_in_value};
 use crate::routine::CheckKind;
@@ -21,12 +22,13 @@ pub(super) fn replace_in_script(script: &mut Script, replacements: Vec<Replaceme
         return;
     }
     for step in &mut script.steps {
-        if let Some(mut params) = step.params().cloned() {
+        if let Some(mut params) = step.params() {
             replace_in_raw(&mut params, &replacements);
-            step.set_params(params);
+            step.set_params(params, &mut script.stash);
         }
-        if let Some(reply) = &mut step.turn.reply {
-            replace_in_value(reply, &replacements);
+        if let Some(mut reply) = step.turn.reply.get() {
+            replace_in_value(&mut reply, &replacements);
+            step.turn.reply = script.stash.keep(reply);
         }
         for check in &mut step.checks {
             if check.kind == CheckKind::Contains {
@@ -46,11 +48,11 @@ pub(super) fn replace_in_script(script: &mut Script, replacements: Vec<Replaceme
 
 /// Gives the argument `TOOL.PATH` its value in every call of that tool.
 pub(super) fn set_argument(
-    steps: &mut [ScriptStep],
+    script: &mut Script,
     assignment: &Assignment,
 ) -> Result<(), ReplayError> {
     let mut is_set = false;
-    for step in steps {
+    for step in &mut script.steps {
         if let Some(tool) = &step.turn.tool
             && let Some(after_tool) = assignment.target.strip_prefix(tool.as_str())
             && let Some(path) = after_tool.strip_prefix('.')
@@ -59,6 +61,7 @@ pub(super) fn set_argument(
                 step,
                 &Path::parse(path),
                 &placeholder::with_tmp(&assignment.value),
+                &mut script.stash,
             );
         }
     }
@@ -71,9 +74,9 @@ pub(super) fn set_argument(
 }
 
 /// Returns whether the arguments have room for the path.
-fn set_in_step(step: &mut ScriptStep, path: &Path, value: &str) -> bool {
+fn set_in_step(step: &mut ScriptStep, path: &Path, value: &str, stash: &mut Stash) -> bool {
     let mut params = match step.params() {
-        Some(params) => params.clone(),
+        Some(params) => params,
         None => RawJson::from_value(&json!({"name": step.turn.tool})),
     };
     let segments: Vec<_> = path.segments().iter().map(Segment::text).collect();
@@ -82,7 +85,7 @@ fn set_in_step(step: &mut ScriptStep, path: &Path, value: &str) -> bool {
 
     let replaces_string = params.get(&keys).is_some_and(|old| old.starts_with(b"\""));
     let is_set = params.set(&keys, as_json(value, replaces_string).as_bytes());
-    step.set_params(params);
+    step.set_params(params, stash);
 
     // Nothing else is known of these arguments, so what is given is all of them.
     if matches!(step.turn.damage, Some(Change::Cut | Change::Omitted)) {

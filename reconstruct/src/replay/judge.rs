@@ -13,6 +13,7 @@ use super::state::state_name;
 use super::trial::{Answered, Outcome, StatePlace, TriedStep, Unanswered};
 use crate::compare::state_path;
 use crate::difference::{Difference, Ignored, differences};
+use crate::lazy::Lazy;
 use crate::routine::text_of;
 use crate::session::turn::Turn;
 use crate::tokens;
@@ -96,7 +97,7 @@ impl<'a> Judge<'a> {
 
     /// The reply that a step expects in this run.
     pub(super) fn expected_reply(&self, index: usize) -> Option<Value> {
-        let recorded = self.script.steps[index].turn.reply.as_ref()?;
+        let recorded = &self.script.steps[index].turn.reply.get()?;
         let to_live = self.ids.to_live(index);
         Some(match self.learned {
             Some(learned) => to_live.value(&learned.loosen_reply(index, recorded), ""),
@@ -112,11 +113,11 @@ impl<'a> Judge<'a> {
         answered: &Answered,
     ) -> Vec<Difference> {
         let step = &self.script.steps[index];
-        let with = |status, reply| Turn {
+        let with = |status, reply: Option<Value>| Turn {
             method: step.turn.method.clone(),
             tool: step.turn.tool.clone(),
             status,
-            reply,
+            reply: Lazy::held(reply),
             ..Turn::default()
         };
         let expected = with(step.turn.status, expected);
@@ -138,7 +139,7 @@ impl<'a> Judge<'a> {
             self.judge_parts(index, &answered.reply(), report);
         } else if answered.has_unchecked_task {
             report.note = Some(StepNote::TaskNotCompared);
-        } else if step.turn.reply.is_none() && step.turn.status != Status::Unfinished {
+        } else if step.turn.reply.get().is_none() && step.turn.status != Status::Unfinished {
             report.note = Some(StepNote::OnlyStatusCompared);
         }
     }
@@ -180,7 +181,7 @@ impl<'a> Judge<'a> {
                 b: Some(text.as_str().into()),
             }]);
         }
-        let says_nothing_of_text = step.turn.reply.is_none() && step.checks.is_empty();
+        let says_nothing_of_text = step.turn.reply.get().is_none() && step.checks.is_empty();
         if report.verdict == StepVerdict::Mismatched && says_nothing_of_text && !text.is_empty() {
             report.note = Some(StepNote::Said(self.setting.redactor.masked(&text)));
         }

@@ -47,7 +47,10 @@ impl Learned {
         let mut learned = Self {
             varying_ids: varying_ids(&first.ids, &second.ids),
             names: Names::default(),
-            seen_in_first: first.values().iter().flat_map(candidates_in).collect(),
+            seen_in_first: first
+                .values()
+                .flat_map(|value| candidates_in(&value))
+                .collect(),
             steps: Vec::new(),
         };
         let first_ids = first.ids.only(|pair| learned.counts(pair));
@@ -83,8 +86,8 @@ impl Learned {
             } else if let Some(a) = in_first.answered()
                 && let Some(b) = in_second.answered()
             {
-                let recorded = step.turn.reply.as_ref();
-                own.reply = Some(loosened(recorded, &a.reply(), &b.reply(), ""));
+                let recorded = step.turn.reply.get();
+                own.reply = Some(loosened(recorded.as_ref(), &a.reply(), &b.reply(), ""));
             }
             for place in &in_second.state {
                 let same_place = in_first.state.iter().find(|other| other.path == place.path);

@@ -14,6 +14,7 @@ use super::setting::Setting;
 use super::trial::Trial;
 use crate::compare::{Side, Survey, Viewpoint, comparable_reply, state_path, suggestion};
 use crate::difference::{Difference, Ignored, differences, scalar_text};
+use crate::lazy::Lazy;
 use crate::session::turn::Turn;
 use crate::varying::Clock;
 use crate::{placeholder, text, tokens};
@@ -110,10 +111,8 @@ impl Verdicts<'_> {
                 .state
                 .iter()
                 .map(|place| &place.expected);
-            for value in in_state
-                .chain([&self.setting.script.steps[index].turn.reply])
-                .flatten()
-            {
+            let reply = self.setting.script.steps[index].turn.reply.get();
+            for value in in_state.chain([&reply]).flatten() {
                 masks += value.to_string().matches(MASK).count();
             }
         }
@@ -202,7 +201,7 @@ impl Verdicts<'_> {
                 );
             };
             let live = Turn {
-                reply: tried.answered().map(|answered| answered.reply()),
+                reply: Lazy::held(tried.answered().map(|answered| answered.reply())),
                 ..Turn::default()
             };
             see(

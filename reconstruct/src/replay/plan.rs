@@ -76,7 +76,7 @@ pub(super) fn plan(
     changes::replace_in_script(&mut script, options.replacements());
     for assignment in &options.set {
         if assignment.is_for_argument() {
-            changes::set_argument(&mut script.steps, assignment)?;
+            changes::set_argument(&mut script, assignment)?;
         }
     }
 
@@ -141,7 +141,7 @@ fn why_not_repeatable(step: &ScriptStep) -> Option<SkipReason> {
 
 fn first_masked_key(turn: &Turn) -> Option<String> {
     let mut first = None;
-    for_each_leaf(&mut turn.params.clone()?, "", &mut |key, leaf| {
+    for_each_leaf(&mut turn.params.get()?, "", &mut |key, leaf| {
         let is_masked = leaf.as_str().is_some_and(|text| text.contains(names::MASK));
         if is_masked && first.is_none() {
             first = Some(key.to_owned());
@@ -166,7 +166,8 @@ fn ensure_one_handshake(script: &mut Script, server: usize) {
             method: methods::INITIALIZE.to_owned(),
             ..Turn::default()
         };
-        let mut handshake = ScriptStep::new(server, turn, Some(introduction.initialize_params()));
+        let params = introduction.initialize_params();
+        let mut handshake = ScriptStep::new(server, turn, params, &mut script.stash);
         handshake.role = Role::Setup;
         script.steps.insert(first, handshake);
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
-use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::record::Status;
 use serde_json::Value;
 
 use super::error::ReplayError;
@@ -12,11 +12,12 @@ use super::report::SkipReason;
 use super::source::Source;
 use crate::client::{Answer, Introduction, is_stateless};
 use crate::compare::Ignore;
+use crate::lazy::{Lazy, Stash};
 use crate::raw_json::RawJson;
 use crate::replacement::Replacement;
 use crate::routine::{Binding, GivenValues, Routine, RoutineCall, StateValue, TextCheck};
 use crate::session::turn::Turn;
-use crate::session::{Interleaving, RowId, Session, rounds};
+use crate::session::{Interleaving, Session, rounds};
 
 /// What is to become of a step.
 #[derive(Clone, Default)]
@@ -41,9 +42,9 @@ pub(super) struct ScriptStep {
     pub(super) server: usize,
     /// The parsed request and the expected reply, which are compared and shown, but never sent.
     pub(super) turn: Turn,
-    /// What is sent. `null` for a request without parameters, and `None` for one that was not
+    /// What is sent. `null` for a request without parameters, and nothing for one that was not
     /// recorded.
-    params: Option<RawJson>,
+    params: Lazy<RawJson>,
     pub(super) role: Role,
 
     /// Whether it is a routine's, which compares only what it lists. The other fields are for that.
@@ -56,33 +57,41 @@ pub(super) struct ScriptStep {
 }
 
 impl ScriptStep {
-    pub(super) fn new(server: usize, turn: Turn, params: Option<RawJson>) -> Self {
+    pub(super) fn new(server: usize, turn: Turn, params: RawJson, stash: &mut Stash) -> Self {
         let mut step = Self {
             server,
             turn,
             ..Self::default()
         };
-        if let Some(params) = params {
-            step.set_params(params);
+        step.set_params(params, stash);
+        step
+    }
+
+    fn recorded(server: usize, mut turn: Turn, session: &Session) -> Self {
+        // A rule of the recorder's found this failure. The reply itself says that all is well, and
+        // will again.
+        if session.row(turn.row).error_type.as_deref() == Some(names::ERROR_IN_TEXT) {
+            turn.status = Status::Ok;
+        }
+        turn.params = session.lazy(turn.row, |row| Some(RawJson::params_of(row)?.to_value()));
+
+        let mut step = Self {
+            server,
+            params: session.lazy(turn.row, RawJson::params_of),
+            turn,
+            ..Self::default()
+        };
+        if let Some(params) = step.params() {
+            step.take_tool_from(&params);
         }
         step
     }
 
-    fn recorded(server: usize, mut turn: Turn, row: &Record) -> Self {
-        // A rule of the recorder's found this failure. The reply itself says that all is well, and
-        // will again.
-        if row.error_type.as_deref() == Some(names::ERROR_IN_TEXT) {
-            turn.status = Status::Ok;
-        }
-        let params = RawJson::from_payload(&row.request).map(|request| request.part(&["params"]));
-        Self::new(server, turn, params)
-    }
-
-    fn from_routine(server: usize, call: RoutineCall) -> Self {
+    fn from_routine(server: usize, call: RoutineCall, stash: &mut Stash) -> Self {
         let turn = Turn {
             step: call.step,
             method: call.method,
-            reply: call.reply.as_ref().map(RawJson::to_value),
+            reply: stash.keep(call.reply.as_ref().map(RawJson::to_value)),
             status: call.status,
             ..Turn::default()
         };
@@ -92,16 +101,22 @@ impl ScriptStep {
             checks: call.checks,
             bindings: call.bindings,
             expected_state: call.state,
-            ..Self::new(server, turn, Some(call.params))
+            ..Self::new(server, turn, call.params, stash)
         }
     }
 
-    pub(super) fn params(&self) -> Option<&RawJson> {
-        self.params.as_ref()
+    pub(super) fn params(&self) -> Option<RawJson> {
+        self.params.get()
+    }
+
+    pub(super) fn set_params(&mut self, params: RawJson, stash: &mut Stash) {
+        self.take_tool_from(&params);
+        self.turn.params = stash.keep(params.to_value());
+        self.params = stash.keep(params);
     }
 
     /// The step's tool is always the one that is sent, since that is what the guard must judge.
-    pub(super) fn set_params(&mut self, params: RawJson) {
+    fn take_tool_from(&mut self, params: &RawJson) {
         if self.turn.method == methods::TOOLS_CALL {
             // Servers differ in which of two names they take.
             let entries = params.entries();
@@ -110,8 +125,6 @@ impl ScriptStep {
                 _ => None,
             };
         }
-        self.turn.params = Some(params.to_value());
-        self.params = Some(params);
     }
 
     pub(super) fn is_initialize(&self) -> bool {
@@ -121,7 +134,7 @@ impl ScriptStep {
     /// As much of a reply as the step's expectation covers.
     pub(super) fn listed_part(&self, mut reply: Value) -> Value {
         if self.is_partial
-            && let Some(expected) = &self.turn.reply
+            && let Some(expected) = self.turn.reply.get()
         {
             for part in ["result", "error"] {
                 if let Some(listed) = expected[part].as_object()
@@ -204,6 +217,8 @@ pub(super) struct Script {
     pub(super) servers: Vec<ScriptServer>,
     pub(super) ignore: Ignore,
     pub(super) replacements: Vec<Replacement>,
+    /// For the requests and replies that are not those of a session.
+    pub(super) stash: Stash,
 }
 
 impl Script {
@@ -223,25 +238,21 @@ impl Script {
 
     fn of_sessions(sessions: &[Session], polls: Polls) -> Self {
         let merged = Interleaving::new(sessions);
-        let mut turns = HashMap::new();
-        for (index, session) in sessions.iter().enumerate() {
-            for turn in turns_to_replay(session, polls) {
-                turns.insert(
-                    RowId {
-                        session: index,
-                        row: turn.row,
-                    },
-                    turn,
-                );
-            }
+        let mut turns: Vec<Vec<Turn>> = Vec::new();
+        for session in sessions {
+            let mut own_turns = turns_to_replay(session, polls);
+            own_turns.sort_unstable_by_key(|turn| turn.row);
+            turns.push(own_turns);
         }
 
         let labels = merged.labels();
         let mut script = Self::default();
         for id in merged.own_requests() {
-            let Some(turn) = turns.remove(&id) else {
+            let own_turns = &turns[id.session];
+            let Ok(position) = own_turns.binary_search_by_key(&id.row, |turn| turn.row) else {
                 continue;
             };
+            let turn = own_turns[position].clone();
             let known = script
                 .servers
                 .iter()
@@ -255,7 +266,7 @@ impl Script {
             }
             script
                 .steps
-                .push(ScriptStep::recorded(server, turn, merged.row(id)));
+                .push(ScriptStep::recorded(server, turn, merged.session_of(id)));
         }
         if let [only] = script.servers.as_mut_slice() {
             only.label = None;
@@ -292,7 +303,8 @@ impl Script {
                     answer: Answer::Result(answer.result.clone()),
                 });
             }
-            script.steps.push(ScriptStep::from_routine(server, call));
+            let step = ScriptStep::from_routine(server, call, &mut script.stash);
+            script.steps.push(step);
         }
         Ok(script)
     }
@@ -315,9 +327,9 @@ impl Script {
     }
 
     /// The parameters of each step.
-    pub(super) fn requests(&self) -> impl Iterator<Item = &Value> {
+    pub(super) fn requests(&self) -> impl Iterator<Item = Value> {
         let steps = self.steps.iter();
-        steps.map(|step| step.turn.params.as_ref().unwrap_or(&Value::Null))
+        steps.map(|step| step.turn.params.get().unwrap_or_default())
     }
 
     pub(super) fn roles(&self) -> Vec<Role> {

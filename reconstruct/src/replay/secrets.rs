@@ -15,6 +15,7 @@ use super::script::Script;
 use super::source::Source;
 use crate::compare::compare_outcomes;
 use crate::difference::{Difference, Ignored};
+use crate::lazy::Lazy;
 use crate::raw_json::RawJson;
 use crate::routine::{MASKED_VARIABLE_PREFIX, UsedVariable};
 use crate::session::Session;
@@ -102,8 +103,9 @@ pub(super) fn masked_differences(
     }
     let masked = |turn: &Turn| {
         let mut turn = turn.clone();
-        if let Some(reply) = &mut turn.reply {
-            mask_at(&[], reply, redactor);
+        if let Some(mut reply) = turn.reply.get() {
+            mask_at(&[], &mut reply, redactor);
+            turn.reply = Lazy::held(reply);
         }
         turn
     };
@@ -127,8 +129,8 @@ pub(super) fn masked_differences(
 
 /// What a session's recorder kept on purpose is no secret in its replay either.
 fn keep_exemptions(session: &Session, redactor: &mut Redactor) {
-    if let Some(row) = session.rows().first() {
-        redactor.adopt_exemptions(row);
+    if let Some(row) = session.rows().iter().next() {
+        redactor.adopt_exemptions(&row);
     }
 }
 
@@ -140,7 +142,7 @@ fn text_of(assignment: &Assignment) -> String {
 fn fills_a_mask(assignment: &Assignment, session: &Session) -> bool {
     let last_key = assignment.target.rsplit('.').next().unwrap_or_default();
     let mut is_masked = false;
-    for mut params in session.turns().into_iter().filter_map(|turn| turn.params) {
+    for mut params in session.turns().iter().filter_map(|turn| turn.params.get()) {
         for_each_leaf(&mut params, "", &mut |key, leaf| {
             let has_mask = leaf.as_str().is_some_and(|text| text.contains(names::MASK));
             is_masked |= has_mask && key == last_key;
@@ -157,19 +159,17 @@ fn is_masked_where_sent(value: &str, script: &Script, redactor: &Redactor) -> bo
     let mut all_params = script
         .steps
         .iter()
-        .filter_map(|step| step.turn.params.as_ref());
-    all_params.any(|params| count_in(&masked_params(params, redactor)) < count_in(params))
+        .filter_map(|step| step.turn.params.get());
+    all_params.any(|params| count_in(&masked_params(&params, redactor)) < count_in(&params))
 }
 
 /// A title is cut short, and so has to be made from masked arguments.
 pub(super) fn masked_title(turn: &Turn, redactor: &Redactor) -> String {
+    let params = turn.params.get();
     text::turn_title(&Turn {
         method: turn.method.clone(),
         tool: turn.tool.clone(),
-        params: turn
-            .params
-            .as_ref()
-            .map(|params| masked_params(params, redactor)),
+        params: Lazy::held(params.map(|params| masked_params(&params, redactor))),
         ..Turn::default()
     })
 }

@@ -27,9 +27,10 @@ pub(super) struct StateReading<'a> {
 impl StateReading<'_> {
     /// Whether the source says anything about state.
     pub(super) fn is_needed(&self) -> bool {
-        let mut rows = self.source.sessions().iter().flat_map(Session::rows);
+        let mut sessions = self.source.sessions().iter();
         let mut steps = self.script.steps.iter();
-        rows.any(|row| row.kind == Kind::State) || steps.any(|step| !step.expected_state.is_empty())
+        sessions.any(|session| session.rows().has_kind(Kind::State))
+            || steps.any(|step| !step.expected_state.is_empty())
     }
 
     /// Gives each step of one server its places, however often it is called. Returns a note for each
@@ -64,7 +65,7 @@ impl StateReading<'_> {
                 (Some(session), Some(walk)) => {
                     watched::left_out_in_session(session, walk.states(), step)
                 }
-                _ if watched::name_of(step).is_some_and(|name| expected_names.contains(name)) => {
+                _ if watched::name_of(step).is_some_and(|name| expected_names.contains(&*name)) => {
                     Some(watched::left_out_by_environment())
                 }
                 _ => None,
@@ -260,9 +261,9 @@ impl<'a> LiveStates<'a> {
         }
         if let Some(left_out) = left_out
             && let Some(name) = watched::name_of(step)
-            && self.own(&Path::key(name)).is_none()
+            && self.own(&Path::key(&name)).is_none()
         {
-            changed.extend(self.watched.take(name, answered, left_out));
+            changed.extend(self.watched.take(&name, answered, left_out));
         }
         changed
     }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::error::NoAnswer;
 use super::report::SkipReason;
 use super::script::Script;
+use crate::lazy::Lazy;
 use crate::raw_json::RawJson;
 use crate::routine::StateValue;
 use crate::session::Session;
@@ -35,17 +36,8 @@ impl Trial {
     }
 
     /// All replies, and all that was seen of the state with its paths.
-    pub(super) fn values(&self) -> Vec<Value> {
-        let mut values = Vec::new();
-        for step in &self.steps {
-            values.extend(step.answered().map(Answered::reply));
-            let listed = step.state.iter().filter_map(|place| place.live.as_ref());
-            for place in listed.chain(&step.changed_state) {
-                values.push(place.path.to_string().into());
-                values.extend(place.value.clone());
-            }
-        }
-        values
+    pub(super) fn values(&self) -> impl Iterator<Item = Value> {
+        self.steps.iter().flat_map(TriedStep::values)
     }
 }
 
@@ -58,6 +50,16 @@ pub(super) struct TriedStep {
 }
 
 impl TriedStep {
+    fn values(&self) -> Vec<Value> {
+        let mut values = Vec::from_iter(self.answered().map(Answered::reply));
+        let listed = self.state.iter().filter_map(|place| place.live.as_ref());
+        for place in listed.chain(&self.changed_state) {
+            values.push(place.path.to_string().into());
+            values.extend(place.value.clone());
+        }
+        values
+    }
+
     pub(super) fn answered(&self) -> Option<&Answered> {
         match &self.outcome {
             Outcome::Answered(answered) => Some(answered),
@@ -78,13 +80,13 @@ impl TriedStep {
 pub(super) enum Outcome {
     Skipped(SkipReason),
     Answered(Answered),
-    Unanswered(Unanswered),
+    Unanswered(Box<Unanswered>),
 }
 
 pub(super) struct Answered {
     /// The parameters as they were sent.
-    pub(super) sent: Option<RawJson>,
-    pub(super) response: RawJson,
+    pub(super) sent: Lazy<RawJson>,
+    pub(super) response: Lazy<RawJson>,
     /// The id of the step's last request, by which it is found in the server's own record.
     pub(super) request_id: u64,
     pub(super) duration_ms: f64,
@@ -93,12 +95,16 @@ pub(super) struct Answered {
 }
 
 impl Answered {
+    pub(super) fn response(&self) -> RawJson {
+        self.response.get().unwrap_or_else(RawJson::null)
+    }
+
     pub(super) fn reply(&self) -> Value {
-        reply_of(self.response.to_value())
+        reply_of(self.response().to_value())
     }
 
     pub(super) fn status(&self) -> Status {
-        match Failure::of_bytes(self.response.as_bytes()) {
+        match Failure::of_bytes(self.response().as_bytes()) {
             Some(_) => Status::Error,
             None => Status::Ok,
         }

@@ -36,7 +36,7 @@ impl WatchedStates {
         if answered.status() != Status::Ok {
             return None;
         }
-        let mut value = state_of(answered.response.as_bytes())?;
+        let mut value = state_of(answered.response().as_bytes())?;
         for path in left_out {
             path.remove_from(&mut value);
         }
@@ -59,11 +59,11 @@ fn state_of(response: &[u8]) -> Option<Value> {
 }
 
 /// The name of the state that a step's result would be.
-pub(super) fn name_of(step: &ScriptStep) -> Option<&str> {
+pub(super) fn name_of(step: &ScriptStep) -> Option<String> {
     if step.turn.method == methods::RESOURCES_READ {
-        return step.turn.params.as_ref()?["uri"].as_str();
+        return step.params()?.text_at(&["uri"]);
     }
-    step.turn.tool.as_deref()
+    step.turn.tool.clone()
 }
 
 /// The places that the recorder left out of a watched result. `None` unless the recorded state of
@@ -74,7 +74,7 @@ pub(super) fn left_out_in_session(
     step: &ScriptStep,
 ) -> Option<Vec<Path>> {
     let row = session.row(step.turn.reply_row);
-    let state = states.get(&Path::key(name_of(step)?))??;
+    let state = states.get(&Path::key(&name_of(step)?))??;
     let result = state_of(row.response.bytes()?)?;
 
     let mut left_out = left_out_by_environment();

@@ -31,6 +31,7 @@ pub(crate) struct RoutineCall {
 }
 
 /// The result with which to answer a request of the server's.
+#[derive(Clone)]
 pub(crate) struct RoutineAnswer {
     pub(crate) method: String,
     pub(crate) result: RawJson,

@@ -1,18 +1,21 @@
 //! Puts the text of a new routine together, step by step.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
+use mcp_trace_core::error::Result;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names::MASK;
 use mcp_trace_core::record::{FORMAT, Status};
 use serde_json::{Value, json};
 
 use super::calls::RoutineAnswer;
-use super::schema::LATEST_FORMAT;
+use super::schema::{LATEST_FORMAT, ROUTINE_LIMIT};
 use super::variables::{MASKED_VARIABLE_PREFIX, reference_to};
 use super::yaml::{self, Block};
 use super::{StateValue, raw_arguments};
 use crate::client::Introduction;
+use crate::lazy::{Lazy, Stash};
 use crate::raw_json::RawJson;
 use crate::text::clean;
 
@@ -21,7 +24,7 @@ pub(crate) struct DraftCall<'a> {
     /// The position of its server among the draft's.
     pub(crate) server: usize,
     pub(crate) method: &'a str,
-    pub(crate) tool: Option<&'a str>,
+    pub(crate) tool: Option<String>,
     /// `None` if the request was not kept.
     pub(crate) params: Option<RawJson>,
     pub(crate) answers: Vec<RoutineAnswer>,
@@ -45,7 +48,10 @@ pub(crate) struct Draft {
     name: String,
     goal: String,
     servers: Vec<RoutineServer>,
-    step_lines: Vec<String>,
+    /// The text of each step or comment.
+    steps: Vec<Lazy<String>>,
+    step_bytes: u64,
+    stash: Stash,
     /// The variables that stand for masked arguments.
     variables: BTreeSet<String>,
     ignore: Vec<String>,
@@ -61,7 +67,9 @@ impl Draft {
             goal: goal.to_owned(),
             needs_format_2: servers.iter().any(is_unusual),
             servers,
-            step_lines: Vec::new(),
+            steps: Vec::new(),
+            step_bytes: 0,
+            stash: Stash::default(),
             variables: BTreeSet::new(),
             ignore: Vec::new(),
         }
@@ -85,7 +93,7 @@ impl Draft {
 
     /// A comment above the next step.
     pub(crate) fn add_comment(&mut self, text: &str) {
-        self.step_lines.push(format!("  # {}", clean(text)));
+        self.add_text(format!("  # {}\n", clean(text)));
     }
 
     pub(crate) fn add_call(&mut self, call: &DraftCall<'_>) {
@@ -110,8 +118,17 @@ impl Draft {
     }
 
     fn add_step(&mut self, lines: &[String]) {
-        self.step_lines
-            .push(format!("  - {}", lines.join("\n    ")));
+        self.add_text(format!("  - {}\n", lines.join("\n    ")));
+    }
+
+    fn add_text(&mut self, text: String) {
+        self.step_bytes += text.len() as u64;
+        self.steps.push(self.stash.keep(text));
+    }
+
+    /// Why the routine could not be read again, if its size is a reason.
+    pub(super) fn check_size(&self) -> Result<()> {
+        ROUTINE_LIMIT.check(self.step_bytes)
     }
 
     fn lines_of(&mut self, block: &Block) -> Vec<String> {
@@ -128,7 +145,7 @@ impl Draft {
         self.replace_masks_with_variables(&mut params);
         self.needs_format_2 |= yaml::has_placeholder(&params);
 
-        let Some(tool) = call.tool else {
+        let Some(tool) = &call.tool else {
             self.needs_format_2 = true;
             let mut lines = vec![format!("request: {}", yaml::name(call.method))];
             if !params.entries().is_empty() {
@@ -182,8 +199,8 @@ impl Draft {
         });
     }
 
-    /// The routine's YAML. Its comments are for the person who edits the file.
-    pub(crate) fn finish(mut self) -> String {
+    /// The comments are for the person who edits the file.
+    fn lines_before_steps(&self) -> Vec<String> {
         let mut lines = self.heading_lines();
         lines.push(
             "variables:  # NAME: default, used as ${NAME}; --set NAME=VALUE overrules it".into(),
@@ -198,14 +215,7 @@ impl Draft {
         lines.push(format!(
             "ignore: {rules}  # keys, paths or /patterns/ that may differ, such as created_at"
         ));
-
-        if self.step_lines.is_empty() {
-            lines.push("steps: []".into());
-        } else {
-            lines.push("steps:".into());
-            lines.append(&mut self.step_lines);
-        }
-        lines.join("\n") + "\n"
+        lines
     }
 
     /// The routine up to `variables`.
@@ -245,6 +255,23 @@ impl Draft {
         }
         lines.extend(servers_block(&self.servers, usual).lines(&[]));
         lines
+    }
+}
+
+/// The routine's YAML.
+impl fmt::Display for Draft {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for line in self.lines_before_steps() {
+            writeln!(out, "{line}")?;
+        }
+        if self.steps.is_empty() {
+            return writeln!(out, "steps: []");
+        }
+        writeln!(out, "steps:")?;
+        for text in self.steps.iter().filter_map(Lazy::get) {
+            out.write_str(&text)?;
+        }
+        Ok(())
     }
 }
 

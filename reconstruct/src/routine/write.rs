@@ -1,7 +1,9 @@
 //! Writes a session, or a conversation, as a routine.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
+use std::fmt;
 
+use mcp_trace_core::error::Result;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Kind, Record, Status};
@@ -24,12 +26,55 @@ pub struct RoutineOptions {
     pub skip_read_only: bool,
 }
 
-/// A routine that has been made from a session.
+/// A routine that has been made from a session. `Display` gives its YAML.
 pub struct WrittenRoutine {
-    /// Its YAML.
-    pub text: String,
+    draft: Draft,
     /// How many of each session's calls it has.
     pub calls: Vec<u64>,
+}
+
+impl WrittenRoutine {
+    /// Fails if it is too large to be replayed.
+    pub fn check_size(&self) -> Result<()> {
+        self.draft.check_size()
+    }
+}
+
+impl fmt::Display for WrittenRoutine {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.draft.fmt(out)
+    }
+}
+
+/// A call that goes into the routine, without its messages.
+struct ChosenCall {
+    /// The position of its server in the routine.
+    server: usize,
+    turn: Turn,
+    answers: Vec<RoutineAnswer>,
+    state: Vec<StateValue>,
+}
+
+impl ChosenCall {
+    fn to_draft(&self, session: &Session) -> DraftCall<'static> {
+        let row = session.row(self.turn.row);
+        let is_error_in_text = row.error_type.as_deref() == Some(names::ERROR_IN_TEXT);
+        DraftCall {
+            server: self.server,
+            method: methods::TOOLS_CALL,
+            tool: self.turn.tool.clone(),
+            params: RawJson::params_of(&row),
+            answers: self.answers.clone(),
+            response: rounds::raw_response(session, &self.turn),
+            status: if is_error_in_text {
+                Status::Ok
+            } else {
+                self.turn.status
+            },
+            state: self.state.clone(),
+            remark: None,
+        }
+    }
 }
 
 /// A session, or a part of one, as a routine.
@@ -42,34 +87,23 @@ pub fn write_conversation(sessions: &[Session], options: RoutineOptions) -> Writ
     let merged = Interleaving::new(sessions);
     let own_requests: HashSet<_> = merged.own_requests().into_iter().collect();
 
-    let mut calls = HashMap::new();
+    let mut calls_by_session = Vec::new();
     let mut servers = Vec::new();
-    let mut counts = Vec::new();
     for (index, (session, label)) in sessions.iter().zip(merged.labels()).enumerate() {
-        let mut own_calls = calls_of(session, servers.len(), options);
-        own_calls.retain(|&row, _| {
+        let mut calls = calls_of(session, servers.len(), options);
+        calls.retain(|call| {
             own_requests.contains(&RowId {
                 session: index,
-                row,
+                row: call.turn.row,
             })
         });
-        counts.push(own_calls.len() as u64);
-        if own_calls.is_empty() && sessions.len() > 1 {
-            continue;
+        if !calls.is_empty() || sessions.len() == 1 {
+            servers.push(RoutineServer {
+                name: Some(label),
+                introduction: Introduction::of_session(session),
+            });
         }
-        servers.push(RoutineServer {
-            name: Some(label),
-            introduction: Introduction::of_session(session),
-        });
-        for (row, call) in own_calls {
-            calls.insert(
-                RowId {
-                    session: index,
-                    row,
-                },
-                call,
-            );
-        }
+        calls_by_session.push(calls);
     }
 
     if let [only] = servers.as_mut_slice() {
@@ -82,14 +116,16 @@ pub fn write_conversation(sessions: &[Session], options: RoutineOptions) -> Writ
             session: merged_step.session,
             row: merged_step.step.row,
         };
-        match calls.remove(&id) {
-            Some(call) => draft.add_call(&call),
-            None => add_if_phase(&mut draft, merged.row(id)),
+        let calls = &calls_by_session[id.session];
+        match calls.binary_search_by_key(&merged_step.step.number, |call| call.turn.step) {
+            Ok(position) => draft.add_call(&calls[position].to_draft(merged.session_of(id))),
+            Err(_) => add_if_phase(&mut draft, &merged.row(id)),
         }
     }
+    let counts = calls_by_session.iter().map(|calls| calls.len() as u64);
     WrittenRoutine {
-        text: draft.finish(),
-        calls: counts,
+        draft,
+        calls: counts.collect(),
     }
 }
 
@@ -111,23 +147,18 @@ fn begin_draft(sessions: &[Session], servers: Vec<RoutineServer>) -> Draft {
     )
 }
 
-/// A session's tool calls, by their rows.
-fn calls_of(
-    session: &Session,
-    server: usize,
-    options: RoutineOptions,
-) -> BTreeMap<usize, DraftCall<'_>> {
+/// A session's tool calls, in the order of their steps.
+fn calls_of(session: &Session, server: usize, options: RoutineOptions) -> Vec<ChosenCall> {
     let tools = session.tools();
     let mut answers = session.client_answers();
     let mut walk = StateWalk::new(session);
 
-    let mut calls = BTreeMap::new();
+    let mut calls = Vec::new();
     for turn in rounds::join_tasks(session, rounds::join_bare_rounds(session.turns())) {
         // What changed before the call began is not the call's doing.
         walk.advance(turn.step);
         let changed_paths = walk.advance(turn.settled_at);
 
-        let row = session.row(turn.row);
         let is_left_out = turn
             .tool
             .as_deref()
@@ -139,23 +170,12 @@ fn calls_of(
             continue;
         }
 
-        let is_error_in_text = row.error_type.as_deref() == Some(names::ERROR_IN_TEXT);
-        let call = DraftCall {
+        calls.push(ChosenCall {
             server,
-            method: methods::TOOLS_CALL,
-            tool: row.tool.as_deref(),
-            params: RawJson::from_payload(&row.request).map(|request| request.part(&["params"])),
             answers: take_answers(&turn, &mut answers),
-            response: rounds::raw_response(session, &turn),
-            status: if is_error_in_text {
-                Status::Ok
-            } else {
-                turn.status
-            },
             state: StateValue::read_all(walk.states(), &changed_paths),
-            remark: None,
-        };
-        calls.insert(turn.row, call);
+            turn,
+        });
     }
     calls
 }

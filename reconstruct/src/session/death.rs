@@ -1,7 +1,7 @@
 //! What is known of a server's death: the calls that were open, and its last words.
 
 use mcp_trace_core::names;
-use mcp_trace_core::record::Record;
+use mcp_trace_core::record::{Kind, Record, Status};
 use mcp_trace_core::units::{self, Micros};
 use mcp_trace_exporter::store::SessionStatus;
 use serde::Serialize;
@@ -53,7 +53,7 @@ impl LastSign {
         };
         let mut unseen = vec![call];
         while let Some(row) = unseen.pop() {
-            sign.add(session.row(row));
+            sign.add(&session.row(row));
             unseen.extend(session.children_of(row));
         }
         sign
@@ -71,8 +71,10 @@ impl LastSign {
 
 impl Suspects {
     pub(super) fn of(session: &Session) -> Self {
-        let open_rows =
-            (0..session.rows().len()).filter(|&row| session.died_during(session.row(row)));
+        let is_open = |&row: &usize| {
+            session.facts_of(row).status != Status::Ok && session.died_during(&session.row(row))
+        };
+        let open_rows = (0..session.rows().len()).filter(is_open);
         let mut signs: Vec<_> = open_rows.map(|row| LastSign::of(session, row)).collect();
         signs.sort_by(|a, b| b.cmp(a));
 
@@ -109,15 +111,15 @@ pub(super) fn last_stderr(session: &Session) -> Vec<String> {
     let last_work = match first_open_call {
         Some(call) => call.start_time,
         None => {
-            let messages = rows.iter().filter(|row| row.kind.is_message());
+            let messages = rows.all_facts().filter(|row| row.kind.is_message());
             messages.map(|row| row.start_time).max().unwrap_or(0)
         }
     };
 
-    let recent = rows.iter().rev().filter(|row| is_log_row(row));
+    let recent = rows.of_kind(Kind::Span).rev().filter(|row| is_log_row(row));
     let mut lines: Vec<_> = recent
         .take_while(|row| row.start_time >= last_work - STREAMS_APART)
-        .flat_map(Record::span_events)
+        .flat_map(|row| row.span_events())
         .filter(|line| {
             line.attributes
                 .get("level")

@@ -10,7 +10,7 @@ use mcp_trace_core::state::{StateChange, stored};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::state::{States, is_checkpoint, state_name};
+use super::state::{KINDS_WITH_STATE, States, is_checkpoint, state_name};
 use super::{NumberedRow, Replica, Session, data_member};
 
 /// What one state row changed.
@@ -26,13 +26,13 @@ pub struct RowChanges {
 pub fn changes_by_row(session: &Session, steps: RangeInclusive<u64>) -> HashMap<usize, RowChanges> {
     let mut states = States::at(session, steps.start().saturating_sub(1));
     let mut by_row = HashMap::new();
-    for row in session.numbered_rows() {
+    for row in session.numbered_rows_of(KINDS_WITH_STATE) {
         if !steps.contains(&row.step) {
             continue;
         }
-        let is_after_gap = !states.is_followed_by(row.record);
-        let changes = states.apply(row.record);
-        if row.record.kind == Kind::State && states.value(state_name(row.record)).is_some() {
+        let is_after_gap = !states.is_followed_by(&row.record);
+        let changes = states.apply(&row.record);
+        if row.record.kind == Kind::State && states.value(state_name(&row.record)).is_some() {
             by_row.insert(
                 row.index,
                 RowChanges {
@@ -70,7 +70,7 @@ impl Held {
 /// A step at which one place came to hold something else.
 pub struct ValueChange<'a> {
     /// The state's row, or a checkpoint that made the state known again.
-    pub row: NumberedRow<'a>,
+    pub row: NumberedRow,
     /// What the row's writer had there until then.
     pub before: &'a Held,
     /// What it has there now.
@@ -88,12 +88,12 @@ pub fn follow(session: &Session, path: &Path, mut visit: impl FnMut(ValueChange<
 
     let mut states = States::default();
     let mut held_by_writer = HashMap::<Option<Text>, Held>::new();
-    for row in session.numbered_rows() {
-        if !states_set_by(row.record).iter().any(|set| *set == name) {
+    for row in session.numbered_rows_of(KINDS_WITH_STATE) {
+        if !states_set_by(&row.record).iter().any(|set| *set == name) {
             continue;
         }
-        let is_after_gap = !states.is_followed_by(row.record);
-        states.apply(row.record);
+        let is_after_gap = !states.is_followed_by(&row.record);
+        states.apply(&row.record);
 
         let held = held_by_writer
             .entry(row.record.writer_id.clone())
@@ -167,7 +167,7 @@ enum EditKind<'a> {
 pub fn edits(session: &Session, mut visit: impl FnMut(StateEdit<'_>)) {
     let mut states = States::default();
     for step in session.steps() {
-        let row = session.row(step.row);
+        let row = &*session.row(step.row);
         let is_after_gap = !states.is_followed_by(row);
         let mut edit = |name: &str, kind| {
             visit(StateEdit {

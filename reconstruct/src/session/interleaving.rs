@@ -8,12 +8,11 @@ use std::ops::RangeInclusive;
 
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::names;
-use mcp_trace_core::record::Record;
 use mcp_trace_core::units::Micros;
 use mcp_trace_exporter::store::{ConversationSummary, Summary};
 
 use super::turn::is_client_request;
-use super::{Session, Step, is_plumbing, nesting};
+use super::{Row, RowFacts, Session, Step, nesting};
 
 /// A row among those of several sessions.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -41,7 +40,7 @@ pub struct Interleaving<'a> {
     /// For each session, the place of its first row.
     first_places: Vec<usize>,
     parents: Vec<Option<usize>>,
-    children: Vec<Vec<usize>>,
+    children: nesting::Children,
     /// The rows that say nothing which another does not.
     repeated: HashSet<usize>,
     times: RangeInclusive<Micros>,
@@ -55,7 +54,7 @@ impl<'a> Interleaving<'a> {
             ids: Vec::new(),
             first_places: Vec::new(),
             parents: Vec::new(),
-            children: Vec::new(),
+            children: nesting::Children::default(),
             repeated: HashSet::new(),
             times: Micros::MIN..=Micros::MAX,
         };
@@ -77,7 +76,7 @@ impl<'a> Interleaving<'a> {
             this.replace_doubles();
             nesting::limit_depth(&mut this.parents);
         }
-        this.children = nesting::find_children(&this.parents);
+        this.children = nesting::Children::find(&this.parents);
         this
     }
 
@@ -92,7 +91,7 @@ impl<'a> Interleaving<'a> {
     fn link_sessions(&mut self) {
         let mut place_by_key = HashMap::new();
         for place in 0..self.ids.len() {
-            if !is_plumbing(self.at(place)) {
+            if !self.facts_of(self.ids[place]).is_plumbing {
                 place_by_key.insert(self.at(place).key, place);
             }
         }
@@ -112,7 +111,7 @@ impl<'a> Interleaving<'a> {
         for place in 0..self.ids.len() {
             let row = self.at(place);
             if let Some(parent) = self.parents[place]
-                && is_client_request(row)
+                && is_client_request(&row)
                 && !row.is_from_client_tap()
                 && self.at(parent).is_from_client_tap()
             {
@@ -125,14 +124,14 @@ impl<'a> Interleaving<'a> {
         // The server has the other messages of such a session too, though no id says which is which.
         for place in 0..self.ids.len() {
             let row = self.at(place);
-            let is_news = is_client_request(row) || row.is_event(names::GAP);
+            let is_news = is_client_request(&row) || row.is_event(names::GAP);
             if doubled_sessions.contains(&self.ids[place].session) && !is_news {
                 self.repeated.insert(place);
             }
         }
     }
 
-    fn at(&self, place: usize) -> &'a Record {
+    fn at(&self, place: usize) -> Row {
         self.row(self.ids[place])
     }
 
@@ -141,7 +140,7 @@ impl<'a> Interleaving<'a> {
     }
 
     fn is_shown(&self, place: usize) -> bool {
-        !self.repeated.contains(&place) && !is_plumbing(self.at(place))
+        !self.repeated.contains(&place) && !self.facts_of(self.ids[place]).is_plumbing
     }
 }
 
@@ -158,8 +157,13 @@ impl<'a> Interleaving<'a> {
     }
 
     /// The row itself.
-    pub fn row(&self, id: RowId) -> &'a Record {
+    pub fn row(&self, id: RowId) -> Row {
         self.session_of(id).row(id.row)
+    }
+
+    /// What is known of it without reading it.
+    pub fn facts_of(&self, id: RowId) -> RowFacts {
+        self.session_of(id).facts_of(id.row)
     }
 
     /// Whether a server has recorded the same as this row of a client's.
@@ -169,10 +173,10 @@ impl<'a> Interleaving<'a> {
 
     /// The rows that happened directly inside a row, in the order of their start times.
     pub fn children_of(&self, id: RowId) -> Vec<RowId> {
-        let places = self.children[self.place_of(id)].iter().copied();
+        let places = self.children.of(self.place_of(id)).iter().copied();
         let shown = places.filter(|&place| self.is_shown(place));
         let mut children: Vec<_> = shown.map(|place| self.ids[place]).collect();
-        children.sort_by_key(|&child| self.row(child).start_time);
+        children.sort_by_key(|&child| self.facts_of(child).start_time);
         children
     }
 
@@ -183,7 +187,7 @@ impl<'a> Interleaving<'a> {
         for session in 0..self.sessions.len() {
             let mut latest = Micros::MIN;
             for id in self.top_level_of(session) {
-                latest = latest.max(self.row(id).start_time);
+                latest = latest.max(self.facts_of(id).start_time);
                 timed.push((latest, id));
             }
         }
@@ -208,7 +212,7 @@ impl<'a> Interleaving<'a> {
             if let Some(step) = session.numbers_of(row).start {
                 latest_step = step;
             }
-            if self.times.contains(&session.row(row).start_time) {
+            if self.times.contains(&session.facts_of(row).start_time) {
                 numbered.push((latest_step, id));
             }
         }
@@ -240,22 +244,21 @@ impl<'a> Interleaving<'a> {
     /// The steps of the rows that are shown, by their times. Each session keeps its own order, and
     /// no row begins before one that it is inside, whatever the clocks say.
     pub fn steps(&self) -> Vec<MergedStep> {
-        let mut earliest_by_row = HashMap::new();
+        let mut earliest_by_place: Vec<Option<Micros>> = vec![None; self.ids.len()];
         self.walk(|id, outer| {
-            let of_parent = outer.last().and_then(|parent| earliest_by_row.get(parent));
-            let after_parent =
-                of_parent.map_or(Micros::MIN, |&time: &Micros| time.saturating_add(1));
-            earliest_by_row.insert(id, after_parent.max(self.row(id).start_time));
+            let parent = outer.last().map(|&parent| self.place_of(parent));
+            let of_parent = parent.and_then(|parent| earliest_by_place[parent]);
+            let after_parent = of_parent.map_or(Micros::MIN, |time| time.saturating_add(1));
+            let earliest = after_parent.max(self.facts_of(id).start_time);
+            earliest_by_place[self.place_of(id)] = Some(earliest);
         });
 
         let mut timed = Vec::new();
         for (session, steps) in self.sessions.iter().map(Session::steps).enumerate() {
             let mut latest = Micros::MIN;
             for &step in steps {
-                if let Some(&earliest) = earliest_by_row.get(&RowId {
-                    session,
-                    row: step.row,
-                }) {
+                let row = step.row;
+                if let Some(earliest) = earliest_by_place[self.place_of(RowId { session, row })] {
                     latest = latest.max(earliest).max(step.time);
                     timed.push((latest, MergedStep { session, step }));
                 }
@@ -270,12 +273,12 @@ impl Interleaving<'_> {
     /// The requests that the client itself made, in order. One that a server made of another while it
     /// handled a call comes about again when that call is repeated.
     pub(crate) fn own_requests(&self) -> Vec<RowId> {
-        let mut own = HashSet::new();
+        let mut is_own = vec![false; self.ids.len()];
         self.walk(|id, outer| {
             let is_others_call =
-                |&call: &RowId| call.session != id.session && is_client_request(self.row(call));
-            if is_client_request(self.row(id)) && !outer.iter().any(is_others_call) {
-                own.insert(id);
+                |&call: &RowId| call.session != id.session && is_client_request(&self.row(call));
+            if is_client_request(&self.row(id)) && !outer.iter().any(is_others_call) {
+                is_own[self.place_of(id)] = true;
             }
         });
 
@@ -285,7 +288,7 @@ impl Interleaving<'_> {
                 session,
                 row: step.row,
             };
-            if own.remove(&id) {
+            if std::mem::take(&mut is_own[self.place_of(id)]) {
                 ordered.push(id);
             }
         }
@@ -299,12 +302,12 @@ impl Interleaving<'_> {
     pub fn summary_of(&self, index: usize) -> Summary {
         let session = &self.sessions[index];
         let mut summary = session.summary().clone();
-        for (row, record) in session.rows().iter().enumerate() {
+        for row in 0..session.rows().len() {
             if self.is_repeated(RowId {
                 session: index,
                 row,
             }) {
-                summary.discount_row(record);
+                summary.discount_row(&session.row(row));
             }
         }
         summary
@@ -318,7 +321,11 @@ impl Interleaving<'_> {
 
     /// The number of requests whose parent a client's tap has guessed from the time.
     pub fn guessed_parents(&self) -> usize {
-        let rows = self.sessions.iter().flat_map(Session::rows);
+        let taps = self
+            .sessions
+            .iter()
+            .filter(|one| one.summary().is_from_client_tap);
+        let rows = taps.flat_map(Session::rows);
         let sent = rows.filter(|row| row.is_from_client_tap());
         sent.filter(|row| row.attribute(names::PARENT_GUESSED).is_some())
             .count()

@@ -8,7 +8,7 @@ use mcp_trace_core::units::{self, Micros};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Session, is_plumbing};
+use super::Session;
 
 /// One line that the application logged.
 #[derive(Serialize, Deserialize)]
@@ -107,7 +107,7 @@ pub struct Activity {
 impl Activity {
     /// What happened inside a row.
     pub fn inside(session: &Session, row: usize) -> Self {
-        let own_logs = LogLine::all_in(session.row(row));
+        let own_logs = LogLine::all_in(&session.row(row));
         let children = session.children_of(row).iter().copied();
         Self::gather(session, own_logs, children)
     }
@@ -115,8 +115,8 @@ impl Activity {
     /// What began at these times, outside any call.
     pub fn outside_calls(session: &Session, times: Range<Micros>) -> Self {
         let rows = session.rows();
-        let first = rows.partition_point(|row| row.start_time < times.start);
-        let end = rows.partition_point(|row| row.start_time < times.end);
+        let first = rows.count_before(times.start);
+        let end = rows.count_before(times.end);
         let roots = (first..end).filter(|&row| session.parent_of(row).is_none());
         Self::gather(session, Vec::new(), roots)
     }
@@ -134,10 +134,11 @@ impl Activity {
     ) -> Self {
         let mut spans = Vec::new();
         for index in rows {
-            let row = session.row(index);
-            if row.kind != Kind::Span || is_plumbing(row) {
+            let facts = session.facts_of(index);
+            if facts.kind != Kind::Span || facts.is_plumbing {
                 continue;
             }
+            let row = &*session.row(index);
 
             let inner = Self::inside(session, index);
             if is_log_row(row) && inner.spans.is_empty() {

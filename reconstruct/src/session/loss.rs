@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use mcp_trace_core::names;
-use mcp_trace_core::record::{Change, Record};
+use mcp_trace_core::record::{Change, Kind, Record};
 use serde_json::Value;
 
 use super::Session;
 
 /// How much of a session was lost or cut, by cause.
+#[derive(Default)]
 pub(crate) struct Loss {
     /// Records that were dropped while the journal could not be written.
     pub(crate) dropped_records: u64,
@@ -17,6 +18,8 @@ pub(crate) struct Loss {
     /// Steps that a writer counted and that are not here.
     pub(crate) missing_steps: u64,
     pub(crate) rows_without_content: u64,
+    /// Whether that may be because someone else's instrumentation recorded none.
+    pub(crate) has_foreign_messages: bool,
     pub(crate) cut_rows: u64,
     /// Spans that the exporter cut, to stay within the size that the OTLP receiver takes.
     pub(crate) spans_cut_for_size: u64,
@@ -29,24 +32,39 @@ pub(crate) struct Loss {
 
 impl Loss {
     pub(crate) fn of(session: &Session) -> Self {
-        Self {
+        let mut loss = Self {
             dropped_records: count_dropped(session),
             uncounted_losses: causes_of_uncounted(session),
             missing_steps: session.missing_steps(),
             rows_without_content: session.count_changed(Change::Omitted),
             cut_rows: session.count_changed(Change::Cut),
-            spans_cut_for_size: count_cut_by(session, "size"),
-            spans_cut_by_backend: count_cut_by(session, "backend"),
-            spans_cut_by_limit: count_cut_by(session, "limit"),
-            guessed_pairs: count_guessed_pairs(session),
+            ..Self::default()
+        };
+        for row in session.rows().iter() {
+            loss.add(&row);
         }
+        loss
+    }
+
+    fn add(&mut self, row: &Record) {
+        match row.attribute_text(names::CUT_BY).as_deref() {
+            Some("size") => self.spans_cut_for_size += 1,
+            Some("backend") => self.spans_cut_by_backend += 1,
+            Some("limit") => self.spans_cut_by_limit += 1,
+            _ => {}
+        }
+        self.guessed_pairs += u64::from(row.is_pairing_guessed());
+        self.has_foreign_messages |= row.is_foreign_message();
     }
 }
 
 /// The data of each gap, which says how many records it stands for if that is known.
 fn gaps(session: &Session) -> impl Iterator<Item = Value> {
-    let gaps = session.rows().iter().filter(|row| row.is_event(names::GAP));
-    gaps.map(Record::data_value)
+    let gaps = session
+        .rows()
+        .of_kind(Kind::Event)
+        .filter(|row| row.is_event(names::GAP));
+    gaps.map(|gap| gap.data_value())
 }
 
 fn count_dropped(session: &Session) -> u64 {
@@ -57,15 +75,4 @@ fn causes_of_uncounted(session: &Session) -> BTreeSet<String> {
     let uncounted = gaps(session).filter(|gap| !gap["lost"].is_u64());
     let cause = |gap: Value| gap["reason"].as_str().unwrap_or("a gap says").to_owned();
     uncounted.map(cause).collect()
-}
-
-fn count_cut_by(session: &Session, cause: &str) -> u64 {
-    let rows = session.rows().iter();
-    let causes = rows.filter_map(|row| row.attribute_text(names::CUT_BY));
-    causes.filter(|found| found == cause).count() as u64
-}
-
-fn count_guessed_pairs(session: &Session) -> u64 {
-    let rows = session.rows().iter();
-    rows.filter(|row| row.is_pairing_guessed()).count() as u64
 }

@@ -14,17 +14,18 @@ mod numbering;
 mod part;
 mod replicas;
 pub(crate) mod rounds;
+mod rows;
 mod selection;
 pub mod state;
 pub(crate) mod turn;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use mcp_trace_core::error::Error;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Change, Kind, Part, Record, Status};
+use mcp_trace_core::record::{Change, Kind, Part, Record, Status, Text};
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_core::{bail, json, names};
 use mcp_trace_exporter::store::{SessionStatus, Summary};
@@ -35,12 +36,16 @@ pub use interleaving::{Interleaving, MergedStep, RowId};
 pub use logs::{Activity, is_log_row};
 pub(crate) use logs::{InnerSpan, LogLine};
 pub(crate) use loss::Loss;
+use numbering::Numbering;
 pub use numbering::{Step, StepNumbers};
 pub use replicas::Replica;
+pub(crate) use rows::RowCollector;
+pub use rows::{Row, RowFacts, RowIter, Rows};
 pub use selection::{NameList, Selection, SelectionError};
 use state::States;
 use turn::{ClientAnswer, Turn};
 
+use crate::lazy::{Lazy, RowSource};
 use crate::replacement::{Replacement, replace_in_row};
 
 /// The most markers that an error lists.
@@ -59,36 +64,44 @@ const MAX_LISTED_MARKERS: usize = 20;
 #[derive(Clone)]
 pub struct Session {
     summary: Summary,
-    /// In the order of their start times.
-    rows: Vec<Record>,
-    /// In the order of their numbers.
-    steps: Vec<Step>,
-    /// For each row, the numbers of its steps.
-    step_numbers: Vec<StepNumbers>,
-    /// For each row, the row that it happened directly inside.
-    parents: Vec<Option<usize>>,
-    /// For each row, the rows that happened directly inside it.
-    children: Vec<Vec<usize>>,
+    layout: Arc<Layout>,
     /// How many steps should be here and are not.
     pub(crate) missing_steps: u64,
     /// What the source of the rows knows to be lacking, such as a file that could not be read.
     pub(crate) caveats: Vec<String>,
     /// The service of each other session in its conversation, as far as the source knows.
     companions: Vec<String>,
-    /// The processes that served it, if there were several.
-    replicas: Vec<Replica>,
     suspects: OnceLock<Suspects>,
 }
 
+/// A session's rows, and all that follows from them alone.
+struct Layout {
+    rows: Rows,
+    summary: Summary,
+    numbering: Numbering,
+    /// For each row, the row that it happened directly inside.
+    parents: Vec<Option<usize>>,
+    /// For each row, the rows that happened directly inside it.
+    children: nesting::Children,
+    /// The processes that served it, if there were several.
+    replicas: Vec<Replica>,
+}
+
+impl RowSource for Layout {
+    fn row(&self, index: usize) -> Option<Row> {
+        Some(self.rows.get(index))
+    }
+}
+
 /// A row that is a step of the timeline.
-#[derive(Clone, Copy)]
-pub struct NumberedRow<'a> {
+#[derive(Clone)]
+pub struct NumberedRow {
     /// The number of the step with which the row begins.
     pub step: u64,
     /// The row's index in its session.
     pub index: usize,
     /// The row itself.
-    pub record: &'a Record,
+    pub record: Row,
 }
 
 // `Display` and `incomplete_reasons` are in `text`, and `to_json` is in `document`.
@@ -117,7 +130,7 @@ impl Session {
 
     /// The number of the last step.
     pub fn last_step(&self) -> u64 {
-        self.steps.last().map_or(0, |step| step.number)
+        self.steps().last().map_or(0, |step| step.number)
     }
 
     /// The step that a number or a marker's label names. Of markers with one label, the first
@@ -136,11 +149,8 @@ impl Session {
         }
 
         let mut labels = Vec::new();
-        for row in self.numbered_rows() {
-            if row.record.kind != Kind::Marker {
-                continue;
-            }
-            let Some(label) = marker_label(row.record) else {
+        for row in self.numbered_rows_of(&[Kind::Marker]) {
+            let Some(label) = marker_label(&row.record) else {
                 continue;
             };
             if label.trim().eq_ignore_ascii_case(name) {
@@ -169,33 +179,41 @@ impl Session {
     /// The session of these rows. They may come in any order, and twice, since OTLP delivers at
     /// least once.
     #[doc(hidden)]
-    pub fn new(mut rows: Vec<Record>) -> Self {
-        // Of two copies of a row, a finished one sorts first and so is the one that stays.
-        rows.sort_unstable_by_key(|row| (row.key, row.status == Status::Pending));
-        rows.dedup_by_key(|row| row.key);
-        rows.sort_by_cached_key(|row| (row.start_time, row.seq, row.key));
+    pub fn new(rows: Vec<Record>) -> Self {
+        Self::of_rows(rows.into_iter().collect())
+    }
 
+    pub(crate) fn of_rows(rows: Rows) -> Self {
         let mut summary = Summary::default();
-        for row in &rows {
-            summary.add(row);
+        for row in rows.iter() {
+            summary.add(&row);
         }
 
-        let numbering = numbering::number_steps(&rows);
-        let parents = nesting::find_parents(&rows);
-        let children = nesting::find_children(&parents);
-        Self {
+        let parents = nesting::find_parents(rows.iter());
+        Self::of_layout(Arc::new(Layout {
             summary,
+            numbering: numbering::number_steps(&rows),
+            children: nesting::Children::find(&parents),
+            parents,
             replicas: replicas::find(&rows),
             rows,
-            steps: numbering.steps,
-            step_numbers: numbering.by_row,
-            parents,
-            children,
-            missing_steps: numbering.missing_steps,
+        }))
+    }
+
+    fn of_layout(layout: Arc<Layout>) -> Self {
+        Self {
+            summary: layout.summary.clone(),
+            missing_steps: layout.numbering.missing_steps,
             caveats: Vec::new(),
             companions: Vec::new(),
             suspects: OnceLock::new(),
+            layout,
         }
+    }
+
+    /// The session as its rows alone show it, without what their source knew.
+    pub(crate) fn by_rows_alone(&self) -> Self {
+        Self::of_layout(self.layout.clone())
     }
 
     /// Sorts rows into their sessions, the earliest first.
@@ -213,12 +231,25 @@ impl Session {
     }
 
     /// The session of the changed rows.
-    #[doc(hidden)]
-    fn map_rows(mut self, mut change: impl FnMut(&mut Record)) -> Self {
-        for row in &mut self.rows {
-            change(row);
+    fn map_rows(self, change: impl Fn(&mut Record)) -> Self {
+        let changed = |row: Row| {
+            let mut copy = Record::clone(&row);
+            change(&mut copy);
+            if copy == *row { row } else { Arc::new(copy) }
+        };
+        let stays = |row: Row| Arc::ptr_eq(&row, &changed(row.clone()));
+        let Some(first_change) = self.rows().iter().position(|row| !stays(row)) else {
+            return self;
+        };
+
+        let mut rows = RowCollector::default();
+        for (index, row) in self.rows().iter().enumerate() {
+            rows.push(if index < first_change {
+                row
+            } else {
+                changed(row)
+            });
         }
-        let rows = std::mem::take(&mut self.rows);
         self.with_rows(rows)
     }
 
@@ -236,42 +267,53 @@ impl Session {
     }
 
     /// The session of other rows, with all that the source knew of this one.
-    fn with_rows(self, rows: Vec<Record>) -> Self {
-        let mut other = Self::new(rows);
-        other.caveats = self.caveats;
-        other.companions = self.companions;
-        other.summary.conversation = self.summary.conversation;
+    fn with_rows(mut self, rows: RowCollector) -> Self {
+        let caveats = self.caveats();
+        let companions = std::mem::take(&mut self.companions);
+        let conversation = self.summary.conversation.take();
+        // Two large sessions need not be in memory at once.
+        drop(self);
+
+        let mut other = Self::of_rows(rows.finish());
+        other.caveats = caveats;
+        other.companions = companions;
+        other.summary.conversation = conversation;
         other
     }
 
     /// The same session with a whole value in place of each patch. A patch whose base is lost is
     /// left out.
-    #[doc(hidden)]
-    fn with_whole_states(mut self) -> Self {
-        let mut states = States::default();
-        for step in self.steps.iter().filter(|step| !step.is_response) {
-            let row = &mut self.rows[step.row];
-            states.apply(row);
-            if row.kind != Kind::State {
-                continue;
-            }
-            row.data = states.whole_value_data(state::state_name(row));
-            if row.data.is_none() {
-                row.flags.set(Part::Data, Change::Omitted);
-            }
+    fn with_whole_states(self) -> Self {
+        if !self.rows().has_kind(Kind::State) {
+            return self;
         }
-        self
+        let mut rows = RowCollector::default();
+        for span in self.rows().of_kind(Kind::Span) {
+            rows.push(span);
+        }
+
+        let mut states = States::default();
+        for NumberedRow { mut record, .. } in self.numbered_rows() {
+            states.apply(&record);
+            if record.kind == Kind::State {
+                let row = Arc::make_mut(&mut record);
+                row.data = states.whole_value_data(state::state_name(row));
+                if row.data.is_none() {
+                    row.flags.set(Part::Data, Change::Omitted);
+                }
+            }
+            rows.push(record);
+        }
+        self.with_rows(rows)
     }
 
     /// The session with every row masked.
     #[doc(hidden)]
     pub fn masked(self, redactor: &Redactor) -> Self {
         // A patch may change the value of a pair whose name shows only in the whole state.
-        let is_secret_state = |row: &Record| {
-            row.kind == Kind::State && !redactor.mask_row(&mut row.clone()).is_empty()
-        };
+        let is_secret_state = |row: Row| !redactor.mask_row(&mut Record::clone(&row)).is_empty();
         let needs_whole_states =
-            redactor.needs_structure() || self.rows.iter().any(is_secret_state);
+            redactor.needs_structure() || self.rows().of_kind(Kind::State).any(is_secret_state);
         let session = if needs_whole_states {
             self.with_whole_states()
         } else {
@@ -284,7 +326,7 @@ impl Session {
 
     /// The part of this session that has only these rows. What was left out on purpose is no loss,
     /// so the part reports the losses of the whole.
-    fn into_part(self, rows: Vec<Record>) -> Self {
+    fn into_part(self, rows: RowCollector) -> Self {
         let missing_steps = self.missing_steps;
         let unanswered = self.summary.unanswered;
         // The row that made the claim may be left out.
@@ -314,67 +356,98 @@ impl Session {
 impl Session {
     /// The rows, in the order of their start times.
     #[doc(hidden)]
-    pub fn rows(&self) -> &[Record] {
-        &self.rows
+    pub fn rows(&self) -> &Rows {
+        &self.layout.rows
     }
 
+    /// A part of a row, which is taken from it whenever it is needed.
+    pub(crate) fn lazy<T>(&self, index: usize, take: fn(&Record) -> Option<T>) -> Lazy<T> {
+        Lazy::InRow {
+            source: self.layout.clone(),
+            number: index as u32,
+            take,
+        }
+    }
+
+    /// All of its rows, in memory.
     #[doc(hidden)]
     pub fn into_rows(self) -> Vec<Record> {
-        self.rows
+        let rows: Vec<Row> = self.rows().iter().collect();
+        drop(self);
+        rows.into_iter().map(Arc::unwrap_or_clone).collect()
     }
 
     /// The row with this index, which must come from this session.
     #[doc(hidden)]
-    pub fn row(&self, index: usize) -> &Record {
-        &self.rows[index]
+    pub fn row(&self, index: usize) -> Row {
+        self.rows().get(index)
+    }
+
+    /// What is known of that row without reading it.
+    #[doc(hidden)]
+    pub fn facts_of(&self, index: usize) -> RowFacts {
+        self.rows().facts(index)
     }
 
     /// The steps, in the order of their numbers.
     #[doc(hidden)]
     pub fn steps(&self) -> &[Step] {
-        &self.steps
+        &self.layout.numbering.steps
     }
 
     /// The step with this number.
     #[doc(hidden)]
     pub fn step(&self, number: u64) -> Option<&Step> {
-        let found = self.steps.binary_search_by_key(&number, |step| step.number);
-        self.steps.get(found.ok()?)
+        let found = self
+            .steps()
+            .binary_search_by_key(&number, |step| step.number);
+        self.steps().get(found.ok()?)
     }
 
     /// The numbers of a row's steps.
     #[doc(hidden)]
     pub fn numbers_of(&self, row: usize) -> StepNumbers {
-        self.step_numbers[row]
+        self.layout.numbering.of_row(row)
     }
 
     /// The rows that are steps, in the order of the steps with which they begin.
     #[doc(hidden)]
-    pub fn numbered_rows(&self) -> impl DoubleEndedIterator<Item = NumberedRow<'_>> {
-        let starts = self.steps.iter().filter(|step| !step.is_response);
-        starts.map(|step| NumberedRow {
-            step: step.number,
-            index: step.row,
-            record: &self.rows[step.row],
-        })
+    pub fn numbered_rows(&self) -> impl DoubleEndedIterator<Item = NumberedRow> {
+        self.numbered_rows_of(Kind::ALL)
+    }
+
+    /// The same, of some kinds. The others are not read.
+    #[doc(hidden)]
+    pub fn numbered_rows_of(&self, kinds: &[Kind]) -> impl DoubleEndedIterator<Item = NumberedRow> {
+        let is_wanted =
+            |step: &&Step| !step.is_response && kinds.contains(&self.facts_of(step.row).kind);
+        self.steps()
+            .iter()
+            .filter(is_wanted)
+            .map(|step| NumberedRow {
+                step: step.number,
+                index: step.row,
+                record: self.row(step.row),
+            })
     }
 
     /// The row that a row happened directly inside.
     #[doc(hidden)]
     pub fn parent_of(&self, row: usize) -> Option<usize> {
-        self.parents[row]
+        self.layout.parents[row]
     }
 
     /// The rows that happened directly inside a row, in the order of their start times.
     #[doc(hidden)]
     pub fn children_of(&self, row: usize) -> &[usize] {
-        &self.children[row]
+        self.layout.children.of(row)
     }
 
     /// The nearest request that a row happened inside.
     #[doc(hidden)]
     pub fn call_of(&self, row: usize) -> Option<usize> {
-        nesting::ancestors(&self.parents, row).find(|&index| self.rows[index].kind == Kind::Request)
+        let mut ancestors = nesting::ancestors(&self.layout.parents, row);
+        ancestors.find(|&index| self.facts_of(index).kind == Kind::Request)
     }
 }
 
@@ -389,8 +462,8 @@ impl Session {
     /// The number of rows with content that was changed in this way.
     #[doc(hidden)]
     pub fn count_changed(&self, change: Change) -> u64 {
-        let is_changed = |row: &&Record| row.flags.has_any(change);
-        self.rows.iter().filter(is_changed).count() as u64
+        let is_changed = |row: &RowFacts| row.flags.has_any(change);
+        self.rows().all_facts().filter(is_changed).count() as u64
     }
 
     /// Whether the server died during one of the session's calls. A client's tap cannot tell its
@@ -424,8 +497,10 @@ impl Session {
     }
 
     /// What the source of the rows could not deliver.
-    pub(crate) fn caveats(&self) -> &[String] {
-        &self.caveats
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let mut caveats = self.caveats.clone();
+        caveats.extend(self.rows().caveat());
+        caveats
     }
 
     /// The service of each other session in its conversation.
@@ -437,13 +512,13 @@ impl Session {
     /// The processes that served it, if there were several.
     #[doc(hidden)]
     pub fn replicas(&self) -> &[Replica] {
-        &self.replicas
+        &self.layout.replicas
     }
 
     /// Which of those wrote a row.
     #[doc(hidden)]
     pub fn replica_of(&self, row: &Record) -> Option<&Replica> {
-        let mut replicas = self.replicas.iter();
+        let mut replicas = self.replicas().iter();
         replicas.find(|replica| Some(&replica.id) == row.writer_id.as_ref())
     }
 
@@ -470,7 +545,7 @@ impl Session {
     /// Whether the client began with its calls, where the protocol wanted a handshake first. A session
     /// that lacks its beginning, or that shares a connection with others, says nothing about that.
     pub(crate) fn skips_handshake(&self) -> bool {
-        let has = |is_it: fn(&Record) -> bool| self.rows.iter().any(is_it);
+        let has = |is_it: fn(&Record) -> bool| self.rows().iter().any(|row| is_it(&row));
         let is_whole = has(|row| row.is_event(names::SESSION_START))
             && self.missing_steps == 0
             && !has(|row| row.is_event(names::GAP) || row.is_inherited());
@@ -478,11 +553,11 @@ impl Session {
     }
 
     /// The last event of each name that the application or its client recorded.
-    pub(crate) fn last_events(&self) -> BTreeMap<&str, NumberedRow<'_>> {
+    pub(crate) fn last_events(&self) -> BTreeMap<Text, NumberedRow> {
         let mut events = BTreeMap::new();
-        for row in self.numbered_rows() {
-            if row.record.kind == Kind::Event && !is_lifecycle_event(row.record) {
-                events.insert(&*row.record.name, row);
+        for row in self.numbered_rows_of(&[Kind::Event]) {
+            if !is_lifecycle_event(&row.record) {
+                events.insert(row.record.name.clone(), row);
             }
         }
         events
@@ -509,7 +584,7 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session")
             .field("id", &self.id())
-            .field("steps", &self.steps.len())
+            .field("steps", &self.steps().len())
             .finish_non_exhaustive()
     }
 }

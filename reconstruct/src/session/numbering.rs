@@ -22,6 +22,8 @@ use mcp_trace_core::record::{Kind, Record, Status};
 use mcp_trace_core::units::Micros;
 use serde_json::json;
 
+use super::Rows;
+
 /// The number of a step that no writer counted. Writers count from 1.
 const UNCOUNTED: u64 = 0;
 
@@ -67,14 +69,30 @@ impl StepNumbers {
 pub(super) struct Numbering {
     /// In the order of their numbers.
     pub(super) steps: Vec<Step>,
-    /// For each row, the numbers of its steps.
-    pub(super) by_row: Vec<StepNumbers>,
+    by_row: Vec<StepPositions>,
     /// How many steps were counted by a writer and are not among the rows.
     pub(super) missing_steps: u64,
 }
 
+/// Where one row's steps are among all, which takes half the memory of their numbers.
+#[derive(Clone, Copy, Default)]
+struct StepPositions {
+    start: Option<u32>,
+    response: Option<u32>,
+}
+
+impl Numbering {
+    pub(super) fn of_row(&self, row: usize) -> StepNumbers {
+        let number_at = |position: u32| self.steps[position as usize].number;
+        StepNumbers {
+            start: self.by_row[row].start.map(number_at),
+            response: self.by_row[row].response.map(number_at),
+        }
+    }
+}
+
 /// Finds the steps of a session's rows, and numbers them by the rules above.
-pub(super) fn number_steps(rows: &[Record]) -> Numbering {
+pub(super) fn number_steps(rows: &Rows) -> Numbering {
     let mut steps = steps_as_counted(rows);
     let missing_steps = count_missing(rows, &steps);
 
@@ -91,14 +109,14 @@ pub(super) fn number_steps(rows: &[Record]) -> Numbering {
     }
 
     Numbering {
-        by_row: numbers_by_row(rows, &steps),
+        by_row: positions_by_row(rows, &steps),
         steps,
         missing_steps,
     }
 }
 
 /// Every step, with its writer's count as its number.
-fn steps_as_counted(rows: &[Record]) -> Vec<Step> {
+fn steps_as_counted(rows: &Rows) -> Vec<Step> {
     let mut steps = Vec::new();
     for (index, row) in rows.iter().enumerate() {
         if row.kind == Kind::Span {
@@ -110,7 +128,7 @@ fn steps_as_counted(rows: &[Record]) -> Vec<Step> {
             is_response: false,
             time: row.start_time,
         });
-        if has_response(row) {
+        if has_response(&row) {
             steps.push(Step {
                 number: stored_count(row.end_seq),
                 row: index,
@@ -138,10 +156,10 @@ fn has_response(row: &Record) -> bool {
 }
 
 /// The steps with the numbers that they had in a larger session, if every one remembers its number.
-fn steps_as_remembered(rows: &[Record], steps: &[Step]) -> Option<Vec<Step>> {
+fn steps_as_remembered(rows: &Rows, steps: &[Step]) -> Option<Vec<Step>> {
     let mut remembered = Vec::new();
     for step in steps {
-        let numbers = StepNumbers::remembered_in(&rows[step.row])?;
+        let numbers = StepNumbers::remembered_in(&rows.get(step.row))?;
         let number = if step.is_response {
             numbers.response?
         } else {
@@ -153,8 +171,8 @@ fn steps_as_remembered(rows: &[Record], steps: &[Step]) -> Option<Vec<Step>> {
 }
 
 /// Puts each gap that has no count behind the last step before it, or as near as a number is free.
-fn number_gaps(rows: &[Record], steps: &mut [Step]) {
-    let is_gap = |step: &Step| step.number == UNCOUNTED && rows[step.row].is_event(names::GAP);
+fn number_gaps(rows: &Rows, steps: &mut [Step]) {
+    let is_gap = |step: &Step| step.number == UNCOUNTED && rows.get(step.row).is_event(names::GAP);
     if !steps.iter().any(is_gap) {
         return;
     }
@@ -175,15 +193,19 @@ fn number_gaps(rows: &[Record], steps: &mut [Step]) {
 
 /// Whether a row was added after the writer had finished, as the one is that links a replay to the
 /// session that it repeats.
-fn is_added(row: &Record) -> bool {
+fn is_added(rows: &Rows, step: &Step) -> bool {
+    if rows.facts(step.row).kind != Kind::Event {
+        return false;
+    }
+    let row = rows.get(step.row);
     row.writer_id.is_none() && row.is_event(names::SESSION_INFO)
 }
 
 /// Puts the added rows behind the writer's own.
-fn number_added_rows(rows: &[Record], steps: &mut [Step]) {
+fn number_added_rows(rows: &Rows, steps: &mut [Step]) {
     let mut last = steps.iter().map(|step| step.number).max().unwrap_or(0);
     for step in steps {
-        if is_added(&rows[step.row]) {
+        if is_added(rows, step) {
             last += 1;
             step.number = last;
         }
@@ -191,12 +213,11 @@ fn number_added_rows(rows: &[Record], steps: &mut [Step]) {
 }
 
 /// Whether the steps, which are sorted, have one writer and each a count of its own.
-fn is_counted_by_one_writer(rows: &[Record], steps: &[Step]) -> bool {
+fn is_counted_by_one_writer(rows: &Rows, steps: &[Step]) -> bool {
     let writers: HashSet<_> = steps
         .iter()
-        .map(|step| &rows[step.row])
-        .filter(|row| !is_added(row))
-        .map(|row| &row.writer_id)
+        .filter(|step| !step.is_response && !is_added(rows, step))
+        .map(|step| rows.get(step.row).writer_id.clone())
         .collect();
     let all_counted = steps.iter().all(|step| step.number != UNCOUNTED);
     let all_distinct = steps.is_sorted_by(|earlier, later| earlier.number < later.number);
@@ -205,7 +226,7 @@ fn is_counted_by_one_writer(rows: &[Record], steps: &[Step]) -> bool {
 }
 
 /// The steps must be in the order of their counts.
-fn numbered_by_time(rows: &[Record], steps: Vec<Step>) -> Vec<Step> {
+fn numbered_by_time(rows: &Rows, steps: Vec<Step>) -> Vec<Step> {
     struct TimedStep {
         time: Micros,
         step: Step,
@@ -214,11 +235,13 @@ fn numbered_by_time(rows: &[Record], steps: Vec<Step>) -> Vec<Step> {
     let mut latest_by_writer = HashMap::new();
     let mut timed = Vec::new();
     for step in steps {
-        let row = &rows[step.row];
+        let row = rows.get(step.row);
         let mut time = step.time;
         // A request's time is taken before its session is known to have begun, and a clock may jump.
         if row.seq.is_some() {
-            let latest = latest_by_writer.entry(&row.writer_id).or_insert(time);
+            let latest = latest_by_writer
+                .entry(row.writer_id.clone())
+                .or_insert(time);
             time = time.max(*latest);
             *latest = time;
         }
@@ -235,14 +258,14 @@ fn numbered_by_time(rows: &[Record], steps: Vec<Step>) -> Vec<Step> {
         .collect()
 }
 
-fn numbers_by_row(rows: &[Record], steps: &[Step]) -> Vec<StepNumbers> {
-    let mut by_row = vec![StepNumbers::default(); rows.len()];
-    for step in steps {
-        let numbers = &mut by_row[step.row];
+fn positions_by_row(rows: &Rows, steps: &[Step]) -> Vec<StepPositions> {
+    let mut by_row = vec![StepPositions::default(); rows.len()];
+    for (position, step) in (0..).zip(steps) {
+        let positions = &mut by_row[step.row];
         if step.is_response {
-            numbers.response = Some(step.number);
+            positions.response = Some(position);
         } else {
-            numbers.start = Some(step.number);
+            positions.start = Some(position);
         }
     }
     by_row
@@ -285,12 +308,15 @@ fn is_successful_ping(row: &Record) -> bool {
 }
 
 /// The number of holes in the writers' counts. The steps must still have those as their numbers.
-fn count_missing(rows: &[Record], steps: &[Step]) -> u64 {
+fn count_missing(rows: &Rows, steps: &[Step]) -> u64 {
     let mut tallies = HashMap::<_, WriterTally>::new();
     for step in steps {
         if step.number != UNCOUNTED {
-            let row = &rows[step.row];
-            tallies.entry(&row.writer_id).or_default().add(step, row);
+            let row = rows.get(step.row);
+            tallies
+                .entry(row.writer_id.clone())
+                .or_default()
+                .add(step, &row);
         }
     }
     tallies.values().map(WriterTally::missing).sum()
@@ -298,10 +324,17 @@ fn count_missing(rows: &[Record], steps: &[Step]) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use mcp_trace_core::ids::Key;
+
     use super::*;
+
+    fn number(rows: &[Record]) -> Numbering {
+        number_steps(&rows.iter().cloned().collect())
+    }
 
     fn event(writer: &str, seq: i64, time: Micros) -> Record {
         Record {
+            key: Key::below(None),
             kind: Kind::Event,
             writer_id: Some(writer.into()),
             seq: Some(seq),
@@ -321,29 +354,31 @@ mod tests {
 
     /// For each row, the numbers of its steps.
     fn numbers(rows: &[Record]) -> Vec<Vec<u64>> {
-        let by_row = number_steps(rows).by_row;
-        let listed = |row: &StepNumbers| row.start.into_iter().chain(row.response).collect();
-        by_row.iter().map(listed).collect()
+        let numbering = number(rows);
+        let listed = |row: StepNumbers| row.start.into_iter().chain(row.response).collect();
+        (0..rows.len())
+            .map(|row| listed(numbering.of_row(row)))
+            .collect()
     }
 
     #[test]
     fn one_writers_counts_hold_even_if_the_clock_went_back() {
         let rows = [event("a", 4, 10), request("a", 1, 3, 50), event("a", 2, 60)];
         assert_eq!(numbers(&rows), [vec![4], vec![1, 3], vec![2]]);
-        assert_eq!(number_steps(&rows).missing_steps, 0);
+        assert_eq!(number(&rows).missing_steps, 0);
     }
 
     #[test]
     fn an_inner_span_is_no_step() {
-        let rows = [event("a", 1, 10), Record::default()];
-        assert_eq!(numbers(&rows), [vec![1], vec![]]);
+        let rows = [Record::default(), event("a", 1, 10)];
+        assert_eq!(numbers(&rows), [vec![], vec![1]]);
     }
 
     #[test]
     fn a_lost_row_leaves_a_hole_that_is_counted() {
         let rows = [event("a", 1, 10), event("a", 4, 20)];
         assert_eq!(numbers(&rows), [[1], [4]]);
-        assert_eq!(number_steps(&rows).missing_steps, 2);
+        assert_eq!(number(&rows).missing_steps, 2);
     }
 
     #[test]
@@ -353,9 +388,9 @@ mod tests {
             seq: None,
             ..event("a", 0, time)
         };
-        let rows = [event("a", 1, 10), gap(10), event("a", 4, 20), gap(30)];
-        assert_eq!(numbers(&rows), [[1], [2], [4], [5]]);
-        assert_eq!(number_steps(&rows).missing_steps, 2);
+        let rows = [gap(10), event("a", 1, 10), event("a", 4, 20), gap(30)];
+        assert_eq!(numbers(&rows), [[2], [1], [4], [5]]);
+        assert_eq!(number(&rows).missing_steps, 2);
     }
 
     #[test]
@@ -363,7 +398,7 @@ mod tests {
         let mut after_ping = event("a", 4, 20);
         after_ping.attributes = Some(json!({names::PING_STEPS: 2}).to_string().into());
         let rows = [event("a", 1, 10), after_ping];
-        assert_eq!(number_steps(&rows).missing_steps, 0);
+        assert_eq!(number(&rows).missing_steps, 0);
     }
 
     #[test]

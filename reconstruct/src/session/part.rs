@@ -5,15 +5,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::names;
-use mcp_trace_core::record::{Kind, Record};
+use mcp_trace_core::record::{Kind, Text};
 use mcp_trace_core::units::Micros;
 
-use super::Session;
-use super::state::{States, state_key};
+use super::state::{StateKey, States, state_key};
 use super::turn::{is_client_request, is_handshake};
+use super::{NumberedRow, RowCollector, Session};
 
 /// The events that say whose session it is and how it ended. Every part has them.
 const SESSION_EVENTS: [&str; 3] = [
@@ -34,21 +35,38 @@ pub(super) struct PartRules<'a> {
     pub(super) keeps_tool_lists: bool,
 }
 
-/// Copies of the rows of the part.
-pub(super) fn rows_of_part(session: &Session, rules: &PartRules<'_>) -> Vec<Record> {
-    // For each row of the session, its copy in the part, if it has one.
-    let mut kept = Vec::new();
-    for (index, row) in session.rows().iter().enumerate() {
-        if is_kept(session, index, rules) {
-            kept.push(Some(row.clone()));
-        } else {
-            kept.push(None);
+/// The rows of the part.
+pub(super) fn rows_of_part(session: &Session, rules: &PartRules<'_>) -> RowCollector {
+    let mut whole_states = WholeStates::for_part(session, *rules.steps.start());
+    // Rows remember their step numbers, unless those are their writer's counts anyway.
+    let is_count = |row: NumberedRow| row.record.seq == Some(row.step as i64);
+    let remembers_numbers = !session.numbered_rows().all(is_count);
+
+    let mut kept = RowCollector::default();
+    for row in session.numbered_rows() {
+        let is_selected = is_kept(session, row.index, rules);
+        let whole_value = whole_states.data_for(&row, is_selected);
+        if !is_selected && whole_value.is_none() {
+            continue;
+        }
+
+        let mut record = row.record;
+        if whole_value.is_some() {
+            Arc::make_mut(&mut record).data = whole_value;
+        }
+        if remembers_numbers {
+            session
+                .numbers_of(row.index)
+                .remember_in(Arc::make_mut(&mut record));
+        }
+        kept.push(record);
+    }
+    for index in 0..session.rows().len() {
+        if session.numbers_of(index).start.is_none() && is_kept(session, index, rules) {
+            kept.push(session.row(index));
         }
     }
-
-    keep_states_whole(session, &mut kept, *rules.steps.start());
-    keep_step_numbers(session, &mut kept);
-    kept.into_iter().flatten().collect()
+    kept
 }
 
 /// From the time of the first step in a range to that of the last.
@@ -95,7 +113,7 @@ fn is_kept(session: &Session, index: usize, rules: &PartRules<'_>) -> bool {
     if is_preamble && step.is_none_or(|step| step <= *rules.steps.end()) {
         return true;
     }
-    if is_client_request(call) && !(rules.admits)(method, call.tool.as_deref()) {
+    if is_client_request(&call) && !(rules.admits)(method, call.tool.as_deref()) {
         return false;
     }
     match step {
@@ -112,53 +130,48 @@ fn outermost_call(session: &Session, mut row: usize) -> usize {
     row
 }
 
-/// Sees to it that each patch in the part has its base there. A row gets the state's whole value if
-/// it is that state's last one before the part begins, or if it is kept and the one before is not.
-fn keep_states_whole(session: &Session, kept: &mut [Option<Record>], first_step: u64) {
-    let mut last_before_part = HashMap::new();
-    for row in session.numbered_rows() {
-        if row.step < first_step && row.record.kind == Kind::State {
-            last_before_part.insert(state_key(row.record), row.index);
-        }
-    }
-
-    let mut states = States::default();
-    let mut base_left_out = HashSet::new();
-    for row in session.numbered_rows() {
-        states.apply(row.record);
-        if row.record.kind != Kind::State {
-            continue;
-        }
-
-        let key = state_key(row.record);
-        let is_selected = kept[row.index].is_some();
-        let is_starting_value = last_before_part.get(&key) == Some(&row.index);
-        if !is_selected && !is_starting_value {
-            base_left_out.insert(key);
-            continue;
-        }
-        if is_selected && !base_left_out.contains(&key) {
-            continue;
-        }
-        if let Some(data) = states.whole_value_data(&key.name) {
-            base_left_out.remove(&key);
-            kept[row.index] = Some(Record {
-                data: Some(data),
-                ..row.record.clone()
-            });
-        }
-    }
+/// Sees to it that each patch in the part has its base there.
+struct WholeStates {
+    /// For each state, its last row before the part begins.
+    starting_rows: HashMap<StateKey, usize>,
+    states: States,
+    base_left_out: HashSet<StateKey>,
 }
 
-/// Makes the rows remember their step numbers, unless those are their writer's counts anyway.
-fn keep_step_numbers(session: &Session, kept: &mut [Option<Record>]) {
-    let mut rows = session.numbered_rows();
-    if rows.all(|row| row.record.seq == Some(row.step as i64)) {
-        return;
-    }
-    for row in session.numbered_rows() {
-        if let Some(copy) = &mut kept[row.index] {
-            session.numbers_of(row.index).remember_in(copy);
+impl WholeStates {
+    fn for_part(session: &Session, first_step: u64) -> Self {
+        let mut starting_rows = HashMap::new();
+        for row in session.numbered_rows_of(&[Kind::State]) {
+            if row.step < first_step {
+                starting_rows.insert(state_key(&row.record), row.index);
+            }
         }
+        Self {
+            starting_rows,
+            states: States::default(),
+            base_left_out: HashSet::new(),
+        }
+    }
+
+    /// Takes the session's next row. That gets its state's whole value if it is the last before the
+    /// part begins, or if it is selected and the one before is not.
+    fn data_for(&mut self, row: &NumberedRow, is_selected: bool) -> Option<Text> {
+        self.states.apply(&row.record);
+        if row.record.kind != Kind::State {
+            return None;
+        }
+
+        let key = state_key(&row.record);
+        let is_starting_value = self.starting_rows.get(&key) == Some(&row.index);
+        if !is_selected && !is_starting_value {
+            self.base_left_out.insert(key);
+            return None;
+        }
+        if is_selected && !self.base_left_out.contains(&key) {
+            return None;
+        }
+        let data = self.states.whole_value_data(&key.name)?;
+        self.base_left_out.remove(&key);
+        Some(data)
     }
 }

@@ -9,6 +9,8 @@ use mcp_trace_core::record::{Kind, Record, Text};
 use mcp_trace_core::units::prefix;
 use mcp_trace_core::{json, names};
 
+use super::Rows;
+
 /// How much of a writer's id stands for it in a timeline.
 const LABEL_BYTES: usize = 6;
 /// The attributes of a resource that say where a process ran, the most exact first.
@@ -31,10 +33,10 @@ impl Replica {
 }
 
 /// In the order of their first rows. Empty unless there are several.
-pub(super) fn find(rows: &[Record]) -> Vec<Replica> {
+pub(super) fn find(rows: &Rows) -> Vec<Replica> {
     let has_several_writers = |is_counted: fn(Kind) -> bool| {
-        let counted = rows.iter().filter(|row| is_counted(row.kind));
-        let mut writers = counted.filter_map(|row| row.writer_id.as_ref());
+        let counted = (0..rows.len()).filter(|&row| is_counted(rows.facts(row).kind));
+        let mut writers = counted.filter_map(|row| rows.get(row).writer_id.clone());
         let first = writers.next();
         writers.any(|writer| Some(writer) != first)
     };
@@ -46,11 +48,11 @@ pub(super) fn find(rows: &[Record]) -> Vec<Replica> {
     let mut replicas = Vec::new();
     for row in rows.iter().filter(|row| row.kind != Kind::Span) {
         if let Some(id) = &row.writer_id
-            && seen.insert(id)
+            && seen.insert(id.clone())
         {
             replicas.push(Replica {
                 id: id.clone(),
-                place: place_of(row),
+                place: place_of(&row),
             });
         }
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Session;
 use super::turn::{Turn, reply_of};
+use crate::lazy::Lazy;
 use crate::raw_json::RawJson;
 
 /// Whether a reply asks for the same request again, and for no input.
@@ -66,12 +67,13 @@ pub(crate) fn join_bare_rounds(turns: Vec<Turn>) -> Vec<Turn> {
 }
 
 fn position_of_earlier_round(earlier: &[Turn], turn: &Turn) -> Option<usize> {
-    let state = turn.params.as_ref()?.get("requestState")?;
+    let params = turn.params.get()?;
+    let state = params.get("requestState")?;
     let asked_for_it =
-        |reply: &Value| asks_for_bare_round(reply) && reply["result"]["requestState"] == *state;
-    earlier.iter().rposition(|call| {
-        call.name() == turn.name() && call.reply.as_ref().is_some_and(asked_for_it)
-    })
+        |reply: Value| asks_for_bare_round(&reply) && reply["result"]["requestState"] == *state;
+    earlier
+        .iter()
+        .rposition(|call| call.name() == turn.name() && call.reply.get().is_some_and(asked_for_it))
 }
 
 /// Gives each call that started a task the task's outcome, and drops the requests that fetched it.
@@ -82,15 +84,14 @@ pub(crate) fn join_tasks(session: &Session, turns: Vec<Turn>) -> Vec<Turn> {
     let steered_tasks: Vec<Value> = turns
         .iter()
         .filter(|turn| !is_fetch(turn))
-        .filter_map(|turn| task_asked_about(turn).cloned())
+        .filter_map(task_asked_about)
         .collect();
 
     let mut joined = Vec::new();
     let mut started: Vec<StartedTask> = Vec::new();
     for mut turn in turns {
-        let task = started
-            .iter()
-            .rfind(|task| task_asked_about(&turn) == Some(&task.id));
+        let asked_about = task_asked_about(&turn);
+        let task = asked_about.and_then(|id| started.iter().rfind(|task| task.id == id));
         if let Some(task) = task {
             if turn.method == methods::TASKS_RESULT || keep_only_outcome(session, &mut turn) {
                 take_outcome(&mut joined, task.call, turn);
@@ -98,8 +99,8 @@ pub(crate) fn join_tasks(session: &Session, turns: Vec<Turn>) -> Vec<Turn> {
             continue;
         }
 
-        if let Some(reply) = &turn.reply
-            && let Some(id) = started_task(&turn.method, reply)
+        if let Some(reply) = turn.reply.get()
+            && let Some(id) = started_task(&turn.method, &reply)
             && !steered_tasks.contains(id)
         {
             started.push(StartedTask {
@@ -118,11 +119,11 @@ struct StartedTask {
     call: usize,
 }
 
-fn task_asked_about(turn: &Turn) -> Option<&Value> {
+fn task_asked_about(turn: &Turn) -> Option<Value> {
     if !methods::is_about_task(&turn.method) {
         return None;
     }
-    turn.params.as_ref()?.get("taskId")
+    turn.params.get()?.get("taskId").cloned()
 }
 
 /// Makes the outcome in a poll's reply its whole reply. Returns false if there is none.
@@ -132,7 +133,7 @@ fn keep_only_outcome(session: &Session, poll: &mut Turn) -> bool {
     };
     let reply = reply_of(response.to_value());
     poll.status = outcome::status_of(&reply);
-    poll.reply = Some(reply);
+    poll.reply = Lazy::held(reply);
     true
 }
 

@@ -16,8 +16,11 @@ use mcp_trace_core::record::{Kind, Record, Text};
 use mcp_trace_core::state::{self, StateChange, stored};
 use serde_json::Value;
 
-use super::{Session, data_member};
+use super::{Row, Session, data_member};
 use crate::difference::{Ignored, differences};
+
+/// The kinds of row that may hold a value, a patch or a checkpoint.
+pub(super) const KINDS_WITH_STATE: &[Kind] = &[Kind::State, Kind::Marker, Kind::Event];
 
 /// What is known of one state.
 #[derive(Default, Clone)]
@@ -76,10 +79,10 @@ impl States {
     pub fn at(session: &Session, step: u64) -> Self {
         let mut states = Self::default();
         for row in rows_that_decide(session, step) {
-            states.apply(row);
+            states.apply(&session.row(row));
         }
         for row in last_row_of_each_writer(session, step) {
-            states.turn_to_writer_of(row);
+            states.turn_to_writer_of(&row);
         }
         states
     }
@@ -261,26 +264,26 @@ pub(super) fn is_checkpoint(row: &Record) -> bool {
 
 /// The rows that the states at a step depend on, in order: each writer's last checkpoint, and each
 /// state's rows since its last whole value. Nothing earlier has to be parsed.
-fn rows_that_decide(session: &Session, step: u64) -> Vec<&Record> {
+fn rows_that_decide(session: &Session, step: u64) -> Vec<usize> {
     let mut needed = Vec::new();
     let mut have_whole_value = HashSet::new();
     let mut have_checkpoint = HashSet::new();
 
-    let backwards = session.numbered_rows().rev();
+    let backwards = session.numbered_rows_of(KINDS_WITH_STATE).rev();
     for row in backwards.skip_while(|row| row.step > step) {
-        let record = row.record;
+        let record = &*row.record;
         if record.kind == Kind::State {
             let key = state_key(record);
             if have_whole_value.contains(&key) {
                 continue;
             }
-            needed.push(record);
+            needed.push(row.index);
             if data_member(record, stored::VALUE).is_some() {
                 have_whole_value.insert(key);
             }
         } else if !have_checkpoint.contains(&record.writer_id) && is_checkpoint(record) {
-            needed.push(record);
-            have_checkpoint.insert(&record.writer_id);
+            needed.push(row.index);
+            have_checkpoint.insert(record.writer_id.clone());
         }
     }
 
@@ -289,7 +292,7 @@ fn rows_that_decide(session: &Session, step: u64) -> Vec<&Record> {
 }
 
 /// For each replica the row of its last step up to this one, in order.
-fn last_row_of_each_writer(session: &Session, last_step: u64) -> Vec<&Record> {
+fn last_row_of_each_writer(session: &Session, last_step: u64) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut seen = HashSet::new();
     let backwards = session.steps().iter().rev();
@@ -298,7 +301,7 @@ fn last_row_of_each_writer(session: &Session, last_step: u64) -> Vec<&Record> {
             break;
         }
         let row = session.row(step.row);
-        if row.writer_id.is_some() && seen.insert(&row.writer_id) {
+        if row.writer_id.is_some() && seen.insert(row.writer_id.clone()) {
             rows.push(row);
         }
     }
@@ -336,7 +339,7 @@ impl<'a> StateWalk<'a> {
             && step.number <= to
         {
             self.steps_passed += 1;
-            let changes = self.states.apply(self.session.row(step.row));
+            let changes = self.states.apply(&self.session.row(step.row));
             touched.extend(changes.into_iter().map(touched_place));
         }
         outermost(touched)

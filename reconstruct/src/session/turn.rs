@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::rounds::started_task;
 use super::{NumberedRow, Session};
 use crate::exact;
+use crate::lazy::Lazy;
 use crate::raw_json::RawJson;
 
 /// The tools that mcp-trace itself adds to a server. Their results are about the recording, and
@@ -39,10 +40,10 @@ pub(crate) struct Turn {
     pub(crate) reply_row: usize,
     pub(crate) method: String,
     pub(crate) tool: Option<String>,
-    /// `None` if the request was not kept.
-    pub(crate) params: Option<Value>,
-    /// `{"result": …}` or `{"error": …}`. `None` if there was no response, or it was not kept.
-    pub(crate) reply: Option<Value>,
+    /// Nothing if the request was not kept.
+    pub(crate) params: Lazy<Value>,
+    /// `{"result": …}` or `{"error": …}`. Nothing if there was no response, or it was not kept.
+    pub(crate) reply: Lazy<Value>,
     pub(crate) status: Status,
     pub(crate) duration_ms: Option<f64>,
     /// How the stored request differs from the one that was sent.
@@ -50,18 +51,18 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
-    fn of(session: &Session, row: NumberedRow<'_>) -> Self {
+    fn of(session: &Session, row: NumberedRow) -> Self {
         let record = row.record;
         let response_step = session.numbers_of(row.index).response;
         let method = record.method.as_deref().unwrap_or_default();
-        let reply = parse(&record.response).map(reply_of);
+        let reply = session.lazy(row.index, |row| parse(&row.response).map(reply_of));
 
         // A row may have the outcome of a task, while a turn has that of its own reply.
         let mut status = record.status;
-        if let Some(reply) = &reply
-            && (method == methods::TASKS_GET || started_task(method, reply).is_some())
+        if let Some(reply) = reply.get()
+            && (method == methods::TASKS_GET || started_task(method, &reply).is_some())
         {
-            status = outcome::status_of(reply);
+            status = outcome::status_of(&reply);
         }
         Self {
             step: row.step,
@@ -70,7 +71,7 @@ impl Turn {
             reply_row: row.index,
             method: method.into(),
             tool: record.tool.as_deref().map(String::from),
-            params: parse(&record.request).map(params_of),
+            params: session.lazy(row.index, |row| parse(&row.request).map(params_of)),
             reply,
             status,
             duration_ms: record.duration_ms,
@@ -88,15 +89,16 @@ impl Turn {
 pub(super) fn turns(session: &Session) -> Vec<Turn> {
     let mut turns = Vec::new();
     for row in session.numbered_rows() {
-        if !is_client_request(row.record) || row.record.is_request_for(methods::PING) {
+        if !is_client_request(&row.record) || row.record.is_request_for(methods::PING) {
             continue;
         }
         if row.record.attribute(names::ANSWERED_BY_PROXY).is_some() {
             continue;
         }
         let turn = Turn::of(session, row);
-        if let Some(reply) = &turn.reply
-            && is_task_working(&turn.method, reply)
+        if turn.method == methods::TASKS_GET
+            && let Some(reply) = turn.reply.get()
+            && is_task_working(&turn.method, &reply)
         {
             continue;
         }
@@ -122,7 +124,7 @@ pub(crate) struct ClientAnswer {
 
 impl ClientAnswer {
     /// `None` unless the row is a request of the server whose answer was kept.
-    pub(super) fn of(row: NumberedRow<'_>) -> Option<Self> {
+    pub(super) fn of(row: NumberedRow) -> Option<Self> {
         let record = row.record;
         if record.kind != Kind::Request || record.direction != Some(Direction::Outbound) {
             return None;
@@ -142,7 +144,8 @@ pub(super) fn listed_tools(session: &Session) -> HashMap<String, Value> {
         if row.holds_request_for(methods::TOOLS_LIST)
             && let Some(list) = row.response.get(&["result", "tools"])
         {
-            definitions.extend(json::elements(list.as_bytes()));
+            let listed = json::elements(list.as_bytes());
+            definitions.extend(listed.into_iter().map(<[u8]>::to_vec));
         }
     }
     tools_by_name(definitions)

@@ -15,7 +15,7 @@ pub fn join_spans(rows: &mut [Record]) {
     if !rows.iter().any(Record::is_foreign_message) {
         return;
     }
-    let parents = find_parents(rows);
+    let parents = find_parents(rows.iter());
 
     let doubles = find_doubles(rows, &parents);
     for double in &doubles {

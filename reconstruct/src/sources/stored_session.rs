@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use mcp_trace_core::names;
-use mcp_trace_exporter::store::{SessionRows, Snapshot};
+use mcp_trace_core::record::{Kind, Text};
+use mcp_trace_exporter::store::{Projection, Snapshot};
 
-use crate::session::Session;
+use crate::session::{RowCollector, Session};
 
 const END_IS_LOST: &str = "its end is not in this store, and no journal here goes on with it: \
     that was removed, or the session was copied while it ran";
@@ -14,15 +15,16 @@ const END_IS_NOT_UP: &str = "its end is not in the bucket: it is still running, 
 
 /// The session with this id, which has no rows if the store has none.
 pub fn read_session(snapshot: &Snapshot, id: &str) -> Session {
-    let SessionRows { rows, met_damage } = snapshot.read_session(id);
-    let mut session = Session::new(rows);
+    let mut rows = RowCollector::default();
+    let met_damage = snapshot.visit_session(id, Projection::All, |row| rows.push(row));
+    let mut session = Session::of_rows(rows.finish());
 
     // What could not be read may be a part of this session.
     if met_damage || session.may_lack_steps() {
         session.add_caveats(snapshot.problems());
     }
 
-    let is_stranded = |writer: &&str| !snapshot.has_journal_of(writer);
+    let is_stranded = |writer: &Text| !snapshot.has_journal_of(writer);
     if session.caveats().is_empty() && writers_without_end(&session).iter().any(is_stranded) {
         let is_in_bucket = snapshot.store().is_in_bucket();
         let caveat = if is_in_bucket {
@@ -36,10 +38,10 @@ pub fn read_session(snapshot: &Snapshot, id: &str) -> Session {
 }
 
 /// The processes that have begun their part of a session more often than they have ended it.
-fn writers_without_end(session: &Session) -> Vec<&str> {
-    let mut open_parts = HashMap::<&str, i64>::new();
-    for row in session.rows() {
-        let Some(writer) = row.writer_id.as_deref() else {
+fn writers_without_end(session: &Session) -> Vec<Text> {
+    let mut open_parts = HashMap::<Text, i64>::new();
+    for row in session.rows().of_kind(Kind::Event) {
+        let Some(writer) = row.writer_id.clone() else {
             continue;
         };
         if row.is_event(names::SESSION_START) {

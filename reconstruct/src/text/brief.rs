@@ -27,7 +27,8 @@ pub fn title(row: &Record) -> &str {
 
 /// A request's name with its arguments, for a report. It is safe to show.
 pub(crate) fn turn_title(turn: &Turn) -> String {
-    let subject = match &turn.params {
+    let params = turn.params.get();
+    let subject = match &params {
         Some(params) if turn.tool.is_some() => params.get("arguments"),
         Some(params) => params.get("uri").or(params.get("name")),
         None => None,

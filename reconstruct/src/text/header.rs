@@ -43,7 +43,7 @@ pub fn header(session: &Session, style: Style) -> String {
         lines.add_fact("goal", &format!("{goal} (recording {name})"));
     }
     for (name, event) in session.last_events() {
-        let text = fit(&event_text(event.record), MAX_EVENT_COLUMNS);
+        let text = fit(&event_text(&event.record), MAX_EVENT_COLUMNS);
         lines.add_fact("last", &format!("{name} at step {}: {text}", event.step));
     }
 
@@ -216,7 +216,7 @@ fn open_calls_text(session: &Session) -> String {
     let mut calls = Vec::new();
     for &row in rows.iter().take(MAX_OPEN_CALLS) {
         let step = session.numbers_of(row).start.unwrap_or_default();
-        let mut about = title(session.row(row)).to_owned();
+        let mut about = title(&session.row(row)).to_owned();
         if calls.is_empty()
             && rows.len() > 1
             && let Some(evidence) = suspects.evidence

@@ -21,9 +21,9 @@ pub fn step_lines(
     let mut lines = Vec::new();
     for row in session.numbered_rows() {
         // A row that is not shown may still be the base of a patch that is.
-        let changes = states.apply(row.record);
-        if is_shown(row.record) {
-            lines.push((row.step, line(row.record, &changes, part_chars)));
+        let changes = states.apply(&row.record);
+        if is_shown(&row.record) {
+            lines.push((row.step, line(&row.record, &changes, part_chars)));
         }
     }
     lines

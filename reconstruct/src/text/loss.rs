@@ -1,7 +1,5 @@
 //! What a session lacks, in words.
 
-use mcp_trace_core::record::Record;
-
 use super::count;
 use crate::session::{Loss, Session};
 
@@ -9,7 +7,7 @@ impl Session {
     /// Why the session is not all that happened: gaps, and content that was cut or left out. Empty
     /// if it is complete.
     pub fn incomplete_reasons(&self) -> Vec<String> {
-        let mut reasons = self.caveats().to_vec();
+        let mut reasons = self.caveats();
         let loss = Loss::of(self);
         for cause in &loss.uncounted_losses {
             reasons.push(format!("an unknown number of records lost, as {cause}"));
@@ -30,7 +28,7 @@ impl Session {
             "step",
             "missing: lost, pruned, trimmed or not yet delivered",
         );
-        let why_no_content = if self.rows().iter().any(Record::is_foreign_message) {
+        let why_no_content = if loss.has_foreign_messages {
             "without content, which its instrumentation did not record"
         } else {
             "without content, by the capture level or for lack of room"

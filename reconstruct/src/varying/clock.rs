@@ -39,13 +39,13 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub(crate) fn new<'a>(
+    pub(crate) fn new(
         times: &RangeInclusive<Micros>,
-        requests: impl IntoIterator<Item = &'a Value>,
+        requests: impl IntoIterator<Item = Value>,
     ) -> Self {
         let mut sent = HashSet::new();
         for request in requests {
-            super::for_each_text(request, "", &mut |_, text| {
+            super::for_each_text(&request, "", &mut |_, text| {
                 for token in tokens::split(units::prefix(text, super::MAX_SEARCHED_BYTES)) {
                     if token.contains(|c: char| c.is_ascii_digit()) {
                         sent.insert(token.to_owned());
@@ -207,7 +207,7 @@ mod tests {
         let start = units::parse_rfc3339("2026-01-31T10:07:30Z").unwrap();
         let clock = Clock::new(
             &(start..=start + SECOND),
-            [&json!("due 2026-01-31T10:07:31Z")],
+            [json!("due 2026-01-31T10:07:31Z")],
         );
 
         for reading in [

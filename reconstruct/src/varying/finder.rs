@@ -53,11 +53,11 @@ struct Change<'a> {
 
 impl IdFinder {
     /// `requests` has the parameters of each step, and `ids` what is known before the first.
-    pub(crate) fn new<'a>(requests: impl IntoIterator<Item = &'a Value>, ids: Ids) -> Self {
+    pub(crate) fn new(requests: impl IntoIterator<Item = Value>, ids: Ids) -> Self {
         let mut uses = HashMap::new();
         for (step, params) in requests.into_iter().enumerate() {
             let tool = params["name"].as_str().unwrap_or_default();
-            for_each_candidate(params, |key, candidate| {
+            for_each_candidate(&params, |key, candidate| {
                 let uses = uses.entry(candidate.to_owned()).or_insert(Uses {
                     first: step,
                     last: step,
@@ -377,7 +377,7 @@ mod tests {
 
     /// What is sent for a later request, after a step with these two replies.
     fn sent_after(recorded: Value, live: Value, later: Value) -> Value {
-        let mut finder = IdFinder::new([&Value::Null, &later], Ids::default());
+        let mut finder = IdFinder::new([Value::Null, later.clone()], Ids::default());
         finder.search(0, "", &recorded, &live);
         finder.ids.to_live(1).value(&later, "")
     }

@@ -8,6 +8,7 @@ mod driver;
 mod fleet;
 mod life;
 mod load;
+mod long;
 mod masking;
 mod meters;
 mod overhead;
@@ -38,6 +39,7 @@ fn run_all() {
     life::run();
     proxy::run();
     scale::diff();
+    long::run();
     scale::store(DEFAULT_STORE_CALLS);
 }
 
@@ -58,6 +60,7 @@ fn main() {
         ["life"] => life::run(),
         ["proxy"] => proxy::run(),
         ["diff"] => scale::diff(),
+        ["long"] => long::run(),
         ["store", calls] => scale::store(calls.parse().unwrap()),
         ["fleet", calls] => fleet::run(calls.parse().unwrap()),
 

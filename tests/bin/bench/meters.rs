@@ -22,7 +22,11 @@ pub fn millis(duration: Duration) -> f64 {
 
 /// The most memory that this process has held, or zero where there is no `/proc`.
 pub fn peak_mib() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    peak_mib_of(std::process::id())
+}
+
+pub fn peak_mib_of(process: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) else {
         return 0.0;
     };

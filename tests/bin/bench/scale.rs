@@ -19,6 +19,8 @@ const DAYS: i64 = 30;
 const FILES_PER_DAY: i64 = 10;
 const FILES: usize = (DAYS * FILES_PER_DAY) as usize;
 const CALLS_PER_SESSION: usize = 100;
+/// What is rightly said of the routine of a very large session.
+const TOO_LARGE: &str = "this routine cannot be replayed";
 
 /// Runs as the `mcp-trace` command, and then tells the peak of its memory.
 pub fn act_as_command() {
@@ -40,10 +42,9 @@ fn time(command: &mut Command, runs: usize) -> Timing {
         times.push(millis(start.elapsed()));
 
         stderr = String::from_utf8_lossy(&output.stderr).into();
-        assert!(
-            output.status.success() && !stderr.contains("mcp-trace:"),
-            "{stderr}"
-        );
+        let is_problem = |line: &str| line.starts_with("mcp-trace:") && !line.contains(TOO_LARGE);
+        assert!(output.status.success(), "{stderr}");
+        assert!(!stderr.lines().any(is_problem), "{stderr}");
     }
     Timing {
         median_ms: median(&mut times),
@@ -52,7 +53,7 @@ fn time(command: &mut Command, runs: usize) -> Timing {
 }
 
 /// Prints the time and the memory that a command takes on a store.
-fn report(store: &Path, runs: usize, label: &str, arguments: &[&str]) {
+pub fn report(store: &Path, runs: usize, label: &str, arguments: &[&str]) {
     let mut command = this_program(&["--dir", store.to_str().unwrap()], store);
     let timing = time(command.args(arguments), runs);
 

@@ -108,7 +108,7 @@ impl Tempo {
         let rows = self.rows.iter();
         let spans = rows.filter(|row| row.key.trace.hex() == id.as_bytes());
         let mut json = Vec::new();
-        mapping::write_rows_as_json(&mut json, spans).unwrap();
+        mapping::write_rows_as_json(&mut json, spans, |row| row).unwrap();
 
         let mut trace = serde_json::from_slice(&json).unwrap();
         self.translate(&mut trace);

@@ -13,6 +13,7 @@ use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::client::{Observer, Traffic, on_one_line};
 use mcp_trace_reconstruct::replay::Replayed;
 use mcp_trace_reconstruct::sources::import;
+use mcp_trace_reconstruct::sources::stored_session::read_session;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -42,26 +43,33 @@ impl Recordings {
         is_over_http: bool,
     ) -> Result<Vec<String>> {
         let mut ids = Vec::new();
-        let mut rows = Vec::new();
+        let mut sessions = Vec::new();
         for (server, recording) in self.by_server.into_inner() {
-            let client_side = recording
-                .finish()?
-                .map(|session| session.masked(replayed.redactor()));
-
             // The server's own record is the better one, since it has the state and the logs too.
             let own_record = replayed.record_of(server);
-            let Some(session) = own_record.or(client_side.as_ref()) else {
+            let session = match own_record {
+                Some(session) => {
+                    recording.stop();
+                    Some(session.clone())
+                }
+                None => recording
+                    .finish()?
+                    .map(|session| session.masked(replayed.redactor())),
+            };
+            let Some(session) = &session else {
                 continue;
             };
             if !is_over_http || own_record.is_none() {
-                rows.extend_from_slice(session.rows());
+                sessions.push(session.clone());
             }
-            rows.extend(link_to_original(session, replayed.original_of(server)));
+            if let Some(link) = link_to_original(session, replayed.original_of(server)) {
+                sessions.push(Session::new(vec![link]));
+            }
             ids.push(session.id().to_owned());
         }
 
-        if !rows.is_empty()
-            && let Err(error) = import::add_to(store, rows)
+        if !sessions.is_empty()
+            && let Err(error) = import::add_sessions(store, &sessions)
         {
             output::warn([format!("the run is not recorded: {error}")]);
             ids.clear();
@@ -103,17 +111,23 @@ impl ClientSideRecording {
         })
     }
 
+    /// Returns the store.
+    fn stop(self) -> TempDir {
+        drop(self.connection);
+        self.recorder.shutdown();
+        self.dir
+    }
+
     /// `None` if recording is off.
     fn finish(self) -> Result<Option<Session>> {
         let id = self.connection.session_id();
-        drop(self.connection);
-        self.recorder.shutdown();
+        let dir = self.stop();
 
         let Some(id) = id else {
             return Ok(None);
         };
-        let snapshot = StoreDir::new(self.dir.path()).snapshot()?;
-        Ok(Some(Session::new(snapshot.session(&id))))
+        let snapshot = StoreDir::new(dir.path()).snapshot()?;
+        Ok(Some(read_session(&snapshot, &id)))
     }
 }
 
@@ -127,7 +141,7 @@ fn feed_line(connection: &Connection, direction: Direction, message: &[u8]) {
 /// The row that says what a session is a replay of. It has no step number, since the server may
 /// still be handing those out.
 fn link_to_original(session: &Session, original: &str) -> Option<Record> {
-    let last = session.rows().last()?;
+    let last = session.rows().iter().next_back()?;
     let time = session.summary().last;
     let data = json!({"metadata": {names::REPLAY_OF: original}});
     Some(Record {

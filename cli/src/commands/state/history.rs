@@ -103,7 +103,7 @@ impl History<'_> {
             Some(call) => {
                 let step = self.session.numbers_of(call).start.unwrap_or_default();
                 let call = self.session.row(call);
-                let words = format!("{} {}", text::title(call), text::arguments(call));
+                let words = format!("{} {}", text::title(&call), text::arguments(&call));
                 format!(
                     "in step {step}: {}",
                     text::clip(words.trim_end(), MAX_CALL_CHARS)
@@ -111,7 +111,7 @@ impl History<'_> {
             }
             None => "outside any call".into(),
         };
-        if let Some(replica) = self.session.replica_of(change.row.record) {
+        if let Some(replica) = self.session.replica_of(&change.row.record) {
             origin += &format!(" [{}]", text::clean(replica.label()));
         }
         origin
@@ -136,13 +136,14 @@ impl History<'_> {
     }
 
     fn change_json(&self, change: &ValueChange<'_>) -> Value {
-        let row = change.row.record;
+        let row = &change.row.record;
         let call = self.session.call_of(change.row.index);
+        let call_row = call.map(|call| self.session.row(call));
         let mut json = json!({
             "step": change.row.step,
             "time": units::rfc3339(row.start_time),
             "call_step": call.and_then(|call| self.session.numbers_of(call).start),
-            "tool": call.and_then(|call| self.session.row(call).tool.as_deref()),
+            "tool": call_row.as_ref().and_then(|call| call.tool.as_deref()),
             "writer": row.writer_id.as_deref(),
             "after_gap": change.is_after_gap,
             "known": *change.after != Held::Unknown,

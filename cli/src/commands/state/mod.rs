@@ -75,7 +75,7 @@ impl State {
         }
         let mut by_server = BTreeMap::new();
         for (session, label) in sessions.iter().zip(Interleaving::new(sessions).labels()) {
-            if session.rows().iter().any(|row| row.kind == Kind::State) {
+            if session.rows().has_kind(Kind::State) {
                 by_server.insert(label, known_states(session, session.last_step()));
             }
         }
@@ -145,8 +145,8 @@ fn with_state_of(mut found: Found, path: &Path) -> Found {
     };
     let row_name = stored::row_name(&name.text());
     let has_state = |session: &Session| {
-        let mut rows = session.rows().iter();
-        rows.any(|row| row.kind == Kind::State && row.name == row_name)
+        let mut rows = session.rows().of_kind(Kind::State);
+        rows.any(|row| row.name == row_name)
     };
     if found.sessions.iter().any(has_state) {
         found.sessions.retain(has_state);

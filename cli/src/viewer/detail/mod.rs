@@ -32,10 +32,10 @@ pub(super) enum Extent {
 }
 
 #[derive(Serialize)]
-pub(super) struct Detail<'a> {
+pub(super) struct Detail {
     /// `None` for one of the application's own spans.
     step: Option<u64>,
-    title: &'a str,
+    title: String,
     kind: &'static str,
     status: &'static str,
     time: String,
@@ -94,14 +94,14 @@ impl<'a> Details<'a> {
     }
 
     /// A row's detail with the whole states that it left, which takes a walk through the session.
-    pub(super) fn with_states(&self, index: usize) -> Detail<'a> {
+    pub(super) fn with_states(&self, index: usize) -> Detail {
         let mut detail = self.without_states(index);
         detail.state.add_values(self.session, self.extent);
         detail
     }
 
     /// The same for other programs, with a marker's checkpoint in its data.
-    pub(super) fn as_stored(&self, index: usize) -> Detail<'a> {
+    pub(super) fn as_stored(&self, index: usize) -> Detail {
         let mut detail = self.with_states(index);
         let row = self.session.row(index);
         if matches!(row.kind, Kind::Marker | Kind::Event) {
@@ -115,9 +115,9 @@ impl<'a> Details<'a> {
     }
 
     /// A request and its response have the same.
-    pub(super) fn without_states(&self, index: usize) -> Detail<'a> {
+    pub(super) fn without_states(&self, index: usize) -> Detail {
         let session = self.session;
-        let row = session.row(index);
+        let row = &*session.row(index);
         let inside = activity_inside(session, index);
         let nearby = activity_until_next_step(session, index);
         let earlier_logs = self.count_left_out(inside.logs.len());
@@ -128,7 +128,7 @@ impl<'a> Details<'a> {
 
         Detail {
             step: session.numbers_of(index).start,
-            title: text::title(row),
+            title: text::title(row).into(),
             kind: kind_of(row),
             status: status_of(session, row),
             time: units::rfc3339(row.start_time),
@@ -173,7 +173,7 @@ impl<'a> Details<'a> {
 /// A row's log lines, and those of its spans that are no rows of the timeline themselves.
 pub(super) fn activity_inside(session: &Session, index: usize) -> Activity {
     let mut activity = Activity::inside(session, index);
-    if session.row(index).kind != Kind::Request && session.call_of(index).is_none() {
+    if session.facts_of(index).kind != Kind::Request && session.call_of(index).is_none() {
         activity.spans.clear();
     }
     activity
@@ -194,7 +194,7 @@ pub(super) fn activity_until_next_step(session: &Session, index: usize) -> Activ
     let start = if is_first {
         Micros::MIN
     } else {
-        session.row(index).start_time
+        session.facts_of(index).start_time
     };
 
     let later_steps = &steps[steps.partition_point(|step| step.number <= number)..];
@@ -209,7 +209,7 @@ pub(super) fn activity_until_next_step(session: &Session, index: usize) -> Activ
 }
 
 fn call_view(session: &Session, index: usize) -> Value {
-    let call = session.row(index);
+    let call = &*session.row(index);
     json!({
         "step": session.numbers_of(index).start,
         "title": title_of(session, call),

@@ -101,7 +101,7 @@ impl<'a> StateChanges<'a> {
         let mut state_steps = HashMap::<_, Vec<_>>::new();
         for row in session.numbered_rows() {
             if row.record.kind == Kind::State && steps.contains(&row.step) {
-                let replica = replica_id(session, row.record);
+                let replica = replica_id(session, &row.record);
                 state_steps.entry(replica).or_default().push(row.step);
             }
         }
@@ -141,7 +141,7 @@ impl<'a> StateChanges<'a> {
             view.add_change(change, extent, &differ);
         }
 
-        let replica = replica_id(self.session, self.session.row(index));
+        let replica = replica_id(self.session, &self.session.row(index));
         let steps = self.steps.get(&replica).map_or(&[][..], Vec::as_slice);
         let meanwhile = within(steps, &all, |&step| step);
         view.others = meanwhile.len().saturating_sub(of_states.len());
@@ -246,7 +246,7 @@ pub(in crate::viewer) fn history(session: &Session, path: &Path) -> Vec<Value> {
         let text = from_first_difference(&held_text(change.before), &held_text(change.after));
         entries.push(json!({
             "step": change.row.step,
-            "replica": session.replica_of(change.row.record).map(Replica::label),
+            "replica": session.replica_of(&change.row.record).map(Replica::label),
             "is_known": *change.after != Held::Unknown,
             "is_after_gap": change.is_after_gap,
             "text": text,

@@ -3,7 +3,7 @@
 use mcp_trace_core::ids::{SpanId, TraceId};
 use mcp_trace_core::record::Record;
 use mcp_trace_reconstruct::Session;
-use mcp_trace_reconstruct::session::is_failure;
+use mcp_trace_reconstruct::session::{Row, is_failure};
 
 use super::ShownRow;
 
@@ -23,14 +23,13 @@ impl Focus {
                 |row: &ShownRow<'_>| row.session.numbers_of(row.id.row).start == Some(step);
             return rows.iter().position(is_step);
         }
-        let records: Vec<_> = rows.iter().map(|row| row.record).collect();
-        self.position_among(&records, sessions)
+        self.position_among(rows.iter().map(ShownRow::record), sessions)
     }
 
     /// The row that was asked for, else what went wrong, else the first call.
     pub(in crate::viewer) fn position_among(
         &self,
-        rows: &[&Record],
+        rows: impl Iterator<Item = Row>,
         sessions: &[Session],
     ) -> Option<usize> {
         let suspect_of = |session: &Session| Some(session.row(session.suspects().first()?).key);
@@ -48,18 +47,29 @@ impl Focus {
             &Record::is_call,
         ];
 
-        let first =
-            |is_wanted: &dyn Fn(&Record) -> bool| rows.iter().position(|row| is_wanted(row));
-        if let Some(span) = self.span
-            && let Some(position) = first(&|row| row.key.span == span)
-        {
-            return Some(position);
-        }
-        if let Some(first_in_trace) = first(&is_in_trace) {
-            let in_trace =
-                |is_kind: &&dyn Fn(&Record) -> bool| first(&|row| is_in_trace(row) && is_kind(row));
-            return kinds.iter().find_map(in_trace).or(Some(first_in_trace));
-        }
-        kinds.into_iter().find_map(first)
+        // Of the rows with the lowest rank, the first is the one.
+        let rank_of = |row: &Record| {
+            let is_span = Some(row.key.span) == self.span;
+            let is_in_trace = is_in_trace(row);
+            let kind = kinds.iter().position(|is_kind| is_kind(row));
+            let may_be_shown_first = is_span || is_in_trace || kind.is_some();
+            may_be_shown_first.then_some(Rank {
+                is_other_span: !is_span,
+                is_other_trace: !is_in_trace,
+                kind: kind.unwrap_or(kinds.len()),
+            })
+        };
+        let ranked = rows
+            .enumerate()
+            .filter_map(|(position, row)| Some((rank_of(&row)?, position)));
+        ranked.min().map(|(_, position)| position)
     }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_other_span: bool,
+    is_other_trace: bool,
+    /// Its place among the kinds of row that are worth a look.
+    kind: usize,
 }

@@ -4,12 +4,14 @@ mod focus;
 mod heading;
 mod overlaps;
 
+use std::ops::Range;
+
 use mcp_trace_core::ids::{SpanId, TraceId};
 use mcp_trace_core::record::{Kind, Record};
 use mcp_trace_exporter::store::SessionStatus;
-use mcp_trace_reconstruct::session::{Interleaving, RowId, is_failure, is_log_row};
+use mcp_trace_reconstruct::session::{Interleaving, Row, RowId, is_failure, is_log_row};
 use mcp_trace_reconstruct::{Session, text};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 pub(super) use focus::Focus;
 
@@ -22,6 +24,8 @@ const MODEL_EVENTS: [&str; 3] = ["user_message", "assistant_message", "reasoning
 /// OpenTelemetry's conventions give this to the span of a model's or an agent's work.
 const MODEL_OPERATION: &str = "gen_ai.operation.name";
 const MODEL_LANE: &str = "model";
+/// How many rows are worded before they are written.
+const ROWS_AT_ONCE: usize = 8192;
 
 #[derive(Serialize)]
 pub(super) struct Timeline<'a> {
@@ -37,7 +41,16 @@ pub(super) struct Timeline<'a> {
     lanes: Vec<String>,
     /// The position of the row to show first.
     focus: Option<usize>,
-    rows: Vec<Row<'a>>,
+    rows: TimelineRows<'a>,
+}
+
+/// Rows are worded only as they are written, so that a long session takes little memory.
+struct TimelineRows<'a> {
+    shown: Vec<ShownRow<'a>>,
+    /// For each of those.
+    overlaps: Vec<Overlap>,
+    /// The same.
+    lanes: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +65,6 @@ struct SessionFacts<'a> {
 pub(super) struct ShownRow<'a> {
     pub(super) id: RowId,
     pub(super) session: &'a Session,
-    pub(super) record: &'a Record,
     /// The number of shown rows that it is inside.
     depth: usize,
     is_inside_call: bool,
@@ -69,7 +81,7 @@ pub(super) enum Place {
 
 /// What the page draws of a row. What is empty is left out, which keeps 100,000 of them small.
 #[derive(Serialize)]
-struct Row<'a> {
+struct TimelineRow {
     #[serde(skip_serializing_if = "is_default")]
     session: usize,
     place: Place,
@@ -83,7 +95,7 @@ struct Row<'a> {
     title: String,
     /// Only where that is not the title.
     #[serde(skip_serializing_if = "is_default")]
-    tool: Option<&'a str>,
+    tool: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     text: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -119,7 +131,6 @@ pub(super) fn shown_rows<'a>(merged: &Interleaving<'a>) -> Vec<ShownRow<'a>> {
             rows.push(ShownRow {
                 id,
                 session: merged.session_of(id),
-                record: merged.row(id),
                 depth: outer.iter().filter(|&&outer| is_shown(outer)).count(),
                 is_inside_call: outer.iter().any(|&outer| merged.row(outer).is_call()),
             });
@@ -129,22 +140,26 @@ pub(super) fn shown_rows<'a>(merged: &Interleaving<'a>) -> Vec<ShownRow<'a>> {
 }
 
 fn is_own_span_outside_calls(session: &Session, index: usize) -> bool {
-    let row = session.row(index);
-    row.kind == Kind::Span && !is_log_row(row) && session.call_of(index).is_none()
+    let is_span = session.facts_of(index).kind == Kind::Span;
+    is_span && session.call_of(index).is_none() && !is_log_row(&session.row(index))
 }
 
 impl ShownRow<'_> {
+    pub(super) fn record(&self) -> Row {
+        self.session.row(self.id.row)
+    }
+
     pub(super) fn place(&self) -> Place {
         match self.session.numbers_of(self.id.row).start {
             Some(step) => Place::Step(step),
-            None => Place::Span(self.record.key.span),
+            None => Place::Span(self.record().key.span),
         }
     }
 
     fn is_turn_of_model(&self) -> bool {
-        match self.record.kind {
-            Kind::Event => MODEL_EVENTS.contains(&&*self.record.name),
-            Kind::Span => self.record.attribute(MODEL_OPERATION).is_some(),
+        match self.session.facts_of(self.id.row).kind {
+            Kind::Event => MODEL_EVENTS.contains(&&*self.record().name),
+            Kind::Span => self.record().attribute(MODEL_OPERATION).is_some(),
             _ => false,
         }
     }
@@ -155,13 +170,10 @@ impl<'a> Timeline<'a> {
         let shown = shown_rows(merged);
         let labels = merged.labels();
 
-        let mut rows = rows_of(&shown);
-        for (row, overlap) in rows.iter_mut().zip(overlaps::find(&shown)) {
-            row.overlap = overlap;
-        }
+        let mut lanes_of_rows = vec![0; shown.len()];
         let mut lanes = Vec::new();
         if is_conversation {
-            lanes = put_in_lanes(&shown, &mut rows, &labels);
+            lanes = put_in_lanes(&shown, &mut lanes_of_rows, &labels);
         }
 
         let mut sessions = Vec::new();
@@ -169,7 +181,7 @@ impl<'a> Timeline<'a> {
             sessions.push(SessionFacts {
                 id: session.id(),
                 label,
-                has_state: session.rows().iter().any(|row| row.kind == Kind::State),
+                has_state: session.rows().has_kind(Kind::State),
                 is_active: session.status() == SessionStatus::Active,
             });
         }
@@ -183,7 +195,11 @@ impl<'a> Timeline<'a> {
             sessions,
             lanes,
             focus: focus.position_in(&shown, merged.sessions()),
-            rows,
+            rows: TimelineRows {
+                overlaps: overlaps::find(&shown),
+                lanes: lanes_of_rows,
+                shown,
+            },
         }
     }
 
@@ -202,49 +218,66 @@ impl<'a> Timeline<'a> {
     }
 }
 
-/// Reading each message takes most of the time in a large session, so another thread does half of it.
-fn rows_of<'a>(shown: &[ShownRow<'a>]) -> Vec<Row<'a>> {
-    let (first_half, second_half) = shown.split_at(shown.len() / 2);
-    let mut rows = Vec::with_capacity(shown.len());
-    let mut later_rows = Vec::new();
-    std::thread::scope(|scope| {
-        scope.spawn(|| later_rows.extend(second_half.iter().map(Row::of)));
-        rows.extend(first_half.iter().map(Row::of));
-    });
-    rows.append(&mut later_rows);
-    rows
+impl TimelineRows<'_> {
+    /// Reading each message takes most of the time in a large session, so another thread does half.
+    fn worded(&self, positions: Range<usize>) -> Vec<TimelineRow> {
+        let row_at = |position: usize| TimelineRow {
+            lane: self.lanes[position],
+            overlap: self.overlaps[position],
+            ..TimelineRow::of(&self.shown[position])
+        };
+        let middle = usize::midpoint(positions.start, positions.end);
+
+        let mut rows = Vec::with_capacity(positions.len());
+        let mut later_rows = Vec::new();
+        std::thread::scope(|scope| {
+            scope.spawn(|| later_rows.extend((middle..positions.end).map(row_at)));
+            rows.extend((positions.start..middle).map(row_at));
+        });
+        rows.append(&mut later_rows);
+        rows
+    }
+}
+
+impl Serialize for TimelineRows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let count = self.shown.len();
+        let starts = (0..count).step_by(ROWS_AT_ONCE);
+        let rows = starts.flat_map(|start| self.worded(start..count.min(start + ROWS_AT_ONCE)));
+        serializer.collect_seq(rows)
+    }
 }
 
 /// Gives each row its lane, and returns the lanes' names: the model's, then each server's that has a
 /// row.
-fn put_in_lanes(shown: &[ShownRow<'_>], rows: &mut [Row<'_>], labels: &[String]) -> Vec<String> {
+fn put_in_lanes(
+    shown: &[ShownRow<'_>],
+    lanes_of_rows: &mut [usize],
+    labels: &[String],
+) -> Vec<String> {
     let mut lanes = Vec::new();
     if shown.iter().any(ShownRow::is_turn_of_model) {
         lanes.push(MODEL_LANE.to_owned());
     }
 
     let mut lane_by_session = vec![None; labels.len()];
-    for (shown, row) in shown.iter().zip(rows) {
+    for (shown, lane) in shown.iter().zip(lanes_of_rows) {
         if shown.is_turn_of_model() {
             continue;
         }
         let session = shown.id.session;
-        row.lane = *lane_by_session[session].get_or_insert(lanes.len());
-        if row.lane == lanes.len() {
+        *lane = *lane_by_session[session].get_or_insert(lanes.len());
+        if *lane == lanes.len() {
             lanes.push(text::clean(&labels[session]).into_owned());
         }
     }
     lanes
 }
 
-impl<'a> Row<'a> {
-    fn of(shown: &ShownRow<'a>) -> Self {
-        let ShownRow {
-            id,
-            session,
-            record,
-            ..
-        } = *shown;
+impl TimelineRow {
+    fn of(shown: &ShownRow<'_>) -> Self {
+        let ShownRow { id, session, .. } = *shown;
+        let record = &*shown.record();
         let title = title_of(session, record);
         let duration_ms = duration_ms_of(record);
         let outcome = if session.died_during(record) {
@@ -260,7 +293,11 @@ impl<'a> Row<'a> {
             kind: kind_of(record),
             status: status_of(session, record),
             failed: is_failure(record),
-            tool: record.tool.as_deref().filter(|tool| *tool != title),
+            tool: record
+                .tool
+                .as_deref()
+                .filter(|tool| *tool != title)
+                .map(String::from),
             title,
             text: text_of(record),
             outcome,

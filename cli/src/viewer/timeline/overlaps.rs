@@ -29,10 +29,11 @@ pub(super) struct Overlap {
 /// One for each row. A call inside another is a part of it, and no overlap.
 pub(super) fn find(rows: &[ShownRow<'_>]) -> Vec<Overlap> {
     let times_of = |row: &ShownRow<'_>| {
-        let start = row.record.start_time;
-        match row.record.is_call() {
+        let record = row.record();
+        let start = record.start_time;
+        match record.is_call() {
             _ if row.is_inside_call => RowTimes::InsideCall,
-            true => RowTimes::Call(start..end_of(row.record, row.session.summary().last)),
+            true => RowTimes::Call(start..end_of(&record, row.session.summary().last)),
             false => RowTimes::Other(start),
         }
     };

@@ -1,5 +1,7 @@
 //! OTLP holds spans in groups, by the resource and the instrumentation scope that they come from.
 
+use std::borrow::Borrow;
+
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Record, Text, parse_or_default};
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
@@ -12,16 +14,16 @@ use super::values::{from_attributes, to_attributes};
 
 /// The resource and the scope of a row.
 #[derive(PartialEq)]
-pub(super) struct SpanOrigin<'a> {
-    resource: &'a Option<Text>,
+pub(super) struct SpanOrigin {
+    resource: Option<Text>,
     scope_name: Option<String>,
     scope_version: Option<String>,
 }
 
-impl<'a> SpanOrigin<'a> {
-    fn of(record: &'a Record) -> Self {
+impl SpanOrigin {
+    fn of(record: &Record) -> Self {
         Self {
-            resource: &record.resource,
+            resource: record.resource.clone(),
             scope_name: record.attribute_text(names::SCOPE_NAME),
             scope_version: record.attribute_text(names::SCOPE_VERSION),
         }
@@ -29,7 +31,7 @@ impl<'a> SpanOrigin<'a> {
 
     pub(super) fn resource(&self) -> Resource {
         Resource {
-            attributes: to_attributes(parse_or_default(self.resource)),
+            attributes: to_attributes(parse_or_default(&self.resource)),
             ..Resource::default()
         }
     }
@@ -52,18 +54,18 @@ impl<'a> SpanOrigin<'a> {
 }
 
 /// Rows, or their spans, that have one origin.
-pub(super) struct OriginGroup<'a, T> {
-    pub(super) origin: SpanOrigin<'a>,
+pub(super) struct OriginGroup<T> {
+    pub(super) origin: SpanOrigin,
     pub(super) members: Vec<T>,
 }
 
 /// Groups items by the origin of their rows, in the order in which they come.
-pub(super) fn group_by_origin<'a, T>(
-    items: impl IntoIterator<Item = (&'a Record, T)>,
-) -> Vec<OriginGroup<'a, T>> {
-    let mut groups: Vec<OriginGroup<'a, T>> = Vec::new();
+pub(super) fn group_by_origin<T>(
+    items: impl IntoIterator<Item = (impl Borrow<Record>, T)>,
+) -> Vec<OriginGroup<T>> {
+    let mut groups: Vec<OriginGroup<T>> = Vec::new();
     for (record, item) in items {
-        let origin = SpanOrigin::of(record);
+        let origin = SpanOrigin::of(record.borrow());
         match groups.iter_mut().find(|group| group.origin == origin) {
             Some(group) => group.members.push(item),
             None => groups.push(OriginGroup {
@@ -83,7 +85,7 @@ pub(crate) fn group_spans<'a>(
     groups.into_iter().map(to_resource_spans).collect()
 }
 
-fn to_resource_spans(group: OriginGroup<'_, Span>) -> ResourceSpans {
+fn to_resource_spans(group: OriginGroup<Span>) -> ResourceSpans {
     let scope_spans = ScopeSpans {
         scope: Some(group.origin.scope()),
         spans: group.members,

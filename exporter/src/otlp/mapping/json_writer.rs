@@ -1,5 +1,6 @@
 //! Writes OTLP/JSON with the `serde` support of `opentelemetry-proto`.
 
+use std::borrow::Borrow;
 use std::io::{self, Write};
 
 use mcp_trace_core::record::Record;
@@ -10,7 +11,7 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
 use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
-use super::groups::{OriginGroup, group_by_origin};
+use super::groups::group_by_origin;
 use super::to_span::to_whole_span;
 
 /// The body of an export request.
@@ -26,17 +27,34 @@ pub(crate) fn batch_to_json(mut resource_spans: Vec<ResourceSpans>) -> io::Resul
     Ok(serde_json::to_vec(&request)?)
 }
 
-/// Writes rows as one OTLP/JSON document, with nothing cut. Each row becomes a span only when it
-/// is written, so a long session takes little more memory than its rows do.
-pub fn write_rows_as_json<'a>(
+/// Writes rows as one OTLP/JSON document, with nothing cut. `row_at` gives the row at each of the
+/// places. A row becomes a span only when it is written, so a long session takes little memory.
+pub fn write_rows_as_json<P: Copy, R: Borrow<Record>>(
     out: &mut dyn Write,
-    rows: impl IntoIterator<Item = &'a Record>,
+    places: impl IntoIterator<Item = P>,
+    row_at: impl Fn(P) -> R,
 ) -> io::Result<()> {
-    let groups = group_by_origin(rows.into_iter().map(|row| (row, row)));
-    let document = StreamedRequest {
-        resource_spans: groups.into_iter().map(StreamedResourceSpans::new).collect(),
-    };
-    Ok(serde_json::to_writer(out, &document)?)
+    let span_at = |place| to_whole_span(row_at(place).borrow());
+    let groups = group_by_origin(places.into_iter().map(|place| (row_at(place), place)));
+
+    let mut resource_spans = Vec::new();
+    for group in groups {
+        let scope_spans = StreamedScopeSpans {
+            scope: group.origin.scope(),
+            spans: StreamedSpans {
+                places: group.members,
+                span_at: &span_at,
+            },
+        };
+        resource_spans.push(StreamedResourceSpans {
+            resource: group.origin.resource(),
+            scope_spans: [scope_spans],
+        });
+    }
+    Ok(serde_json::to_writer(
+        out,
+        &StreamedRequest { resource_spans },
+    )?)
 }
 
 /// Sets the status "unset". No status at all would be written as `null`, which breaks a reader
@@ -45,47 +63,41 @@ fn avoid_null_status(span: &mut Span) {
     span.status.get_or_insert_default();
 }
 
-/// An `ExportTraceServiceRequest` that holds rows in place of spans.
+/// An `ExportTraceServiceRequest` with something else in place of each list of spans.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct StreamedRequest<'a> {
-    resource_spans: Vec<StreamedResourceSpans<'a>>,
+struct StreamedRequest<S> {
+    resource_spans: Vec<StreamedResourceSpans<S>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct StreamedResourceSpans<'a> {
+struct StreamedResourceSpans<S> {
     resource: Resource,
-    scope_spans: [StreamedScopeSpans<'a>; 1],
+    scope_spans: [StreamedScopeSpans<S>; 1],
 }
 
 #[derive(Serialize)]
-struct StreamedScopeSpans<'a> {
+struct StreamedScopeSpans<S> {
     scope: InstrumentationScope,
-    #[serde(rename = "spans", serialize_with = "serialize_as_spans")]
-    rows: Vec<&'a Record>,
+    spans: S,
 }
 
-impl<'a> StreamedResourceSpans<'a> {
-    fn new(group: OriginGroup<'a, &'a Record>) -> Self {
-        Self {
-            resource: group.origin.resource(),
-            scope_spans: [StreamedScopeSpans {
-                scope: group.origin.scope(),
-                rows: group.members,
-            }],
+struct StreamedSpans<'a, P> {
+    places: Vec<P>,
+    span_at: &'a dyn Fn(P) -> Span,
+}
+
+impl<P: Copy> Serialize for StreamedSpans<'_, P> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut spans = serializer.serialize_seq(Some(self.places.len()))?;
+        for &place in &self.places {
+            let mut span = (self.span_at)(place);
+            avoid_null_status(&mut span);
+            spans.serialize_element(&span)?;
         }
+        spans.end()
     }
-}
-
-fn serialize_as_spans<S: Serializer>(rows: &[&Record], serializer: S) -> Result<S::Ok, S::Error> {
-    let mut spans = serializer.serialize_seq(Some(rows.len()))?;
-    for row in rows {
-        let mut span = to_whole_span(row);
-        avoid_null_status(&mut span);
-        spans.serialize_element(&span)?;
-    }
-    spans.end()
 }
 
 #[cfg(test)]
@@ -104,7 +116,7 @@ mod tests {
             ..Record::default()
         };
         let mut json = Vec::new();
-        write_rows_as_json(&mut json, [&row]).unwrap();
+        write_rows_as_json(&mut json, [&row], |row| row).unwrap();
 
         let request: ExportTraceServiceRequest = serde_json::from_slice(&json).unwrap();
         let span = &request.resource_spans[0].scope_spans[0].spans[0];

@@ -88,7 +88,9 @@ impl Index {
 
     /// A summary of the part of each session that is in the file.
     pub(crate) fn summaries(&mut self) -> Option<Vec<Summary>> {
-        serde_json::from_slice(&self.section(Section::Summaries)?).ok()
+        // Checking all of the text at once is quicker than checking each string.
+        let text = String::from_utf8(self.section(Section::Summaries)?).ok()?;
+        serde_json::from_str(&text).ok()
     }
 
     pub(crate) fn calls(&mut self) -> Option<IndexedCalls> {

@@ -21,7 +21,7 @@ impl Snapshot {
         for summary in &mut summaries {
             self.discount_doubles(summary);
         }
-        summaries.sort_unstable_by(Summary::latest_first);
+        Summary::sort_latest_first(&mut summaries);
         summaries
     }
 

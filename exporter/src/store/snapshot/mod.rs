@@ -67,14 +67,6 @@ pub struct FileGroup<'a> {
     pub paths: Vec<&'a Path>,
 }
 
-/// The rows of one session.
-pub struct SessionRows {
-    /// In no order.
-    pub rows: Vec<Record>,
-    /// Whether a part of a file that holds some of them could not be read.
-    pub met_damage: bool,
-}
-
 impl StoreDir {
     /// Opens the store for reading. A missing one is empty.
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -361,30 +353,26 @@ impl Snapshot {
     }
 
     /// Gives `visit` the rows of a session, in no order. The projection must include `session_id`.
-    pub fn visit_session(&self, id: &str, projection: Projection, mut visit: impl FnMut(Record)) {
+    /// Returns whether a part of a file that holds some of them could not be read.
+    pub fn visit_session(
+        &self,
+        id: &str,
+        projection: Projection,
+        mut visit: impl FnMut(Record),
+    ) -> bool {
         let key = session_key(id);
         self.visit_candidates(key..=key, projection, |record| {
             if record.session() == id {
                 visit(record);
             }
-        });
+        })
     }
 
     /// The rows of a session, in no order.
     pub fn session(&self, id: &str) -> Vec<Record> {
-        self.read_session(id).rows
-    }
-
-    /// The same, and whether any are known to be missing.
-    pub fn read_session(&self, id: &str) -> SessionRows {
-        let key = session_key(id);
         let mut rows = Vec::new();
-        let met_damage = self.visit_candidates(key..=key, Projection::All, |record| {
-            if record.session() == id {
-                rows.push(record);
-            }
-        });
-        SessionRows { rows, met_damage }
+        self.visit_session(id, Projection::All, |row| rows.push(row));
+        rows
     }
 
     /// A number that is another once rows of a session have come, changed or gone. It takes no

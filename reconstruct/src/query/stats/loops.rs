@@ -1,13 +1,11 @@
 //! Finds loops: runs of calls, within a session, of one tool with the same arguments.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
-use mcp_trace_core::ids::stable_hash;
 use mcp_trace_exporter::store::CallFacts;
 
 use super::findings::{Finding, FindingKind};
-use super::map::get_or_add;
+use super::map::ByName;
 
 /// The fewest identical calls in a row that make a loop.
 const MIN_LOOP_CALLS: u32 = 5;
@@ -18,7 +16,7 @@ const MAX_REPORTED_LOOPS: usize = 20;
 /// Follows the calls of every session, which must come in each session's order.
 #[derive(Default)]
 pub(super) struct LoopFinder {
-    sessions: HashMap<String, FollowedSession>,
+    sessions: ByName<FollowedSession>,
     loops: Vec<FoundLoop>,
     /// With those that there was no room to keep.
     total_loops: usize,
@@ -33,7 +31,7 @@ struct FollowedSession {
 /// The run of identical calls that a session is in. A single call is a run too.
 #[derive(Default)]
 struct IdenticalCalls {
-    tool_hash: u64,
+    tool: String,
     arguments_hash: u32,
     calls: u32,
     first_seq: u32,
@@ -47,14 +45,15 @@ struct IdenticalCalls {
 impl IdenticalCalls {
     /// Adds a call to the run, or begins a new run with it.
     fn follow(&mut self, call: &CallFacts<'_>) {
-        let tool_hash = stable_hash(call.tool.as_bytes());
         let has_arguments = call.arguments_hash != 0;
-        let is_identical =
-            self.tool_hash == tool_hash && self.arguments_hash == call.arguments_hash;
+        let is_identical = self.arguments_hash == call.arguments_hash && self.tool == call.tool;
         let is_later = call.seq > self.last_seq;
         if !(has_arguments && is_identical && is_later) {
+            // The name's memory is used again, since nearly every call begins a run.
+            let mut tool = std::mem::take(&mut self.tool);
+            call.tool.clone_into(&mut tool);
             *self = Self {
-                tool_hash,
+                tool,
                 arguments_hash: call.arguments_hash,
                 first_seq: call.seq,
                 ..Self::default()
@@ -76,13 +75,13 @@ struct FoundLoop {
 impl LoopFinder {
     /// Takes a call that the filter leaves out. It still ends a run of other calls.
     pub(super) fn pass_over(&mut self, call: &CallFacts<'_>) {
-        let session = get_or_add(&mut self.sessions, call.session);
+        let session = self.sessions.get_or_add(call.session);
         session.run.follow(call);
     }
 
     /// Takes a call that passes the filter.
     pub(super) fn count(&mut self, call: &CallFacts<'_>) {
-        let session = get_or_add(&mut self.sessions, call.session);
+        let session = self.sessions.get_or_add(call.session);
         session.has_counted_call = true;
 
         let run = &mut session.run;
@@ -106,9 +105,11 @@ impl LoopFinder {
     }
 
     /// The number of sessions with a call that passed the filter.
-    pub(super) fn counted_sessions(&self) -> usize {
-        let sessions = self.sessions.values();
-        sessions.filter(|session| session.has_counted_call).count()
+    pub(super) fn counted_sessions(&mut self) -> usize {
+        let sessions = self.sessions.entries().iter();
+        sessions
+            .filter(|(_, session)| session.has_counted_call)
+            .count()
     }
 
     /// The number of loops that are not among the findings.

@@ -9,8 +9,6 @@ mod loops;
 mod map;
 mod tally;
 
-use std::collections::HashMap;
-
 use mcp_trace_core::units::{Micros, count};
 use mcp_trace_exporter::store::Snapshot;
 use serde::Serialize;
@@ -20,7 +18,7 @@ pub use tally::ToolStats;
 
 use super::calls::CallFilter;
 use loops::LoopFinder;
-use map::get_or_add;
+use map::ByName;
 use tally::{HISTOGRAM_BOUNDS_MS, ToolName, ToolTally};
 
 /// The version of the report's JSON.
@@ -75,7 +73,7 @@ impl StoreSize {
 }
 
 /// By service, and then by tool.
-type Tallies = HashMap<String, HashMap<String, ToolTally>>;
+type Tallies = ByName<ByName<ToolTally>>;
 
 impl Stats {
     /// What to say of the loops that are not reported, if there are any.
@@ -87,14 +85,14 @@ impl Stats {
     /// With a `series_period`, each tool also gets its figures over time, in periods of that
     /// length.
     pub fn gather(snapshot: &Snapshot, filter: &CallFilter, series_period: Option<Micros>) -> Self {
-        let mut tallies = Tallies::new();
+        let mut tallies = Tallies::default();
         let mut loops = LoopFinder::default();
         let mut latest_start = 0;
         let admits = filter.by_facts(snapshot);
         snapshot.calls(filter.times.clone(), |call| {
             if admits(&call) {
-                let tools = get_or_add(&mut tallies, call.service);
-                get_or_add(tools, call.tool).add(&call, series_period);
+                let tools = tallies.get_or_add(call.service);
+                tools.get_or_add(call.tool).add(&call, series_period);
                 loops.count(&call);
                 latest_start = latest_start.max(call.start_time);
             } else {
@@ -104,8 +102,8 @@ impl Stats {
 
         let mut tools = Vec::new();
         let mut unusual = Vec::new();
-        for (service, tallies) in &mut tallies {
-            for (tool, tally) in tallies {
+        for (service, tallies) in tallies.entries() {
+            for (tool, tally) in tallies.entries() {
                 let name = ToolName { service, tool };
                 unusual.extend(tally.slow_call(name));
                 unusual.extend(tally.error_jump(name));

@@ -148,7 +148,11 @@ impl ToolTally {
     fn histogram(&self) -> [u64; HISTOGRAM_BARS] {
         let mut bars = [0; HISTOGRAM_BARS];
         for duration in &self.durations_ms {
-            let bar = HISTOGRAM_BOUNDS_MS.partition_point(|bound| bound < duration);
+            // Counting has no branch to guess wrong, as a search has.
+            let bar = HISTOGRAM_BOUNDS_MS
+                .iter()
+                .filter(|bound| *bound < duration)
+                .count();
             bars[bar] += 1;
         }
         bars
@@ -182,7 +186,7 @@ impl ToolTally {
             mean_ms: self.all.mean_ms().map(|mean| mean as f32),
             p50_ms: self.quantile_ms(0.5),
             p95_ms: self.quantile_ms(0.95),
-            max_ms: self.quantile_ms(1.0),
+            max_ms: self.all.max_ms,
             bytes: self.bytes,
             histogram: self.histogram(),
             series: series_period.map_or(Vec::new(), |period| self.series(period)),
@@ -201,7 +205,7 @@ impl ToolTally {
             0.95
         };
         let usual = self.quantile_ms(usual_share)?;
-        let slowest = self.quantile_ms(1.0)?;
+        let slowest = self.all.max_ms?;
         let is_slow = slowest > SLOW_FACTOR * usual && slowest > usual + SLOW_MARGIN_MS;
         if !is_slow {
             return None;

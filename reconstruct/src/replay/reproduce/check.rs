@@ -77,7 +77,7 @@ fn check_verdicts(report: &Report, kind: FailureKind) -> Result<()> {
 /// No run of today can show whether a date is fixed, or 30 days from whenever it is asked for.
 fn check_times(script: &Script, clock: &Clock) -> Result<()> {
     let steps = script.steps.iter();
-    let expected: Value = steps.filter_map(|step| step.turn.reply.clone()).collect();
+    let expected: Value = steps.filter_map(|step| step.turn.reply.get()).collect();
     let times = times_in(&expected).into_iter();
     if let Some(time) = times.filter(|time| clock.may_be_reckoned(time)).min() {
         bail!(

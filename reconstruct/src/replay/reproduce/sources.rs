@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use mcp_trace_core::path::for_each_leaf;
-use serde_json::Value;
 
 use super::shrink::Steps;
 use crate::difference::scalar_text;
@@ -24,7 +23,7 @@ impl Sources {
         let mut by_step = Vec::new();
         for (index, (step, params)) in script.steps.iter().zip(script.requests()).enumerate() {
             let mut sources = Vec::new();
-            for candidate in candidates_in(params) {
+            for candidate in candidates_in(&params) {
                 let is_followed =
                     |pair: &&Pair| pair.is_needed && pair.since < index && pair.is_unmistakable();
                 let followed = ids
@@ -37,7 +36,7 @@ impl Sources {
             sources.retain(|&source| !script.steps[source].is_initialize());
             by_step.push(sources);
 
-            for candidate in step.turn.reply.iter().flat_map(candidates_in) {
+            for candidate in step.turn.reply.get().iter().flat_map(candidates_in) {
                 makers.entry(candidate).or_insert(Some(index));
             }
         }
@@ -65,7 +64,7 @@ pub(super) fn first_mentions(script: &Script, target: usize, steps: &[usize]) ->
     let mut mentions = Steps::new();
     for &index in steps {
         let mut mentioned = argument_values(script, index);
-        if let Some(reply) = &script.steps[index].turn.reply {
+        if let Some(reply) = &script.steps[index].turn.reply.get() {
             for_each_text(reply, "", &mut |_, text| {
                 mentioned.extend(tokens::split(text).into_iter().map(String::from));
             });
@@ -88,11 +87,7 @@ pub(super) fn is_same_call(script: &Script, step: usize, other: usize) -> bool {
 }
 
 fn argument_values(script: &Script, step: usize) -> HashSet<String> {
-    let params = script.steps[step]
-        .turn
-        .params
-        .as_ref()
-        .unwrap_or(&Value::Null);
+    let params = script.steps[step].turn.params.get().unwrap_or_default();
     let mut arguments = params.get("arguments").unwrap_or(&params["uri"]).clone();
     let mut values = HashSet::new();
     for_each_leaf(&mut arguments, "", &mut |_, leaf| {

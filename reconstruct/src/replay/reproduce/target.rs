@@ -4,13 +4,14 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::ids::TraceId;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::record::Status;
 
+use crate::lazy::Lazy;
 use crate::replay::report::SkipReason;
 use crate::replay::script::{Role, Script, ScriptStep};
 use crate::replay::source::Source;
-use crate::session::Session;
 use crate::session::turn::is_handshake;
+use crate::session::{Row, Session};
 
 /// What the official SDKs call the end of the connection.
 const CONNECTION_CLOSED: &str = "Connection closed";
@@ -70,11 +71,8 @@ pub(super) fn expect_silence_if_given_up(script: &mut Script, index: usize) {
     let has_gone_on = script
         .steps_of(step.server)
         .any(|(other, step)| other > index && step.turn.status == Status::Ok);
-    let error = step
-        .turn
-        .reply
-        .as_ref()
-        .map(|reply| &reply["error"]["message"]);
+    let reply = step.turn.reply.get();
+    let error = reply.as_ref().map(|reply| &reply["error"]["message"]);
     // A gateway whose own server has gone says the same, but at once.
     let has_waited = step.turn.duration_ms >= Some(MIN_HANG_MS);
     let has_left =
@@ -84,7 +82,7 @@ pub(super) fn expect_silence_if_given_up(script: &mut Script, index: usize) {
     if has_left || is_cancelled {
         let step = &mut script.steps[index];
         step.turn.status = Status::Unfinished;
-        step.turn.reply = None;
+        step.turn.reply = Lazy::Nothing;
         step.role = Role::Compare;
     }
 }
@@ -99,7 +97,7 @@ impl Calls<'_> {
         &self.source.sessions()[self.script.servers[server].session.unwrap_or(0)]
     }
 
-    fn row_of(&self, index: usize) -> &Record {
+    fn row_of(&self, index: usize) -> Row {
         let step = &self.script.steps[index];
         self.session_of(step.server).row(step.turn.row)
     }
@@ -119,7 +117,7 @@ impl Calls<'_> {
 
     fn has_killed(&self, index: usize) -> bool {
         let server = self.script.steps[index].server;
-        self.session_of(server).died_during(self.row_of(index))
+        self.session_of(server).died_during(&self.row_of(index))
     }
 
     fn at(&self, at: &str) -> Result<usize> {

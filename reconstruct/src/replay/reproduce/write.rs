@@ -42,8 +42,8 @@ impl Exchange {
     fn of(trial: &Trial, index: usize) -> Self {
         let mut exchange = match &trial.steps[index].outcome {
             Outcome::Answered(answered) => Self {
-                sent: answered.sent.clone(),
-                response: Some(answered.response.clone()),
+                sent: answered.sent.get(),
+                response: Some(answered.response()),
             },
             Outcome::Unanswered(unanswered) => Self {
                 sent: unanswered.sent.clone(),
@@ -118,7 +118,7 @@ impl Runs<'_> {
                     .position(|&server| server == step.server)
                     .unwrap_or(0),
                 method: &step.turn.method,
-                tool: step.turn.tool.as_deref(),
+                tool: step.turn.tool.clone(),
                 params: Some(masked_raw_params(
                     variation.params(position, &own[position]),
                     redactor,
@@ -141,16 +141,16 @@ impl Runs<'_> {
             }
             draft.add_call(&call);
         }
-        draft.finish()
+        draft.to_string()
     }
 
     /// Two runs in one minute agree on "in ten minutes". The recording does not.
     fn clock(&self, requests: &[Value]) -> Clock {
         let steps = self.setting.script.steps.iter();
-        let recorded = times_in(&steps.filter_map(|step| step.turn.reply.clone()).collect());
-        let live = times_in(&self.shortest.values().into());
+        let recorded = times_in(&steps.filter_map(|step| step.turn.reply.get()).collect());
+        let live = times_in(&self.shortest.values().collect());
 
-        let mut clock = Clock::new(&self.shortest.times, requests);
+        let mut clock = Clock::new(&self.shortest.times, requests.iter().cloned());
         clock.add_readings(live.difference(&recorded).cloned());
         clock
     }
@@ -233,7 +233,7 @@ impl Runs<'_> {
 
 /// The ids that differ between two runs. The first run stands in the place of the recording.
 fn varying_ids(own: &[Exchange], other: &[Exchange], requests: &[Value]) -> Ids {
-    let mut finder = IdFinder::new(requests, Ids::default());
+    let mut finder = IdFinder::new(requests.iter().cloned(), Ids::default());
     for (position, (own, other)) in own.iter().zip(other).enumerate() {
         finder.note_unchanged(&requests[position], &other.params());
         if let Some(own) = own.reply()

@@ -7,10 +7,10 @@ use mcp_trace_core::error::Error;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::record::Status;
 use mcp_trace_core::redact::Redactor;
-use serde_json::Value;
 
 use crate::client::Follower;
 use crate::client::{Client, ClientError};
+use crate::lazy::Stash;
 use crate::placeholder;
 use crate::raw_json::RawJson;
 use crate::replay::error::{NoAnswer, ReplayError};
@@ -39,6 +39,8 @@ pub(super) struct Sender<'a> {
     /// Those that have not answered their latest request.
     silent_servers: HashSet<usize>,
     silence_wait: Option<Duration>,
+    /// For what was sent and what came back.
+    stash: Stash,
 }
 
 impl<'a> Sender<'a> {
@@ -54,6 +56,7 @@ impl<'a> Sender<'a> {
             request_states: HashMap::new(),
             silent_servers: HashSet::new(),
             silence_wait,
+            stash: Stash::default(),
         }
     }
 
@@ -70,8 +73,8 @@ impl<'a> Sender<'a> {
             if let Some(name) = placeholder::names_in(&sent.to_text()).first() {
                 return Ok(Outcome::Skipped(SkipReason::Unbound((*name).to_owned())));
             }
-            let recorded = step.turn.params.as_ref().unwrap_or(&Value::Null);
-            self.finder.note_unchanged(recorded, &sent.to_value());
+            let recorded = step.turn.params.get().unwrap_or_default();
+            self.finder.note_unchanged(&recorded, &sent.to_value());
         }
 
         let started = Instant::now();
@@ -84,7 +87,7 @@ impl<'a> Sender<'a> {
         };
         self.silent_servers.remove(&step.server);
         check_handshake(step, &answered, &self.setting.redactor)?;
-        match answered.response.get(&["result", "requestState"]) {
+        match answered.response().get(&["result", "requestState"]) {
             Some(state) => self.request_states.insert(step.server, RawJson::new(state)),
             None => self.request_states.remove(&step.server),
         };
@@ -95,25 +98,26 @@ impl<'a> Sender<'a> {
                 self.finder.ids_mut().bind(&binding.name, &value, index);
             }
         }
-        if let Some(recorded) = &step.turn.reply {
+        if let Some(recorded) = step.turn.reply.get() {
             self.finder
-                .search(index, "", recorded, &step.listed_part(reply));
+                .search(index, "", &recorded, &step.listed_part(reply));
         }
         Ok(Outcome::Answered(answered))
     }
 
     fn ask(
-        &self,
+        &mut self,
         client: &Client,
         index: usize,
         roles: &[Role],
         params: Option<&RawJson>,
     ) -> Result<Answered, ClientError> {
         let step = &self.script.steps[index];
-        let started = Instant::now();
         let follower = Follower::new(client, self.timeout_of(client, index));
         let method = &step.turn.method;
-        let expected = step.turn.reply.as_ref();
+        let expected = step.turn.reply.get();
+        let expected = expected.as_ref();
+        let started = Instant::now();
 
         // Where the recorded client gave up on the rounds, so does the replay.
         let mut response = if expected.is_some_and(asks_for_bare_round) {
@@ -136,22 +140,25 @@ impl<'a> Sender<'a> {
             }
         }
         Ok(Answered {
-            sent: params.cloned(),
-            response,
-            request_id: client.last_request_id(),
             duration_ms: started.elapsed().as_secs_f64() * 1000.0,
+            sent: self.stash.keep(params.cloned()),
+            response: self.stash.keep(response),
+            request_id: client.last_request_id(),
             has_unchecked_task,
         })
     }
 
     fn is_task_asked_about_later(&self, index: usize, roles: &[Role]) -> bool {
         let step = &self.script.steps[index];
-        let expected = step.turn.reply.as_ref();
-        let Some(task) = expected.and_then(|reply| started_task(&step.turn.method, reply)) else {
+        let expected = step.turn.reply.get().unwrap_or_default();
+        let Some(task) = started_task(&step.turn.method, &expected) else {
             return false;
         };
-        let mut later = self.script.requests().zip(roles).skip(index + 1);
-        later.any(|(params, role)| role.is_sent() && params.get("taskId") == Some(task))
+        let mut later = self.script.steps.iter().zip(roles).skip(index + 1);
+        later.any(|(step, role)| {
+            let params = step.turn.params.get().unwrap_or_default();
+            role.is_sent() && params.get("taskId") == Some(task)
+        })
     }
 
     fn timeout_of(&self, client: &Client, index: usize) -> Duration {
@@ -217,13 +224,13 @@ impl<'a> Sender<'a> {
                 cause.of_server(self.script.label_of(step)),
             ));
         }
-        Ok(Outcome::Unanswered(Unanswered {
+        Ok(Outcome::Unanswered(Box::new(Unanswered {
             sent,
             cause,
             waited,
             request_id: client.last_request_id(),
             came_late: false,
-        }))
+        })))
     }
 }
 
@@ -234,7 +241,7 @@ fn check_handshake(
 ) -> Result<(), Error> {
     if step.is_initialize() && step.turn.status == Status::Ok && answered.status() == Status::Error
     {
-        let error = redactor.masked(&answered.response.part(&["error"]).to_text());
+        let error = redactor.masked(&answered.response().part(&["error"]).to_text());
         mcp_trace_core::bail!("nothing was replayed: the server refused the handshake: {error}");
     }
     Ok(())

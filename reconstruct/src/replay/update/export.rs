@@ -35,7 +35,7 @@ pub(super) fn updated_sessions(replayed: &Replayed<'_>) -> Result<Vec<Session>> 
         .only(|pair| placeholder::name_of(&pair.recorded).is_none());
     let mut rows: Vec<_> = sessions
         .iter()
-        .map(|session| session.rows().to_vec())
+        .map(|session| session.clone().into_rows())
         .collect();
 
     for (index, step) in setting.script.steps.iter().enumerate() {
@@ -51,7 +51,7 @@ pub(super) fn updated_sessions(replayed: &Replayed<'_>) -> Result<Vec<Session>> 
                 return whole_new_session(replayed);
             }
             // The later requests in the file have the recorded ids, so the response must have them too.
-            let mut response = answered.response.clone();
+            let mut response = answered.response();
             ids.to_recorded(index).apply_to_raw(&mut response, "");
             replace_response(
                 &mut rows[session][row],

@@ -60,7 +60,7 @@ fn ids_of(replayed: &Replayed<'_>) -> Ids {
 fn clock_of(routine: &Routine, replayed: &Replayed<'_>) -> Clock {
     let mut clock = replayed.trial.clock(&replayed.setting.script);
     if replayed.learned.is_none() {
-        let mut times = times_in(&replayed.trial.values().into());
+        let mut times = times_in(&replayed.trial.values().collect());
         times.retain(|time| clock.looks_reckoned(time) && !routine.text().contains(time));
         clock.add_readings(times);
     }
@@ -115,7 +115,7 @@ impl Rewriter<'_> {
     /// second or day in it. One that matched by a rule to ignore something is left as it is.
     fn loosened_response(&mut self, index: usize, answered: &Answered) -> Option<RawJson> {
         let step = &self.replayed.setting.script.steps[index];
-        let old = step.turn.reply.as_ref()?;
+        let old = &step.turn.reply.get()?;
         let seen = self
             .ids
             .to_recorded(index)
@@ -154,10 +154,11 @@ impl Rewriter<'_> {
 
     fn response(&mut self, index: usize, answered: &Answered) -> RawJson {
         let step = &self.replayed.setting.script.steps[index];
-        let mut response = answered.response.clone();
+        let mut response = answered.response();
         self.ids.to_recorded(index).apply_to_raw(&mut response, "");
         // Once the structure has the routine's placeholders, the text would no longer be seen to repeat it.
-        let old = step.turn.reply.as_ref();
+        let old = step.turn.reply.get();
+        let old = old.as_ref();
         if old.is_none_or(|old| old["result"]["content"].is_null()) {
             drop_repeated_text(&mut response);
         }

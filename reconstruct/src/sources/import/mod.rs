@@ -6,6 +6,7 @@ mod exported_session;
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Context, Result};
@@ -19,7 +20,10 @@ pub use self::documents::read;
 pub use self::encoding::{TextLimit, read_stream, read_text, read_text_within};
 
 use crate::document::has_made_up_id;
-use crate::session::Session;
+use crate::session::{Row, Session};
+
+/// The session and the key of each row that a store has.
+type StoredRows = HashSet<(Option<Text>, Key)>;
 
 /// The rows in a file. There is at least one.
 pub fn read_file(path: &Path) -> Result<Vec<Record>> {
@@ -43,46 +47,50 @@ pub struct ImportedSession {
 
 /// Adds the rows that the store does not have yet.
 pub fn add_to(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession>> {
-    store.exclusively(|| add_missing(store, rows))
+    add_sessions(store, &Session::group(rows))
 }
 
-fn add_missing(store: &StoreDir, rows: Vec<Record>) -> Result<Vec<ImportedSession>> {
+/// The same for the rows of these sessions.
+pub fn add_sessions(store: &StoreDir, sessions: &[Session]) -> Result<Vec<ImportedSession>> {
+    store.exclusively(|| add_missing(store, sessions))
+}
+
+fn add_missing(store: &StoreDir, sessions: &[Session]) -> Result<Vec<ImportedSession>> {
+    let stored = &store.until_undisturbed(|| keys_stored(store, sessions))?;
     let mut imported = Vec::new();
-    let mut new_rows = Vec::new();
-
-    let sessions = Session::group(rows);
-    let stored = store.until_undisturbed(|| keys_stored(store, &sessions))?;
     for session in sessions {
-        let id = session.id().to_owned();
-        let mut rows = session.into_rows();
-        let is_stored = |row: &Record| stored.contains(&(row.session_id.clone(), row.key));
-        // Those have no true ids to be known by, and the store has the spans themselves.
-        if rows.iter().any(is_stored) {
-            rows.retain(|row| !has_made_up_id(row));
-        }
-        rows.retain(|row| !is_stored(row));
-
         imported.push(ImportedSession {
-            id,
-            new_rows: rows.len(),
+            id: session.id().to_owned(),
+            new_rows: new_rows(session, stored).count(),
         });
-        new_rows.append(&mut rows);
     }
-
-    // Nobody is going to answer a call that was open when it was exported.
-    for row in &mut new_rows {
-        if row.status == Status::Pending {
-            row.status = Status::Unfinished;
-        }
-    }
-    if !new_rows.is_empty() {
-        store.add(new_rows)?;
+    if imported.iter().any(|session| session.new_rows > 0) {
+        let rows = sessions
+            .iter()
+            .flat_map(|session| new_rows(session, stored));
+        store.add(rows.map(settled))?;
     }
     Ok(imported)
 }
 
-/// The session and the key of each row that the store has.
-fn keys_stored(store: &StoreDir, sessions: &[Session]) -> Result<HashSet<(Option<Text>, Key)>> {
+fn new_rows(session: &Session, stored: &StoredRows) -> impl Iterator<Item = Row> {
+    let is_stored = |row: &Record| stored.contains(&(row.session_id.clone(), row.key));
+    // Rows with made-up ids cannot be known again, and a store that has others has their spans too.
+    let is_known = session.rows().iter().any(|row| is_stored(&row));
+    let is_old = move |row: &Record| is_stored(row) || (is_known && has_made_up_id(row));
+    session.rows().iter().filter(move |row| !is_old(row))
+}
+
+/// Nobody is going to answer a call that was open when it was exported.
+fn settled(row: Row) -> Record {
+    let mut row = Arc::unwrap_or_clone(row);
+    if row.status == Status::Pending {
+        row.status = Status::Unfinished;
+    }
+    row
+}
+
+fn keys_stored(store: &StoreDir, sessions: &[Session]) -> Result<StoredRows> {
     let snapshot = store.snapshot()?;
     snapshot.check_some_key()?;
     let mut stored = StoredKeys::of(snapshot);

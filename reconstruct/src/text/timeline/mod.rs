@@ -78,5 +78,5 @@ impl fmt::Display for Timeline<'_> {
 /// Whether a row, or any row inside it, failed.
 fn contains_failure(merged: &Interleaving<'_>, row: RowId) -> bool {
     let mut children = merged.children_of(row).into_iter();
-    is_failure(merged.row(row)) || children.any(|child| contains_failure(merged, child))
+    is_failure(&merged.row(row)) || children.any(|child| contains_failure(merged, child))
 }

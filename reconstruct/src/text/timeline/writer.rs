@@ -13,7 +13,7 @@ use super::Timeline;
 use crate::session::history::{RowChanges, changes_by_row};
 use crate::session::state::state_name;
 use crate::session::{
-    Interleaving, LogLine, RowId, Session, is_failure, is_lifecycle_event, is_log_row,
+    Interleaving, LogLine, Row, RowId, Session, is_failure, is_lifecycle_event, is_log_row,
 };
 use crate::text::brief::{fields_text, span_fields};
 use crate::text::conversation_header::padded_labels;
@@ -60,10 +60,10 @@ enum Nested {
 fn nested_in(merged: &Interleaving<'_>, row: RowId) -> Vec<Nested> {
     let logs_of = |row: &Record| LogLine::all_in(row).into_iter().map(Nested::Log);
 
-    let mut nested: Vec<_> = logs_of(merged.row(row)).collect();
+    let mut nested: Vec<_> = logs_of(&merged.row(row)).collect();
     for child in merged.children_of(row) {
-        if is_log_row(merged.row(child)) {
-            nested.extend(logs_of(merged.row(child)));
+        if is_log_row(&merged.row(child)) {
+            nested.extend(logs_of(&merged.row(child)));
         } else {
             nested.push(Nested::Row(child));
         }
@@ -118,7 +118,7 @@ impl<'a> TimelineWriter<'a> {
         }
     }
 
-    fn row(&self, id: RowId) -> &'a Record {
+    fn row(&self, id: RowId) -> Row {
         self.timeline.merged.row(id)
     }
 
@@ -166,9 +166,9 @@ impl<'a> TimelineWriter<'a> {
     pub(super) fn write_row(&mut self, id: RowId, depth: usize) -> fmt::Result {
         let row = self.row(id);
         if self.shows_time(depth) {
-            self.write_passing_time(row)?;
+            self.write_passing_time(&row)?;
         }
-        if is_log_row(row) {
+        if is_log_row(&row) {
             // It has no line of its own.
             return self.write_nested(id, depth);
         }
@@ -179,7 +179,7 @@ impl<'a> TimelineWriter<'a> {
             Kind::Marker | Kind::Event => self.write_event(id, depth)?,
             _ => {
                 self.write_message(id, depth)?;
-                self.write_message_details(row, depth + 1)?;
+                self.write_message_details(&row, depth + 1)?;
             }
         }
         self.write_nested(id, depth + 1)
@@ -187,7 +187,7 @@ impl<'a> TimelineWriter<'a> {
 
     fn write_span(&mut self, id: RowId, depth: usize) -> fmt::Result {
         let row = self.row(id);
-        let fields = span_fields(row);
+        let fields = span_fields(&row);
         let room = self.room(depth).saturating_sub(DURATION_COLUMNS);
         let text = self.shorten(&format!("{}{fields}", row.name), room);
 
@@ -195,7 +195,7 @@ impl<'a> TimelineWriter<'a> {
             Some(milliseconds) => duration(milliseconds),
             None => row.status.as_str().into(),
         };
-        let tone = if is_failure(row) {
+        let tone = if is_failure(&row) {
             Tone::Bad
         } else {
             Tone::Faint
@@ -206,24 +206,24 @@ impl<'a> TimelineWriter<'a> {
 
     fn write_event(&mut self, id: RowId, depth: usize) -> fmt::Result {
         let row = self.row(id);
-        let (tone, label) = event_label(row);
+        let (tone, label) = event_label(&row);
 
-        let is_from_application = row.kind == Kind::Event && !is_lifecycle_event(row);
+        let is_from_application = row.kind == Kind::Event && !is_lifecycle_event(&row);
         let text = match &row.data {
             Some(data) if self.timeline.full && is_from_application => data.to_string(),
-            _ => event_text(row),
+            _ => event_text(&row),
         };
         let text = self.shorten(&text, self.room(depth).saturating_sub(label.len()));
 
         let label = self.paint(tone, label);
-        let flags = self.flags_text(row);
+        let flags = self.flags_text(&row);
         self.write_line(Some(id), depth, &format!("{label} {text}{flags}"))
     }
 
     /// `name arguments → outcome  duration`
     fn write_message(&mut self, id: RowId, depth: usize) -> fmt::Result {
         let row = self.row(id);
-        let mut name = fit(title(row), MAX_NAME_COLUMNS);
+        let mut name = fit(title(&row), MAX_NAME_COLUMNS);
         if row.direction == Some(Direction::Outbound) {
             name.insert_str(0, "← ");
         }
@@ -242,7 +242,7 @@ impl<'a> TimelineWriter<'a> {
         };
         let name = self.paint(name_tone, name);
         let time = self.paint(Tone::Faint, time);
-        let flags = self.flags_text(row);
+        let flags = self.flags_text(&row);
         let line = format!("{name}{exchange}{GAP}{time}{flags}");
         self.write_line(Some(id), depth, &line)
     }
@@ -251,20 +251,20 @@ impl<'a> TimelineWriter<'a> {
     fn exchange_text(&self, id: RowId, room: usize) -> String {
         let row = self.row(id);
         let session = self.timeline.merged.session_of(id);
-        let outcome = if session.died_during(row) {
+        let outcome = if session.died_during(&row) {
             death_text(session, id.row)
         } else {
-            outcome(row)
+            outcome(&row)
         };
 
         // Each gets the room that the other leaves, and at least half.
         let arguments_room = room.saturating_sub(width(&outcome)).max(room / 2);
-        let arguments = fit(&arguments(row), arguments_room.max(MIN_TEXT_COLUMNS));
+        let arguments = fit(&arguments(&row), arguments_room.max(MIN_TEXT_COLUMNS));
         let outcome_room = room.saturating_sub(width(&arguments));
         let outcome = if row.status == Status::Ok {
             fit(&outcome, outcome_room.max(MIN_TEXT_COLUMNS))
         } else {
-            let tone = if is_failure(row) {
+            let tone = if is_failure(&row) {
                 Tone::Bad
             } else {
                 Tone::Warning
@@ -310,7 +310,7 @@ impl<'a> TimelineWriter<'a> {
             let text = self.shorten(text, self.room(depth));
             let text = self.paint(Tone::State, format!("Δ {text}"));
             if position == 0 {
-                let flags = self.flags_text(self.row(id));
+                let flags = self.flags_text(&self.row(id));
                 self.write_line(Some(id), depth, &format!("{text}{flags}"))?;
             } else {
                 self.write_line(None, depth, &text)?;
@@ -328,7 +328,7 @@ impl<'a> TimelineWriter<'a> {
             // What it changed is not known, so the row is shown as it is stored.
             let row = self.row(id);
             let data = row.data.as_deref().unwrap_or("was set");
-            return vec![format!("{} {data}", state_name(row))];
+            return vec![format!("{} {data}", state_name(&row))];
         };
 
         let limit = if self.timeline.full {
@@ -422,7 +422,12 @@ impl<'a> TimelineWriter<'a> {
 
     /// The label of the replica that wrote a row and the gap behind it, if there is such a column.
     fn replica_column(&self, row: Option<RowId>) -> String {
-        let replica_of = |id| self.timeline.merged.session_of(id).replica_of(self.row(id));
+        let replica_of = |id| {
+            self.timeline
+                .merged
+                .session_of(id)
+                .replica_of(&self.row(id))
+        };
         let Some(replica) = row.and_then(replica_of) else {
             return " ".repeat(self.replica_columns);
         };

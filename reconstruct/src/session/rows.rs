@@ -1,0 +1,304 @@
+//! The rows of one session, in the order of their start times.
+//!
+//! Those of a large session are kept in a temporary file, and read again whenever they are asked for.
+//! So code should hold on to a row's index and not to the row, and choose rows by their [`RowFacts`].
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use mcp_trace_core::ids::Key;
+use mcp_trace_core::record::{Flags, Kind, Record, Status};
+use mcp_trace_core::units::Micros;
+use mcp_trace_exporter::system::lock;
+
+use super::is_plumbing;
+use crate::overflow::Overflow;
+
+/// The most memory that one session's rows take.
+const MAX_MEMORY_BYTES: usize = 96 << 20;
+/// What a row from Parquet takes beside its weight: each of its texts has an allocation of its own.
+const ROW_OVERHEAD_BYTES: usize = 800;
+
+/// A row, which is cheap to clone.
+pub type Row = Arc<Record>;
+
+/// What is known of a row without reading it.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "most are the column of the same name")]
+pub struct RowFacts {
+    pub start_time: Micros,
+    pub kind: Kind,
+    pub status: Status,
+    pub flags: Flags,
+    pub(super) is_plumbing: bool,
+}
+
+/// Where the rows are, by their numbers in the order in which they came.
+enum Place {
+    Memory(Vec<Row>),
+    File(Box<Mutex<Overflow>>),
+}
+
+/// The rows of a session. Each is known by its index.
+pub struct Rows {
+    place: Place,
+    entries: Vec<RowEntry>,
+}
+
+struct RowEntry {
+    number: u32,
+    facts: RowFacts,
+}
+
+/// Gathers the rows of a session. They may come in any order, and twice, since OTLP delivers at least
+/// once.
+pub(crate) struct RowCollector {
+    place: Place,
+    /// What the rows in memory may still take.
+    bytes_left: usize,
+    arrivals: Vec<Arrival>,
+}
+
+struct Arrival {
+    key: Key,
+    seq: Option<i64>,
+    entry: RowEntry,
+}
+
+impl Default for RowCollector {
+    fn default() -> Self {
+        Self::with_memory(MAX_MEMORY_BYTES)
+    }
+}
+
+impl RowCollector {
+    pub(crate) fn with_memory(bytes: usize) -> Self {
+        Self {
+            place: Place::Memory(Vec::new()),
+            bytes_left: bytes,
+            arrivals: Vec::new(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, row: impl Into<Row>) {
+        let row: Row = row.into();
+        let entry = RowEntry {
+            number: self.arrivals.len() as u32,
+            facts: RowFacts {
+                start_time: row.start_time,
+                kind: row.kind,
+                status: row.status,
+                flags: row.flags,
+                is_plumbing: is_plumbing(&row),
+            },
+        };
+        self.arrivals.push(Arrival {
+            key: row.key,
+            seq: row.seq,
+            entry,
+        });
+
+        match self
+            .bytes_left
+            .checked_sub(row.weight() + ROW_OVERHEAD_BYTES)
+        {
+            Some(bytes_left) => self.bytes_left = bytes_left,
+            None => self.move_to_file(),
+        }
+        match &mut self.place {
+            Place::Memory(rows) => rows.push(row),
+            Place::File(overflow) => {
+                lock(overflow).push(&row);
+            }
+        }
+    }
+
+    fn move_to_file(&mut self) {
+        self.bytes_left = usize::MAX;
+        let mut overflow = Overflow::default();
+        if let Place::Memory(rows) = &mut self.place {
+            for row in rows.drain(..) {
+                overflow.push(&row);
+            }
+        }
+        self.place = Place::File(Box::new(Mutex::new(overflow)));
+    }
+
+    pub(crate) fn finish(self) -> Rows {
+        // Of two copies of a row, a finished one sorts first and so is the one that stays.
+        let mut arrivals = self.arrivals;
+        arrivals.sort_unstable_by_key(|row| (row.key, row.entry.facts.status == Status::Pending));
+        arrivals.dedup_by_key(|row| row.key);
+        arrivals.sort_unstable_by_key(|row| (row.entry.facts.start_time, row.seq, row.key));
+
+        let mut entries: Vec<RowEntry> = arrivals.into_iter().map(|row| row.entry).collect();
+        entries.shrink_to_fit();
+        Rows {
+            place: self.place,
+            entries,
+        }
+    }
+}
+
+impl<R: Into<Row>> FromIterator<R> for Rows {
+    fn from_iter<I: IntoIterator<Item = R>>(rows: I) -> Self {
+        let mut collector = RowCollector::default();
+        for row in rows {
+            collector.push(row);
+        }
+        collector.finish()
+    }
+}
+
+impl Rows {
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The row with this index, which must be one of theirs. It is empty if a failing disk has lost it.
+    pub fn get(&self, index: usize) -> Row {
+        let number = self.entries[index].number as usize;
+        match &self.place {
+            Place::Memory(rows) => rows[number].clone(),
+            Place::File(overflow) => lock(overflow).get(number).unwrap_or_default(),
+        }
+    }
+
+    /// Why some of the rows that were given out were empty, if any were.
+    pub(super) fn caveat(&self) -> Option<String> {
+        match &self.place {
+            Place::Memory(_) => None,
+            Place::File(overflow) => lock(overflow).caveat(),
+        }
+    }
+
+    /// The facts of the row with this index.
+    pub fn facts(&self, index: usize) -> RowFacts {
+        self.entries[index].facts
+    }
+
+    /// The facts of each row.
+    pub fn all_facts(&self) -> impl DoubleEndedIterator<Item = RowFacts> {
+        self.entries.iter().map(|entry| entry.facts)
+    }
+
+    /// How many rows started before this time.
+    pub(super) fn count_before(&self, time: Micros) -> usize {
+        self.entries
+            .partition_point(|entry| entry.facts.start_time < time)
+    }
+
+    /// Each row.
+    pub fn iter(&self) -> RowIter<'_> {
+        RowIter {
+            rows: self,
+            indexes: 0..self.len(),
+        }
+    }
+
+    /// The rows of one kind. The others are not read.
+    pub fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = Row> {
+        let indexes = (0..self.len()).filter(move |&index| self.facts(index).kind == kind);
+        indexes.map(|index| self.get(index))
+    }
+
+    /// Whether there is a row of this kind.
+    pub fn has_kind(&self, kind: Kind) -> bool {
+        self.all_facts().any(|facts| facts.kind == kind)
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self).finish()
+    }
+}
+
+/// Reads rows one by one.
+#[derive(Clone)]
+pub struct RowIter<'a> {
+    rows: &'a Rows,
+    indexes: Range<usize>,
+}
+
+impl<'a> IntoIterator for &'a Rows {
+    type Item = Row;
+    type IntoIter = RowIter<'a>;
+
+    fn into_iter(self) -> RowIter<'a> {
+        self.iter()
+    }
+}
+
+impl Iterator for RowIter<'_> {
+    type Item = Row;
+
+    fn next(&mut self) -> Option<Row> {
+        self.indexes.next().map(|index| self.rows.get(index))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.indexes.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for RowIter<'_> {
+    fn next_back(&mut self) -> Option<Row> {
+        self.indexes.next_back().map(|index| self.rows.get(index))
+    }
+}
+
+impl ExactSizeIterator for RowIter<'_> {}
+
+#[cfg(test)]
+mod tests {
+    use mcp_trace_core::record::Payload;
+
+    use super::*;
+
+    #[test]
+    fn rows_come_back_whole_sorted_and_once_whether_they_are_in_memory_or_in_a_file() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let row = |number: i64| Record {
+            key: Key::below(None),
+            start_time: number,
+            session_id: Some("séance".into()),
+            request: Payload {
+                json: Some(format!("\"{}\"", "x".repeat(number.pow(2) as usize)).into()),
+                raw: Some(vec![0xff; 3].into()),
+                wire_bytes: Some(number),
+            },
+            ..Record::default()
+        };
+        let wanted: Vec<Record> = (0..400).map(row).collect();
+        let pending = |row: &Record| Record {
+            status: Status::Pending,
+            ..row.clone()
+        };
+        let mut given = wanted.clone();
+        given.extend(wanted.iter().step_by(7).map(pending));
+        random.shuffle(&mut given);
+
+        for (memory, is_in_file) in [(0, true), (1 << 20, true), (usize::MAX, false)] {
+            let mut collector = RowCollector::with_memory(memory);
+            for row in &given {
+                collector.push(row.clone());
+            }
+            let rows = collector.finish();
+            assert_eq!(matches!(rows.place, Place::File(_)), is_in_file);
+            assert!(rows.iter().map(Arc::unwrap_or_clone).eq(wanted.clone()));
+            for _ in 0..100 {
+                let index = random.usize(..rows.len());
+                assert_eq!(*rows.get(index), wanted[index]);
+            }
+            assert_eq!(rows.caveat(), None);
+        }
+    }
+}
