@@ -3,7 +3,6 @@
 use std::sync::{Arc, Once};
 
 use mcp_trace_core::ids::Key;
-use mcp_trace_core::json;
 use mcp_trace_exporter::system::notice;
 use serde::Serialize;
 use serde_json::Value;
@@ -80,7 +79,11 @@ impl Call {
     /// Records named state: whole the first time, then as a patch, and not at all if nothing
     /// changed.
     pub fn state(&self, name: &str, value: &(impl Serialize + ?Sized)) {
-        self.with_scope(|scope| state::record(scope, name, || or_report(json::serialise(value))));
+        self.with_scope(|scope| {
+            if !state::record(scope, name, value) {
+                report_lack_of_json_form();
+            }
+        });
     }
 
     /// Marks this point of the session, and stores the whole state with it.
@@ -185,17 +188,15 @@ impl Call {
 
 /// `None` for a value that has no JSON form, such as a map whose keys are not strings.
 fn to_json(value: &(impl Serialize + ?Sized)) -> Option<Value> {
-    or_report(serde_json::to_value(value).ok())
+    let json = serde_json::to_value(value);
+    json.inspect_err(|_| report_lack_of_json_form()).ok()
 }
 
-fn or_report<T>(json: Option<T>) -> Option<T> {
+/// The error is left out. It may quote the value, which has not been masked.
+fn report_lack_of_json_form() {
     static REPORTED: Once = Once::new();
 
-    if json.is_none() {
-        // The error is left out. It may quote the value, which has not been masked.
-        REPORTED.call_once(|| {
-            notice("a value for state, event or metadata has no JSON form, and is not recorded");
-        });
-    }
-    json
+    REPORTED.call_once(|| {
+        notice("a value for state, event or metadata has no JSON form, and is not recorded");
+    });
 }

@@ -40,7 +40,8 @@ impl<T: Clone> Lazy<T> {
         }
     }
 
-    /// Each call makes the value anew.
+    /// Each call reads and parses the value anew, so this does not belong in an inner loop. A failing
+    /// disk gives `None` too, and is reported.
     pub(crate) fn get(&self) -> Option<T> {
         match self {
             Self::Nothing => None,
@@ -90,7 +91,8 @@ impl Stashable for String {
     }
 }
 
-/// Keeps values that are in no session: the first ones in memory, and the rest in a temporary file.
+/// Keeps values that are in no session: the first ones in memory, and the rest in a temporary file
+/// if that can be encrypted.
 pub(crate) struct Stash {
     bytes_left: usize,
     file: Option<Arc<Mutex<Overflow>>>,
@@ -116,6 +118,13 @@ impl Stash {
             return Lazy::held(value);
         }
 
+        if self.file.is_none() {
+            self.file = Overflow::for_secrets().map(|file| Arc::new(Mutex::new(file)));
+        }
+        let Some(file) = &self.file else {
+            return Lazy::held(value);
+        };
+
         let row = Record {
             request: Payload {
                 raw: Some(bytes.into()),
@@ -123,7 +132,6 @@ impl Stash {
             },
             ..Record::default()
         };
-        let file = self.file.get_or_insert_default();
         let number = lock(file).push(&row);
         Lazy::InRow {
             source: file.clone(),
@@ -141,6 +149,8 @@ impl RowSource for Mutex<Overflow> {
 
 #[cfg(test)]
 mod tests {
+    use mcp_trace_exporter::encryption::StoreKey;
+
     use super::*;
 
     #[test]
@@ -162,6 +172,6 @@ mod tests {
             assert_eq!(kept[size / 2].get(), Some(value(size / 2)));
         }
         assert!(matches!(kept[0], Lazy::Held(_)));
-        assert!(matches!(kept[199], Lazy::InRow { .. }));
+        assert_eq!(stash.file.is_some(), StoreKey::random().is_ok());
     }
 }

@@ -1,6 +1,6 @@
 //! The temporary file that has the rows which are too many for memory.
 //!
-//! It has no name, so it is gone with the process. Its rows are encrypted if the store's are.
+//! It has no name, so it is gone with the process.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mcp_trace_core::record::Record;
-use mcp_trace_exporter::encryption::StoreKeys;
+use mcp_trace_exporter::encryption::{StoreKey, StoreKeys};
 use mcp_trace_exporter::journal::RowCodec;
 use mcp_trace_exporter::system;
 
@@ -51,15 +51,24 @@ enum Block {
     InMemory(Bytes),
 }
 
-impl Default for Overflow {
-    fn default() -> Self {
+impl Overflow {
+    /// For rows of the store, which are encrypted if it is.
+    pub(crate) fn like_store() -> Self {
+        Self::with_key(StoreKeys::from_env().current().cloned())
+    }
+
+    /// For what has not been masked. It is encrypted with a key that is kept nowhere, so this is `None`
+    /// in a build without encryption.
+    pub(crate) fn for_secrets() -> Option<Self> {
+        Some(Self::with_key(Some(StoreKey::random().ok()?)))
+    }
+
+    fn with_key(key: Option<StoreKey>) -> Self {
         let file = tempfile::tempfile()
             .inspect_err(report_staying_in_memory)
             .ok();
         Self {
-            codec: RowCodec {
-                key: StoreKeys::from_env().current().cloned(),
-            },
+            codec: RowCodec { key },
             is_writable: file.is_some(),
             file,
             has_unreadable_row: false,
@@ -70,9 +79,7 @@ impl Default for Overflow {
             latest_rows: VecDeque::new(),
         }
     }
-}
 
-impl Overflow {
     /// Returns the row's number.
     pub(crate) fn push(&mut self, row: &Record) -> u32 {
         let number = self.places.len() as u32;

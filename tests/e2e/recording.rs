@@ -327,6 +327,30 @@ fn a_new_store_is_private_and_announced_once_and_a_bad_setting_costs_one_line() 
 }
 
 #[test]
+fn a_secret_in_state_is_found_by_its_name_whatever_the_order_of_a_structs_fields() {
+    #[derive(serde::Serialize)]
+    struct Variable {
+        name: &'static str,
+        labels: Value,
+        value: &'static str,
+    }
+    let sandbox = Sandbox::new();
+    let recorder = sandbox.builder().build().unwrap();
+    let connection = recorder.connection();
+    let request = call_message(1, "t", json!({})).to_string();
+    let variable = Variable {
+        name: "DB_PASSWORD",
+        labels: json!({"team": "a"}),
+        value: "hunter2hunter2",
+    };
+    connection.inbound(request.as_bytes())[0].state("env", &[variable]);
+    drop(connection);
+
+    let rows = format!("{:?}", sandbox.rows());
+    assert!(rows.contains("DB_PASSWORD") && !rows.contains("hunter2"));
+}
+
+#[test]
 fn stored_deltas_rebuild_any_sequence_of_values() {
     let sandbox = Sandbox::new();
     let recorder = sandbox.builder().build().unwrap();

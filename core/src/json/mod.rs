@@ -8,6 +8,7 @@ mod lanes;
 mod outline;
 mod read;
 mod scan;
+mod serialise;
 mod strings;
 mod value;
 mod write;
@@ -19,8 +20,9 @@ pub use outline::Outline;
 pub(crate) use outline::{Member, Piece};
 pub use read::{elements, get, members, offset_in, text};
 pub use scan::Scanner;
+pub use serialise::serialise;
 pub use value::{nearest_value, replace_numbers};
-pub use write::{Object, quote, serialise};
+pub use write::{Object, quote};
 
 /// The byte order mark, which some Windows programs put before UTF-8.
 pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";

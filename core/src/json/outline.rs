@@ -1,6 +1,6 @@
 //! Where the members and items of a large JSON text lie, found in one pass.
 //!
-//! Two such texts can be compared piece by piece, and only the pieces that differ need be parsed.
+//! Two such texts can be compared piece by piece, and only the pieces that differ need a closer look.
 
 use std::ops::Range;
 
@@ -49,8 +49,12 @@ impl Outline {
     /// `None` if the text lacks the structure of JSON. Whatever is nested more deeply than `levels`
     /// is one piece.
     pub fn new(text: String, levels: usize) -> Option<Self> {
+        Self::with_pieces_of(PIECE_BYTES, text, levels)
+    }
+
+    fn with_pieces_of(piece_bytes: usize, text: String, levels: usize) -> Option<Self> {
         let mut scanner = Scanner::new(text.as_bytes());
-        let root = read_node(text.as_bytes(), &mut scanner, levels)?;
+        let root = read_node(text.as_bytes(), &mut scanner, piece_bytes, levels)?;
         let depth = scanner.deepest();
         Some(Self { text, root, depth })
     }
@@ -73,12 +77,17 @@ impl Outline {
     }
 }
 
-fn read_node<'a>(whole: &'a [u8], scanner: &mut Scanner<'a>, levels: usize) -> Option<Node> {
+fn read_node<'a>(
+    whole: &'a [u8],
+    scanner: &mut Scanner<'a>,
+    piece_bytes: usize,
+    levels: usize,
+) -> Option<Node> {
     let range_of = |part: &[u8]| {
         let start = offset_in(whole, part);
         start..start + part.len()
     };
-    let max_bytes = if levels == 0 { usize::MAX } else { PIECE_BYTES };
+    let max_bytes = if levels == 0 { usize::MAX } else { piece_bytes };
     if let Some(piece) = scanner.value_unless_larger(max_bytes) {
         return Some(Node {
             range: range_of(piece),
@@ -94,12 +103,16 @@ fn read_node<'a>(whole: &'a [u8], scanner: &mut Scanner<'a>, levels: usize) -> O
             children
                 .keys
                 .push(inside_quotes.start - 1..inside_quotes.end + 1);
-            children.nodes.push(read_node(whole, scanner, levels)?);
+            children
+                .nodes
+                .push(read_node(whole, scanner, piece_bytes, levels)?);
             Some(())
         })?
     } else {
         scanner.array(|scanner| {
-            children.nodes.push(read_node(whole, scanner, levels)?);
+            children
+                .nodes
+                .push(read_node(whole, scanner, piece_bytes, levels)?);
             Some(())
         })?
     };
@@ -112,6 +125,20 @@ fn read_node<'a>(whole: &'a [u8], scanner: &mut Scanner<'a>, levels: usize) -> O
 impl<'a> Piece<'a> {
     pub(crate) fn text(self) -> &'a str {
         &self.whole[self.node.range.clone()]
+    }
+
+    /// Whether the outline has its members or items.
+    pub(crate) fn has_children(self) -> bool {
+        self.node.children.is_some()
+    }
+
+    /// An outline of its own, with each of its members or items as one piece. `None` for a value
+    /// that is no object or list.
+    pub(crate) fn one_level(self) -> Option<Outline> {
+        if !self.text().starts_with(['{', '[']) {
+            return None;
+        }
+        Outline::with_pieces_of(0, self.text().to_owned(), 1)
     }
 
     /// The items of a large list.

@@ -1,26 +1,6 @@
-//! Writes JSON: an application's values, and small objects around values that are already text.
+//! Writes JSON: small objects around values that are already text.
 
 use std::fmt::Write;
-use std::io;
-
-use serde::Serialize;
-use serde_json::ser::{Formatter, Serializer};
-
-/// The JSON text of a value, with the numbers that it has as a `serde_json::Value`.
-pub fn serialise(value: &(impl Serialize + ?Sized)) -> Option<String> {
-    let mut serializer = Serializer::with_formatter(Vec::new(), WideFloats);
-    value.serialize(&mut serializer).ok()?;
-    String::from_utf8(serializer.into_inner()).ok()
-}
-
-/// Recordings have an `f32` with all the digits of an `f64`, and a replay must get the same.
-struct WideFloats;
-
-impl Formatter for WideFloats {
-    fn write_f32<W: io::Write + ?Sized>(&mut self, writer: &mut W, value: f32) -> io::Result<()> {
-        self.write_f64(writer, value.into())
-    }
-}
 
 /// A JSON string with this content.
 pub fn quote(text: &str) -> String {

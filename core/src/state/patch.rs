@@ -1,24 +1,22 @@
 //! Makes the short patch that turns one state into the next.
 //!
 //! A request waits meanwhile, and most of a large state stays as it was. So the two are compared as
-//! text, and only the pieces that differ are parsed.
+//! text. That also keeps each number as it was written, which parsing would not.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-
-use crate::json::compare::{Alignment, Position, changed_children, changed_items};
-use crate::json::{self, Member, Outline, Piece};
+use crate::json::compare::{Alignment, Position, changed_items};
+use crate::json::{self, Member, Object, Outline, Piece};
 
 /// After this, aligning a list settles for a longer patch. A request is waiting meanwhile.
 const ALIGNMENT_TIME: Duration = Duration::from_millis(5);
 /// With more changed items than this, a list has probably shifted, and aligning it pays.
 const MAX_CHANGED_IN_PLACE: usize = 2;
 
-/// The operations that turn `old` into `new`. `now` is the clock that bounds the work.
-pub fn make(old: &Outline, new: &Outline, now: fn() -> Instant) -> Vec<Value> {
+/// The operations that turn `old` into `new`, each as JSON. `now` is the clock that bounds the work.
+pub fn make(old: &Outline, new: &Outline, now: fn() -> Instant) -> Vec<String> {
     let mut maker = PatchMaker {
         alignment: Alignment {
             max_changed_in_place: MAX_CHANGED_IN_PLACE,
@@ -36,7 +34,7 @@ struct PatchMaker {
     alignment: Alignment,
     /// The JSON Pointer of the place that is being compared.
     pointer: String,
-    operations: Vec<Value>,
+    operations: Vec<String>,
 }
 
 impl PatchMaker {
@@ -45,7 +43,7 @@ impl PatchMaker {
         match (old, new) {
             _ if old == new => {}
             (Some(old), Some(new)) => self.compare_pieces(old, new),
-            (None, Some(new)) => self.add_operation("add", Some(&parse(new))),
+            (None, Some(new)) => self.add_operation("add", Some(new)),
             (_, None) => self.add_operation("remove", None),
         }
     }
@@ -57,13 +55,13 @@ impl PatchMaker {
             }
         } else if let (Some(old), Some(new)) = (old.members(), new.members()) {
             self.compare_members(&old, &new);
+        } else if !(old.has_children() && new.has_children())
+            && let Some(old) = old.one_level()
+            && let Some(new) = new.one_level()
+        {
+            self.compare_pieces(old.root(), new.root());
         } else {
-            // Texts may differ in nothing but the order of their keys.
-            let old = parse(old);
-            let new = parse(new);
-            if old != new {
-                self.change(&old, &new);
-            }
+            self.add_operation("replace", Some(new));
         }
     }
 
@@ -81,6 +79,7 @@ impl PatchMaker {
         let old = members_with_keys(old, &changed_keys);
         let new = members_with_keys(new, &changed_keys);
 
+        // A timeline shows changes in this order: removals, and then the others by key.
         for (key, old) in &old {
             if !new.contains_key(key) {
                 self.compare_at(Position::Key(key), Some(*old), None);
@@ -103,29 +102,6 @@ impl PatchMaker {
         self.pointer.truncate(parent_length);
     }
 
-    /// Adds the operations for two values that differ.
-    fn change(&mut self, old: &Value, new: &Value) {
-        let Some(mut children) = changed_children(old, new, self.alignment) else {
-            self.add_operation("replace", Some(new));
-            return;
-        };
-        if old.is_object() {
-            // A timeline shows changes in this order: removals, and then the others by key.
-            children.sort_by_key(|child| (child.new.is_some(), child.position));
-        }
-
-        let parent_length = self.pointer.len();
-        for child in children {
-            self.descend(child.position);
-            match (child.old, child.new) {
-                (Some(old), Some(new)) => self.change(old, new),
-                (None, Some(new)) => self.add_operation("add", Some(new)),
-                (_, None) => self.add_operation("remove", None),
-            }
-            self.pointer.truncate(parent_length);
-        }
-    }
-
     fn descend(&mut self, position: Position<'_>) {
         let token = match position {
             Position::Key(key) => key.replace('~', "~0").replace('/', "~1"),
@@ -135,17 +111,14 @@ impl PatchMaker {
         self.pointer.push_str(&token);
     }
 
-    fn add_operation(&mut self, name: &str, value: Option<&Value>) {
-        let mut operation = json!({"op": name, "path": self.pointer});
+    fn add_operation(&mut self, name: &str, value: Option<Piece<'_>>) {
+        let mut operation = Object::default();
+        operation.text("op", name).text("path", &self.pointer);
         if let Some(value) = value {
-            operation["value"] = value.clone();
+            operation.json("value", value.text());
         }
-        self.operations.push(operation);
+        self.operations.push(operation.finish());
     }
-}
-
-fn parse(piece: Piece<'_>) -> Value {
-    json::nearest_value(piece.text().as_bytes()).unwrap_or_default()
 }
 
 /// Masking can make several keys alike. The last of them counts, as it does for a reader.
@@ -166,6 +139,8 @@ fn members_with_keys<'a>(
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
     fn diff(old: &Value, new: &Value) -> Vec<Value> {
@@ -173,8 +148,29 @@ mod tests {
     }
 
     fn diff_texts(old: String, new: String) -> Vec<Value> {
+        let operations = operations(old, new).into_iter();
+        operations.map(|text| text.parse().unwrap()).collect()
+    }
+
+    fn operations(old: String, new: String) -> Vec<String> {
         let outline = |text| Outline::new(text, json::MAX_DEPTH).unwrap();
         make(&outline(old), &outline(new), Instant::now)
+    }
+
+    #[test]
+    fn a_number_keeps_all_its_digits_and_a_value_may_change_its_kind() {
+        let values = [
+            "3.9000000953674316",
+            "3.900000095367432",
+            "18446744073709551617",
+            "{}",
+            "[]",
+        ];
+        for pair in values.windows(2) {
+            let text = |value| format!(r#"{{"k":[{value}]}}"#);
+            let wanted = format!(r#"{{"op":"replace","path":"/k/0","value":{}}}"#, pair[1]);
+            assert_eq!(operations(text(pair[0]), text(pair[1])), [wanted]);
+        }
     }
 
     #[test]

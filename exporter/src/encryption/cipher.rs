@@ -30,9 +30,14 @@ struct KeyMaterial {
 impl StoreKey {
     /// A new key, in base64.
     pub fn generate() -> Result<String> {
+        Ok(Self::random()?.to_base64())
+    }
+
+    /// A new key.
+    pub fn random() -> Result<Self> {
         let mut bytes = [0; KEY_BYTES];
         getrandom::fill(&mut bytes).context("cannot get random bytes")?;
-        Ok(BASE64_STANDARD.encode(bytes))
+        Self::new(bytes)
     }
 
     pub(super) fn new(bytes: [u8; KEY_BYTES]) -> Result<Self> {

@@ -15,6 +15,11 @@ pub struct StoreKey {
 }
 
 impl StoreKey {
+    /// Fails.
+    pub fn random() -> Result<Self> {
+        Self::new([0; KEY_BYTES])
+    }
+
     pub(super) fn new(_: [u8; KEY_BYTES]) -> Result<Self> {
         bail!("this program was built without the `encryption` feature of mcp-trace")
     }

@@ -57,12 +57,26 @@ impl OpenSegment {
         }
     }
 
+    /// Gives up one that was cut short, and whose entries had this length. Zeros take the place of the
+    /// lost ones, since an empty file would tell its readers of no loss.
+    #[cold]
+    pub(super) fn give_up(self, length: u64) {
+        let file = self.into_file();
+        if file.metadata().is_ok_and(|facts| facts.len() < length) {
+            let _ = file.set_len(length);
+        }
+    }
+
     pub(super) fn into_removed(self, number: u64) -> RemovedSegment {
-        let file = match self {
+        let file = self.into_file();
+        RemovedSegment { number, file }
+    }
+
+    fn into_file(self) -> File {
+        match self {
             Self::Mapped(mapped) => mapped.into_file(),
             Self::Plain(file) => file.into_file(),
-        };
-        RemovedSegment { number, file }
+        }
     }
 }
 

@@ -128,7 +128,11 @@ impl JournalTail {
         match open.condition(self.end.offset) {
             Condition::Untouched => {}
             Condition::MaybeRemoved => self.let_go_if_removed(),
-            Condition::CutShort => self.open = None,
+            Condition::CutShort => {
+                if let Some(open) = self.open.take() {
+                    open.give_up(self.end.offset);
+                }
+            }
         }
     }
 

@@ -365,11 +365,13 @@ impl Journal {
         let path = self.dir.segment_path(next.number);
         if let Some(bytes) = next.mapped_bytes {
             let unready = self.dir.path.join(NEXT_SEGMENT_FILE);
-            if let Ok(mapped) = MappedSegment::create(&unready, bytes)
-                && lock(&self.writing).tail.reserve(next.number)
-                && fs::rename(&unready, &path).is_ok()
-            {
-                return Some(OpenSegment::Mapped(mapped));
+            if let Ok(mapped) = MappedSegment::create(&unready, bytes) {
+                // A rename would replace a segment that a request has begun meanwhile. `seal` ends the
+                // reservation.
+                let is_reserved = lock(&self.writing).tail.reserve(next.number);
+                if is_reserved && fs::rename(&unready, &path).is_ok() {
+                    return Some(OpenSegment::Mapped(mapped));
+                }
             }
             let _ = files::remove(&unready);
         }

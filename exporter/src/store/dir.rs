@@ -43,6 +43,13 @@ use crate::system;
 /// How much [`StoreDir::add`] holds before it writes.
 const MAX_GATHERED_BYTES: usize = 32 << 20;
 
+/// A file of [`StoreDir::add`] that is not yet in the store.
+struct WrittenFile {
+    day: String,
+    path: PathBuf,
+    stem: String,
+}
+
 /// A store's directory. Nothing is created or opened until it is needed.
 #[derive(Clone, Debug)]
 pub struct StoreDir {
@@ -222,6 +229,7 @@ impl StoreDir {
         self.create()?;
         let mut days = BTreeMap::<i64, Vec<Record>>::new();
         let mut gathered_bytes = 0;
+        let mut written = Vec::new();
         let mut count = 0;
         for mut record in records {
             record.make_storable();
@@ -231,19 +239,25 @@ impl StoreDir {
             count += 1;
 
             if gathered_bytes > MAX_GATHERED_BYTES {
-                self.add_days(std::mem::take(&mut days))?;
+                written.extend(self.write_days(std::mem::take(&mut days))?);
                 gathered_bytes = 0;
             }
         }
-        self.add_days(days)?;
+        written.extend(self.write_days(days)?);
+
+        // None goes in before all are written, so that a failure leaves no half of a session.
+        for file in written {
+            self.take_in(&file.day, &file.path, &file.stem)?;
+        }
         Ok(count)
     }
 
-    fn add_days(&self, days: BTreeMap<i64, Vec<Record>>) -> Result<()> {
+    fn write_days(&self, days: BTreeMap<i64, Vec<Record>>) -> Result<Vec<WrittenFile>> {
         // One file is open at a time, since there may be more days than a process may open files.
         let key = self.keys.current();
         let name = unique_name();
         let stem = day::stem_with_key(&format!("i{name}"), key);
+        let mut written = Vec::new();
         for (day_number, rows) in days {
             let day = units::day(day_number * units::DAY);
             let temporary = self.spans_dir().join(format!(".{day}_{name}.tmp"));
@@ -251,9 +265,13 @@ impl StoreDir {
             for row in rows {
                 writer.push(row)?;
             }
-            self.take_in(&day, &writer.finish()?, &stem)?;
+            written.push(WrittenFile {
+                day,
+                path: writer.finish()?,
+                stem: stem.clone(),
+            });
         }
-        Ok(())
+        Ok(written)
     }
 
     fn take_in(&self, day: &str, finished: &Path, stem: &str) -> Result<()> {

@@ -112,6 +112,6 @@ fn record_if_watched(call: &LiveCall, result: &Envelope<'_>) {
     if let Some(name) = &call.watched_as
         && let Some(value) = watched::state_in(result)
     {
-        state::record(&call.scope, name, || Some(value.to_string()));
+        state::record(&call.scope, name, &value);
     }
 }

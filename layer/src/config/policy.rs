@@ -10,6 +10,7 @@ use mcp_trace_core::path::Path;
 use mcp_trace_core::{bail, pattern, units};
 
 use super::request_info::RequestInfo;
+use serde::Serialize;
 
 const DEFAULT_CHECKPOINT_EVERY: u64 = 50;
 
@@ -92,16 +93,16 @@ impl Policy {
         }
     }
 
-    /// A state's JSON text without the places that are ignored.
-    pub(crate) fn without_ignored_state(&self, text: String) -> String {
+    /// A state's JSON text without the places that are ignored. `None` if it has no JSON form.
+    pub(crate) fn state_as_json(&self, value: &(impl Serialize + ?Sized)) -> Option<String> {
         if self.ignored_state.is_empty() {
-            return text;
+            return json::serialise(value);
         }
-        let mut state = json::nearest_value(text.as_bytes()).unwrap_or_default();
+        let mut state = serde_json::to_value(value).ok()?;
         for path in &self.ignored_state {
             path.remove_from(&mut state);
         }
-        state.to_string()
+        Some(state.to_string())
     }
 
     /// The level of the tool that keeps the most.

@@ -11,7 +11,7 @@ use mcp_trace_core::redact::RuleNames;
 use mcp_trace_core::state::{patch, stored};
 use mcp_trace_core::{names, units};
 use mcp_trace_exporter::system::lock;
-use serde_json::Value;
+use serde::Serialize;
 
 use super::scope::{DataRow, SessionScope};
 
@@ -28,24 +28,27 @@ const MAX_LEVELS: usize = MAX_DEPTH - WRAPPING_LEVELS;
 const SMALL_PATCH_BYTES: usize = 1024;
 
 /// Records a value of the state with this name, unless it is the value that was recorded last.
-/// `to_json` is called only if the value may be stored, now or when a recording starts.
-pub(crate) fn record(scope: &SessionScope, name: &str, to_json: impl FnOnce() -> Option<String>) {
+/// It is looked at only if it may be stored, now or when a recording starts. Returns false if it then
+/// has no JSON form.
+pub(crate) fn record(scope: &SessionScope, name: &str, value: &(impl Serialize + ?Sized)) -> bool {
     let name = scope.mask_label(name).content;
-    let mut new = None;
-    if scope.allowance.capture.keeps(ContentKind::State, || true) {
-        new = to_json().and_then(|json| StorableValue::new(scope, &name, json));
-        if new.is_none() {
-            return;
-        }
+    if !scope.allowance.capture.keeps(ContentKind::State, || true) {
+        with_tracked(scope, &name, |tracked| tracked.forget(scope, &name));
+        return true;
     }
+    let Some(json) = scope.context().policy.state_as_json(value) else {
+        return false;
+    };
+    if let Some(new) = StorableValue::new(scope, &name, json) {
+        with_tracked(scope, &name, |tracked| tracked.update(scope, &name, new));
+    }
+    true
+}
 
+fn with_tracked(scope: &SessionScope, name: &str, work: impl FnOnce(&mut TrackedState)) {
     let mut states = lock(&scope.session.states);
     let mut untracked = TrackedState::default();
-    let tracked = states.find_or_add(&name).unwrap_or(&mut untracked);
-    match new {
-        Some(new) => tracked.update(scope, &name, new),
-        None => tracked.forget(scope, &name),
-    }
+    work(states.find_or_add(name).unwrap_or(&mut untracked));
 }
 
 /// A value without its ignored parts, its secrets, and what is nested too deeply.
@@ -56,15 +59,12 @@ struct StorableValue {
 }
 
 impl StorableValue {
-    fn new(scope: &SessionScope, name: &str, json: String) -> Option<Self> {
-        let context = scope.context();
-        let mut json = context.policy.without_ignored_state(json);
-
+    fn new(scope: &SessionScope, name: &str, mut json: String) -> Option<Self> {
         let mut masked_by = RuleNames::default();
         // The name counts as a key, so that a rule's path can begin with it, and a state that is
         // itself called `password` is masked.
         let place = [Segment::Key(name.to_owned())];
-        if let Some(masked) = context.redactor.mask_json_at(&place, &json) {
+        if let Some(masked) = scope.context().redactor.mask_json_at(&place, &json) {
             json = masked.content;
             masked_by = masked.rules;
         }
@@ -161,11 +161,11 @@ impl TrackedState {
     }
 
     /// The patch as JSON. `None` where the whole value should be stored.
-    fn patch_to_store(&self, operations: Vec<Value>, whole: &str) -> Option<String> {
+    fn patch_to_store(&self, operations: Vec<String>, whole: &str) -> Option<String> {
         if self.patches_since_whole? >= MAX_PATCHES {
             return None;
         }
-        let patch = Value::from(operations).to_string();
+        let patch = format!("[{}]", operations.join(","));
         let is_worthwhile = patch.len() < whole.len() || patch.len() < SMALL_PATCH_BYTES;
         is_worthwhile.then_some(patch)
     }

@@ -57,23 +57,49 @@ pub(crate) fn raw_response(session: &Session, turn: &Turn) -> Option<RawJson> {
 /// Gives each call the reply of its last bare round, and drops those rounds.
 pub(crate) fn join_bare_rounds(turns: Vec<Turn>) -> Vec<Turn> {
     let mut joined: Vec<Turn> = Vec::new();
+    let mut waiting: Vec<WaitingCall> = Vec::new();
     for turn in turns {
-        match position_of_earlier_round(&joined, &turn) {
-            Some(first) => take_outcome(&mut joined, first, turn),
-            None => joined.push(turn),
+        let reply = turn.reply.get().unwrap_or_default();
+        let call = match take_earlier_round(&mut waiting, &joined, &turn) {
+            Some(first) => {
+                take_outcome(&mut joined, first, turn);
+                first
+            }
+            None => {
+                joined.push(turn);
+                joined.len() - 1
+            }
+        };
+        if asks_for_bare_round(&reply) {
+            let state = reply["result"]["requestState"].clone();
+            waiting.push(WaitingCall { call, state });
         }
     }
     joined
 }
 
-fn position_of_earlier_round(earlier: &[Turn], turn: &Turn) -> Option<usize> {
+/// A call whose latest reply asks for a bare round.
+struct WaitingCall {
+    /// The position of its turn.
+    call: usize,
+    state: Value,
+}
+
+/// The position of the call that a turn is the next round of.
+fn take_earlier_round(
+    waiting: &mut Vec<WaitingCall>,
+    calls: &[Turn],
+    turn: &Turn,
+) -> Option<usize> {
+    if waiting.is_empty() {
+        return None;
+    }
     let params = turn.params.get()?;
     let state = params.get("requestState")?;
     let asked_for_it =
-        |reply: Value| asks_for_bare_round(&reply) && reply["result"]["requestState"] == *state;
-    earlier
-        .iter()
-        .rposition(|call| call.name() == turn.name() && call.reply.get().is_some_and(asked_for_it))
+        |one: &WaitingCall| one.state == *state && calls[one.call].name() == turn.name();
+    let position = waiting.iter().rposition(asked_for_it)?;
+    Some(waiting.remove(position).call)
 }
 
 /// Gives each call that started a task the task's outcome, and drops the requests that fetched it.
@@ -119,7 +145,7 @@ struct StartedTask {
     call: usize,
 }
 
-fn task_asked_about(turn: &Turn) -> Option<Value> {
+pub(crate) fn task_asked_about(turn: &Turn) -> Option<Value> {
     if !methods::is_about_task(&turn.method) {
         return None;
     }

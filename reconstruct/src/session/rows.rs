@@ -99,12 +99,17 @@ impl RowCollector {
             entry,
         });
 
-        match self
+        self.bytes_left = self
             .bytes_left
-            .checked_sub(row.weight() + ROW_OVERHEAD_BYTES)
+            .saturating_sub(row.weight() + ROW_OVERHEAD_BYTES);
+        if self.bytes_left == 0
+            && let Place::Memory(rows) = &mut self.place
         {
-            Some(bytes_left) => self.bytes_left = bytes_left,
-            None => self.move_to_file(),
+            let mut overflow = Overflow::like_store();
+            for row in rows.drain(..) {
+                overflow.push(&row);
+            }
+            self.place = Place::File(Box::new(Mutex::new(overflow)));
         }
         match &mut self.place {
             Place::Memory(rows) => rows.push(row),
@@ -112,17 +117,6 @@ impl RowCollector {
                 lock(overflow).push(&row);
             }
         }
-    }
-
-    fn move_to_file(&mut self) {
-        self.bytes_left = usize::MAX;
-        let mut overflow = Overflow::default();
-        if let Place::Memory(rows) = &mut self.place {
-            for row in rows.drain(..) {
-                overflow.push(&row);
-            }
-        }
-        self.place = Place::File(Box::new(Mutex::new(overflow)));
     }
 
     pub(crate) fn finish(self) -> Rows {

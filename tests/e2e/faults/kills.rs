@@ -191,6 +191,11 @@ fn a_quiet_server_writes_through_memory_and_goes_on_if_its_segment_is_emptied_or
             number == 0,
             "harm {number}"
         );
+        let has_gap = sandbox
+            .rows()
+            .iter()
+            .any(|row| row.is_event(mcp_trace_core::names::GAP));
+        assert!(has_gap || number != 1, "an emptied segment leaves no gap");
         assert_no_doubles(&sandbox);
     }
 }

@@ -18,7 +18,7 @@ use crate::replay::report::SkipReason;
 use crate::replay::script::{Role, Script, ScriptStep};
 use crate::replay::setting::Setting;
 use crate::replay::trial::{Answered, Outcome, Unanswered};
-use crate::session::rounds::{asks_for_bare_round, started_task};
+use crate::session::rounds::{asks_for_bare_round, started_task, task_asked_about};
 use crate::session::turn::reply_of;
 use crate::varying::IdFinder;
 
@@ -156,8 +156,7 @@ impl<'a> Sender<'a> {
         };
         let mut later = self.script.steps.iter().zip(roles).skip(index + 1);
         later.any(|(step, role)| {
-            let params = step.turn.params.get().unwrap_or_default();
-            role.is_sent() && params.get("taskId") == Some(task)
+            role.is_sent() && task_asked_about(&step.turn).as_ref() == Some(task)
         })
     }
 
