@@ -5,6 +5,7 @@
 //! | `header.json`, `header.copy` | the [`JournalHeader`]; a directory with neither is no journal |
 //! | `alive.lock` | a lock that the writer has for as long as it lives |
 //! | `0000000000.segment`, … | the entries |
+//! | `next.tmp`, `spare.tmp` | a mapped segment while it is being prepared |
 //! | `loss.marks` | the gaps that could not be appended |
 //! | `parquet.cursor`, `otlp.cursor` | how far each output has come |
 //! | `*.checkpoint` | the open rows of a cursor, if they are large |

@@ -11,6 +11,7 @@ use super::links::{self, Arrival, SentRequest};
 use crate::encryption::{Purpose, StoreKey};
 use crate::store::conversations::TraceVisit;
 use crate::store::summary::Summary;
+use mcp_trace_core::json;
 
 trait ReadSeek: Read + Seek {}
 
@@ -91,6 +92,13 @@ impl Index {
         // Checking all of the text at once is quicker than checking each string.
         let text = String::from_utf8(self.section(Section::Summaries)?).ok()?;
         serde_json::from_str(&text).ok()
+    }
+
+    /// Whether a summary may have this key of metadata. That is far quicker to find out than the
+    /// summaries are to read.
+    pub(crate) fn may_have_metadata(&mut self, key: &str) -> Option<bool> {
+        let text = String::from_utf8(self.section(Section::Summaries)?).ok()?;
+        Some(text.contains(&json::quote(key)))
     }
 
     pub(crate) fn calls(&mut self) -> Option<IndexedCalls> {

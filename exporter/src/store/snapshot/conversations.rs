@@ -43,8 +43,12 @@ impl Snapshot {
 
     /// The ids of the sessions that are replays, as far as the journals and the files of some days tell.
     pub fn replays_within(&self, times: &RangeInclusive<Micros>) -> HashSet<String> {
+        let may_have_replay = |index: &mut Index| index.may_have_metadata(names::REPLAY_OF);
+        let mut files = self.files_within(times);
+        files.retain(|file| self.ask(file, may_have_replay) == Some(true));
+
         let mut replays = HashSet::new();
-        for summary in self.summaries_in(&self.files_within(times)) {
+        for summary in self.summaries_in(&files) {
             if summary.metadata.contains_key(names::REPLAY_OF) {
                 replays.insert(summary.id);
             }
