@@ -18,7 +18,7 @@ use crate::overflow::Overflow;
 /// The most memory that one session's rows take.
 const MAX_MEMORY_BYTES: usize = 96 << 20;
 /// What a row from Parquet takes beside its weight: each of its texts has an allocation of its own.
-const ROW_OVERHEAD_BYTES: usize = 800;
+const ROW_OVERHEAD_BYTES: usize = 320;
 
 /// A row, which is cheap to clone.
 pub type Row = Arc<Record>;
