@@ -1,4 +1,5 @@
-//! A session's rows put in order as numbered steps. Pure: rows in, values out.
+//! A session's rows put in order as numbered steps. Rows in, values out: the only file
+//! behind it is the one in which `rows` has a large session kept.
 //!
 //! A *row* is a record of the store, and is known here by its index in [`Session::rows`]. A *step*
 //! is a numbered moment of the timeline. `numbering` says how a step gets its number, and
@@ -9,6 +10,7 @@ pub mod history;
 mod interleaving;
 mod logs;
 mod loss;
+mod making;
 pub(crate) mod nesting;
 mod numbering;
 mod part;
@@ -25,8 +27,7 @@ use std::sync::{Arc, OnceLock};
 
 use mcp_trace_core::error::Error;
 use mcp_trace_core::mcp::methods;
-use mcp_trace_core::record::{Change, Kind, Part, Record, Status, Text};
-use mcp_trace_core::redact::Redactor;
+use mcp_trace_core::record::{Change, Kind, Record, Status, Text};
 use mcp_trace_core::{bail, json, names};
 use mcp_trace_exporter::store::{SessionStatus, Summary};
 use serde_json::Value;
@@ -46,7 +47,6 @@ use state::States;
 use turn::{ClientAnswer, Turn};
 
 use crate::lazy::{Lazy, RowSource};
-use crate::replacement::{Replacement, replace_in_row};
 
 /// The most markers that an error lists.
 const MAX_LISTED_MARKERS: usize = 20;
@@ -171,184 +171,6 @@ impl Session {
             labels.join(", ")
         };
         bail!("{name:?} is neither a step nor a marker of session {id}; it has {known}")
-    }
-}
-
-// Making sessions.
-impl Session {
-    /// The session of these rows. They may come in any order, and twice, since OTLP delivers at
-    /// least once.
-    #[doc(hidden)]
-    pub fn new(rows: Vec<Record>) -> Self {
-        Self::of_rows(rows.into_iter().collect())
-    }
-
-    pub(crate) fn of_rows(rows: Rows) -> Self {
-        let mut summary = Summary::default();
-        for row in rows.iter() {
-            summary.add(&row);
-        }
-
-        let parents = nesting::find_parents(rows.iter());
-        Self::of_layout(Arc::new(Layout {
-            summary,
-            numbering: numbering::number_steps(&rows),
-            children: nesting::Children::find(&parents),
-            parents,
-            replicas: replicas::find(&rows),
-            rows,
-        }))
-    }
-
-    fn of_layout(layout: Arc<Layout>) -> Self {
-        Self {
-            summary: layout.summary.clone(),
-            missing_steps: layout.numbering.missing_steps,
-            caveats: Vec::new(),
-            companions: Vec::new(),
-            suspects: OnceLock::new(),
-            layout,
-        }
-    }
-
-    /// The session as its rows alone show it, without what their source knew.
-    pub(crate) fn by_rows_alone(&self) -> Self {
-        Self::of_layout(self.layout.clone())
-    }
-
-    /// Sorts rows into their sessions, the earliest first.
-    #[doc(hidden)]
-    pub fn group(rows: Vec<Record>) -> Vec<Self> {
-        let mut rows_by_id = BTreeMap::<_, Vec<Record>>::new();
-        for row in rows {
-            let id = row.session_id.clone();
-            rows_by_id.entry(id).or_default().push(row);
-        }
-
-        let mut sessions: Vec<Self> = rows_by_id.into_values().map(Self::new).collect();
-        sessions.sort_by_key(|session| session.summary.first);
-        sessions
-    }
-
-    /// The session of the changed rows.
-    fn map_rows(self, change: impl Fn(&mut Record)) -> Self {
-        let changed = |row: Row| {
-            let mut copy = Record::clone(&row);
-            change(&mut copy);
-            if copy == *row { row } else { Arc::new(copy) }
-        };
-        let stays = |row: Row| Arc::ptr_eq(&row, &changed(row.clone()));
-        let Some(first_change) = self.rows().iter().position(|row| !stays(row)) else {
-            return self;
-        };
-
-        let mut rows = RowCollector::default();
-        for (index, row) in self.rows().iter().enumerate() {
-            rows.push(if index < first_change {
-                row
-            } else {
-                changed(row)
-            });
-        }
-        self.with_rows(rows)
-    }
-
-    /// The session with `new` for `old` in the strings of its messages and states. Two sessions that
-    /// ran in different directories can then be compared.
-    #[must_use]
-    pub fn replace(self, old: &str, new: &str) -> Self {
-        let replacements = [Replacement {
-            old: old.into(),
-            new: new.into(),
-        }];
-        // A patch has its keys in a path of its own, where they would not be found.
-        self.with_whole_states()
-            .map_rows(|row| replace_in_row(row, &replacements))
-    }
-
-    /// The session of other rows, with all that the source knew of this one.
-    fn with_rows(mut self, rows: RowCollector) -> Self {
-        let caveats = self.caveats();
-        let companions = std::mem::take(&mut self.companions);
-        let conversation = self.summary.conversation.take();
-        // Two large sessions need not be in memory at once.
-        drop(self);
-
-        let mut other = Self::of_rows(rows.finish());
-        other.caveats = caveats;
-        other.companions = companions;
-        other.summary.conversation = conversation;
-        other
-    }
-
-    /// The same session with a whole value in place of each patch. A patch whose base is lost is
-    /// left out.
-    fn with_whole_states(self) -> Self {
-        if !self.rows().has_kind(Kind::State) {
-            return self;
-        }
-        let mut rows = RowCollector::default();
-        for span in self.rows().of_kind(Kind::Span) {
-            rows.push(span);
-        }
-
-        let mut states = States::default();
-        for NumberedRow { mut record, .. } in self.numbered_rows() {
-            states.apply(&record);
-            if record.kind == Kind::State {
-                let row = Arc::make_mut(&mut record);
-                row.data = states.whole_value_data(state::state_name(row));
-                if row.data.is_none() {
-                    row.flags.set(Part::Data, Change::Omitted);
-                }
-            }
-            rows.push(record);
-        }
-        self.with_rows(rows)
-    }
-
-    /// The session with every row masked.
-    #[doc(hidden)]
-    pub fn masked(self, redactor: &Redactor) -> Self {
-        // A patch may change the value of a pair whose name shows only in the whole state.
-        let is_secret_state = |row: Row| !redactor.mask_row(&mut Record::clone(&row)).is_empty();
-        let needs_whole_states =
-            redactor.needs_structure() || self.rows().of_kind(Kind::State).any(is_secret_state);
-        let session = if needs_whole_states {
-            self.with_whole_states()
-        } else {
-            self
-        };
-        session.map_rows(|row| {
-            redactor.mask_row(row);
-        })
-    }
-
-    /// The part of this session that has only these rows. What was left out on purpose is no loss,
-    /// so the part reports the losses of the whole.
-    fn into_part(self, rows: RowCollector) -> Self {
-        let missing_steps = self.missing_steps;
-        let unanswered = self.summary.unanswered;
-        // The row that made the claim may be left out.
-        let claim = self.summary.claim.clone();
-
-        let mut part = self.with_rows(rows);
-        part.missing_steps = missing_steps;
-        // Leaving the fatal call out does not change how the session ended.
-        part.summary.unanswered = unanswered;
-        part.summary.claim = claim;
-        part
-    }
-
-    /// Notes its conversation, and the service of each other session in that.
-    pub(crate) fn set_conversation(&mut self, id: &str, companions: Vec<String>) {
-        self.summary.conversation = Some(id.into());
-        self.companions = companions;
-    }
-
-    /// Notes what the source of the rows could not deliver. Every reader will say so.
-    pub(crate) fn add_caveats(&mut self, caveats: impl IntoIterator<Item = String>) {
-        self.caveats.extend(caveats);
     }
 }
 
