@@ -12,6 +12,14 @@ use crate::record::{Change, Direction, Kind, Part, Payload, Record, parse_or_def
 use crate::state::stored;
 
 /// How much is recorded. A later level keeps more.
+///
+/// ```
+/// # use mcp_trace_core::capture as mcp_trace;
+/// use mcp_trace::Capture;
+///
+/// assert_eq!(Capture::default(), Capture::Full);
+/// assert!(Capture::Metadata < Capture::Requests);
+/// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

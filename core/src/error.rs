@@ -4,6 +4,14 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 /// A failure, described by its cause and, where there is one, its fix.
+///
+/// ```
+/// # use mcp_trace_core::error::Error;
+/// fn give_up(error: Error) -> ! {
+///     eprintln!("{error}");
+///     std::process::exit(2)
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Error(String);
 

@@ -4,6 +4,12 @@
 //! gives an OpenTelemetry pipeline of your own a store that DuckDB and the `mcp-trace` command can
 //! read.
 //!
+//! ```no_run
+//! let provider = opentelemetry_sdk::trace::SdkTracerProvider::builder()
+//!     .with_batch_exporter(mcp_trace_exporter::ParquetExporter::new("traces"))
+//!     .build();
+//! ```
+//!
 //! The hidden modules are shared with mcp-trace's other crates, which pin this one's version. They
 //! are not public API.
 

@@ -10,6 +10,14 @@ use serde::{Deserialize, Serialize};
 use crate::system::{lock, notice};
 
 /// What a recorder has done so far.
+///
+/// ```
+/// # use mcp_trace_exporter::pipeline as mcp_trace;
+/// // For a health check, with what `Recorder::counters` gives.
+/// fn has_kept_everything(counters: &mcp_trace::Counters) -> bool {
+///     counters.dropped == 0 && counters.content_dropped == 0
+/// }
+/// ```
 #[derive(Clone, Default, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

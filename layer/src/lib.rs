@@ -64,13 +64,13 @@ mod recorder;
 #[doc(hidden)]
 pub mod rust_mcp_sdk;
 mod taps;
-#[cfg(feature = "any-tools")]
+#[cfg(feature = "_any-tools")]
 mod tools;
 
 // Shared with the `mcp-trace` command, which pins this crate's version. Not public API.
 #[doc(hidden)]
 pub mod proxied;
-#[cfg(feature = "proxy")]
+#[cfg(feature = "_proxy")]
 #[doc(hidden)]
 pub mod proxy_tools;
 
@@ -113,6 +113,12 @@ pub use taps::stream::{TapReader, TapWriter};
 
 /// The traits that adding mcp-trace to a server takes, in one import: `with` and `init` on a
 /// subscriber, and `serve_traced` on an rmcp server.
+///
+/// ```no_run
+/// use mcp_trace::prelude::*;
+///
+/// tracing_subscriber::registry().with(mcp_trace::layer()).init();
+/// ```
 pub mod prelude {
     pub use tracing_subscriber::layer::SubscriberExt as _;
     pub use tracing_subscriber::util::SubscriberInitExt as _;
@@ -127,6 +133,14 @@ pub mod prelude {
 
 /// The layer of a recorder that the environment sets up. It cannot fail, and there is no guard to
 /// keep.
+///
+/// ```no_run
+/// use mcp_trace::prelude::*;
+///
+/// // Logs go to stderr, since a stdio server's stdout is for the protocol.
+/// let subscriber = tracing_subscriber::fmt().with_writer(std::io::stderr).finish();
+/// subscriber.with(mcp_trace::layer()).init();
+/// ```
 pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
@@ -135,6 +149,14 @@ where
 }
 
 /// Sets up a recorder in code.
+///
+/// ```no_run
+/// use mcp_trace::prelude::*;
+///
+/// let recorder = mcp_trace::builder().service_name("shop").build()?;
+/// tracing_subscriber::registry().with(recorder.layer()).init();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn builder() -> Builder {
     Builder::new()
 }
@@ -161,6 +183,12 @@ pub fn tap<R, W>(io: (R, W)) -> (TapReader<R>, TapWriter<W>) {
 }
 
 /// [`Recorder::flush`] for the installed recorder.
+///
+/// ```
+/// mcp_trace::marker("import done");
+/// // DuckDB now sees the marker, and need not wait for the next file.
+/// mcp_trace::flush();
+/// ```
 pub fn flush() {
     if let InstalledRecorder::Running(recorder) = lookup::installed() {
         recorder.context.pipeline.flush();
@@ -168,6 +196,12 @@ pub fn flush() {
 }
 
 /// The call that this code is running in.
+///
+/// ```
+/// let call = mcp_trace::current();
+/// call.user("customer-1041");
+/// call.metadata("locale", "nb-NO");
+/// ```
 pub fn current() -> Call {
     Call::current()
 }
@@ -182,21 +216,41 @@ pub fn state(name: &str, value: &(impl Serialize + ?Sized)) {
 }
 
 /// [`Call::marker`] for the current call.
+///
+/// ```
+/// // `mcp-trace state last --at paid` then gives the state at this point.
+/// mcp_trace::marker("paid");
+/// ```
 pub fn marker(label: &str) {
     current().marker(label);
 }
 
 /// [`Call::event`] for the current call.
+///
+/// ```
+/// mcp_trace::event("cache_miss", &serde_json::json!({"key": "prices"}));
+/// ```
 pub fn event(kind: &str, value: &(impl Serialize + ?Sized)) {
     current().event(kind, value);
 }
 
 /// [`Call::start_recording`] for the current call.
+///
+/// ```
+/// // `mcp-trace reconstruct checkout` then shows this stretch alone.
+/// mcp_trace::start_recording("Buy a rope", Some("checkout"));
+/// ```
 pub fn start_recording(goal: &str, name: Option<&str>) -> Option<Recording> {
     current().start_recording(goal, name)
 }
 
 /// [`Call::stop_recording`] for the current call.
+///
+/// ```
+/// if let Some(recording) = mcp_trace::stop_recording() {
+///     eprintln!("{} took {} calls", recording.goal, recording.calls);
+/// }
+/// ```
 pub fn stop_recording() -> Option<Recording> {
     current().stop_recording()
 }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use mcp_trace_core::error::Error;
 use mcp_trace_exporter::pipeline::Counters;
-#[cfg(feature = "client")]
-use rmcp::{RoleClient, transport::IntoTransport, transport::Transport};
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 use tokio::io::{AsyncRead, AsyncWrite};
 use tracing::Subscriber;
 use tracing_subscriber::Layer;
@@ -15,18 +13,16 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::calls::HistoryAccess;
 use crate::config::Builder;
 use crate::running::RunningRecorder;
-#[cfg(feature = "client")]
-use crate::taps::client::ClientTap;
 use crate::taps::connection::Connection;
 #[cfg(feature = "http")]
 use crate::taps::http::HttpLayer;
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 use crate::taps::rmcp::Served;
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 use crate::taps::rmcp::newest::sdk::service::{
     RoleServer, RunningService, ServerInitializeError, Service,
 };
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 use crate::taps::rmcp::newest::serve_with;
 use crate::taps::stream::{self, TapReader, TapWriter};
 use crate::{logs, start};
@@ -62,6 +58,15 @@ impl std::fmt::Debug for Recorder {
 impl Builder {
     /// Starts recording.
     ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    ///
+    /// let mistaken = mcp_trace::builder().retention("a while").build();
+    /// assert!(mistaken.is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// If a setting made here is invalid. A bad environment variable or an unwritable store must
     /// not keep a server from starting, so each costs a line on stderr and a count in
@@ -75,6 +80,15 @@ impl Builder {
 impl Recorder {
     /// The layer that keeps the application's spans and logs, and through which taps find this
     /// recorder.
+    ///
+    /// ```
+    /// use mcp_trace::prelude::*;
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// tracing_subscriber::registry().with(recorder.layer()).init();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn layer<S>(&self) -> impl Layer<S> + Send + Sync + use<S>
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
@@ -83,16 +97,40 @@ impl Recorder {
     }
 
     /// Like [`tap`](crate::tap), for this recorder.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// let (input, output) = recorder.tap((std::io::stdin(), std::io::stdout()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn tap<R, W>(&self, io: (R, W)) -> (TapReader<R>, TapWriter<W>) {
         stream::tap(self.running.clone(), io)
     }
 
     /// Like [`Connection::new`], for this recorder.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// let connection = recorder.connection();
+    /// connection.inbound(br#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
+    /// connection.outbound(br#"{"jsonrpc":"2.0","id":1,"result":{}}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn connection(&self) -> Connection {
         Connection::open(self.running.clone(), HistoryAccess::Session)
     }
 
     /// Like [`http_layer`](crate::http_layer), for this recorder.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// # let routes = axum::Router::new();
+    /// let app: axum::Router = routes.layer(recorder.http_layer());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "http")]
     pub fn http_layer(&self) -> HttpLayer {
         HttpLayer::for_recorder(self.running.clone())
@@ -100,9 +138,17 @@ impl Recorder {
 
     /// Like [`serve`](crate::serve), for this recorder.
     ///
+    /// ```no_run
+    /// # struct Server;
+    /// # impl rmcp::ServerHandler for Server {}
+    /// # async fn run(recorder: mcp_trace::Recorder) -> Result<(), Box<dyn std::error::Error>> {
+    /// recorder.serve(Server, rmcp::transport::stdio()).await?.waiting().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Those of rmcp's own `serve`, and no others.
-    #[cfg(feature = "any-rmcp")]
+    #[cfg(feature = "_any-rmcp")]
     pub async fn serve<S, R, W>(
         &self,
         server: S,
@@ -117,22 +163,16 @@ impl Recorder {
         serve_with(self.running.clone(), server, io, never_cancelled).await
     }
 
-    /// Like [`client`](crate::client), for this recorder.
-    #[cfg(feature = "client")]
-    pub fn client<T, E, A>(
-        &self,
-        transport: T,
-    ) -> ClientTap<impl Transport<RoleClient, Error = E> + use<T, E, A>>
-    where
-        T: IntoTransport<RoleClient, E, A>,
-        E: std::error::Error + Send + Sync + 'static,
-        A: 'static,
-    {
-        ClientTap::new(self.running.clone(), transport.into_transport())
-    }
-
     /// Writes what has finished to Parquet and sends it. It waits 1.2 s at most, and the rest stays
     /// in the journal.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// mcp_trace::marker("import done");
+    /// recorder.flush();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn flush(&self) {
         if let Some(running) = &self.running {
             running.context.pipeline.flush();
@@ -141,6 +181,14 @@ impl Recorder {
 
     /// Flushes and stops for good. Servers need not call this: the journal covers any way of
     /// ending.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// // The last line of `main`, in a container whose disk goes with it.
+    /// recorder.shutdown();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn shutdown(&self) {
         if let Some(running) = &self.running {
             running.shutdown();
@@ -148,6 +196,15 @@ impl Recorder {
     }
 
     /// What has been stored, sent and lost so far.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let recorder = mcp_trace::builder().dir(dir.path()).ignore_env().build()?;
+    /// if let Some(error) = recorder.counters().last_error {
+    ///     eprintln!("the recorder is in trouble: {error}");
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn counters(&self) -> Counters {
         match &self.running {
             Some(running) => running.context.pipeline.counters(),

@@ -15,10 +15,16 @@ use crate::taps::connection::Connection;
 /// Records a stdio server on rust-mcp-sdk 1, with its logs and state beneath their calls. Put it
 /// around the server's options:
 ///
-/// ```text
+/// ```ignore
 /// let server = server_runtime::create_server(mcp_trace::rust_mcp_sdk!(McpServerOptions {
-///     …
+///     server_details,
+///     transport: StdioTransport::new(Default::default())?,
+///     handler: Server.to_mcp_server_handler(),
+///     task_store: None,
+///     client_task_store: None,
+///     message_observer: None,
 /// }));
+/// server.start().await
 /// ```
 ///
 /// It is a macro so that it takes the SDK's types from your own copy. It sees messages as the SDK has

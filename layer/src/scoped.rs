@@ -85,7 +85,7 @@ impl<F> ScopedFuture<F> {
     }
 
     /// For a call's own handler.
-    #[cfg(feature = "any-rmcp")]
+    #[cfg(feature = "_any-rmcp")]
     pub(crate) fn of_handler(call: Option<Arc<LiveCall>>, future: F) -> Self {
         Self {
             is_handler: true,

@@ -70,6 +70,18 @@ fn every_file_that_the_architecture_page_names_exists() {
     }
 }
 
+/// That SDK is not among the layer's dependencies, so rustdoc cannot compile the example itself.
+#[test]
+fn the_example_for_rust_mcp_sdk_is_that_of_a_server_which_is_compiled() {
+    let read = |file| fs::read_to_string(workspace().join(file)).unwrap();
+    let source = read("layer/src/rust_mcp_sdk.rs");
+    let example = source.split("```").nth(1).unwrap();
+    let example = example.strip_prefix("ignore").unwrap();
+
+    let in_a_function = example.trim_end_matches("/// ").replace("/// ", "    ");
+    assert!(read("tests/servers/rust-mcp-sdk/main.rs").contains(&in_a_function));
+}
+
 #[test]
 fn a_circle_is_found_however_its_imports_are_written() {
     let paths = paths_in_text(

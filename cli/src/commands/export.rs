@@ -24,7 +24,7 @@ use mcp_trace_reconstruct::text::count;
 
 use crate::exit::Exit;
 use crate::flags::store::select;
-use crate::flags::{Lookup, Part};
+use crate::flags::{BackendHeaders, Lookup, Part};
 use crate::output::{self, Output};
 use crate::viewer::Standalone;
 
@@ -56,6 +56,8 @@ pub(crate) struct Export {
     reference: Option<String>,
     #[command(flatten)]
     lookup: Lookup,
+    #[command(flatten)]
+    backend_headers: BackendHeaders,
     /// [default: by the ending of --output, else json]
     #[arg(long, value_enum)]
     format: Option<ExportFormat>,
@@ -130,7 +132,8 @@ impl Excerpt {
 
 impl Export {
     pub(crate) fn run(mut self, store: &StoreDir) -> Result<Exit> {
-        self.lookup.keep_headers_for(self.otlp.as_deref());
+        self.lookup
+            .keep_headers_for(self.otlp.as_deref(), &self.backend_headers);
         self.check_flags()?;
         let excerpt = self.find_excerpt(store)?;
         let routine = self.routine_of(&excerpt);

@@ -18,20 +18,32 @@ pub(crate) struct Lookup {
     /// Fetch the session from Jaeger or Tempo at this address instead of the store
     #[arg(long, value_name = "URL")]
     backend: Option<String>,
-    /// Send this header to --backend alone
-    #[arg(long, value_name = "NAME: VALUE", requires = "backend")]
-    backend_header: Vec<String>,
     /// Send this header with each HTTP request: to --url or --otlp if that is given, else to --backend
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// Whether the command has another address, for which `--header` is meant.
     #[arg(skip)]
     has_other_address: bool,
+    #[arg(skip)]
+    backend_only: BackendHeaders,
+}
+
+// For a command that may have a second address, which then gets `--header`.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct BackendHeaders {
+    /// Send this header to --backend alone
+    #[arg(long, value_name = "NAME: VALUE", requires = "backend")]
+    backend_header: Vec<String>,
 }
 
 impl Lookup {
     /// Takes `--header` for an address of the command's own. A credential must not go to both.
-    pub(crate) fn keep_headers_for(&mut self, address: Option<&str>) {
+    pub(crate) fn keep_headers_for(
+        &mut self,
+        address: Option<&str>,
+        backend_only: &BackendHeaders,
+    ) {
+        self.backend_only = backend_only.clone();
         self.has_other_address = address.is_some();
     }
 
@@ -91,7 +103,7 @@ impl Lookup {
     }
 
     fn fetch(&self, url: &str, trace: TraceId) -> Result<Found, BackendError> {
-        let mut headers = header_pairs(&self.backend_header)?;
+        let mut headers = header_pairs(&self.backend_only.backend_header)?;
         if !self.has_other_address {
             headers.extend(self.headers()?);
         }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use mcp_trace_core::units;
 
-pub(crate) use backend::Lookup;
+pub(crate) use backend::{BackendHeaders, Lookup};
 pub(crate) use comparison::Comparison;
 pub(crate) use conversation::Widening;
 pub(crate) use live::{LiveFlags, SHELL};

@@ -49,6 +49,13 @@ pub enum Compression {
 }
 
 /// How spans travel.
+///
+/// ```
+/// # use mcp_trace_exporter::otlp as mcp_trace;
+/// use mcp_trace::Protocol;
+///
+/// assert_eq!(Protocol::default(), Protocol::HttpProtobuf);
+/// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
 #[non_exhaustive]
 pub enum Protocol {

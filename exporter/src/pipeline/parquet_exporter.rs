@@ -45,6 +45,10 @@ pub struct ParquetExporter {
 
 impl ParquetExporter {
     /// An exporter to the store in this directory, which is created with the first batch.
+    ///
+    /// ```no_run
+    /// let exporter = mcp_trace_exporter::ParquetExporter::new("/var/lib/shop/traces");
+    /// ```
     pub fn new(dir: impl Into<PathBuf>) -> Self {
         let store = StoreDir::new(dir);
         let redactor = store.keys().check().and_then(|()| system::masking_rules());

@@ -21,6 +21,13 @@ const MAX_NAMES: usize = 256;
 const MAX_WRITERS: usize = 16;
 
 /// How a session stands.
+///
+/// ```
+/// # use mcp_trace_exporter::store as mcp_trace_reconstruct;
+/// use mcp_trace_reconstruct::SessionStatus;
+///
+/// assert_eq!(SessionStatus::Killed.to_string(), "killed");
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

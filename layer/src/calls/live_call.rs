@@ -21,7 +21,7 @@ pub(crate) struct LiveCall {
     pub(crate) scope: SessionScope,
     pub(crate) log_room: LogRoom,
     #[cfg_attr(
-        not(feature = "any-tools"),
+        not(feature = "_any-tools"),
         expect(dead_code, reason = "only the recording tools read history")
     )]
     pub(crate) access: HistoryAccess,
@@ -73,9 +73,9 @@ impl LiveCall {
 
     /// Whether this is the client's request with this id, given as JSON.
     #[cfg(any(
-        all(feature = "http", feature = "any-rmcp"),
+        all(feature = "http", feature = "_any-rmcp"),
         feature = "client",
-        feature = "proxy"
+        feature = "_proxy"
     ))]
     pub(crate) fn has_id(&self, id: &[u8]) -> bool {
         self.id == Fingerprint::of_id(mcp_trace_core::record::Direction::Inbound, id)

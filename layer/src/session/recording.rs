@@ -16,6 +16,13 @@ use super::scope::{DataRow, SessionScope};
 const MARKER_NAME: &str = "marker";
 
 /// A marked stretch of a session, with a goal.
+///
+/// ```
+/// mcp_trace::start_recording("Buy a rope", Some("checkout"));
+///
+/// // Some calls later:
+/// let finished: Option<mcp_trace::Recording> = mcp_trace::stop_recording();
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recording {

@@ -49,6 +49,14 @@ where
 }
 
 /// The transport that [`client`] returns.
+///
+/// ```no_run
+/// use rmcp::ServiceExt;
+/// # async fn run(transport: tokio::io::DuplexStream) -> Result<(), Box<dyn std::error::Error>> {
+/// let tap: mcp_trace::ClientTap<_> = mcp_trace::client(transport);
+/// let server = ().serve(tap).await?;
+/// # Ok(()) }
+/// ```
 pub struct ClientTap<T> {
     inner: T,
     /// `None` if recording is off.
@@ -58,14 +66,14 @@ pub struct ClientTap<T> {
 
 impl<T> std::fmt::Debug for ClientTap<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("ClientTap")
-            .field(&self.session_id())
-            .finish()
+        f.debug_struct("ClientTap")
+            .field("passes_context", &self.passes_context)
+            .finish_non_exhaustive()
     }
 }
 
 impl<T> ClientTap<T> {
-    pub(crate) fn new(recorder: Option<Arc<RunningRecorder>>, inner: T) -> Self {
+    fn new(recorder: Option<Arc<RunningRecorder>>, inner: T) -> Self {
         Self {
             inner,
             connection: shielded(|| recorder.map(ClientConnection::open)),
@@ -75,15 +83,17 @@ impl<T> ClientTap<T> {
 
     /// Leaves every message as it is, for a server that is not to learn of your traces. If that
     /// server records into the same store, each call is then there twice.
+    ///
+    /// ```no_run
+    /// use rmcp::ServiceExt;
+    /// # async fn run(transport: tokio::io::DuplexStream) -> Result<(), Box<dyn std::error::Error>> {
+    /// let server = ().serve(mcp_trace::client(transport).without_context()).await?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn without_context(mut self) -> Self {
         self.passes_context = false;
         self
-    }
-
-    /// The session's id, which `mcp-trace reconstruct` takes. `None` if recording is off.
-    pub fn session_id(&self) -> Option<String> {
-        Some(self.connection.as_ref()?.channel.default_session().id())
     }
 
     fn if_recording(&self, work: impl FnOnce(&ClientConnection)) {

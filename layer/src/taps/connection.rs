@@ -51,6 +51,11 @@ impl std::fmt::Debug for Connection {
 
 impl Connection {
     /// Starts a session with the installed recorder, else with one set up by the environment.
+    ///
+    /// ```no_run
+    /// // One for each client, as when a socket has been accepted.
+    /// let connection = mcp_trace::Connection::new();
+    /// ```
     #[expect(
         clippy::new_without_default,
         reason = "starting a session is more than a default value"
@@ -104,6 +109,16 @@ impl Connection {
     ///
     /// Give it one whole message at a time, or any pieces of a stream in which each message ends
     /// with a newline.
+    ///
+    /// ```
+    /// # fn handle(_: &[u8]) {}
+    /// fn on_message(connection: &mcp_trace::Connection, message: &[u8]) {
+    ///     match connection.inbound(message).first() {
+    ///         Some(call) => call.in_scope(|| handle(message)),
+    ///         None => handle(message),
+    ///     }
+    /// }
+    /// ```
     pub fn inbound(&self, bytes: &[u8]) -> Vec<Call> {
         let mut calls = Vec::new();
         self.if_recording(|connection| {
@@ -115,6 +130,15 @@ impl Connection {
     }
 
     /// Takes bytes for the client, before they are sent, in the same way.
+    ///
+    /// ```
+    /// use std::io::{self, Write};
+    ///
+    /// fn send(connection: &mcp_trace::Connection, socket: &mut impl Write, line: &[u8]) -> io::Result<()> {
+    ///     connection.outbound(line);
+    ///     socket.write_all(line)
+    /// }
+    /// ```
     pub fn outbound(&self, bytes: &[u8]) {
         self.if_recording(|connection| {
             connection.take_message_or_piece(Direction::Outbound, bytes, &mut |_| {});
@@ -122,6 +146,12 @@ impl Connection {
     }
 
     /// The session's id, which `mcp-trace reconstruct` takes. `None` if recording is off.
+    ///
+    /// ```no_run
+    /// if let Some(session) = mcp_trace::Connection::new().session_id() {
+    ///     eprintln!("see it with: mcp-trace reconstruct {session}");
+    /// }
+    /// ```
     pub fn session_id(&self) -> Option<String> {
         let connection = self.recorded.as_ref()?;
         Some(connection.channel.default_session().id())
@@ -141,7 +171,7 @@ impl Connection {
     }
 
     /// Takes a whole request that the proxy answers itself.
-    #[cfg(feature = "proxy")]
+    #[cfg(feature = "_proxy")]
     pub(crate) fn inbound_for_proxy(&self, line: &[u8]) -> Call {
         let mut call = Call::OUTSIDE;
         self.if_recording(|connection| {

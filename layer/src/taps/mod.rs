@@ -9,6 +9,6 @@ pub(crate) mod connection;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod recorded_connection;
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 pub(crate) mod rmcp;
 pub(crate) mod stream;

@@ -98,7 +98,7 @@ impl RecordedConnection {
     }
 
     /// Records a whole request that a proxy answers itself.
-    #[cfg(feature = "proxy")]
+    #[cfg(feature = "_proxy")]
     pub(super) fn take_for_proxy(&self, line: &[u8], on_request: OnRequest<'_>) {
         let context = MessageContext {
             is_kept_from_server: true,

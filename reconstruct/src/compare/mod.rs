@@ -53,6 +53,13 @@ pub fn diff(a: &Session, b: &Session, ignore: &[&str]) -> Result<Diff> {
 }
 
 /// How two sessions differ. `Display` gives the report that `mcp-trace diff` prints.
+///
+/// ```
+/// # fn check(good: mcp_trace_reconstruct::Session, bad: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+/// let diff = mcp_trace_reconstruct::diff(&good, &bad, &[])?;
+/// println!("{diff}");
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Diff {
     id_a: String,
@@ -106,16 +113,34 @@ pub enum PairStatus {
 
 impl Diff {
     /// Whether the sessions are the same in all that counts.
+    ///
+    /// ```
+    /// # fn check(diff: mcp_trace_reconstruct::Diff) -> Result<(), Box<dyn std::error::Error>> {
+    /// assert!(diff.is_empty(), "{diff}");
+    /// # Ok(()) }
+    /// ```
     pub fn is_empty(&self) -> bool {
         self.differing_steps() == 0
     }
 
     /// The number of calls that changed, or are in one session only.
+    ///
+    /// ```
+    /// # fn check(diff: mcp_trace_reconstruct::Diff) -> Result<(), Box<dyn std::error::Error>> {
+    /// println!("{} calls differ", diff.differing_steps());
+    /// # Ok(()) }
+    /// ```
     pub fn differing_steps(&self) -> usize {
         self.differing().count()
     }
 
     /// The report as `mcp-trace diff --format json` gives it.
+    ///
+    /// ```
+    /// # fn check(diff: mcp_trace_reconstruct::Diff) -> Result<(), Box<dyn std::error::Error>> {
+    /// std::fs::write("target/diff.json", diff.to_json())?;
+    /// # Ok(()) }
+    /// ```
     pub fn to_json(&self) -> String {
         let differing: Vec<_> = self.differing().collect();
         let report = json!({

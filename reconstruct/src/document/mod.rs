@@ -46,6 +46,13 @@ impl Detail {
 impl Session {
     /// The session as `mcp-trace reconstruct --format json` gives it: one item of that document's
     /// `sessions`.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// let json: serde_json::Value = serde_json::from_str(&session.to_json())?;
+    /// println!("{} calls", json["summary"]["calls"]);
+    /// # Ok(()) }
+    /// ```
     pub fn to_json(&self) -> String {
         let mut bytes = Vec::new();
         // Writing to a vector cannot fail.

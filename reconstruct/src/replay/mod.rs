@@ -56,6 +56,16 @@ use crate::session::Session;
 ///
 /// Each run has a new, empty folder. `${TMP}` stands for it in a server's arguments and variables, in
 /// a routine, and in the values of [`set`](Self::set) and [`replace`](Self::replace).
+///
+/// ```no_run
+/// use std::process::Command;
+/// use mcp_trace_reconstruct::Replay;
+///
+/// let mut server = Command::new("target/debug/notes");
+/// server.args(["--dir", "${TMP}"]);
+/// Replay::load("tests/bug.yaml")?.run(server)?.assert_matches();
+/// # Ok::<(), mcp_trace_reconstruct::Error>(())
+/// ```
 #[must_use]
 pub struct Replay {
     source: Source,
@@ -77,16 +87,28 @@ impl Replay {
     }
 
     /// A replay of a session from a store.
+    ///
+    /// ```no_run
+    /// # use std::process::Command;
+    /// use mcp_trace_reconstruct::{Replay, Store};
+    ///
+    /// for session in Store::from_env()?.sessions("last")? {
+    ///     let report = Replay::new(session).run(Command::new("target/debug/shop"))?;
+    ///     println!("{report}");
+    /// }
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn new(session: Session) -> Self {
         Self::of(Source::Session(Box::new(session)))
     }
 
-    /// A replay of the sessions of a conversation, with their calls in the order that they had.
-    pub fn conversation(sessions: impl IntoIterator<Item = Session>) -> Self {
-        Self::of(Source::conversation(sessions.into_iter().collect()))
-    }
-
     /// A replay of an export or a routine.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let replay = Replay::load("tests/checkout.yaml")?;
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the file cannot be read, or has a mistake. The error names the line.
@@ -97,6 +119,14 @@ impl Replay {
     /// Leaves a key or a path out of the comparison, such as `created_at` or `state.world.clock`.
     /// A regular expression between slashes leaves out a part of a text, and `TOOL:` before a rule
     /// limits it to that tool.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let replay = Replay::load("tests/checkout.json")?
+    ///     .ignore("created_at")
+    ///     .ignore(r"search:/took \d+ ms/");
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn ignore(mut self, rule: impl Into<String>) -> Self {
         self.options.ignore.push(rule.into());
         self
@@ -104,24 +134,52 @@ impl Replay {
 
     /// Runs twice, and leaves out of the comparison just what differs between the two runs. An id must
     /// still be the same wherever it recurs.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let replay = Replay::load("tests/checkout.json")?.learn();
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn learn(mut self) -> Self {
         self.options.learn = true;
         self
     }
 
     /// Runs this command before each run, to put state outside the server back.
+    ///
+    /// ```no_run
+    /// # use std::process::Command;
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let mut seed = Command::new("cp");
+    /// seed.args(["tests/shop.sqlite", "${TMP}"]);
+    /// let replay = Replay::load("tests/checkout.yaml")?.reset(seed);
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn reset(mut self, command: Command) -> Self {
         self.options.reset = Some(Launch::new(command));
         self
     }
 
     /// Does not call this tool, and waives what is expected of it.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let replay = Replay::load("tests/checkout.yaml")?.skip("send_email");
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn skip(mut self, tool: impl Into<String>) -> Self {
         self.options.selection.skip.push(tool.into());
         self
     }
 
     /// Sets a tool's argument, named `TOOL.PATH`, or a routine's variable.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// // The recording has the password masked.
+    /// let replay = Replay::load("tests/checkout.json")?.set("log_in.password", "for-tests");
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn set(mut self, target: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.set.push(Assignment {
             target: target.into(),
@@ -132,6 +190,12 @@ impl Replay {
 
     /// Replaces text in arguments and expected results, such as a directory that differs on this
     /// machine.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let replay = Replay::load("tests/notes.json")?.replace("/home/ann/notes", "${TMP}");
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn replace(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
         self.options.replace.push(Replacement {
             old: old.into(),
@@ -141,6 +205,14 @@ impl Replay {
     }
 
     /// How long each answer may take. The default is 30 seconds.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Replay;
+    /// use std::time::Duration;
+    ///
+    /// let replay = Replay::load("tests/import.yaml")?.timeout(Duration::from_secs(120));
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options.timeout = timeout;
         self
@@ -149,6 +221,14 @@ impl Replay {
     /// Starts the stdio server, replays, and ends it again. To start it twice or to fill in `${TMP}`,
     /// the command is made anew from its program, arguments, variables and directory.
     ///
+    /// ```no_run
+    /// # use std::process::Command;
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let report = Replay::load("tests/checkout.yaml")?.run(Command::new("target/debug/shop"))?;
+    /// report.assert_matches();
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the server cannot be started or does not shake hands. Whatever goes wrong later is in the
     /// report.
@@ -156,8 +236,19 @@ impl Replay {
         self.run_against(&Target::Command(Box::new(Launch::new(server))))
     }
 
-    /// The same for a conversation, or a routine whose steps name their servers. Each name is that of
+    /// The same for the export of a conversation, or a routine whose steps name their servers. Each name is that of
     /// a session's service, or a step's `server`.
+    ///
+    /// ```no_run
+    /// # use std::process::Command;
+    /// # use mcp_trace_reconstruct::Replay;
+    /// let servers = [
+    ///     ("shop", Command::new("target/debug/shop")),
+    ///     ("stock", Command::new("target/debug/stock")),
+    /// ];
+    /// Replay::load("tests/checkout.yaml")?.run_with_servers(servers)?.assert_matches();
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Also if a server that is needed is not among these.

@@ -90,6 +90,13 @@ impl Session {
 
     /// The session with `new` for `old` in the strings of its messages and states. Two sessions that
     /// ran in different directories can then be compared.
+    ///
+    /// ```
+    /// # fn check(anns: mcp_trace_reconstruct::Session, mine: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// let anns = anns.replace("/home/ann/notes", "/srv/notes");
+    /// let diff = mcp_trace_reconstruct::diff(&anns, &mine, &[])?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn replace(self, old: &str, new: &str) -> Self {
         let replacements = [Replacement {

@@ -1,5 +1,5 @@
-//! A session's rows put in order as numbered steps. Rows in, values out: the only file
-//! behind it is the one in which `rows` has a large session kept.
+//! A session's rows put in order as numbered steps. Rows in, values out: where the rows
+//! are kept meanwhile is for `crate::kept_rows` to say.
 //!
 //! A *row* is a record of the store, and is known here by its index in [`Session::rows`]. A *step*
 //! is a numbered moment of the timeline. `numbering` says how a step gets its number, and
@@ -107,16 +107,36 @@ pub struct NumberedRow {
 // `Display` and `incomplete_reasons` are in `text`, and `to_json` is in `document`.
 impl Session {
     /// The session's id.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// println!("see it with: mcp-trace ui {}", session.id());
+    /// # Ok(()) }
+    /// ```
     pub fn id(&self) -> &str {
         &self.summary.id
     }
 
     /// The name of the service that recorded it.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// assert_eq!(session.service(), "shop");
+    /// # Ok(()) }
+    /// ```
     pub fn service(&self) -> &str {
         &self.summary.service
     }
 
     /// Whether it is going on, has ended, or died with a call unanswered.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// use mcp_trace_reconstruct::SessionStatus;
+    ///
+    /// assert_ne!(session.status(), SessionStatus::Killed, "{session}");
+    /// # Ok(()) }
+    /// ```
     pub fn status(&self) -> SessionStatus {
         self.summary.status()
     }
@@ -124,17 +144,37 @@ impl Session {
     /// Each named state as it was once the step had happened. A state that a loss has made unknown
     /// is left out. Where several replicas each had their own, it is that of the one whose turn it was
     /// last.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// let states = session.state_at(12);
+    /// assert_eq!(states["cart"]["total"], 40);
+    /// # Ok(()) }
+    /// ```
     pub fn state_at(&self, step: u64) -> BTreeMap<String, Value> {
         States::at(self, step).into_known()
     }
 
     /// The number of the last step.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// let final_states = session.state_at(session.last_step());
+    /// # Ok(()) }
+    /// ```
     pub fn last_step(&self) -> u64 {
         self.steps().last().map_or(0, |step| step.number)
     }
 
     /// The step that a number or a marker's label names. Of markers with one label, the first
     /// counts.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// let paid = session.step_named("paid")?;
+    /// assert_eq!(session.state_at(paid)["cart"]["total"], 0);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If it names neither.

@@ -31,6 +31,17 @@ use mcp_trace_exporter::store::snapshot::BatchReader;
 ///
 /// Until the iterator is dropped, `mcp-trace compact`, `prune` and `delete` wait for it, and
 /// servers put off merging and pruning. Recording is not held up.
+///
+/// ```no_run
+/// # use mcp_trace_reconstruct::Store;
+/// for batch in Store::from_env()?.record_batches()? {
+///     match batch {
+///         Ok(batch) => println!("{} rows", batch.num_rows()),
+///         Err(error) => eprintln!("warning: {error}"),
+///     }
+/// }
+/// # Ok::<(), mcp_trace_reconstruct::Error>(())
+/// ```
 pub struct RecordBatches {
     reader: BatchReader,
 }
@@ -42,6 +53,14 @@ impl RecordBatches {
     }
 
     /// The schema of every batch. An empty store has it too.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Store;
+    /// for field in Store::from_env()?.record_batches()?.schema().fields() {
+    ///     println!("{}: {}", field.name(), field.data_type());
+    /// }
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     pub fn schema(&self) -> SchemaRef {
         self.reader.schema()
     }

@@ -30,6 +30,10 @@ pub struct Store {
 
 impl Store {
     /// The store in a directory.
+    ///
+    /// ```no_run
+    /// let store = mcp_trace_reconstruct::Store::open("/var/lib/shop/traces");
+    /// ```
     pub fn open(dir: impl Into<PathBuf>) -> Self {
         Self {
             directory: StoreDir::at(dir.into()),
@@ -37,6 +41,11 @@ impl Store {
     }
 
     /// The store that `MCP_TRACE_DIR` names, else the default one.
+    ///
+    /// ```no_run
+    /// let store = mcp_trace_reconstruct::Store::from_env()?;
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is neither that variable nor a home directory.
@@ -64,6 +73,14 @@ impl Store {
 
     /// The ids of all sessions, the one with the latest activity first.
     ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Store;
+    /// for id in Store::from_env()?.session_ids()? {
+    ///     println!("{id}");
+    /// }
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the directory cannot be read.
     pub fn session_ids(&self) -> Result<Vec<String>, Error> {
@@ -75,6 +92,14 @@ impl Store {
     /// prefix of either, a recording, a conversation, an exported file or `last`. Only a trace, a
     /// conversation or a file can name more than one.
     ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Store;
+    /// for session in Store::from_env()?.sessions("last")? {
+    ///     println!("{session}");
+    /// }
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If it names none, or is ambiguous.
     pub fn sessions(&self, reference: &str) -> Result<Vec<Session>, Error> {
@@ -84,6 +109,15 @@ impl Store {
 
     /// Every row of the store, with all its columns, as Arrow record batches.
     /// [`RecordBatches`] describes them. This needs the `arrow` feature.
+    ///
+    /// ```no_run
+    /// # use mcp_trace_reconstruct::Store;
+    /// let mut rows = 0;
+    /// for batch in Store::from_env()?.record_batches()? {
+    ///     rows += batch?.num_rows();
+    /// }
+    /// # Ok::<(), mcp_trace_reconstruct::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the directory cannot be read.

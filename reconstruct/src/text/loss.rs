@@ -6,6 +6,14 @@ use crate::session::{Loss, Session};
 impl Session {
     /// Why the session is not all that happened: gaps, and content that was cut or left out. Empty
     /// if it is complete.
+    ///
+    /// ```
+    /// # fn check(session: mcp_trace_reconstruct::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// for reason in session.incomplete_reasons() {
+    ///     eprintln!("warning: {reason}");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn incomplete_reasons(&self) -> Vec<String> {
         let mut reasons = self.caveats();
         let loss = Loss::of(self);

@@ -160,6 +160,33 @@ fn a_reset_runs_before_each_run_and_its_failure_stops_the_replay() {
 }
 
 #[test]
+fn a_program_resets_and_skips_as_the_command_does() {
+    let sandbox = Sandbox::new();
+    write(
+        &sandbox,
+        "r.yaml",
+        "steps:\n  - call: load\n    expect: {contains: seeded}\n  - call: no_such_tool\n",
+    );
+    let shell = if cfg!(windows) {
+        ["cmd", "/C"]
+    } else {
+        ["sh", "-c"]
+    };
+    let mut reset = std::process::Command::new(shell[0]);
+    reset.args([shell[1], "echo seeded >${TMP}/data"]);
+
+    let report = Replay::load(sandbox.path("r.yaml"))
+        .unwrap()
+        .reset(reset)
+        .skip("no_such_tool")
+        .run(sandbox.command(FIXTURE, &["unusual", "${TMP}"], &[]))
+        .unwrap();
+    report.assert_matches();
+    assert_eq!(report.matched(), 1);
+    assert_eq!(report.skipped(), 1);
+}
+
+#[test]
 fn a_mock_is_one_server_of_an_export_or_of_a_routine() {
     let sandbox = Sandbox::new();
     record(&sandbox);

@@ -41,8 +41,9 @@ async fn main() -> SdkResult<()> {
     let subscriber = tracing_subscriber::fmt().with_writer(std::io::stderr);
     subscriber.finish().with(mcp_trace::layer()).init();
 
+    let server_details = from_value(meet::server_info("2025-11-25")).unwrap();
     let server = server_runtime::create_server(mcp_trace::rust_mcp_sdk!(McpServerOptions {
-        server_details: from_value(meet::server_info("2025-11-25")).unwrap(),
+        server_details,
         transport: StdioTransport::new(Default::default())?,
         handler: Server.to_mcp_server_handler(),
         task_store: None,

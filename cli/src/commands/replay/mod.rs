@@ -15,7 +15,7 @@ use mcp_trace_reconstruct::{Report, text};
 
 use crate::exit::Exit;
 use crate::flags::store::first_session;
-use crate::flags::{LiveFlags, Lookup, Steps};
+use crate::flags::{BackendHeaders, LiveFlags, Lookup, Steps};
 use crate::output::{self, Output};
 use crate::render::report::{ReportFormat, explain, render};
 use recording::Recordings;
@@ -27,6 +27,8 @@ pub(crate) struct Replay {
     reference: String,
     #[command(flatten)]
     lookup: Lookup,
+    #[command(flatten)]
+    backend_headers: BackendHeaders,
     /// Replay against this streamable HTTP endpoint
     #[arg(long, value_name = "URL", conflicts_with_all = ["command", "config"])]
     url: Option<String>,
@@ -60,7 +62,8 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn run(mut self, store: &StoreDir) -> Result<Exit> {
-        self.lookup.keep_headers_for(self.url.as_deref());
+        self.lookup
+            .keep_headers_for(self.url.as_deref(), &self.backend_headers);
         self.lookup.check()?;
         let file = reference::file_of(&self.reference);
         if self.update && file.is_none_or(import::is_parquet) {

@@ -149,6 +149,15 @@ impl<B> UnreadBody<B> {
 
 /// A request's or a response's body behind [`http_layer`](crate::http_layer). Its frames are those
 /// of the body inside.
+///
+/// ```
+/// use axum::body::Body;
+///
+/// // Where a framework wants its own type of body:
+/// fn into_axum(response: http::Response<mcp_trace::TapBody<Body>>) -> http::Response<Body> {
+///     response.map(Body::new)
+/// }
+/// ```
 pub struct TapBody<B> {
     /// `None` only while it is dropped.
     watched: Option<WatchedBody<B>>,

@@ -31,7 +31,7 @@ fn decoder_for(encoding: &[u8], output: SharedWatcher) -> Option<Decoder> {
         b"gzip" | b"x-gzip" => Some(Box::new(flate2::write::MultiGzDecoder::new(output))),
         b"deflate" => Some(Box::new(flate2::write::ZlibDecoder::new(output))),
         b"zstd" => Some(Box::new(zstd::stream::write::Decoder::new(output).ok()?)),
-        #[cfg(feature = "proxy")]
+        #[cfg(feature = "_proxy")]
         b"br" => {
             const BUFFER_BYTES: usize = 16 << 10;
             let decoder = brotli_decompressor::DecompressorWriter::new(output, BUFFER_BYTES);

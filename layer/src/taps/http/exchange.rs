@@ -37,10 +37,10 @@ impl OpenedCalls {
     }
 
     /// Those of a request that has reached its handler.
-    #[cfg(any(feature = "any-rmcp", feature = "proxy"))]
+    #[cfg(any(feature = "_any-rmcp", feature = "_proxy"))]
     pub(crate) fn of(request: &http::request::Parts) -> Option<Self> {
         let in_extensions = request.extensions.get::<Self>().cloned();
-        #[cfg(all(feature = "actix", feature = "any-rmcp"))]
+        #[cfg(all(feature = "actix", feature = "_any-rmcp"))]
         if in_extensions.is_none() {
             return super::actix::calls_for_ticket(&request.headers);
         }
@@ -48,7 +48,7 @@ impl OpenedCalls {
     }
 
     /// The call for a request in the body. Its id, as JSON, is asked for only in a batch.
-    #[cfg(any(feature = "any-rmcp", feature = "proxy"))]
+    #[cfg(any(feature = "_any-rmcp", feature = "_proxy"))]
     pub(crate) fn find(&self, id: impl FnOnce() -> String) -> Option<Arc<LiveCall>> {
         let calls = self.get()?;
         if let [only] = calls {

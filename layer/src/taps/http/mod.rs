@@ -27,12 +27,12 @@ use bytes::Bytes;
 use http::{Extensions, Request, Response};
 use http_body::Body;
 
-#[cfg(all(feature = "actix", feature = "any-rmcp"))]
+#[cfg(all(feature = "actix", feature = "_any-rmcp"))]
 pub(super) use actix::TICKET_HEADER;
 #[cfg(feature = "actix")]
 pub use actix::{ActixLayer, ActixService, actix_layer};
 pub use body::TapBody;
-#[cfg(any(feature = "any-rmcp", feature = "proxy"))]
+#[cfg(any(feature = "_any-rmcp", feature = "_proxy"))]
 pub(crate) use exchange::OpenedCalls;
 
 use crate::running::RunningRecorder;
@@ -74,6 +74,11 @@ fn socket_address(extensions: &Extensions) -> Option<IpAddr> {
 }
 
 /// What [`http_layer`] returns.
+///
+/// ```no_run
+/// let layer: mcp_trace::HttpLayer = mcp_trace::http_layer();
+/// let app: axum::Router = axum::Router::new().layer(layer);
+/// ```
 #[derive(Clone)]
 pub struct HttpLayer {
     /// Set by the first request, so that the layer can be made before the subscriber is installed.
@@ -151,6 +156,13 @@ impl<S> tower_layer::Layer<S> for HttpLayer {
 }
 
 /// The service that [`HttpLayer`] makes.
+///
+/// ```no_run
+/// use tower_layer::Layer;
+/// # let mcp = axum::Router::<()>::new();
+///
+/// let recorded: mcp_trace::HttpService<_> = mcp_trace::http_layer().layer(mcp);
+/// ```
 #[derive(Clone, Debug)]
 pub struct HttpService<S> {
     inner: S,

@@ -1,6 +1,16 @@
 //! For servers on rmcp 1. This needs the `rmcp-1` feature.
 //!
 //! The same names are at the top of the crate, unless the feature of a later rmcp is on as well.
+//!
+//! ```no_run
+//! # use rmcp1 as rmcp;
+//! # struct Server;
+//! # impl rmcp::ServerHandler for Server {}
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let stdio = (tokio::io::stdin(), tokio::io::stdout());
+//! mcp_trace::rmcp_1::serve(Server, stdio).await?.waiting().await?;
+//! # Ok(()) }
+//! ```
 #![allow(deprecated, reason = "a deprecated method must still reach the server")]
 
 #[path = "shared/mod.rs"]

@@ -1,6 +1,16 @@
 //! For servers on rmcp 2. This needs the `rmcp-2` feature.
 //!
 //! The same names are at the top of the crate, unless the feature of a later rmcp is on as well.
+//!
+//! ```no_run
+//! # use rmcp2 as rmcp;
+//! # struct Server;
+//! # impl rmcp::ServerHandler for Server {}
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let stdio = (tokio::io::stdin(), tokio::io::stdout());
+//! mcp_trace::rmcp_2::serve(Server, stdio).await?.waiting().await?;
+//! # Ok(()) }
+//! ```
 #![allow(deprecated, reason = "a deprecated method must still reach the server")]
 
 #[path = "shared/mod.rs"]

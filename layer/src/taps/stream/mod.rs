@@ -7,7 +7,7 @@ mod writer;
 
 use std::sync::Arc;
 
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 pub(super) use reader::LatestCall;
 pub use reader::TapReader;
 pub use writer::TapWriter;

@@ -20,6 +20,16 @@ pin_project_lite::pin_project! {
     /// wraps is.
     ///
     /// It gives at most one line at a time, so that [`Self::call`] is that of the line just read.
+    ///
+    /// ```no_run
+    /// use std::io::BufRead;
+    ///
+    /// let (input, _output) = mcp_trace::tap((std::io::stdin().lock(), std::io::stdout()));
+    /// for line in input.lines() {
+    ///     eprintln!("recorded before we see it: {}", line?);
+    /// }
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[derive(Debug)]
     pub struct TapReader<R> {
         #[pin]
@@ -43,17 +53,27 @@ impl<R> TapReader<R> {
     /// The call that the last line opened. Run its handler with [`Call::in_scope`] or
     /// [`Call::scope`], and the handler's logs and state go beneath it. After a line that was no
     /// request, it stands for the session.
+    ///
+    /// ```no_run
+    /// use std::io::BufRead;
+    ///
+    /// let (mut input, _output) = mcp_trace::tap((std::io::stdin().lock(), std::io::stdout()));
+    /// let mut line = String::new();
+    /// input.read_line(&mut line)?;
+    /// input.call().in_scope(|| tracing::info!("this line is kept beneath the call"));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn call(&self) -> Call {
         let latest = lock(&self.input.latest_call).clone();
         latest.unwrap_or(Call::OUTSIDE)
     }
 
-    #[cfg(feature = "any-rmcp")]
+    #[cfg(feature = "_any-rmcp")]
     pub(crate) fn connection(&self) -> &Connection {
         &self.input.connection
     }
 
-    #[cfg(feature = "any-rmcp")]
+    #[cfg(feature = "_any-rmcp")]
     pub(crate) fn latest_call(&self) -> &LatestCall {
         &self.input.latest_call
     }

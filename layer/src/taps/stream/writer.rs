@@ -18,6 +18,16 @@ const REMEMBERED_BYTES: usize = 128;
 pin_project_lite::pin_project! {
     /// The writing half of a [`tap`](crate::tap). It is `AsyncWrite` or `Write` if what it wraps
     /// is.
+    ///
+    /// ```no_run
+    /// struct Server {
+    ///     // This was a `Stdout`.
+    ///     output: mcp_trace::TapWriter<std::io::Stdout>,
+    /// }
+    ///
+    /// let (input, output) = mcp_trace::tap((std::io::stdin(), std::io::stdout()));
+    /// let server = Server { output };
+    /// ```
     #[derive(Debug)]
     pub struct TapWriter<W> {
         #[pin]

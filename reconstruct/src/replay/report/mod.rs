@@ -20,6 +20,14 @@ use crate::session::turn::is_handshake;
 use crate::text::{Style, clean};
 
 /// What a replay found. `Display` gives the report that `mcp-trace replay` prints.
+///
+/// ```no_run
+/// # use std::process::Command;
+/// # use mcp_trace_reconstruct::Replay;
+/// let report = Replay::load("tests/checkout.yaml")?.run(Command::new("target/debug/shop"))?;
+/// println!("{report}");
+/// # Ok::<(), mcp_trace_reconstruct::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Report {
     source: String,
@@ -54,27 +62,60 @@ impl Report {
     }
 
     /// The number of steps whose reply and state were as recorded.
+    ///
+    /// ```
+    /// # fn check(report: mcp_trace_reconstruct::Report) -> Result<(), Box<dyn std::error::Error>> {
+    /// assert!(report.matched() >= 10, "{report}");
+    /// # Ok(()) }
+    /// ```
     pub fn matched(&self) -> usize {
         self.count(StepVerdict::Matched)
     }
 
     /// The number of steps that differed, got no answer, or have a routine's expectation that could
     /// not be checked.
+    ///
+    /// ```
+    /// # fn check(report: mcp_trace_reconstruct::Report) -> Result<(), Box<dyn std::error::Error>> {
+    /// // One bug is known.
+    /// assert_eq!(report.mismatched(), 1, "{report}");
+    /// # Ok(()) }
+    /// ```
     pub fn mismatched(&self) -> usize {
         self.count(StepVerdict::Mismatched)
     }
 
     /// The number of steps that were not sent.
+    ///
+    /// ```
+    /// # fn check(report: mcp_trace_reconstruct::Report) -> Result<(), Box<dyn std::error::Error>> {
+    /// assert_eq!(report.skipped(), 0, "{report}");
+    /// # Ok(()) }
+    /// ```
     pub fn skipped(&self) -> usize {
         self.count(StepVerdict::Skipped)
     }
 
     /// Whether something was compared, and all of it matched.
+    ///
+    /// ```
+    /// # fn check(report: mcp_trace_reconstruct::Report) -> Result<(), Box<dyn std::error::Error>> {
+    /// if !report.is_match() {
+    ///     eprintln!("{report}");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn is_match(&self) -> bool {
         self.mismatched() == 0 && self.compared_something()
     }
 
     /// Fails a test with the readable report, unless [`Self::is_match`].
+    ///
+    /// ```
+    /// # fn check(report: mcp_trace_reconstruct::Report) -> Result<(), Box<dyn std::error::Error>> {
+    /// report.assert_matches();
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Panics
     /// If a step differed, or nothing was compared.
@@ -88,6 +129,12 @@ impl Report {
     }
 
     /// The report as `mcp-trace replay --format json` gives it.
+    ///
+    /// ```
+    /// # fn check(report: mcp_trace_reconstruct::Report) -> Result<(), Box<dyn std::error::Error>> {
+    /// std::fs::write("target/replay.json", report.to_json())?;
+    /// # Ok(()) }
+    /// ```
     pub fn to_json(&self) -> String {
         let report = json!({
             "format": 1,

@@ -18,7 +18,7 @@ use actix_web::http::{StatusCode, Version};
 use actix_web::{Error, HttpMessage};
 use mcp_trace_exporter::system::lock;
 
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 pub(crate) use tickets::{TICKET_HEADER, calls_for_ticket};
 
 use super::body::{BodyWatcher, UnreadBody};
@@ -45,6 +45,12 @@ pub fn actix_layer() -> ActixLayer {
 }
 
 /// What [`actix_layer`] returns.
+///
+/// ```
+/// // Record one part of an application.
+/// let layer: mcp_trace::ActixLayer = mcp_trace::actix_layer();
+/// let mcp = actix_web::web::scope("/mcp").wrap(layer);
+/// ```
 #[derive(Clone, Debug)]
 pub struct ActixLayer(());
 
@@ -68,6 +74,11 @@ where
 }
 
 /// The service that [`ActixLayer`] makes for one worker.
+///
+/// ```
+/// // actix-web makes one in each worker, for an application with this middleware.
+/// let server = actix_web::HttpServer::new(|| actix_web::App::new().wrap(mcp_trace::actix_layer()));
+/// ```
 pub struct ActixService<S> {
     inner: S,
     /// Set by the first request, and to `None` if recording is off.

@@ -37,7 +37,7 @@ impl Drop for Ticket {
     }
 }
 
-#[cfg(feature = "any-rmcp")]
+#[cfg(feature = "_any-rmcp")]
 pub(crate) fn calls_for_ticket(headers: &http::HeaderMap) -> Option<OpenedCalls> {
     let ticket = headers.get(TICKET_HEADER)?.to_str().ok()?;
     lock(&VALID_TICKETS).get(ticket).cloned()

@@ -85,6 +85,15 @@ where
 /// ```
 pub trait ServeTraced: Service<RoleServer> + Sized {
     /// See [`serve`].
+    ///
+    /// ```no_run
+    /// use mcp_trace::prelude::*;
+    /// # struct Server;
+    /// # impl rmcp::ServerHandler for Server {}
+    /// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+    /// let running = Server.serve_traced(rmcp::transport::stdio()).await?;
+    /// # Ok(()) }
+    /// ```
     fn serve_traced<R, W>(
         self,
         io: (R, W),

@@ -13,8 +13,20 @@ use crate::taps::rmcp::Traced;
 
 /// Runs each of a server's handlers inside the call that `http_layer`, `actix_layer` or
 /// [`transport`](crate::transport) recorded, so that its logs and state go beneath that call. On
-/// HTTP, use it in the factory that you give to `StreamableHttpService`, as the example of
-/// `http_layer` does.
+/// HTTP, use it in the factory that you give to `StreamableHttpService`.
+///
+/// ```
+/// use rmcp::transport::streamable_http_server::StreamableHttpService;
+/// use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+/// # struct Server;
+/// # impl rmcp::ServerHandler for Server {}
+///
+/// let mcp = StreamableHttpService::<_, LocalSessionManager>::new(
+///     || Ok(mcp_trace::traced(Server)),
+///     Default::default(),
+///     Default::default(),
+/// );
+/// ```
 pub fn traced<H: RmcpHandler>(handler: H) -> Traced<H> {
     Traced {
         handler,
