@@ -24,6 +24,8 @@
 //
 //     exact, placeholder       numbers of any size; what stands for a value that only a run knows
 //     raw_json, tokens         JSON that is edited in place; text as times, words and ids
+//     overflow                 a temporary file for rows
+//     kept_rows, lazy          rows and values that may be in that file
 //     difference               where two JSON values differ
 //     replacement, varying     text that differs in a known way; ids and times that differ by chance
 //     session                  rows in order, as numbered steps, with their states; several as one
@@ -43,6 +45,7 @@ mod difference;
 pub mod document;
 #[doc(hidden)]
 pub mod exact;
+mod kept_rows;
 mod lazy;
 #[doc(hidden)]
 pub mod mock;

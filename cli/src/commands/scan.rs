@@ -9,7 +9,6 @@ use mcp_trace_core::error::Result;
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_exporter::{pipeline, system};
-use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::query::secrets::{SecretScan, whole_states_for_pairs};
 use mcp_trace_reconstruct::sources::{import, reference};
 use mcp_trace_reconstruct::text::{clean, count};
@@ -20,6 +19,7 @@ use crate::flags::store::inspect;
 use crate::flags::{Format, Widening};
 use crate::output::{self, Output, Progress};
 use crate::{manager, render};
+use mcp_trace_reconstruct::sources::stored_session::read_session;
 
 #[derive(clap::Args)]
 #[command(mut_arg("conversation", |flag| flag.requires("reference")))]
@@ -176,7 +176,7 @@ impl Scan {
 
         let mut whole_states = HashMap::new();
         for id in &scan.with_secret_state {
-            let session = Session::new(store.read(|snapshot| Ok(snapshot.session(id)))?);
+            let session = store.read(|snapshot| Ok(read_session(snapshot, id)))?;
             whole_states.extend(whole_states_for_pairs(session, redactor));
         }
         let rewritten = pipeline::mask(store, &sessions, |row| match whole_states.get(&row.key) {

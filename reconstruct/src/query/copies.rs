@@ -36,12 +36,12 @@ impl Copies {
     /// Only conversations in which a client has a tap are looked at.
     pub fn of(snapshot: &Snapshot, ids: &BTreeSet<String>) -> Self {
         let mut copies = Self::default();
+        // Joining a large store's sessions takes seconds, and most stores have no client's.
+        if !has_client_tap(&snapshot.summaries()) {
+            return copies;
+        }
         for conversation in snapshot.conversations() {
-            if conversation
-                .sessions
-                .iter()
-                .any(|session| session.is_from_client_tap)
-            {
+            if has_client_tap(&conversation.sessions) {
                 let sessions = conversation.sessions.into_iter();
                 let (given, others): (Vec<_>, _) = sessions.partition(|one| ids.contains(&one.id));
                 if !given.is_empty() {
@@ -78,6 +78,10 @@ impl Copies {
             }
         }
     }
+}
+
+fn has_client_tap(sessions: &[Summary]) -> bool {
+    sessions.iter().any(|session| session.is_from_client_tap)
 }
 
 fn requests_of(snapshot: &Snapshot, session: &Summary) -> Vec<Request> {

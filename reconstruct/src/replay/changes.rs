@@ -22,13 +22,20 @@ pub(super) fn replace_in_script(script: &mut Script, replacements: Vec<Replaceme
         return;
     }
     for step in &mut script.steps {
-        if let Some(mut params) = step.params() {
+        // What does not change stays in its row, and takes no room in the stash.
+        if let Some(recorded) = step.params() {
+            let mut params = recorded.clone();
             replace_in_raw(&mut params, &replacements);
-            step.set_params(params, &mut script.stash);
+            if params != recorded {
+                step.set_params(params, &mut script.stash);
+            }
         }
-        if let Some(mut reply) = step.turn.reply.get() {
+        if let Some(recorded) = step.turn.reply.get() {
+            let mut reply = recorded.clone();
             replace_in_value(&mut reply, &replacements);
-            step.turn.reply = script.stash.keep(reply);
+            if reply != recorded {
+                step.turn.reply = script.stash.keep(reply);
+            }
         }
         for check in &mut step.checks {
             if check.kind == CheckKind::Contains {

@@ -5,20 +5,14 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::record::{Flags, Kind, Record, Status};
 use mcp_trace_core::units::Micros;
-use mcp_trace_exporter::system::lock;
 
 use super::is_plumbing;
-use crate::overflow::Overflow;
-
-/// The most memory that one session's rows take.
-const MAX_MEMORY_BYTES: usize = 96 << 20;
-/// What a row from Parquet takes beside its weight: each of its texts has an allocation of its own.
-const ROW_OVERHEAD_BYTES: usize = 320;
+use crate::kept_rows::KeptRows;
 
 /// A row, which is cheap to clone.
 pub type Row = Arc<Record>;
@@ -34,15 +28,9 @@ pub struct RowFacts {
     pub(super) is_plumbing: bool,
 }
 
-/// Where the rows are, by their numbers in the order in which they came.
-enum Place {
-    Memory(Vec<Row>),
-    File(Box<Mutex<Overflow>>),
-}
-
 /// The rows of a session. Each is known by its index.
 pub struct Rows {
-    place: Place,
+    kept: KeptRows,
     entries: Vec<RowEntry>,
 }
 
@@ -53,10 +41,9 @@ struct RowEntry {
 
 /// Gathers the rows of a session. They may come in any order, and twice, since OTLP delivers at least
 /// once.
+#[derive(Default)]
 pub(crate) struct RowCollector {
-    place: Place,
-    /// What the rows in memory may still take.
-    bytes_left: usize,
+    kept: KeptRows,
     arrivals: Vec<Arrival>,
 }
 
@@ -66,17 +53,11 @@ struct Arrival {
     entry: RowEntry,
 }
 
-impl Default for RowCollector {
-    fn default() -> Self {
-        Self::with_memory(MAX_MEMORY_BYTES)
-    }
-}
-
 impl RowCollector {
+    #[cfg(test)]
     pub(crate) fn with_memory(bytes: usize) -> Self {
         Self {
-            place: Place::Memory(Vec::new()),
-            bytes_left: bytes,
+            kept: KeptRows::with_memory(bytes),
             arrivals: Vec::new(),
         }
     }
@@ -98,25 +79,7 @@ impl RowCollector {
             seq: row.seq,
             entry,
         });
-
-        self.bytes_left = self
-            .bytes_left
-            .saturating_sub(row.weight() + ROW_OVERHEAD_BYTES);
-        if self.bytes_left == 0
-            && let Place::Memory(rows) = &mut self.place
-        {
-            let mut overflow = Overflow::like_store();
-            for row in rows.drain(..) {
-                overflow.push(&row);
-            }
-            self.place = Place::File(Box::new(Mutex::new(overflow)));
-        }
-        match &mut self.place {
-            Place::Memory(rows) => rows.push(row),
-            Place::File(overflow) => {
-                lock(overflow).push(&row);
-            }
-        }
+        self.kept.push(row);
     }
 
     pub(crate) fn finish(self) -> Rows {
@@ -129,7 +92,7 @@ impl RowCollector {
         let mut entries: Vec<RowEntry> = arrivals.into_iter().map(|row| row.entry).collect();
         entries.shrink_to_fit();
         Rows {
-            place: self.place,
+            kept: self.kept,
             entries,
         }
     }
@@ -158,19 +121,12 @@ impl Rows {
 
     /// The row with this index, which must be one of theirs. It is empty if a failing disk has lost it.
     pub fn get(&self, index: usize) -> Row {
-        let number = self.entries[index].number as usize;
-        match &self.place {
-            Place::Memory(rows) => rows[number].clone(),
-            Place::File(overflow) => lock(overflow).get(number).unwrap_or_default(),
-        }
+        self.kept.get(self.entries[index].number as usize)
     }
 
     /// Why some of the rows that were given out were empty, if any were.
     pub(super) fn caveat(&self) -> Option<String> {
-        match &self.place {
-            Place::Memory(_) => None,
-            Place::File(overflow) => lock(overflow).caveat(),
-        }
+        self.kept.caveat()
     }
 
     /// The facts of the row with this index.
@@ -286,7 +242,7 @@ mod tests {
                 collector.push(row.clone());
             }
             let rows = collector.finish();
-            assert_eq!(matches!(rows.place, Place::File(_)), is_in_file);
+            assert_eq!(matches!(rows.kept, KeptRows::InFile(_)), is_in_file);
             assert!(rows.iter().map(Arc::unwrap_or_clone).eq(wanted.clone()));
             for _ in 0..100 {
                 let index = random.usize(..rows.len());

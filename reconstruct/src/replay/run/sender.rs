@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use mcp_trace_core::error::Error;
 use mcp_trace_core::mcp::methods;
+use mcp_trace_core::mcp::outcome::Failure;
 use mcp_trace_core::record::Status;
 use mcp_trace_core::redact::Redactor;
+use serde_json::Value;
 
 use crate::client::Follower;
 use crate::client::{Client, ClientError};
@@ -43,6 +45,12 @@ pub(super) struct Sender<'a> {
     stash: Stash,
 }
 
+/// What came of a request, through all its rounds.
+struct Asked {
+    response: RawJson,
+    has_unchecked_task: bool,
+}
+
 impl<'a> Sender<'a> {
     pub(super) fn new(
         setting: &'a Setting<'a>,
@@ -77,47 +85,54 @@ impl<'a> Sender<'a> {
             self.finder.note_unchanged(&recorded, &sent.to_value());
         }
 
+        let expected = step.turn.reply.get();
         let started = Instant::now();
-        let answered = match self.ask(client, index, roles, sent.as_ref()) {
-            Ok(answered) => answered,
+        let asked = match self.ask(client, index, roles, sent.as_ref(), expected.as_ref()) {
+            Ok(asked) => asked,
             Err(cause) => {
                 self.silent_servers.insert(step.server);
                 return self.no_answer(client, step, sent, cause, started.elapsed());
             }
         };
+        let duration_ms = started.elapsed().as_secs_f64() * 1000.0;
+        let response = asked.response;
         self.silent_servers.remove(&step.server);
-        check_handshake(step, &answered, &self.setting.redactor)?;
-        match answered.response().get(&["result", "requestState"]) {
+        check_handshake(step, &response, &self.setting.redactor)?;
+        match response.get(&["result", "requestState"]) {
             Some(state) => self.request_states.insert(step.server, RawJson::new(state)),
             None => self.request_states.remove(&step.server),
         };
 
-        let reply = answered.reply();
+        let reply = reply_of(response.to_value());
         for binding in &step.bindings {
             if let Some(value) = binding.value_in(&reply) {
                 self.finder.ids_mut().bind(&binding.name, &value, index);
             }
         }
-        if let Some(recorded) = step.turn.reply.get() {
+        if let Some(expected) = &expected {
             self.finder
-                .search(index, "", &recorded, &step.listed_part(reply));
+                .search(index, "", expected, &step.listed_part(reply));
         }
-        Ok(Outcome::Answered(answered))
+        Ok(Outcome::Answered(Answered {
+            duration_ms,
+            sent: self.stash.keep(sent),
+            response: self.stash.keep(response),
+            request_id: client.last_request_id(),
+            has_unchecked_task: asked.has_unchecked_task,
+        }))
     }
 
     fn ask(
-        &mut self,
+        &self,
         client: &Client,
         index: usize,
         roles: &[Role],
         params: Option<&RawJson>,
-    ) -> Result<Answered, ClientError> {
+        expected: Option<&Value>,
+    ) -> Result<Asked, ClientError> {
         let step = &self.script.steps[index];
         let follower = Follower::new(client, self.timeout_of(client, index));
         let method = &step.turn.method;
-        let expected = step.turn.reply.get();
-        let expected = expected.as_ref();
-        let started = Instant::now();
 
         // Where the recorded client gave up on the rounds, so does the replay.
         let mut response = if expected.is_some_and(asks_for_bare_round) {
@@ -126,34 +141,26 @@ impl<'a> Sender<'a> {
             follower.ask_through_rounds(method, params)?
         };
 
+        let recorded_task = expected.and_then(|expected| started_task(method, expected));
         let mut has_unchecked_task = false;
         let reply = reply_of(response.to_value());
         if let Some(task) = started_task(method, &reply)
-            && !self.is_task_asked_about_later(index, roles)
+            && !recorded_task.is_some_and(|task| self.is_asked_about_later(task, index, roles))
         {
             // Later steps count on what the task does, so it is waited for in any case.
             let outcome = follower.outcome_of(task, &reply);
-            has_unchecked_task =
-                expected.is_some_and(|expected| started_task(method, expected).is_some());
+            has_unchecked_task = recorded_task.is_some();
             if !has_unchecked_task {
                 response = outcome?;
             }
         }
-        Ok(Answered {
-            duration_ms: started.elapsed().as_secs_f64() * 1000.0,
-            sent: self.stash.keep(params.cloned()),
-            response: self.stash.keep(response),
-            request_id: client.last_request_id(),
+        Ok(Asked {
+            response,
             has_unchecked_task,
         })
     }
 
-    fn is_task_asked_about_later(&self, index: usize, roles: &[Role]) -> bool {
-        let step = &self.script.steps[index];
-        let expected = step.turn.reply.get().unwrap_or_default();
-        let Some(task) = started_task(&step.turn.method, &expected) else {
-            return false;
-        };
+    fn is_asked_about_later(&self, task: &Value, index: usize, roles: &[Role]) -> bool {
         let mut later = self.script.steps.iter().zip(roles).skip(index + 1);
         later.any(|(step, role)| {
             role.is_sent() && task_asked_about(&step.turn).as_ref() == Some(task)
@@ -235,12 +242,12 @@ impl<'a> Sender<'a> {
 
 fn check_handshake(
     step: &ScriptStep,
-    answered: &Answered,
+    response: &RawJson,
     redactor: &Redactor,
 ) -> Result<(), Error> {
-    if step.is_initialize() && step.turn.status == Status::Ok && answered.status() == Status::Error
-    {
-        let error = redactor.masked(&answered.response().part(&["error"]).to_text());
+    let must_succeed = step.is_initialize() && step.turn.status == Status::Ok;
+    if must_succeed && Failure::of_bytes(response.as_bytes()).is_some() {
+        let error = redactor.masked(&response.part(&["error"]).to_text());
         mcp_trace_core::bail!("nothing was replayed: the server refused the handshake: {error}");
     }
     Ok(())
