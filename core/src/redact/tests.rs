@@ -143,6 +143,58 @@ fn an_added_key_counts_in_any_spelling_and_notation() {
 }
 
 #[test]
+fn an_added_key_has_any_number_masked_however_short() {
+    let in_json = [
+        (
+            r#"{"cvv":123,"password":123}"#,
+            r#"{"cvv":"§","password":123}"#,
+        ),
+        (r#"{"cvv": 0 }"#, r#"{"cvv": "§" }"#),
+        (r#"{"cvv":-1.5e+3,"n":1}"#, r#"{"cvv":"§","n":1}"#),
+        (
+            r#"{"cvv":[1, 22],"n":[1]}"#,
+            r#"{"cvv":["§", "§"],"n":[1]}"#,
+        ),
+        (r#"{"cvv":"1.2.3"}"#, r#"{"cvv":"§"}"#),
+        (r#"{"text":"{\"cvv\":7}"}"#, r#"{"text":"{\"cvv\":\"§\"}"}"#),
+        (
+            r#"{"cvv":null,"a":{"cvv":[]}}"#,
+            r#"{"cvv":null,"a":{"cvv":[]}}"#,
+        ),
+        (
+            r#"{"name":"cvv","value":12}"#,
+            r#"{"name":"cvv","value":"§"}"#,
+        ),
+    ];
+    for (text, wanted) in in_json {
+        assert_eq!(masked("cvv", Form::Json, text), wanted.replace('§', MASK));
+    }
+
+    let notations = [
+        "cvv=§",
+        "CVV=§",
+        "cvv: §",
+        "--cvv §",
+        "<cvv>§</cvv>",
+        "?cvv=§&a=1",
+        "Card { cvv: § }",
+    ];
+    for notation in notations {
+        for number in ["7", "123", "12.50", "-3"] {
+            // A flag's value cannot begin with a dash.
+            if notation.starts_with("--") && number.starts_with('-') {
+                continue;
+            }
+            let text = notation.replace('§', number);
+            assert_eq!(
+                masked("cvv", Form::Text, &text),
+                notation.replace('§', MASK)
+            );
+        }
+    }
+}
+
+#[test]
 fn a_password_that_is_a_number_leaves_json_whole_at_each_level() {
     assert_eq!(
         masked(

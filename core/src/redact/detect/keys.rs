@@ -146,6 +146,8 @@ const SUFFIXES: [&str; 20] = [
 /// What a key says about its value.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum KeyKind {
+    /// The user has named it. It is like a password, and any number under it is a secret too.
+    Added,
     /// Anything can be the secret, even a plain word or a number.
     Password,
     /// The same, and it may have spaces.
@@ -231,7 +233,7 @@ impl KeyNames<'_> {
 
     fn kind_of(self, name: &[u8], phrase: &[u8], is_in_query: bool) -> Option<KeyKind> {
         match self {
-            Self::Added(keys) => is_among(keys, name, phrase).then_some(KeyKind::Password),
+            Self::Added(keys) => is_among(keys, name, phrase).then_some(KeyKind::Added),
             Self::Usual if is_in_query => default_kind(phrase).or_else(|| kind_in_query(name)),
             Self::Usual => default_kind(phrase),
         }

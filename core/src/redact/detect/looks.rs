@@ -42,6 +42,15 @@ pub(super) fn is_number(value: &[u8]) -> bool {
     !value.is_empty() && value.iter().all(u8::is_ascii_digit)
 }
 
+/// A number that may have a sign, a fraction or an exponent.
+pub(super) fn is_any_number(value: &[u8]) -> bool {
+    value.iter().any(u8::is_ascii_digit) && value.iter().copied().all(is_number_byte)
+}
+
+pub(super) fn is_number_byte(byte: u8) -> bool {
+    byte.is_ascii_digit() || b"-+.eE".contains(&byte)
+}
+
 pub(super) fn has_mask(value: &[u8]) -> bool {
     memchr::memmem::find(value, MASK.as_bytes()).is_some()
 }

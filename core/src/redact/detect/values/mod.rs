@@ -63,12 +63,16 @@ pub(super) fn secrets_in(stretch: &Stretch, key: &Key<'_>, slot: Slot) -> Vec<Se
     if stretch.byte(start) == b'[' && stretch.quote_at(stretch.skip_space(start + 1)).is_some() {
         return reader.list_of_strings(start + 1);
     }
+    let is_json_member = slot.key_quote.is_some() && slot.joint == Joint::Colon;
+    if is_json_member && key.kind == KeyKind::Added && stretch.byte(slot.start) == b'[' {
+        return reader.list_of_numbers(slot.start + 1);
+    }
     let secret = if slot.joint == Joint::Element {
         reader.element_text(start).map(Secret::from)
     } else if stretch.quote_at(start).is_some() {
         reader.string(start).map(Secret::from)
-    } else if slot.key_quote.is_some() && slot.joint == Joint::Colon {
-        reader.number(start)
+    } else if is_json_member {
+        reader.number(start, b",}")
     } else {
         reader.bare_value(start).map(Secret::from)
     };
@@ -77,7 +81,8 @@ pub(super) fn secrets_in(stretch: &Stretch, key: &Key<'_>, slot: Slot) -> Vec<Se
 
 /// Whether the value of a log field is a secret. It may be a number or a flag, made into text.
 pub(super) fn is_secret_field(kind: KeyKind, value: &[u8]) -> bool {
-    let is_count = looks::is_number(value) && value.len() < MIN_PIN_DIGITS;
+    let is_short_number = looks::is_number(value) && value.len() < MIN_PIN_DIGITS;
+    let is_count = is_short_number && kind != KeyKind::Added;
     let is_absent = is_one_of(value, &["None", "true", "false"]);
     !is_count && !is_absent && is_secret_member(kind, value)
 }
@@ -85,7 +90,8 @@ pub(super) fn is_secret_field(kind: KeyKind, value: &[u8]) -> bool {
 /// Whether a value is a secret where it is surely data, as in a JSON member.
 fn is_secret_member(kind: KeyKind, value: &[u8]) -> bool {
     let credential = without_scheme(value);
-    if looks::is_placeholder(credential) || looks::is_version(value) {
+    let is_version = looks::is_version(value) && kind != KeyKind::Added;
+    if looks::is_placeholder(credential) || is_version {
         return false;
     }
     match kind {
@@ -116,7 +122,10 @@ impl ValueReader<'_> {
     }
 
     fn is_password(&self) -> bool {
-        matches!(self.key.kind, KeyKind::Password | KeyKind::Passphrase)
+        matches!(
+            self.key.kind,
+            KeyKind::Added | KeyKind::Password | KeyKind::Passphrase
+        )
     }
 
     /// Passes `Some(`, `Optional[`, the `b` of `b"…"` and their likes.
@@ -177,7 +186,7 @@ impl ValueReader<'_> {
 
     fn is_long_number(&self, value: &[u8]) -> bool {
         let least_digits = match self.key.kind {
-            KeyKind::Password | KeyKind::Passphrase => MIN_PIN_DIGITS,
+            KeyKind::Added | KeyKind::Password | KeyKind::Passphrase => MIN_PIN_DIGITS,
             _ => 2 * MIN_TOKEN_BYTES,
         };
         looks::is_number(value) && value.len() >= least_digits

@@ -152,12 +152,29 @@ impl ValueReader<'_> {
         is_long_word || looks::is_no_word(credential) || self.is_long_number(credential)
     }
 
-    /// A password that a JSON member has as a number.
-    pub(super) fn number(&self, start: usize) -> Option<Secret> {
+    pub(super) fn list_of_numbers(&self, mut at: usize) -> Vec<Secret> {
+        let mut secrets = Vec::new();
+        while let Some(secret) = self.number(self.stretch.skip_space(at), b",]") {
+            let next = self.stretch.skip_space(secret.range.end);
+            secrets.push(secret);
+            if self.stretch.byte(next) != b',' {
+                break;
+            }
+            at = next + 1;
+        }
+        secrets
+    }
+
+    /// A secret that JSON has as a number, with one of `followers` behind it.
+    pub(super) fn number(&self, start: usize, followers: &[u8]) -> Option<Secret> {
         let stretch = self.stretch;
-        let range = start..stretch.skip(start, |byte| byte.is_ascii_digit());
-        let ends_member = b",}".contains(&stretch.byte(stretch.skip_space(range.end)));
-        if !self.is_password() || !ends_member || !self.is_long_number(self.text(&range)) {
+        let range = start..stretch.skip(start, looks::is_number_byte);
+        let number = self.text(&range);
+        let is_secret = match self.key.kind {
+            KeyKind::Added => looks::is_any_number(number),
+            _ => self.is_password() && self.is_long_number(number),
+        };
+        if !is_secret || !followers.contains(&stretch.byte(stretch.skip_space(range.end))) {
             return None;
         }
         Some(Secret {

@@ -10,6 +10,9 @@ use crate::redact::detect::notation::Joint;
 impl ValueReader<'_> {
     pub(super) fn is_secret_word(&self, range: &Range<usize>) -> bool {
         let value = self.text(range);
+        if self.key.kind == KeyKind::Added && looks::is_any_number(value) {
+            return self.slot.joint != Joint::Space;
+        }
         let is_beyond_doubt = value.len() >= looks::MAX_NAME_BYTES;
         if self.is_code(range) || !is_secret_member(self.key.kind, value) {
             return false;
