@@ -27,7 +27,7 @@ use flags::store::on_disk;
 #[derive(Parser)]
 #[command(name = "mcp-trace", bin_name = "mcp-trace", version, after_help = AFTER_HELP)]
 struct Cli {
-    /// The store: a directory, or s3://BUCKET/PREFIX [default: MCP_TRACE_DIR, else mcp-trace in the platform's data directory]
+    /// The store: a directory, or s3://BUCKET/PREFIX for a command that records no server [default: MCP_TRACE_DIR, else mcp-trace in the platform's data directory]
     #[arg(long, global = true, value_name = "DIR")]
     dir: Option<PathBuf>,
     #[command(subcommand)]
@@ -93,7 +93,10 @@ enum Command {
     /// Remove a session, a conversation or all of a user's sessions, for good
     Delete(commands::delete::Delete),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// Your shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn run(cli: Cli) -> Result<Exit> {

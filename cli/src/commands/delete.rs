@@ -22,6 +22,7 @@ use crate::{manager, render};
 #[derive(clap::Args)]
 #[command(mut_arg("conversation", |flag| flag.conflicts_with("user")))]
 pub(crate) struct Delete {
+    /// A session, or a conversation
     #[arg(
         value_name = "REF",
         required_unless_present = "user",

@@ -11,8 +11,10 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub(crate) struct Diff {
+    /// A REF: the session to compare with, such as a good run
     #[arg(value_name = "A")]
     a: String,
+    /// A REF: the other session
     #[arg(value_name = "B")]
     b: String,
     #[command(flatten)]
@@ -24,6 +26,7 @@ pub(crate) struct Diff {
     /// The most differing steps to show as text
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -51,21 +51,21 @@ impl ExportFormat {
 
 #[derive(clap::Args)]
 pub(crate) struct Export {
-    /// [default: last]
+    /// A session, a conversation, or a file [default: last]
     #[arg(value_name = "REF")]
     reference: Option<String>,
     #[command(flatten)]
     lookup: Lookup,
     #[command(flatten)]
     backend_headers: BackendHeaders,
-    /// [default: by the ending of --output, else json]
+    /// What to write [default: by the ending of --output, else json]
     #[arg(long, value_enum)]
     format: Option<ExportFormat>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     part: Part,
-    /// Mask these too: KEY, dotted.PATH or /PATTERN/; !NAME exempts a key or a detector
+    /// Mask these too: KEY, dotted.PATH or /PATTERN/; !NAME exempts a key or a default rule
     #[arg(long, value_name = "RULES", num_args = 0..=1, default_missing_value = "")]
     redact: Vec<String>,
     /// Leave failed calls out of a routine

@@ -34,7 +34,7 @@ pub(crate) struct List {
     /// Only sessions with this metadata
     #[arg(long, value_name = "KEY=VALUE", value_parser = flags::pair)]
     metadata: Vec<(String, String)>,
-    /// Only sessions with an error
+    /// Only sessions in which a message failed, or whose server crashed
     #[arg(long)]
     errors: bool,
     /// Also the sessions without a call
@@ -43,6 +43,7 @@ pub(crate) struct List {
     /// The most to show [default: 50 as text, all as JSON]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

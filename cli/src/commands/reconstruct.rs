@@ -16,6 +16,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub(crate) struct Reconstruct {
+    /// A session, a trace, a conversation, or a file
     #[arg(value_name = "REF", default_value = "last")]
     reference: String,
     #[command(flatten)]
@@ -28,6 +29,7 @@ pub(crate) struct Reconstruct {
     errors: bool,
     #[command(flatten)]
     part: Part,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -29,7 +29,7 @@ pub(crate) struct Scan {
     reference: Option<String>,
     #[command(flatten)]
     widening: Widening,
-    /// Look for these too: KEY, dotted.PATH or /PATTERN/; !NAME exempts a key or a detector
+    /// Look for these too: KEY, dotted.PATH or /PATTERN/; !NAME exempts a key or a default rule
     #[arg(long, value_name = "RULES")]
     redact: Vec<String>,
     /// Rewrite the store without the secrets, for good
@@ -38,6 +38,7 @@ pub(crate) struct Scan {
     /// Do not ask
     #[arg(short, long, requires = "mask")]
     yes: bool,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -43,8 +43,9 @@ impl ResultFormat {
 
 #[derive(clap::Args)]
 pub(crate) struct Sql {
-    /// A query on the views spans, sessions, interactions, tool_calls, tools, state_changes and events
+    /// A query on views such as sessions, tool_calls and state_changes; without one, all views are printed
     query: Option<String>,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: ResultFormat,
     #[command(flatten)]

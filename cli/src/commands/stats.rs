@@ -18,6 +18,7 @@ pub(crate) struct Stats {
     /// The most tools to show as text
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -13,6 +13,7 @@ use crate::render::writers::StoreStatus;
 
 #[derive(clap::Args)]
 pub(crate) struct Status {
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

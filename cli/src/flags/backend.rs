@@ -18,7 +18,7 @@ pub(crate) struct Lookup {
     /// Fetch the session from Jaeger or Tempo at this address instead of the store
     #[arg(long, value_name = "URL")]
     backend: Option<String>,
-    /// Send this header with each HTTP request: to --url or --otlp if that is given, else to --backend
+    /// Send this header to --backend; in replay and export, to --url or --otlp if that is given
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// Whether the command has another address, for which `--header` is meant.

@@ -11,10 +11,10 @@ use super::Times;
 
 #[derive(clap::Args)]
 pub(crate) struct Tools {
-    /// Only these tools or methods
+    /// Only these tools; in a session, these methods too
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
-    /// Not these tools or methods
+    /// Not these tools; in a session, not these methods either
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     skip: Vec<String>,
 }

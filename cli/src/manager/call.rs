@@ -29,7 +29,9 @@ const MAX_DESCRIPTION_CHARS: usize = 80;
 
 #[derive(clap::Args)]
 pub(crate) struct CallArgs {
+    /// The server
     name: String,
+    /// The tool to call; without one, the tools are listed
     tool: Option<String>,
     /// A JSON object, @FILE, or - for stdin
     #[arg(default_value = "{}")]
@@ -42,6 +44,7 @@ pub(crate) struct CallArgs {
             value_parser = flags::timeout
         )]
     timeout: Duration,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -34,7 +34,9 @@ pub(crate) enum Server {
     Call(call::CallArgs),
     /// Put a marker into the server's session
     Mark {
+        /// The server
         name: String,
+        /// What the marker is called, for --at, --from and --to
         label: String,
         /// More to say about it
         #[arg(long, value_name = "TEXT")]
@@ -43,7 +45,10 @@ pub(crate) enum Server {
     /// List the running servers
     List(list::ListArgs),
     /// End a server, and print its session's summary
-    Stop { name: String },
+    Stop {
+        /// The server
+        name: String,
+    },
     // The manager process itself, which `start` runs in the background.
     #[command(hide = true)]
     Manage { name: String },

@@ -19,8 +19,9 @@ use crate::{flags, output};
 
 #[derive(clap::Args)]
 pub(crate) struct StartArgs {
+    /// What the server is called in later commands
     name: String,
-    /// The mcpServers file to look NAME up in
+    /// The client's configuration to look NAME up in
     #[arg(
         long,
         value_name = "FILE",

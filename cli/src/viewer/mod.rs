@@ -57,7 +57,7 @@ pub(crate) struct Ui {
     reference: Option<String>,
     #[command(flatten)]
     lookup: Lookup,
-    /// [default: 4242, or the next free one]
+    /// The port on loopback [default: 4242, or the next free one]
     #[arg(long)]
     port: Option<u16>,
     /// Only print the link

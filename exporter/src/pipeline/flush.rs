@@ -35,7 +35,8 @@ const MAX_DOUBLINGS_OF_PAUSE: u32 = 2;
 const OUT_OF_TIME: &str = "the time ran out; flush again, or with a longer --timeout";
 const OTHER_DESTINATION: &str = "a flush needs the variables that the server had: \
     OTEL_EXPORTER_OTLP_* for spans, and MCP_TRACE_UPLOAD with its endpoint for files; \
-    `mcp-trace release` lets them go elsewhere";
+    `mcp-trace release` lets spans go with other credentials, and files to another bucket; \
+    `mcp-trace export REF --otlp URL` sends a stored session to another endpoint";
 
 /// Where a flush may deliver to. Only what was recorded for the same place goes there.
 #[derive(Default)]

@@ -219,15 +219,15 @@ impl Builder {
         self
     }
 
-    /// Leaves a key such as `token`, or a detector such as `jwt`, alone (`MCP_TRACE_REDACT=!token`).
+    /// Leaves a key such as `token`, or a default rule such as `jwt`, alone (`MCP_TRACE_REDACT=!token`).
     /// A masked row names the rule that masked it.
     ///
     /// ```
     /// // In this server a token is a currency.
     /// let builder = mcp_trace::builder().redact_except("token");
     /// ```
-    pub fn redact_except(mut self, key_or_detector: &str) -> Self {
-        self.options.redactor.exempt(key_or_detector);
+    pub fn redact_except(mut self, key_or_rule: &str) -> Self {
+        self.options.redactor.exempt(key_or_rule);
         self
     }
 

@@ -55,6 +55,8 @@ pub(crate) struct Draft {
     /// The variables that stand for masked arguments.
     variables: BTreeSet<String>,
     ignore: Vec<String>,
+    /// Whether a client's configuration has a folder of its own where the steps have `${TMP}`.
+    has_moved_folder: bool,
     needs_format_2: bool,
 }
 
@@ -65,6 +67,7 @@ impl Draft {
         Self {
             name: name.to_owned(),
             goal: goal.to_owned(),
+            has_moved_folder: false,
             needs_format_2: servers.iter().any(is_unusual),
             servers,
             steps: Vec::new(),
@@ -218,10 +221,17 @@ impl Draft {
         lines
     }
 
+    /// Notes that the run's own folder stands where the recording had another.
+    pub(crate) fn note_moved_folder(&mut self) {
+        self.has_moved_folder = true;
+    }
+
     /// The routine up to `variables`.
     fn heading_lines(&self) -> Vec<String> {
         let has_names = self.servers.iter().any(|server| server.name.is_some());
-        let target = if has_names {
+        let target = if has_names && self.has_moved_folder {
+            "--config SERVERS_FILE --replace 'FOLDER_IN_THAT_FILE=${TMP}'"
+        } else if has_names {
             "--config SERVERS_FILE"
         } else {
             "-- SERVER_COMMAND"

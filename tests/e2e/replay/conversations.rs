@@ -119,7 +119,12 @@ fn a_failure_that_another_server_caused_is_reproduced_with_both() {
     );
     assert_has(
         &read(&sandbox, "bug.yaml"),
-        &["server: writer", r#"path: "${TMP}"#, "broken"],
+        &[
+            "server: writer",
+            r#"path: "${TMP}"#,
+            "broken",
+            "SERVERS_FILE --replace",
+        ],
     );
     assert_eq!(read(&sandbox, "files/data"), "untouched");
 

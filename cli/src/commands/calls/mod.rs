@@ -29,7 +29,7 @@ pub(super) struct CallFlags {
     service: Option<String>,
     #[command(flatten)]
     tools: Tools,
-    /// Count the calls that replays made too
+    /// Include the calls that replays made
     #[arg(long)]
     replays: bool,
 }
@@ -79,6 +79,7 @@ pub(crate) struct Calls {
     /// How many of the latest calls to show
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -52,6 +52,7 @@ pub(crate) struct Replay {
     /// Write the new results into the routine or export
     #[arg(long)]
     update: bool,
+    /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     format: ReportFormat,
     #[command(flatten)]

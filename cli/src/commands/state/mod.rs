@@ -27,6 +27,7 @@ const HOW_TO_RECORD: &str = "A server records it with mcp_trace::state, or MCP_T
 
 #[derive(clap::Args)]
 pub(crate) struct State {
+    /// A session, a trace, a conversation, or a file
     #[arg(value_name = "REF", default_value = "last")]
     reference: String,
     #[command(flatten)]

@@ -107,6 +107,10 @@ impl Runs<'_> {
         }
         let mut draft = Draft::new(name, &self.goal(), self.routine_servers(&servers));
         draft.ignore(&self.setting.options.ignore);
+        let mut replacements = self.setting.options.replace.iter();
+        if replacements.any(|replacement| replacement.new.contains(placeholder::WRITTEN_TMP)) {
+            draft.note_moved_folder();
+        }
 
         for (position, &index) in self.steps.iter().enumerate() {
             let step = &script.steps[index];

@@ -15,7 +15,7 @@ use crate::sources::foreign;
 pub fn read(text: &str) -> Result<Vec<Record>> {
     if !text.trim_start().starts_with('{') {
         bail!(
-            "it does not begin with {{, as an export or OTLP/JSON does; if it is a routine, it can only be replayed"
+            "it does not begin with {{, as an export or OTLP/JSON does; if it is a routine, only replay, mock and scan take it"
         );
     }
 
