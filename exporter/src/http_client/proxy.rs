@@ -30,6 +30,7 @@ pub struct ProxyConnector {
 
 impl ProxyConnector {
     pub(super) fn from_env(tcp: HttpConnector) -> Self {
+        #[allow(deprecated, reason = "its successor came only with hyper-util 0.1.23")]
         let proxies = Matcher::builder()
             .https(variable_in_either_case("HTTPS_PROXY"))
             .no(variable_in_either_case("NO_PROXY"))
