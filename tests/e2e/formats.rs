@@ -1,18 +1,18 @@
 //! What a release stored must open in every later one. Never write a directory of `tests/fixtures`
-//! again: add one.
+//! again: add one. `fleet::formats` has those of buckets.
 
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use mcp_trace_exporter::encryption::KEY_FILE_VARIABLE;
 
 use crate::support::*;
 
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
+}
+
 fn fixture(name: &str) -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fixtures/format-1")
-        .join(name)
-        .display()
-        .to_string()
+    fixtures().join("format-1").join(name).display().to_string()
 }
 
 fn copy_of(store: &str) -> Sandbox {
@@ -81,7 +81,7 @@ fn an_export_and_a_routine_of_format_1_replay() {
 #[test]
 fn an_encrypted_store_and_a_dead_journal_of_format_2_open_whole() {
     let sandbox = Sandbox::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/encrypted");
+    let fixture = fixtures().join("encrypted");
     copy_files(&fixture, &sandbox.path(""));
     let read = |arguments: &[&str]| sandbox.expect(0, arguments, &[(KEY_FILE_VARIABLE, "key.txt")]);
 
@@ -103,7 +103,7 @@ fn an_encrypted_store_and_a_dead_journal_of_format_2_open_whole() {
 #[test]
 fn checksums_and_a_checkpoint_of_format_2_open_whole() {
     let sandbox = Sandbox::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-2");
+    let fixture = fixtures().join("format-2");
     copy_files(&fixture, &sandbox.path(""));
 
     let session = sandbox.session("last");
@@ -121,7 +121,7 @@ fn checksums_and_a_checkpoint_of_format_2_open_whole() {
 
 #[test]
 fn a_routine_of_format_2_replays() {
-    let routine = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/routine-2/bug.yaml");
+    let routine = fixtures().join("routine-2/bug.yaml");
     let replay = [
         "replay",
         routine.to_str().unwrap(),
@@ -134,4 +134,32 @@ fn a_routine_of_format_2_replays() {
         &Sandbox::new().expect(1, &replay, &[]),
         &["3 matched, 1 mismatched"],
     );
+}
+
+#[test]
+fn the_exports_and_the_routine_of_a_conversation_open_whole_and_replay() {
+    const RECORDED_FOLDER: &str = "/tmp/.tmp55r2uq/files";
+    let fixture = fixtures().join("conversation");
+
+    for export in ["task.json", "task.jsonl"] {
+        let sandbox = Sandbox::new();
+        sandbox.text(&["import", fixture.join(export).to_str().unwrap()]);
+        let conversation = &sandbox.json(&["reconstruct", "task"])["conversation"];
+        assert_eq!(conversation["id"], "2837110a7204ef39");
+        assert_eq!(conversation["services"], json!(["reader", "writer"]));
+        assert_eq!(conversation["calls"], 5);
+        assert_eq!(conversation["call_errors"], 1);
+    }
+
+    let sandbox = Sandbox::new();
+    let start = |name| (name, sandbox.command(FIXTURE, &["unusual", "${TMP}"], &[]));
+    let report = mcp_trace_reconstruct::Replay::load(fixture.join("task.yaml"))
+        .unwrap()
+        .replace(
+            format!("{RECORDED_FOLDER}/"),
+            format!("${{TMP}}{MAIN_SEPARATOR}"),
+        )
+        .run_with_servers(["reader", "writer"].map(start))
+        .unwrap();
+    assert_eq!(report.matched(), 5, "{report}");
 }

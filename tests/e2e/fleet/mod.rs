@@ -5,6 +5,7 @@ mod backend;
 mod flush;
 mod folders;
 mod foreign;
+mod formats;
 mod looking_after;
 mod printed;
 mod reading;

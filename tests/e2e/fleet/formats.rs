@@ -1,0 +1,42 @@
+//! What release 0.2.0 left in a bucket, and on its way there. The fixtures are never written again.
+
+use super::s3::{S3, UPLOAD, URL};
+use super::tags_in;
+use crate::formats::fixtures;
+use crate::support::*;
+
+#[test]
+fn a_bucket_in_the_middle_of_its_second_swap_opens_whole() {
+    let s3 = S3::start();
+    let bucket = fixtures().join("bucket");
+    for file in files_below(&bucket) {
+        let key = file.strip_prefix(&bucket).unwrap().to_str().unwrap();
+        let bytes = std::fs::read(&file).unwrap();
+        s3.state()
+            .objects
+            .insert(key.replace('\\', "/"), bytes.into());
+    }
+    // The merged file is there, and so are the two that it replaces.
+    assert_eq!(s3.parquet_keys().len(), 3);
+
+    let machine = s3.machine();
+    assert_eq!(tags_in(&machine, URL), ["a", "b", "c"]);
+
+    machine.text(&["compact", "--dir", URL]);
+    assert_eq!(s3.parquet_keys().len(), 1);
+    assert_eq!(tags_in(&machine, URL), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_waiting_file_and_the_small_mapped_segment_of_a_killed_server_go_up() {
+    let machine = S3::start().machine();
+    copy_files(&fixtures().join("outbox"), &machine.path(""));
+    let tags = ["in a file", "in a segment"];
+    assert_eq!(tags_in(&machine, "store"), tags);
+    assert_eq!(machine.session("errand")["complete"], true);
+
+    // They wait for a service on another port than this test's.
+    machine.expect(0, &["release", URL], &[UPLOAD]);
+    machine.expect(0, &["flush"], &[UPLOAD]);
+    assert_eq!(tags_in(&machine, URL), tags);
+}
