@@ -59,6 +59,15 @@ impl Edits {
         self.0.is_empty()
     }
 
+    /// Drops the edits that lie within one of these places.
+    pub(super) fn spare(&mut self, places: &[Range<usize>]) {
+        for place in places {
+            let is_within =
+                |edit: &Edit| place.start <= edit.range.start && edit.range.end <= place.end;
+            self.0.retain(|edit| !is_within(edit));
+        }
+    }
+
     /// The edits that change something, in order.
     fn effective(self, bytes: &[u8]) -> Vec<Edit> {
         let mut edits = self.0;

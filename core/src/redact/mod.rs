@@ -5,12 +5,13 @@
 //!
 //! | Job | Files |
 //! |---|---|
-//! | The default rules, and added keys | `detect/` |
+//! | The default rules, and added keys | `detect/`, `bookkeeping` |
 //! | Regular expressions | `patterns`, `levels` |
 //! | Paths and functions | `paths` |
 //! | Making the changes, and naming their rules | `edit`, `rule_names` |
 //! | A log field, a state, a stored row, stderr | `field`, `state`, `row`, `lines` |
 
+mod bookkeeping;
 mod detect;
 mod edit;
 mod field;
@@ -26,6 +27,7 @@ mod state;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -207,8 +209,23 @@ impl Redactor {
 
     /// The masked bytes, or `None` if there is nothing to mask.
     pub fn mask(&self, bytes: &[u8], form: Form) -> Option<Masked<Vec<u8>>> {
+        self.mask_around(bytes, form, bookkeeping::in_message)
+    }
+
+    /// The same, where `own_numbers` finds the places that no key's rule is to touch.
+    #[inline]
+    fn mask_around(
+        &self,
+        bytes: &[u8],
+        form: Form,
+        own_numbers: fn(&[u8]) -> Vec<Range<usize>>,
+    ) -> Option<Masked<Vec<u8>>> {
         let mut edits = Edits::default();
-        self.search_text(bytes, form, &mut edits);
+        self.detector.search(bytes, form, &mut edits);
+        if !edits.is_empty() && self.detector.has_added_keys() {
+            edits.spare(&own_numbers(bytes));
+        }
+        self.search_patterns(bytes, form, &mut edits);
         if self.needs_structure() && form != Form::Text {
             paths::search(Path::default(), self, bytes, &mut edits);
         }
@@ -275,6 +292,11 @@ impl Redactor {
     #[inline]
     fn search_text(&self, bytes: &[u8], form: Form, edits: &mut Edits) {
         self.detector.search(bytes, form, edits);
+        self.search_patterns(bytes, form, edits);
+    }
+
+    #[inline]
+    fn search_patterns(&self, bytes: &[u8], form: Form, edits: &mut Edits) {
         if !self.patterns.is_empty() {
             patterns::search(&self.patterns, bytes, form, edits);
         }

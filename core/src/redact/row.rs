@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::form::Form;
 use super::rule_names::{PATH, RuleNames};
-use super::{Redactor, state};
+use super::{Masked, Redactor, bookkeeping, state};
 use crate::record::{Change, Flags, Kind, Part, Payload, Record, Status, Text};
 use crate::state::stored;
 use crate::{json, names};
@@ -74,6 +74,12 @@ fn mark(row: &mut Record, found: &MaskedColumn) {
     found.rules.mark(row, part);
 }
 
+fn has_checkpoint(row: &Record) -> bool {
+    row.kind == Kind::Marker
+        || row.is_event(names::RECORDING_START)
+        || row.is_event(names::RECORDING_STOP)
+}
+
 struct RowMasker<'a> {
     redactor: &'a Redactor,
     found: Vec<MaskedColumn>,
@@ -101,6 +107,10 @@ impl RowMasker<'_> {
 
     fn data(&mut self, row: &mut Record) {
         let column = Part::Data.as_str();
+        if has_checkpoint(row) {
+            self.checkpoint(&mut row.data);
+            return;
+        }
         if row.kind != Kind::State {
             self.column(column, &mut row.data, Form::Json);
             return;
@@ -114,13 +124,31 @@ impl RowMasker<'_> {
         }
     }
 
+    fn checkpoint(&mut self, data: &mut Option<Text>) {
+        let bytes = data.as_deref().unwrap_or_default().as_bytes();
+        if let Some(masked) =
+            self.redactor
+                .mask_around(bytes, Form::Json, bookkeeping::in_checkpoint)
+        {
+            self.put(Part::Data.as_str(), data, masked.into_text(), Form::Json);
+        }
+    }
+
     fn column(&mut self, name: &'static str, column: &mut Option<Text>, form: Form) {
-        let Some(masked) = column
-            .as_deref()
-            .and_then(|text| self.redactor.mask_text(text, form))
-        else {
-            return;
-        };
+        if let Some(text) = column.as_deref()
+            && let Some(masked) = self.redactor.mask_text(text, form)
+        {
+            self.put(name, column, masked, form);
+        }
+    }
+
+    fn put(
+        &mut self,
+        name: &'static str,
+        column: &mut Option<Text>,
+        masked: Masked<String>,
+        form: Form,
+    ) {
         self.note(name, &masked.rules);
         // A JSON column must hold JSON, whatever went wrong.
         let is_broken = form != Form::Text && !json::fits(masked.content.as_bytes());

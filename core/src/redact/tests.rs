@@ -1,6 +1,9 @@
 //! The rules together, on whole texts. `tests/e2e/secrets` has the table of notations.
 
+use super::edit::QUOTED_MASK;
 use super::*;
+use crate::json;
+use crate::record::Kind;
 
 fn masked(rules: &str, form: Form, text: &str) -> String {
     let mut redactor = Redactor::default();
@@ -192,6 +195,81 @@ fn an_added_key_has_any_number_masked_however_short() {
             );
         }
     }
+}
+
+#[test]
+fn an_added_key_has_its_number_masked_as_programs_print_it() {
+    let printed = [
+        (
+            r#"Object {"cvv": Number(737)}"#,
+            r#"Object {"cvv": Number("§")}"#,
+        ),
+        (r#"{"cvv": Some(737)}"#, r#"{"cvv": Some("§")}"#),
+        ("Card { cvv: Cvv(737) }", "Card { cvv: Cvv(§) }"),
+        ("Card { cvv: [7, 3], n: 1 }", "Card { cvv: [§, §], n: 1 }"),
+        ("cvv = [737, 2]", "cvv = [§, §]"),
+        ("map[cvv:[737 738] n:1]", "map[cvv:[§ §] n:1]"),
+        (r#"("cvv", 737)"#, r#"("cvv", "§")"#),
+        (r#"["cvv","737"]"#, r#"["cvv","§"]"#),
+        (r#"{"cvv": 737"#, r#"{"cvv": "§""#),
+        (r#"{"cvv":"yourDog"}"#, r#"{"cvv":"§"}"#),
+        (r#"{"cvv":"${CVV}"}"#, r#"{"cvv":"${CVV}"}"#),
+    ];
+    for (text, wanted) in printed {
+        let once = masked("cvv", Form::Text, text);
+        assert_eq!(once, wanted.replace('§', MASK));
+        assert_eq!(masked("cvv", Form::Text, &once), once);
+    }
+}
+
+#[test]
+fn a_list_is_read_past_the_items_that_are_no_secrets() {
+    let lists = [
+        (r#"{"password":["","hunter2"]}"#, r#"{"password":["","§"]}"#),
+        (
+            r#"{"password":[null,"${A}",1,"b"]}"#,
+            r#"{"password":[null,"${A}",1,"§"]}"#,
+        ),
+        (
+            r#"{"cvv":[1,null,"2",3],"n":4}"#,
+            r#"{"cvv":["§",null,"§","§"],"n":4}"#,
+        ),
+    ];
+    for (text, wanted) in lists {
+        assert_eq!(masked("cvv", Form::Json, text), wanted.replace('§', MASK));
+    }
+}
+
+#[test]
+fn an_added_key_leaves_the_numbers_of_json_rpc_and_our_own() {
+    let message = r#"{"jsonrpc":"2.0","id":7,"error":{"code":-32601,"data":{"code":§,"id":§}}}"#;
+    assert_eq!(
+        masked("code,id", Form::Json, &message.replace('§', "12")),
+        message.replace('§', QUOTED_MASK)
+    );
+
+    let marker = r#"{"label":"a","state":{"version":§},"versions":{"version":3}}"#;
+    let attributes = r#"{"mcp_trace.state.version":3}"#;
+    let mut row = Record {
+        kind: Kind::Marker,
+        data: Some(marker.replace('§', "12").into()),
+        attributes: Some(attributes.into()),
+        ..Record::default()
+    };
+    Redactor::with_setting(Some("version"))
+        .unwrap()
+        .mask_row(&mut row);
+    assert_eq!(
+        row.data.as_deref(),
+        Some(&*marker.replace('§', QUOTED_MASK))
+    );
+    assert_eq!(
+        json::get(
+            row.attributes.unwrap().as_bytes(),
+            &["mcp_trace.state.version"]
+        ),
+        Some(&b"3"[..])
+    );
 }
 
 #[test]

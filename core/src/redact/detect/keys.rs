@@ -233,6 +233,8 @@ impl KeyNames<'_> {
 
     fn kind_of(self, name: &[u8], phrase: &[u8], is_in_query: bool) -> Option<KeyKind> {
         match self {
+            // Our own attributes hold counts and names, whatever their last word is.
+            Self::Added(_) if name.starts_with(b"mcp_trace.") => None,
             Self::Added(keys) => is_among(keys, name, phrase).then_some(KeyKind::Added),
             Self::Usual if is_in_query => default_kind(phrase).or_else(|| kind_in_query(name)),
             Self::Usual => default_kind(phrase),

@@ -71,6 +71,10 @@ impl Detector {
         self.added_anchors = Some(Arc::new(Anchors::of_keys(&self.added_keys)));
     }
 
+    pub(super) fn has_added_keys(&self) -> bool {
+        !self.added_keys.is_empty()
+    }
+
     pub(super) fn has_added_key(&self, key: &str) -> bool {
         self.added_keys.contains(&Spelling::of(key.as_bytes()))
     }

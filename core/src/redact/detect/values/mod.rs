@@ -3,9 +3,10 @@
 //! The surer the notation, the less the value has to show. In a JSON member or a line of an env
 //! file nearly anything is a secret. In the middle of a sentence only what is no word is.
 //!
-//! `quoted` reads strings. `bare` finds the end of any other value, and `verdict` judges it.
+//! `quoted` reads strings, and `lists` several. `bare` finds the end of any other value, and `verdict` judges it.
 
 mod bare;
+mod lists;
 mod quoted;
 mod verdict;
 
@@ -20,9 +21,10 @@ use super::words::{WordsBackwards, first_run, is_one_of};
 use crate::names::MASK;
 
 /// What `Debug` and its likes put around a string. Any other capitalised name may be a constructor.
-const WRAPPERS: [&str; 14] = [
+const WRAPPERS: [&str; 15] = [
     "Some",
     "Ok",
+    "Number",
     "String",
     "Str",
     "Text",
@@ -60,19 +62,18 @@ pub(super) fn secrets_in(stretch: &Stretch, key: &Key<'_>, slot: Slot) -> Vec<Se
     let reader = ValueReader { stretch, key, slot };
     let start = reader.skip_wrappers();
 
-    if stretch.byte(start) == b'[' && stretch.quote_at(stretch.skip_space(start + 1)).is_some() {
-        return reader.list_of_strings(start + 1);
-    }
-    let is_json_member = slot.key_quote.is_some() && slot.joint == Joint::Colon;
-    if is_json_member && key.kind == KeyKind::Added && stretch.byte(slot.start) == b'[' {
-        return reader.list_of_numbers(slot.start + 1);
+    if let Some(first_item) = reader.first_item(start) {
+        let secrets = reader.list(first_item);
+        if !secrets.is_empty() {
+            return secrets;
+        }
     }
     let secret = if slot.joint == Joint::Element {
         reader.element_text(start).map(Secret::from)
     } else if stretch.quote_at(start).is_some() {
         reader.string(start).map(Secret::from)
-    } else if is_json_member {
-        reader.number(start, b",}")
+    } else if reader.takes_quoted_number() {
+        reader.member_number(start)
     } else {
         reader.bare_value(start).map(Secret::from)
     };
@@ -90,8 +91,11 @@ pub(super) fn is_secret_field(kind: KeyKind, value: &[u8]) -> bool {
 /// Whether a value is a secret where it is surely data, as in a JSON member.
 fn is_secret_member(kind: KeyKind, value: &[u8]) -> bool {
     let credential = without_scheme(value);
-    let is_version = looks::is_version(value) && kind != KeyKind::Added;
-    if looks::is_placeholder(credential) || is_version {
+    if kind == KeyKind::Added {
+        // A routine has a variable in a secret's place.
+        return !value.is_empty() && !matches!(value, [b'$', b'{', .., b'}']);
+    }
+    if looks::is_placeholder(credential) || looks::is_version(value) {
         return false;
     }
     match kind {
@@ -126,6 +130,17 @@ impl ValueReader<'_> {
             self.key.kind,
             KeyKind::Added | KeyKind::Password | KeyKind::Passphrase
         )
+    }
+
+    /// Whether it is `"key": value`, as in JSON.
+    fn is_member(&self) -> bool {
+        self.slot.key_quote.is_some() && self.slot.joint == Joint::Colon
+    }
+
+    /// Whether a number here may be JSON's, so that its mask needs quotes.
+    fn takes_quoted_number(&self) -> bool {
+        let is_pair = matches!(self.slot.joint, Joint::Tuple | Joint::ListOfTwo);
+        self.is_member() || (is_pair && self.key.kind == KeyKind::Added)
     }
 
     /// Passes `Some(`, `Optional[`, the `b` of `b"…"` and their likes.
@@ -164,6 +179,9 @@ impl ValueReader<'_> {
     /// An application's own type, as in `ApiKey("…")`, is known by its name or by what it holds.
     fn is_own_type_around_secret(&self, name: &[u8], inside: usize) -> bool {
         let is_type = name.first().is_some_and(u8::is_ascii_uppercase);
+        if self.key.kind == KeyKind::Added {
+            return is_type;
+        }
         if !is_type || self.stretch.quote_at(inside).is_none() {
             return false;
         }

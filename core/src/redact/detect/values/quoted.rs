@@ -1,4 +1,4 @@
-//! Values that show where they end: strings, lists of them, JSON's numbers and XML's elements.
+//! Values that show where they end: strings, JSON's numbers and XML's elements.
 
 use std::ops::Range;
 
@@ -16,23 +16,6 @@ struct QuotedText {
 }
 
 impl ValueReader<'_> {
-    pub(super) fn list_of_strings(&self, mut at: usize) -> Vec<Secret> {
-        let mut secrets = Vec::new();
-        while let Some(secret) = self.string(self.stretch.skip_space(at)) {
-            let next = self.stretch.skip_space(secret.end + 1);
-            // In source code, a function such as `getSecret` may have a list of routes.
-            if self.slot.key_quote.is_none() && without_scheme(self.text(&secret)).contains(&b' ') {
-                break;
-            }
-            secrets.push(secret.into());
-            if self.stretch.byte(next) != b',' {
-                break;
-            }
-            at = next + 1;
-        }
-        secrets
-    }
-
     /// The secret in the string whose opening quote is at `start`.
     pub(super) fn string(&self, start: usize) -> Option<Range<usize>> {
         let quote = self.stretch.quote_at(start)?;
@@ -55,6 +38,9 @@ impl ValueReader<'_> {
             }
             // In "pass `--flag`" the key is a verb.
             Joint::Space if self.key.kind == KeyKind::Doubtful => looks::is_random(value),
+            Joint::ListOfTwo if self.key.kind == KeyKind::Added && looks::is_any_number(value) => {
+                true
+            }
             Joint::ListOfTwo | Joint::Space if !self.is_password_constant() => {
                 self.is_secret_literal(value) && looks::is_no_word(without_scheme(value))
             }
@@ -152,29 +138,34 @@ impl ValueReader<'_> {
         is_long_word || looks::is_no_word(credential) || self.is_long_number(credential)
     }
 
-    pub(super) fn list_of_numbers(&self, mut at: usize) -> Vec<Secret> {
-        let mut secrets = Vec::new();
-        while let Some(secret) = self.number(self.stretch.skip_space(at), b",]") {
-            let next = self.stretch.skip_space(secret.range.end);
-            secrets.push(secret);
-            if self.stretch.byte(next) != b',' {
-                break;
-            }
-            at = next + 1;
+    /// The position behind the string that opens at `start`, if one does and is closed.
+    pub(super) fn string_end(&self, start: usize) -> Option<usize> {
+        let quote = self.stretch.quote_at(start)?;
+        if !self.opens_string(quote, start) {
+            return None;
         }
-        secrets
+        let string = self.quoted_text(quote, start);
+        string.is_closed.then_some(string.range.end + 1)
     }
 
-    /// A secret that JSON has as a number, with one of `followers` behind it.
-    pub(super) fn number(&self, start: usize, followers: &[u8]) -> Option<Secret> {
+    /// A number that is the whole value of a member, if it is a secret.
+    pub(super) fn member_number(&self, start: usize) -> Option<Secret> {
         let stretch = self.stretch;
-        let range = start..stretch.skip(start, looks::is_number_byte);
+        let secret = self.number(start)?;
+        let ends_member = b",}".contains(&stretch.byte(stretch.skip_space(secret.range.end)));
+        (ends_member || self.key.kind == KeyKind::Added).then_some(secret)
+    }
+
+    /// The number at `start`, if it is a secret.
+    pub(super) fn number(&self, start: usize) -> Option<Secret> {
+        let range = start..self.stretch.skip(start, looks::is_number_byte);
         let number = self.text(&range);
         let is_secret = match self.key.kind {
             KeyKind::Added => looks::is_any_number(number),
             _ => self.is_password() && self.is_long_number(number),
         };
-        if !is_secret || !followers.contains(&stretch.byte(stretch.skip_space(range.end))) {
+        let goes_on_as_word = self.stretch.byte(range.end).is_ascii_alphabetic();
+        if !is_secret || goes_on_as_word {
             return None;
         }
         Some(Secret {
