@@ -50,6 +50,13 @@ struct WrittenFile {
     stem: String,
 }
 
+// After a failure, such as a full disk, it must not go on taking room. One that has gone in is not there.
+impl Drop for WrittenFile {
+    fn drop(&mut self) {
+        let _ = files::remove(&self.path);
+    }
+}
+
 /// A store's directory. Nothing is created or opened until it is needed.
 #[derive(Clone, Debug)]
 pub struct StoreDir {

@@ -66,6 +66,29 @@ fn a_row_that_fits_no_file_does_not_hold_up_those_behind_it() {
 }
 
 #[test]
+fn an_import_that_fails_leaves_none_of_its_files() {
+    let source = Sandbox::new();
+    let mut server = source.server("stdio", &[]);
+    server.call("echo", json!({"text": noise(1, 600_000)}));
+    server.close();
+    let too_large = source.path("large.json").display().to_string();
+    source.text(&["export", "last", "-o", &too_large]);
+
+    // This one is of an earlier day, so its file is finished first.
+    let small = crate::formats::fixtures().join("format-1/finished.json");
+    let sandbox = Sandbox::new();
+    let arguments = under(
+        "-f 256",
+        &[CLI, "import", small.to_str().unwrap(), &too_large],
+    );
+    assert_eq!(Ran::of(sandbox.command("sh", &arguments, &[])).code, 2);
+    assert_eq!(
+        files_below(&sandbox.path("store/spans")),
+        [""; 0].map(PathBuf::from)
+    );
+}
+
+#[test]
 fn a_proxy_whose_log_file_is_full_goes_on() {
     let sandbox = Sandbox::new();
     let script = r#"head -c 1000000 /dev/zero >&2 && exec "$0" blocking"#;
