@@ -1,6 +1,6 @@
 //! What release 0.2.0 left in a bucket, and on its way there. The fixtures are never written again.
 
-use super::s3::{S3, UPLOAD, URL};
+use super::s3::{S3, URL};
 use super::tags_in;
 use crate::formats::fixtures;
 use crate::support::*;
@@ -35,8 +35,10 @@ fn a_waiting_file_and_the_small_mapped_segment_of_a_killed_server_go_up() {
     assert_eq!(tags_in(&machine, "store"), tags);
     assert_eq!(machine.session("errand")["complete"], true);
 
-    // They wait for a service on another port than this test's.
-    machine.expect(0, &["release", URL], &[UPLOAD]);
-    machine.expect(0, &["flush"], &[UPLOAD]);
-    assert_eq!(tags_in(&machine, URL), tags);
+    // They wait for a service that is gone, and so get a new place.
+    let new_url = "s3://traces/moved";
+    let upload = [("MCP_TRACE_UPLOAD", new_url)];
+    machine.expect(0, &["release", URL], &upload);
+    machine.expect(0, &["flush"], &upload);
+    assert_eq!(tags_in(&machine, new_url), tags);
 }

@@ -11,7 +11,7 @@ struct Feature {
     implies: &'static [&'static str],
 }
 
-const RELEASED: [Feature; 8] = [
+const RELEASED: [Feature; 18] = [
     Feature {
         package: "mcp-trace",
         name: "default",
@@ -50,6 +50,57 @@ const RELEASED: [Feature; 8] = [
     Feature {
         package: "mcp-trace-reconstruct",
         name: "http",
+        implies: &[],
+    },
+    // From 0.2.0 on.
+    Feature {
+        package: "mcp-trace",
+        name: "rmcp-1",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace",
+        name: "rmcp-2",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace",
+        name: "actix",
+        implies: &["http"],
+    },
+    Feature {
+        package: "mcp-trace",
+        name: "client",
+        implies: &["rmcp"],
+    },
+    Feature {
+        package: "mcp-trace",
+        name: "encryption",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace",
+        name: "metrics",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace",
+        name: "upload",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace-exporter",
+        name: "encryption",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace-reconstruct",
+        name: "arrow",
+        implies: &[],
+    },
+    Feature {
+        package: "mcp-trace-reconstruct",
+        name: "encryption",
         implies: &[],
     },
 ];

@@ -3,7 +3,7 @@
 use serde_json::Map;
 
 use super::comparison::breaches;
-use super::recordings::{assert_as_released, program};
+use super::recordings::{assert_as_in_release, assert_as_released, program};
 use crate::support::{Sandbox, Value, json};
 
 /// An entry of a help section starts at most this far in. A line further in continues one.
@@ -119,6 +119,12 @@ fn describe_command(sandbox: &Sandbox, words: &[&str]) -> Value {
 #[test]
 fn every_released_command_and_flag_is_still_there() {
     assert_as_released("flags", &describe_command(&Sandbox::new(), &[]), &[]);
+}
+
+#[test]
+fn every_command_and_flag_of_0_2_0_is_still_there() {
+    let described = describe_command(&Sandbox::new(), &[]);
+    assert_as_in_release("0.2.0", "flags", &described, &[]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! Release 0.1.0 is a promise: a program written against it still compiles, and a script that
+//! Each release is a promise: a program written against it still compiles, and a script that
 //! reads its JSON still works.
 //!
-//! These tests use documented items only, and pass against the release itself. Add to them, but
+//! These tests use documented items only, and pass against their release itself. Add to them, but
 //! never change one to make it pass.
 
 mod commands;

@@ -20,7 +20,13 @@ pub fn program() -> String {
 /// that differ from run to run.
 #[track_caller]
 pub fn assert_as_released(name: &str, current: &Value, varying: &[&str]) {
-    let path = recording_path(name);
+    assert_as_in_release("0.1.0", name, current, varying);
+}
+
+/// The same for what a later release added.
+#[track_caller]
+pub fn assert_as_in_release(release: &str, name: &str, current: &Value, varying: &[&str]) {
+    let path = recording_path(release, name);
     if std::env::var_os(RELEASED_BINARY).is_some() && !path.exists() {
         record(&path, current.clone(), varying);
     }
@@ -39,8 +45,8 @@ pub fn assert_as_released(name: &str, current: &Value, varying: &[&str]) {
     );
 }
 
-fn recording_path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/release-0.1.0/{name}.json"))
+fn recording_path(release: &str, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/release-{release}/{name}.json"))
 }
 
 fn record(path: &Path, mut value: Value, varying: &[&str]) {
