@@ -232,12 +232,15 @@ fn loosen_weekdays_in_text(tokens: &mut [String]) {
 
     for index in 0..tokens.len() {
         let near = index.saturating_sub(MAX_DISTANCE)..tokens.len().min(index + MAX_DISTANCE + 1);
-        if WEEKDAYS.contains(&tokens[index].as_str())
-            && tokens[near].iter().any(|token| has_reading(token))
-        {
+        if is_weekday(&tokens[index]) && tokens[near].iter().any(|token| has_reading(token)) {
             tokens[index] = Any::Word.placeholder();
         }
     }
+}
+
+/// A day's whole name, or its first three letters.
+fn is_weekday(word: &str) -> bool {
+    WEEKDAYS.iter().any(|day| *day == word || day[..3] == *word)
 }
 
 /// The items of B in the order of A. `None` unless they are the same items in another order.
@@ -360,6 +363,10 @@ mod tests {
             (
                 "2026-01-31 (Saturday), not Monday",
                 "${any:date} (${any:word}), not Monday",
+            ),
+            (
+                "[2026-01-31 Sat], not Mon",
+                "[${any:date} ${any:word}], not Mon",
             ),
             ("1/30/2027", "1/30/2027"),
         ] {
