@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod capture;
 #[doc(hidden)]
+pub mod colours;
+#[doc(hidden)]
 pub mod conversation;
 #[doc(hidden)]
 pub mod environment;

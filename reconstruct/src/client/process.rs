@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use mcp_trace_core::colours;
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::framing::Lines;
 use mcp_trace_core::redact::LineMasker;
@@ -93,7 +94,7 @@ impl StderrTail {
         if lines.len() == STDERR_LINES {
             lines.pop_front();
         }
-        lines.push_back(text::clip(line, STDERR_LINE_CHARS));
+        lines.push_back(text::clip(&colours::without(line), STDERR_LINE_CHARS));
     }
 
     fn lines(&self) -> VecDeque<String> {

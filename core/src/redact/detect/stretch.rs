@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::words::last_run;
+use crate::colours;
 use crate::json::{UNICODE_ESCAPE_BYTES, code_unit};
 use crate::redact::form::Form;
 
@@ -19,7 +20,6 @@ const USUAL_ESCAPES: usize = 24;
 const ESCAPE_BYTE: u8 = 0x1B;
 /// How loggers and `Debug` write that byte behind a backslash, when they do not write JSON.
 const ESCAPE_SPELLINGS: [&[u8]; 6] = [b"u001b", b"u001B", b"u{1b}", b"x1b", b"033", b"e"];
-const MAX_COLOUR_CODE_BYTES: usize = 32;
 /// An escape in the original may stand this far behind the start of an anchor that it hides.
 const HIDDEN_ANCHOR_BYTES: usize = 128;
 
@@ -323,7 +323,7 @@ fn read_unicode_escape(run: usize, behind: &[u8]) -> Option<Reading> {
 
 /// Reads a text that begins with [`ESCAPE_BYTE`] itself.
 fn read_bare_escape_byte(text: &[u8]) -> Reading {
-    match colour_code_length(&text[1..]) {
+    match colours::code_length(&text[1..]) {
         Some(length) => Reading {
             length: 1 + length,
             ..Reading::default()
@@ -339,21 +339,8 @@ fn read_bare_escape_byte(text: &[u8]) -> Reading {
 fn escaped_colour_code_length(behind_backslash: &[u8]) -> Option<usize> {
     ESCAPE_SPELLINGS.iter().find_map(|spelling| {
         let code = behind_backslash.strip_prefix(*spelling)?;
-        Some(spelling.len() + colour_code_length(code)?)
+        Some(spelling.len() + colours::code_length(code)?)
     })
-}
-
-/// The length of the `[1;32m` that a text begins with.
-fn colour_code_length(text: &[u8]) -> Option<usize> {
-    let numbers = text.strip_prefix(b"[")?.iter().take(MAX_COLOUR_CODE_BYTES);
-    let length = numbers
-        .take_while(|&&byte| byte.is_ascii_digit() || byte == b';')
-        .count();
-    match text.get(1 + length)? {
-        // `grep` follows each colour with `[K`.
-        b'm' | b'K' => Some(length + 2),
-        _ => None,
-    }
 }
 
 #[cfg(test)]
