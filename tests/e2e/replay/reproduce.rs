@@ -318,3 +318,24 @@ fn a_secret_that_is_given_for_the_runs_stays_out_of_the_routine() {
     assert_has(&routine, &["${MASKED_PASSWORD}"]);
     assert!(!(said + &routine).contains("MARKER"));
 }
+
+#[test]
+fn a_call_that_cannot_be_made_again_is_named_and_so_is_one_that_fails_without_it() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.server("unusual", &[]);
+    server.call("login", json!({"password": "MARKER-1"}));
+    for tool in ["fetch", "arm", "press"] {
+        server.call(tool, json!({}));
+    }
+    server.close();
+
+    // With no run to spare, every call that can be made stays.
+    assert_has(
+        &reproduce(&sandbox, 0, &["last", "--runs", "4"], "unusual", &[]),
+        &[
+            "login, is left out",
+            "--set login.password=VALUE",
+            "it expects fetch to fail, which succeeded",
+        ],
+    );
+}

@@ -133,6 +133,7 @@ impl Reproduce {
 
     fn ask(&self, reproducer: &Reproducer<'_>) -> Result<()> {
         output::tell(format_args!("Reproducing {}", reproducer.target()));
+        output::warn(reproducer.calls_left_out());
         if self.live.yes {
             return Ok(());
         }

@@ -174,6 +174,27 @@ impl<'a> Reproducer<'a> {
         names
     }
 
+    /// A sentence for each earlier call that no run makes, though the failure or its fix may need it.
+    pub fn calls_left_out(&self) -> Vec<String> {
+        let mut sentences = Vec::new();
+        for step in &self.setting.script.steps {
+            if let Role::Skip(reason) = &step.role
+                && matches!(
+                    reason,
+                    SkipReason::Masked { .. }
+                        | SkipReason::RequestCut { .. }
+                        | SkipReason::RequestNotRecorded { .. }
+                        | SkipReason::Cancelled
+                )
+            {
+                let turn = &step.turn;
+                let name = turn.name();
+                sentences.push(format!("step {}, {name}, is left out: {reason}", turn.step));
+            }
+        }
+        sentences
+    }
+
     fn all_calls(&self) -> Steps {
         let steps = self.setting.script.steps.iter().enumerate();
         let calls =
@@ -282,6 +303,7 @@ fn write_and_check(
             .err()
             .map(|error| error.to_string()),
     };
+    let doubt = doubt.or_else(|| newly_failing_call(failure, &best));
     Written {
         text,
         calls: runner.fewest,
@@ -292,6 +314,23 @@ fn write_and_check(
         stop,
         doubt,
     }
+}
+
+/// A call that succeeded in the recording, and that the routine expects to fail.
+fn newly_failing_call(failure: &Failure<'_>, best: &Failing) -> Option<String> {
+    for &index in best.steps.range(..failure.target) {
+        let recorded = &failure.setting.script.steps[index].turn;
+        let status = best.trial.steps[index].status();
+        if recorded.status == Status::Ok && status == Some(Status::Error) {
+            return Some(format!(
+                "it expects {} to fail, which succeeded at step {}. A call that it needs may be left \
+                 out, or files may be left from earlier runs; --reset COMMAND puts those back",
+                recorded.name(),
+                recorded.step
+            ));
+        }
+    }
+    None
 }
 
 /// A client lists the tools as a matter of course, so that is not counted.
