@@ -13,7 +13,7 @@ pub(crate) const CLOSE: char = '\u{fdd2}';
 pub(crate) const TMP: &str = "TMP";
 
 /// How a user writes it.
-pub const WRITTEN_TMP: &str = "${TMP}";
+pub(crate) const WRITTEN_TMP: &str = "${TMP}";
 
 const ID_PREFIX: &str = "id:";
 

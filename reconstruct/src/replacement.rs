@@ -5,6 +5,7 @@ use mcp_trace_core::record::Record;
 use serde_json::Value;
 
 use crate::difference::json_in;
+use crate::placeholder::WRITTEN_TMP;
 use crate::raw_json::RawJson;
 
 /// A text to replace wherever it stands in a string.
@@ -17,6 +18,11 @@ pub struct Replacement {
 }
 
 impl Replacement {
+    /// Whether the new text is, or is in, the run's own folder.
+    pub fn leads_to_run_folder(&self) -> bool {
+        self.new.contains(WRITTEN_TMP)
+    }
+
     /// A path may be the key of a member. A word is not replaced there, where it would spoil the
     /// protocol's own keys.
     fn is_for_keys(&self) -> bool {

@@ -10,6 +10,7 @@ use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::store::{Snapshot, StoreDir};
 use mcp_trace_exporter::{pipeline, system};
 use mcp_trace_reconstruct::query::secrets::{SecretScan, whole_states_for_pairs};
+use mcp_trace_reconstruct::sources::stored_session::read_session;
 use mcp_trace_reconstruct::sources::{import, reference};
 use mcp_trace_reconstruct::text::{clean, count};
 use serde_json::json;
@@ -19,7 +20,6 @@ use crate::flags::store::inspect;
 use crate::flags::{Format, Widening};
 use crate::output::{self, Output, Progress};
 use crate::{manager, render};
-use mcp_trace_reconstruct::sources::stored_session::read_session;
 
 #[derive(clap::Args)]
 #[command(mut_arg("conversation", |flag| flag.requires("reference")))]

@@ -8,9 +8,7 @@ use std::time::Duration;
 
 use mcp_trace_core::bail;
 use mcp_trace_core::error::{Error, Result};
-use mcp_trace_reconstruct::replay::{
-    self, Assignment, Launch, Options, Source, Target, WRITTEN_TMP,
-};
+use mcp_trace_reconstruct::replay::{self, Assignment, Launch, Options, Source, Target};
 
 use super::Variations;
 use crate::clients::{ServerLaunch, ServerList};
@@ -113,7 +111,7 @@ impl LiveFlags {
     /// Where the calls are sent to a temporary folder, the server must not work in the recorded one.
     fn move_to_tmp(&self, launch: &mut ServerLaunch) {
         for replacement in &self.variations.replace {
-            if !replacement.new.contains(WRITTEN_TMP) {
+            if !replacement.leads_to_run_folder() {
                 continue;
             }
             let moved = |text: &str| text.replace(&replacement.old, &replacement.new);

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::json;
+use crate::state::stored;
 
 /// Where a message has such numbers.
 pub(super) fn in_message(json: &[u8]) -> Vec<Range<usize>> {
@@ -22,7 +23,7 @@ pub(super) fn in_message(json: &[u8]) -> Vec<Range<usize>> {
 
 /// Where a checkpoint counts each state's changes, under that state's name.
 pub(super) fn in_checkpoint(json: &[u8]) -> Vec<Range<usize>> {
-    places_in(json, json::get(json, &["versions"]))
+    places_in(json, json::get(json, &[stored::CHECKPOINT_VERSIONS]))
 }
 
 fn places_in<'a>(json: &'a [u8], values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Range<usize>> {

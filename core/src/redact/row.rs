@@ -74,12 +74,6 @@ fn mark(row: &mut Record, found: &MaskedColumn) {
     found.rules.mark(row, part);
 }
 
-fn has_checkpoint(row: &Record) -> bool {
-    row.kind == Kind::Marker
-        || row.is_event(names::RECORDING_START)
-        || row.is_event(names::RECORDING_STOP)
-}
-
 struct RowMasker<'a> {
     redactor: &'a Redactor,
     found: Vec<MaskedColumn>,
@@ -107,7 +101,7 @@ impl RowMasker<'_> {
 
     fn data(&mut self, row: &mut Record) {
         let column = Part::Data.as_str();
-        if has_checkpoint(row) {
+        if stored::may_have_checkpoint(row) {
             self.checkpoint(&mut row.data);
             return;
         }

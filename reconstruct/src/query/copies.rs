@@ -36,7 +36,7 @@ impl Copies {
     /// Only conversations in which a client has a tap are looked at.
     pub fn of(snapshot: &Snapshot, ids: &BTreeSet<String>) -> Self {
         let mut copies = Self::default();
-        // Joining a large store's sessions takes seconds, and most stores have no client's.
+        // Joining a large store's sessions doubles the memory, and most stores have no client's.
         if !has_client_tap(&snapshot.summaries()) {
             return copies;
         }

@@ -47,7 +47,6 @@ pub use server::Target;
 pub use source::Source;
 pub use update::update;
 
-pub use crate::placeholder::WRITTEN_TMP;
 pub use crate::replacement::Replacement;
 use crate::session::Session;
 

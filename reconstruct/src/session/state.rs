@@ -256,10 +256,7 @@ pub(crate) fn state_name(row: &Record) -> &str {
 }
 
 pub(super) fn is_checkpoint(row: &Record) -> bool {
-    let may_hold_one = row.kind == Kind::Marker
-        || row.is_event(names::RECORDING_START)
-        || row.is_event(names::RECORDING_STOP);
-    may_hold_one && data_member(row, stored::CHECKPOINT_VALUES).is_some()
+    stored::may_have_checkpoint(row) && data_member(row, stored::CHECKPOINT_VALUES).is_some()
 }
 
 /// The rows that the states at a step depend on, in order: each writer's last checkpoint, and each

@@ -8,7 +8,7 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::replay::{
-    self, Assignment, Consent, Options, Replacement, Replayed, Source, Target, WRITTEN_TMP,
+    self, Assignment, Consent, Options, Replacement, Replayed, Source, Target,
 };
 use mcp_trace_reconstruct::sources::{import, reference};
 use mcp_trace_reconstruct::{Report, text};
@@ -130,7 +130,7 @@ impl Replay {
         // A routine has a placeholder for the run's folder, and an export has not.
         let is_routine = matches!(source, Source::Routine(_));
         let is_harmless =
-            |replacement: &Replacement| is_routine && replacement.new.contains(WRITTEN_TMP);
+            |replacement: &Replacement| is_routine && replacement.leads_to_run_folder();
         if !self.live.variations.replace.iter().all(is_harmless)
             || self.live.set.iter().any(Assignment::is_for_argument)
         {

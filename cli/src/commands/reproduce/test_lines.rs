@@ -6,7 +6,7 @@ use std::path::Path;
 use mcp_trace_core::error::Result;
 use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::system;
-use mcp_trace_reconstruct::replay::{Options, Source, WRITTEN_TMP};
+use mcp_trace_reconstruct::replay::{Options, Source};
 use mcp_trace_reconstruct::text::{clean, shell_word};
 
 use crate::clients::ServerLaunch;
@@ -74,7 +74,7 @@ impl<'a> TestLines<'a> {
             words.extend(["--config".into(), config.display().to_string()]);
             // The routine has the new text already, but the configuration does not.
             for replacement in &self.flags.variations.replace {
-                if replacement.new.contains(WRITTEN_TMP) {
+                if replacement.leads_to_run_folder() {
                     words.extend([
                         "--replace".into(),
                         format!("{}={}", replacement.old, replacement.new),

@@ -5,13 +5,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use mcp_trace_core::json;
+
 use super::calls::IndexedCalls;
 use super::layout::{self, CRC_BYTES, Extent, IndexHeader, KeyInGroup, Section};
 use super::links::{self, Arrival, SentRequest};
 use crate::encryption::{Purpose, StoreKey};
 use crate::store::conversations::TraceVisit;
 use crate::store::summary::Summary;
-use mcp_trace_core::json;
 
 trait ReadSeek: Read + Seek {}
 

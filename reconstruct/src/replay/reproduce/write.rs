@@ -108,7 +108,7 @@ impl Runs<'_> {
         let mut draft = Draft::new(name, &self.goal(), self.routine_servers(&servers));
         draft.ignore(&self.setting.options.ignore);
         let mut replacements = self.setting.options.replace.iter();
-        if replacements.any(|replacement| replacement.new.contains(placeholder::WRITTEN_TMP)) {
+        if replacements.any(|replacement| replacement.leads_to_run_folder()) {
             draft.note_moved_folder();
         }
 

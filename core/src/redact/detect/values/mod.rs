@@ -90,11 +90,11 @@ pub(super) fn is_secret_field(kind: KeyKind, value: &[u8]) -> bool {
 
 /// Whether a value is a secret where it is surely data, as in a JSON member.
 fn is_secret_member(kind: KeyKind, value: &[u8]) -> bool {
-    let credential = without_scheme(value);
     if kind == KeyKind::Added {
         // A routine has a variable in a secret's place.
         return !value.is_empty() && !matches!(value, [b'$', b'{', .., b'}']);
     }
+    let credential = without_scheme(value);
     if looks::is_placeholder(credential) || looks::is_version(value) {
         return false;
     }
@@ -203,9 +203,10 @@ impl ValueReader<'_> {
     }
 
     fn is_long_number(&self, value: &[u8]) -> bool {
-        let least_digits = match self.key.kind {
-            KeyKind::Added | KeyKind::Password | KeyKind::Passphrase => MIN_PIN_DIGITS,
-            _ => 2 * MIN_TOKEN_BYTES,
+        let least_digits = if self.is_password() {
+            MIN_PIN_DIGITS
+        } else {
+            2 * MIN_TOKEN_BYTES
         };
         looks::is_number(value) && value.len() >= least_digits
     }
