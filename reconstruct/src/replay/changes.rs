@@ -37,7 +37,7 @@ pub(super) fn replace_in_script(script: &mut Script, replacements: Vec<Replaceme
                 step.turn.reply = script.stash.keep(reply);
             }
         }
-        for check in &mut step.checks {
+        for check in step.checks_mut() {
             if check.kind == CheckKind::Contains {
                 replace_in_text(&mut check.wanted, &replacements);
             }

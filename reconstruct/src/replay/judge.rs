@@ -40,7 +40,7 @@ impl<'a> Judge<'a> {
     /// The report on the step at this index. It is not masked yet.
     pub(super) fn step(&self, index: usize, tried: &TriedStep) -> StepReport {
         let step = &self.script.steps[index];
-        let mut report = StepReport::new(&step.turn, StepVerdict::Matched);
+        let mut report = StepReport::new(step.turn.step, StepVerdict::Matched);
         match &tried.outcome {
             Outcome::Skipped(reason) => {
                 report.skip(reason.clone());
@@ -88,7 +88,7 @@ impl<'a> Judge<'a> {
         } else if unanswered.came_late {
             report.fail(StepNote::AnsweredLate);
         } else {
-            report.note = Some(StepNote::UnansweredAgain(cause));
+            report.remark(StepNote::UnansweredAgain(cause));
             if !matches!(step.role, Role::Compare) {
                 report.verdict = StepVerdict::Setup;
             }
@@ -134,13 +134,15 @@ impl<'a> Judge<'a> {
         let step = &self.script.steps[index];
         report.add_differences(self.differences_from(index, self.expected_reply(index), answered));
 
-        report.note = self.note_on_reused_id(report.differences());
-        if step.is_partial {
+        if let Some(note) = self.note_on_reused_id(report.differences()) {
+            report.remark(note);
+        }
+        if step.is_partial() {
             self.judge_parts(index, &answered.reply(), report);
         } else if answered.has_unchecked_task {
-            report.note = Some(StepNote::TaskNotCompared);
+            report.remark(StepNote::TaskNotCompared);
         } else if step.turn.reply.get().is_none() && step.turn.status != Status::Unfinished {
-            report.note = Some(StepNote::OnlyStatusCompared);
+            report.remark(StepNote::OnlyStatusCompared);
         }
     }
 
@@ -171,7 +173,7 @@ impl<'a> Judge<'a> {
 
         let to_live = self.ids.to_live(index);
         for check in step
-            .checks
+            .checks()
             .iter()
             .filter(|check| !check.holds(&text, to_live))
         {
@@ -181,12 +183,12 @@ impl<'a> Judge<'a> {
                 b: Some(text.as_str().into()),
             }]);
         }
-        let says_nothing_of_text = step.turn.reply.get().is_none() && step.checks.is_empty();
+        let says_nothing_of_text = step.turn.reply.get().is_none() && step.checks().is_empty();
         if report.verdict == StepVerdict::Mismatched && says_nothing_of_text && !text.is_empty() {
-            report.note = Some(StepNote::Said(self.setting.redactor.masked(&text)));
+            report.remark(StepNote::Said(self.setting.redactor.masked(&text)));
         }
         if let Some(binding) = step
-            .bindings
+            .bindings()
             .iter()
             .find(|binding| binding.value_in(reply).is_none())
         {
@@ -213,7 +215,7 @@ impl<'a> Judge<'a> {
         for place in places {
             let path = state_path(&self.ids.to_live(index).path(&place.path));
             let Some(live) = &place.live else {
-                if step.is_partial && !ignored.covers_any_of(&path) {
+                if step.is_partial() && !ignored.covers_any_of(&path) {
                     report.fail(StepNote::StateUnknown(state_name(&place.path)));
                 }
                 continue;
@@ -221,7 +223,7 @@ impl<'a> Judge<'a> {
 
             let expected = self.expected_state(index, place);
             // A routine writes `null` for a value that is gone.
-            if step.is_partial && expected == Some(Value::Null) && live.value.is_none() {
+            if step.is_partial() && expected == Some(Value::Null) && live.value.is_none() {
                 continue;
             }
             // A key that only looked like an id is another key.

@@ -40,7 +40,7 @@ pub use guard::Consent;
 pub use launch::Launch;
 pub use options::{Assignment, Options};
 pub use plan::{dry_run, servers_needed};
-pub use replayer::{Replayed, run};
+pub use replayer::{Replayed, ReplayedServer, RunDetails, run};
 pub use report::{Report, StepReport, StepVerdict};
 pub use run::Observers;
 pub use server::Target;

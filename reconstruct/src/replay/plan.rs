@@ -25,7 +25,7 @@ pub fn dry_run(source: &Source, options: &Options) -> Result<Report, ReplayError
     let mut reports = Vec::new();
     for step in &script.steps {
         let tools = &script.servers[step.server].tools;
-        let mut report = StepReport::new(&step.turn, StepVerdict::Planned);
+        let mut report = StepReport::new(step.turn.step, StepVerdict::Planned);
         match &step.role {
             Role::Skip(reason) => report.skip(reason.clone()),
             _ if options.read_only && !is_read_only(&step.turn, tools) => {
@@ -34,8 +34,8 @@ pub fn dry_run(source: &Source, options: &Options) -> Result<Report, ReplayError
             Role::Setup => report.verdict = StepVerdict::Setup,
             Role::Compare => {}
         }
-        if report.note.is_none() && guard::may_destroy(&step.turn, tools) {
-            report.note = Some(StepNote::MayBeDestructive);
+        if report.note().is_none() && guard::may_destroy(&step.turn, tools) {
+            report.remark(StepNote::MayBeDestructive);
         }
         reports.push(report);
     }
@@ -135,7 +135,10 @@ fn why_not_repeatable(step: &ScriptStep) -> Option<SkipReason> {
     match turn.status {
         Status::Cancelled => Some(SkipReason::Cancelled),
         Status::Pending => Some(SkipReason::Pending),
-        _ => step.unset_variable.clone().map(SkipReason::UnsetVariable),
+        _ => step
+            .unset_variable()
+            .cloned()
+            .map(SkipReason::UnsetVariable),
     }
 }
 

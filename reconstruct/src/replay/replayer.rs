@@ -1,5 +1,6 @@
 //! A replay from beginning to end: one run, or two to learn from, and the report.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_trace_core::mcp::methods;
@@ -28,30 +29,27 @@ use crate::session::Session;
 pub struct Replayed<'a> {
     /// What it found.
     pub report: Report,
+    /// By their positions.
+    pub servers: Vec<ReplayedServer<'a>>,
+    /// The rules for all that is kept of the run. They know the secrets that it was given.
+    pub redactor: Arc<Redactor>,
+    /// What an [`update`](super::update) needs besides the report.
+    pub details: RunDetails<'a>,
+}
+
+/// One server's part in a replay.
+pub struct ReplayedServer<'a> {
+    /// The id of the session that it has repeated, or the routine's name.
+    pub original: &'a str,
+    /// Its own record of the run, if it makes one.
+    pub record: Option<Session>,
+}
+
+/// All that was expected, and all that came. For a large session, this is most of a replay's memory.
+pub struct RunDetails<'a> {
     pub(super) setting: Setting<'a>,
     pub(super) trial: Trial,
     pub(super) learned: Option<Learned>,
-}
-
-impl Replayed<'_> {
-    /// The rules for all that is kept of the run. They know the secrets that it was given.
-    pub fn redactor(&self) -> &Redactor {
-        &self.setting.redactor
-    }
-
-    /// The own record of the server at this position, if it makes one.
-    pub fn record_of(&self, server: usize) -> Option<&Session> {
-        self.trial.records.get(server)?.as_ref()
-    }
-
-    /// The id of the session that the server at this position has repeated, or the routine's name.
-    pub fn original_of(&self, server: usize) -> &str {
-        let source = self.setting.source;
-        match self.setting.script.servers[server].session {
-            Some(session) => source.sessions()[session].id(),
-            None => source.name(),
-        }
-    }
 }
 
 /// Replays the source. Without `consent`, every tool may be called. Of two runs, the observers see
@@ -82,10 +80,28 @@ pub fn run<'a>(
 
     Ok(Replayed {
         report: report_on(&setting, &trial, learned.as_ref()),
-        setting,
-        trial,
-        learned,
+        servers: servers_of(&setting, &trial),
+        redactor: setting.redactor.clone(),
+        details: RunDetails {
+            setting,
+            trial,
+            learned,
+        },
     })
+}
+
+fn servers_of<'a>(setting: &Setting<'a>, trial: &Trial) -> Vec<ReplayedServer<'a>> {
+    let source = setting.source;
+    let mut servers = Vec::new();
+    for (position, server) in setting.script.servers.iter().enumerate() {
+        let original = match server.session {
+            Some(session) => source.sessions()[session].id(),
+            None => source.name(),
+        };
+        let record = trial.record_of(position).cloned();
+        servers.push(ReplayedServer { original, record });
+    }
+    servers
 }
 
 /// Many servers give times in whole seconds, and those must differ between two runs.

@@ -46,14 +46,16 @@ pub(super) struct ScriptStep {
     /// recorded.
     params: Lazy<RawJson>,
     pub(super) role: Role,
+    /// It is boxed to keep the many steps of a large session small.
+    routine: Option<Box<RoutineParts>>,
+}
 
-    /// Whether it is a routine's, which compares only what it lists. The other fields are for that.
-    pub(super) is_partial: bool,
-    /// A variable that the step needs, and that has no value.
-    pub(super) unset_variable: Option<String>,
-    pub(super) checks: Vec<TextCheck>,
-    pub(super) bindings: Vec<Binding>,
-    pub(super) expected_state: Vec<StateValue>,
+/// What only a routine's step has.
+struct RoutineParts {
+    unset_variable: Option<String>,
+    checks: Vec<TextCheck>,
+    bindings: Vec<Binding>,
+    expected_state: Vec<StateValue>,
 }
 
 impl ScriptStep {
@@ -95,14 +97,46 @@ impl ScriptStep {
             status: call.status,
             ..Turn::default()
         };
-        Self {
-            is_partial: true,
+        let parts = RoutineParts {
             unset_variable: call.unset_variable,
             checks: call.checks,
             bindings: call.bindings,
             expected_state: call.state,
+        };
+        Self {
+            routine: Some(Box::new(parts)),
             ..Self::new(server, turn, call.params, stash)
         }
+    }
+
+    /// Whether it is a routine's, which compares only what it lists.
+    pub(super) fn is_partial(&self) -> bool {
+        self.routine.is_some()
+    }
+
+    /// A variable that the step needs, and that has no value.
+    pub(super) fn unset_variable(&self) -> Option<&String> {
+        self.routine.as_ref()?.unset_variable.as_ref()
+    }
+
+    pub(super) fn checks(&self) -> &[TextCheck] {
+        self.routine.as_ref().map_or(&[], |parts| &parts.checks)
+    }
+
+    pub(super) fn checks_mut(&mut self) -> &mut [TextCheck] {
+        self.routine
+            .as_mut()
+            .map_or(&mut [], |parts| &mut parts.checks)
+    }
+
+    pub(super) fn bindings(&self) -> &[Binding] {
+        self.routine.as_ref().map_or(&[], |parts| &parts.bindings)
+    }
+
+    pub(super) fn expected_state(&self) -> &[StateValue] {
+        self.routine
+            .as_ref()
+            .map_or(&[], |parts| &parts.expected_state)
     }
 
     pub(super) fn params(&self) -> Option<RawJson> {
@@ -133,7 +167,7 @@ impl ScriptStep {
 
     /// As much of a reply as the step's expectation covers.
     pub(super) fn listed_part(&self, mut reply: Value) -> Value {
-        if self.is_partial
+        if self.is_partial()
             && let Some(expected) = self.turn.reply.get()
         {
             for part in ["result", "error"] {

@@ -30,7 +30,7 @@ impl StateReading<'_> {
         let mut sessions = self.source.sessions().iter();
         let mut steps = self.script.steps.iter();
         sessions.any(|session| session.rows().has_kind(Kind::State))
-            || steps.any(|step| !step.expected_state.is_empty())
+            || steps.any(|step| !step.expected_state().is_empty())
     }
 
     /// Gives each step of one server its places, however often it is called. Returns a note for each
@@ -78,7 +78,7 @@ impl StateReading<'_> {
 
             let mut expectations = match (&recorded_walk, recorded_changes) {
                 (Some(walk), Some(paths)) => StateValue::read_all(walk.states(), &paths),
-                _ => step.expected_state.clone(),
+                _ => step.expected_state().to_vec(),
             };
             self.apply_replacements(&mut expectations);
             find_ids_in_new_keys(index, &expectations, &tried.changed_state, finder);
@@ -109,7 +109,7 @@ impl StateReading<'_> {
             .script
             .steps
             .iter()
-            .flat_map(|step| &step.expected_state);
+            .flat_map(|step| step.expected_state());
         expectations
             .filter_map(|expected| Some(expected.path.segments().first()?.text()))
             .collect()

@@ -35,6 +35,10 @@ impl Trial {
         Clock::new(&self.times, script.requests())
     }
 
+    pub(super) fn record_of(&self, server: usize) -> Option<&Session> {
+        self.records.get(server)?.as_ref()
+    }
+
     /// All replies, and all that was seen of the state with its paths.
     pub(super) fn values(&self) -> impl Iterator<Item = Value> {
         self.steps.iter().flat_map(TriedStep::values)

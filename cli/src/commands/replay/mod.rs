@@ -8,7 +8,7 @@ use mcp_trace_core::bail;
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::replay::{
-    self, Assignment, Consent, Options, Replacement, Replayed, Source, Target,
+    self, Assignment, Consent, Options, Replacement, Replayed, RunDetails, Source, Target,
 };
 use mcp_trace_reconstruct::sources::{import, reference};
 use mcp_trace_reconstruct::{Report, text};
@@ -96,21 +96,27 @@ impl Replay {
         let consent: Option<Consent<'_>> = if self.live.yes { None } else { Some(&ask) };
         let recordings = Recordings::default();
         let observers = |server, service: &str| recordings.observer_for(server, service);
-        let mut replayed =
-            replay::run(&source, &options, &target, consent, Some(&observers)).map_err(explain)?;
-        replayed.report.recorded_as = recordings.add_to(store, &replayed, self.url.is_some())?;
-        self.print(&replayed.report, &source)?;
+        let Replayed {
+            mut report,
+            servers,
+            redactor,
+            details,
+        } = replay::run(&source, &options, &target, consent, Some(&observers)).map_err(explain)?;
+        // Only an update needs the details, and storing a large run needs their memory.
+        let details = self.update.then_some(details);
+        report.recorded_as = recordings.add_to(store, &servers, &redactor, self.url.is_some())?;
+        self.print(&report, &source)?;
 
-        if !replayed.report.compared_something() {
+        if !report.compared_something() {
             bail!("no call was compared; the report says why each was skipped");
         }
-        if self.update
+        if let Some(details) = &details
             && let Some(path) = file
         {
-            accept(path, &replayed)?;
+            accept(path, &report, details)?;
             return Ok(Exit::Success);
         }
-        Ok(if replayed.report.is_match() {
+        Ok(if report.is_match() {
             Exit::Success
         } else {
             Exit::Difference
@@ -197,8 +203,8 @@ fn ask_consent(tools: &[String], runs_twice: bool) -> Result<()> {
 }
 
 /// Writes the new results into the file that was replayed.
-fn accept(path: &Path, replayed: &Replayed<'_>) -> Result<()> {
-    let changed = replay::update(path, replayed)?;
+fn accept(path: &Path, report: &Report, details: &RunDetails<'_>) -> Result<()> {
+    let changed = replay::update(path, report, details)?;
     if changed > 0 {
         let results = text::count(changed, "new result");
         output::tell(format_args!("Accepted {results} into {}.", path.display()));

@@ -8,10 +8,11 @@ use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::ids::Key;
 use mcp_trace_core::names;
 use mcp_trace_core::record::{Direction, Kind, Record};
+use mcp_trace_core::redact::Redactor;
 use mcp_trace_exporter::store::StoreDir;
 use mcp_trace_reconstruct::Session;
 use mcp_trace_reconstruct::client::{Observer, Traffic, on_one_line};
-use mcp_trace_reconstruct::replay::Replayed;
+use mcp_trace_reconstruct::replay::ReplayedServer;
 use mcp_trace_reconstruct::sources::import;
 use mcp_trace_reconstruct::sources::stored_session::read_session;
 use serde_json::json;
@@ -39,22 +40,22 @@ impl Recordings {
     pub(super) fn add_to(
         self,
         store: &StoreDir,
-        replayed: &Replayed<'_>,
+        servers: &[ReplayedServer<'_>],
+        redactor: &Redactor,
         is_over_http: bool,
     ) -> Result<Vec<String>> {
         let mut ids = Vec::new();
         let mut sessions = Vec::new();
-        for (server, recording) in self.by_server.into_inner() {
+        for (position, recording) in self.by_server.into_inner() {
+            let server = &servers[position];
             // The server's own record is the better one, since it has the state and the logs too.
-            let own_record = replayed.record_of(server);
+            let own_record = server.record.as_ref();
             let session = match own_record {
                 Some(session) => {
                     recording.stop();
                     Some(session.clone())
                 }
-                None => recording
-                    .finish()?
-                    .map(|session| session.masked(replayed.redactor())),
+                None => recording.finish()?.map(|session| session.masked(redactor)),
             };
             let Some(session) = &session else {
                 continue;
@@ -62,7 +63,7 @@ impl Recordings {
             if !is_over_http || own_record.is_none() {
                 sessions.push(session.clone());
             }
-            if let Some(link) = link_to_original(session, replayed.original_of(server)) {
+            if let Some(link) = link_to_original(session, server.original) {
                 sessions.push(Session::new(vec![link]));
             }
             ids.push(session.id().to_owned());

@@ -6,11 +6,13 @@ mod text;
 
 use std::fmt;
 
+use mcp_trace_core::json::Object;
 use mcp_trace_core::mcp::methods;
 use mcp_trace_core::redact::Redactor;
 use serde_json::json;
 
 pub(super) use note::{SkipReason, StepNote};
+use step::SharedNames;
 pub use step::{StepReport, StepVerdict};
 
 use super::notes::Notes;
@@ -48,8 +50,9 @@ impl Report {
         script: &Script,
         redactor: &Redactor,
     ) -> Self {
+        let mut names = SharedNames::default();
         for (report, step) in steps.iter_mut().zip(&script.steps) {
-            report.server = script.label_of(step).map(String::from);
+            report.set_names(script.label_of(step), &step.turn, &mut names);
             report.mask(&step.turn, redactor);
         }
         Self {
@@ -136,21 +139,21 @@ impl Report {
     /// # Ok(()) }
     /// ```
     pub fn to_json(&self) -> String {
-        let report = json!({
-            "format": 1,
-            "source": self.source,
-            "session": self.recorded_as.first(),
-            "sessions": self.recorded_as,
-            "summary": {
-                "matched": self.matched(),
-                "mismatched": self.mismatched(),
-                "skipped": self.skipped(),
-                "match_rate": self.match_rate(),
-            },
-            "steps": self.steps,
-            "notes": self.notes.remarks,
+        let summary = json!({
+            "matched": self.matched(),
+            "mismatched": self.mismatched(),
+            "skipped": self.skipped(),
+            "match_rate": self.match_rate(),
         });
-        exact::to_text(&report)
+        Object::default()
+            .json("format", 1)
+            .json("notes", json!(self.notes.remarks))
+            .json("session", json!(self.recorded_as.first()))
+            .json("sessions", json!(self.recorded_as))
+            .text("source", &self.source)
+            .json("steps", StepsAsJson(&self.steps))
+            .json("summary", summary)
+            .finish()
     }
 
     /// What `Display` gives, in a style.
@@ -214,5 +217,21 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         text::write_report(f, self, Style::default())
+    }
+}
+
+/// Writes one step at a time. As one parsed value, they would take several times the memory of their text.
+struct StepsAsJson<'a>(&'a [StepReport]);
+
+impl fmt::Display for StepsAsJson<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[")?;
+        for (index, step) in self.0.iter().enumerate() {
+            if index > 0 {
+                write!(f, ",")?;
+            }
+            write!(f, "{}", exact::to_text(&json!(step)))?;
+        }
+        write!(f, "]")
     }
 }

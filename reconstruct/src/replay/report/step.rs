@@ -1,5 +1,8 @@
 //! What came of one step of a replay.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use mcp_trace_core::path::Segment;
 use mcp_trace_core::redact::Redactor;
 use serde::Serialize;
@@ -30,36 +33,54 @@ pub enum StepVerdict {
 }
 
 /// One step of a report. It serializes to an item of `steps` in the report's JSON.
+///
+/// A report may have a million of them, so names are shared and what is rare is boxed.
 #[derive(Debug, Serialize)]
 pub struct StepReport {
     /// Its number in the source, or 0 for a handshake that the replay added.
     pub step: u64,
     /// Only where there are several.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) server: Option<String>,
-    pub(super) method: String,
-    tool: Option<String>,
+    server: Option<Arc<str>>,
+    pub(super) method: Arc<str>,
+    tool: Option<Arc<str>>,
     /// The tool or the method, with the arguments.
-    title: String,
+    title: Box<str>,
     /// How it ended.
     #[serde(rename = "status")]
     pub verdict: StepVerdict,
     #[serde(rename = "reason")]
-    pub(in crate::replay) note: Option<StepNote>,
+    note: Option<Box<StepNote>>,
     /// How long the answer took, if one came.
     pub duration_ms: Option<f64>,
     /// In each, `a` is what was expected and `b` what came.
     pub(super) differences: Vec<Difference>,
 }
 
+/// One copy of each name that the steps of a report have.
+#[derive(Default)]
+pub(super) struct SharedNames(HashSet<Arc<str>>);
+
+impl SharedNames {
+    fn get_or_add(&mut self, name: &str) -> Arc<str> {
+        if let Some(shared) = self.0.get(name) {
+            return shared.clone();
+        }
+        let shared = Arc::<str>::from(name);
+        self.0.insert(shared.clone());
+        shared
+    }
+}
+
 impl StepReport {
-    pub(in crate::replay) fn new(turn: &Turn, verdict: StepVerdict) -> Self {
+    /// It gets its names and its title once it is in a report.
+    pub(in crate::replay) fn new(step: u64, verdict: StepVerdict) -> Self {
         Self {
-            step: turn.step,
+            step,
             server: None,
-            method: turn.method.clone(),
-            tool: turn.tool.clone(),
-            title: String::new(),
+            method: Arc::default(),
+            tool: None,
+            title: Box::default(),
             verdict,
             note: None,
             duration_ms: None,
@@ -69,25 +90,40 @@ impl StepReport {
 
     pub(in crate::replay) fn skip(&mut self, reason: SkipReason) {
         self.verdict = StepVerdict::Skipped;
-        self.note = Some(StepNote::Skipped(reason));
+        self.remark(StepNote::Skipped(reason));
     }
 
     pub(in crate::replay) fn fail(&mut self, note: StepNote) {
         self.verdict = StepVerdict::Mismatched;
-        self.note = Some(note);
+        self.remark(note);
+    }
+
+    /// Gives it this note in place of any other, and leaves its verdict as it is.
+    pub(in crate::replay) fn remark(&mut self, note: StepNote) {
+        self.note = Some(Box::new(note));
+    }
+
+    pub(in crate::replay) fn note(&self) -> Option<&StepNote> {
+        self.note.as_deref()
+    }
+
+    pub(super) fn set_names(&mut self, server: Option<&str>, turn: &Turn, names: &mut SharedNames) {
+        self.server = server.map(|server| names.get_or_add(server));
+        self.method = names.get_or_add(&turn.method);
+        self.tool = turn.tool.as_deref().map(|tool| names.get_or_add(tool));
     }
 
     /// Its server if there are several, and the tool or the method with the arguments.
     pub fn label(&self) -> String {
         match &self.server {
             Some(server) => format!("{}: {}", clean(server), self.title),
-            None => self.title.clone(),
+            None => self.title.to_string(),
         }
     }
 
     /// Masks all that the step shows of its request, its reply and the state.
     pub(super) fn mask(&mut self, turn: &Turn, redactor: &Redactor) {
-        self.title = masked_title(turn, redactor);
+        self.title = masked_title(turn, redactor).as_str().into();
         for Difference { path, a, b } in &mut self.differences {
             for value in [a, b].into_iter().flatten() {
                 mask_at(path.segments(), value, redactor);

@@ -23,7 +23,7 @@ fn write_steps(out: &mut dyn Write, steps: &[StepReport], style: Style) -> fmt::
         writeln!(out, "{}", step_line(step, style).trim_end())?;
 
         // Many steps may be skipped for one reason, which is given once.
-        if let Some(StepNote::Skipped(reason)) = &step.note {
+        if let Some(StepNote::Skipped(reason)) = step.note() {
             if last_reason == Some(reason) {
                 continue;
             }

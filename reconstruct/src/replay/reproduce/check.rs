@@ -30,7 +30,7 @@ pub(super) fn check_routine(
     let options = Options::default();
     let mut script = plan(&source, &options, Polls::AreSteps).context("it cannot be run")?;
     let mut steps = script.steps.iter();
-    if let Some(name) = steps.find_map(|step| step.unset_variable.as_ref()) {
+    if let Some(name) = steps.find_map(|step| step.unset_variable()) {
         bail!(
             "it has not been run, since it needs a value for {name}. A secret is never written into \
              it: put a made-up one under its `variables`, or set {name} in the environment"

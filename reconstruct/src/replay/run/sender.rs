@@ -104,7 +104,7 @@ impl<'a> Sender<'a> {
         };
 
         let reply = reply_of(response.to_value());
-        for binding in &step.bindings {
+        for binding in step.bindings() {
             if let Some(value) = binding.value_in(&reply) {
                 self.finder.ids_mut().bind(&binding.name, &value, index);
             }

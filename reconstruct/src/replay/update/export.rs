@@ -10,8 +10,8 @@ use crate::document::{self, Detail};
 use crate::placeholder;
 use crate::raw_json::RawJson;
 use crate::replay::judge::Judge;
-use crate::replay::replayer::Replayed;
-use crate::replay::report::StepVerdict;
+use crate::replay::replayer::RunDetails;
+use crate::replay::report::{Report, StepVerdict};
 use crate::session::Session;
 
 /// The sessions as an export in the format of the old one: JSON lines, or one document.
@@ -26,10 +26,10 @@ pub(super) fn export_like(old: &str, sessions: &[Session]) -> std::io::Result<Ve
     Ok(content)
 }
 
-pub(super) fn updated_sessions(replayed: &Replayed<'_>) -> Result<Vec<Session>> {
-    let setting = &replayed.setting;
+pub(super) fn updated_sessions(report: &Report, run: &RunDetails<'_>) -> Result<Vec<Session>> {
+    let setting = &run.setting;
     let sessions = setting.source.sessions();
-    let judge = Judge::new(setting, &replayed.trial.ids, replayed.learned.as_ref());
+    let judge = Judge::new(setting, &run.trial.ids, run.learned.as_ref());
     let ids = judge
         .ids
         .only(|pair| placeholder::name_of(&pair.recorded).is_none());
@@ -39,16 +39,18 @@ pub(super) fn updated_sessions(replayed: &Replayed<'_>) -> Result<Vec<Session>> 
         .collect();
 
     for (index, step) in setting.script.steps.iter().enumerate() {
-        let report = &replayed.report.steps()[index];
-        if report.verdict == StepVerdict::Mismatched
-            && let Some(answered) = replayed.trial.steps[index].answered()
+        let step_report = &report.steps()[index];
+        if step_report.verdict == StepVerdict::Mismatched
+            && let Some(answered) = run.trial.steps[index].answered()
             && let Some(session) = setting.script.servers[step.server].session
         {
             // A new state row or response needs a step of its own, so only the server's whole new record
             // can hold it.
             let row = step.turn.reply_row;
-            if report.differs_in_state() || sessions[session].numbers_of(row).response.is_none() {
-                return whole_new_session(replayed);
+            if step_report.differs_in_state()
+                || sessions[session].numbers_of(row).response.is_none()
+            {
+                return whole_new_session(report, run);
             }
             // The later requests in the file have the recorded ids, so the response must have them too.
             let mut response = answered.response();
@@ -64,12 +66,12 @@ pub(super) fn updated_sessions(replayed: &Replayed<'_>) -> Result<Vec<Session>> 
     Ok(rows.into_iter().map(Session::new).collect())
 }
 
-fn whole_new_session(replayed: &Replayed<'_>) -> Result<Vec<Session>> {
-    let setting = &replayed.setting;
+fn whole_new_session(report: &Report, run: &RunDetails<'_>) -> Result<Vec<Session>> {
+    let setting = &run.setting;
     if let [_] = setting.source.sessions()
-        && replayed.report.skipped() == 0
+        && report.skipped() == 0
         && setting.options.selection.to.is_none()
-        && let Some(live) = replayed.record_of(0)
+        && let Some(live) = run.trial.record_of(0)
     {
         return Ok(vec![live.clone()]);
     }

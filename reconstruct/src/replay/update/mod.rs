@@ -9,29 +9,29 @@ use mcp_trace_core::error::{Context, Result};
 use mcp_trace_core::{bail, names};
 use mcp_trace_exporter::files::{self, Durability};
 
-use super::replayer::Replayed;
-use super::report::{StepNote, StepVerdict};
+use super::replayer::RunDetails;
+use super::report::{Report, StepNote, StepVerdict};
 use super::source::Source;
 use crate::sources::import;
 
 /// Rewrites the routine or the export at `path`, and returns how many of its steps have changed. Each
 /// new response is masked as the recorder would mask it.
-pub fn update(path: &Path, replayed: &Replayed<'_>) -> Result<usize> {
+pub fn update(path: &Path, report: &Report, run: &RunDetails<'_>) -> Result<usize> {
     let refusal = format!("{} was not updated", path.display());
-    check_all_are_known(replayed).context(&refusal)?;
+    check_all_are_known(report, run).context(&refusal)?;
 
     let old = import::read_text(path)?;
-    let mut changed_steps = replayed.report.mismatched();
-    let new = if let Source::Routine(routine) = replayed.setting.source {
-        let updates = routine::updates(routine, replayed);
+    let mut changed_steps = report.mismatched();
+    let new = if let Source::Routine(routine) = run.setting.source {
+        let updates = routine::updates(routine, report, run);
         changed_steps = updates.len();
-        let given = replayed.setting.options.variable_values();
+        let given = run.setting.options.variable_values();
         routine
             .updated(&updates, &given)
             .context(&refusal)?
             .into_bytes()
     } else {
-        export::export_like(&old, &export::updated_sessions(replayed)?).cannot("write", path)?
+        export::export_like(&old, &export::updated_sessions(report, run)?).cannot("write", path)?
     };
     if changed_steps == 0 {
         return Ok(0);
@@ -50,13 +50,13 @@ pub fn update(path: &Path, replayed: &Replayed<'_>) -> Result<usize> {
 }
 
 /// Fails if a step would still fail afterwards, since there is no result to accept for it.
-fn check_all_are_known(replayed: &Replayed<'_>) -> Result<()> {
-    let learned = replayed.learned.as_ref();
-    for (index, report) in replayed.report.steps().iter().enumerate() {
-        if report.verdict != StepVerdict::Mismatched {
+fn check_all_are_known(report: &Report, run: &RunDetails<'_>) -> Result<()> {
+    let learned = run.learned.as_ref();
+    for (index, step_report) in report.steps().iter().enumerate() {
+        if step_report.verdict != StepVerdict::Mismatched {
             continue;
         }
-        let step = report.step;
+        let step = step_report.step;
         if let Some(endings) = learned.and_then(|learned| learned.endings_of(index)) {
             bail!("step {step}: {}", StepNote::Unsteady(endings));
         }
@@ -66,7 +66,7 @@ fn check_all_are_known(replayed: &Replayed<'_>) -> Result<()> {
                  start with --reset COMMAND"
             );
         }
-        match &report.note {
+        match step_report.note() {
             Some(StepNote::Unanswered(_) | StepNote::AnsweredLate) => {
                 bail!("step {step} got no answer")
             }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::compare::state_path;
 use crate::raw_json::RawJson;
-use crate::replay::replayer::Replayed;
+use crate::replay::replayer::RunDetails;
+use crate::replay::report::Report;
 use crate::replay::script::Role;
 use crate::replay::secrets::{mask_at, masked_response};
 use crate::replay::trial::{Answered, StatePlace, TriedStep};
@@ -20,20 +21,21 @@ use crate::varying::{
 };
 use crate::{placeholder, tokens};
 
-pub(super) fn updates(routine: &Routine, replayed: &Replayed<'_>) -> Vec<StepUpdate> {
-    let setting = &replayed.setting;
-    let ids = ids_of(replayed);
+pub(super) fn updates(routine: &Routine, report: &Report, run: &RunDetails<'_>) -> Vec<StepUpdate> {
+    let setting = &run.setting;
+    let ids = ids_of(run);
     let first_number = placeholder::next_id_number(routine.text());
     let mut rewriter = Rewriter {
         routine,
-        replayed,
-        clock: clock_of(routine, replayed),
+        report,
+        run,
+        clock: clock_of(routine, run),
         names: Names::of(&ids.only(|pair| !pair.is_needed), first_number),
         ids,
     };
 
     let mut updates = Vec::new();
-    for (index, tried) in replayed.trial.steps.iter().enumerate() {
+    for (index, tried) in run.trial.steps.iter().enumerate() {
         if matches!(setting.script.steps[index].role, Role::Compare)
             && let Some(answered) = tried.answered()
         {
@@ -45,22 +47,22 @@ pub(super) fn updates(routine: &Routine, replayed: &Replayed<'_>) -> Vec<StepUpd
 
 /// With no second run to show what varies, a word that looks random and has changed is taken for an id.
 /// A long one is more likely a hash.
-fn ids_of(replayed: &Replayed<'_>) -> Ids {
+fn ids_of(run: &RunDetails<'_>) -> Ids {
     let looks_new = |pair: &Pair| {
         let is_short = pair.live.len() < tokens::HASH_BYTES;
         pair.is_unmistakable() && (is_short || tokens::is_random_uuid(&pair.live))
     };
-    replayed.trial.ids.only(|pair| match &replayed.learned {
+    run.trial.ids.only(|pair| match &run.learned {
         Some(learned) => learned.counts(pair),
         None => pair.is_needed || looks_new(pair),
     })
 }
 
 /// Likewise, a new time that looks reckoned from the clock is taken for a reading.
-fn clock_of(routine: &Routine, replayed: &Replayed<'_>) -> Clock {
-    let mut clock = replayed.trial.clock(&replayed.setting.script);
-    if replayed.learned.is_none() {
-        let mut times = times_in(&replayed.trial.values().collect());
+fn clock_of(routine: &Routine, run: &RunDetails<'_>) -> Clock {
+    let mut clock = run.trial.clock(&run.setting.script);
+    if run.learned.is_none() {
+        let mut times = times_in(&run.trial.values().collect());
         times.retain(|time| clock.looks_reckoned(time) && !routine.text().contains(time));
         clock.add_readings(times);
     }
@@ -69,7 +71,8 @@ fn clock_of(routine: &Routine, replayed: &Replayed<'_>) -> Clock {
 
 struct Rewriter<'a> {
     routine: &'a Routine,
-    replayed: &'a Replayed<'a>,
+    report: &'a Report,
+    run: &'a RunDetails<'a>,
     clock: Clock,
     ids: Ids,
     /// The placeholders for the ids that no request sends. The others stay as the routine has them.
@@ -83,8 +86,8 @@ impl Rewriter<'_> {
         tried: &TriedStep,
         answered: &Answered,
     ) -> Option<StepUpdate> {
-        let step = &self.replayed.setting.script.steps[index];
-        let report = &self.replayed.report.steps()[index];
+        let step = &self.run.setting.script.steps[index];
+        let report = &self.report.steps()[index];
         let response = if report.differs_in_reply() {
             Some(self.response(index, answered))
         } else {
@@ -100,7 +103,7 @@ impl Rewriter<'_> {
             return None;
         }
         let text = text_of(&answered.reply());
-        let checks = step.checks.iter();
+        let checks = step.checks().iter();
         Some(StepUpdate {
             step: step.turn.step,
             response,
@@ -114,13 +117,13 @@ impl Rewriter<'_> {
     /// A reply that has matched is rewritten if two runs have shown it to vary, or if it has this very
     /// second or day in it. One that matched by a rule to ignore something is left as it is.
     fn loosened_response(&mut self, index: usize, answered: &Answered) -> Option<RawJson> {
-        let step = &self.replayed.setting.script.steps[index];
+        let step = &self.run.setting.script.steps[index];
         let old = &step.turn.reply.get()?;
         let seen = self
             .ids
             .to_recorded(index)
             .value(&step.listed_part(answered.reply()), "");
-        if self.replayed.learned.is_none() && seen != *old {
+        if self.run.learned.is_none() && seen != *old {
             return None;
         }
         let new = self.response(index, answered);
@@ -129,10 +132,10 @@ impl Rewriter<'_> {
 
     /// The same for the state.
     fn loosened_state(&mut self, index: usize, tried: &TriedStep) -> Option<Vec<StateValue>> {
-        let step = &self.replayed.setting.script.steps[index];
+        let step = &self.run.setting.script.steps[index];
         let is_written = |path: &Path, value: Option<Value>| {
             let value = Some(value.unwrap_or_default());
-            step.expected_state
+            step.expected_state()
                 .iter()
                 .any(|old| old.path == *path && old.value == value)
         };
@@ -142,7 +145,7 @@ impl Rewriter<'_> {
                 .map(|live| self.ids.to_recorded(index).value(live, place.key()));
             is_written(&place.path, seen)
         };
-        if self.replayed.learned.is_none() && !tried.state.iter().all(is_as_seen) {
+        if self.run.learned.is_none() && !tried.state.iter().all(is_as_seen) {
             return None;
         }
         let new = self.state(index, tried, &[]);
@@ -153,7 +156,7 @@ impl Rewriter<'_> {
     }
 
     fn response(&mut self, index: usize, answered: &Answered) -> RawJson {
-        let step = &self.replayed.setting.script.steps[index];
+        let step = &self.run.setting.script.steps[index];
         let mut response = answered.response();
         self.ids.to_recorded(index).apply_to_raw(&mut response, "");
         // Once the structure has the routine's placeholders, the text would no longer be seen to repeat it.
@@ -165,7 +168,7 @@ impl Rewriter<'_> {
 
         let seen = reply_of(response.to_value());
         let mut reply = seen.clone();
-        if let Some(learned) = &self.replayed.learned {
+        if let Some(learned) = &self.run.learned {
             reply = learned.loosen_reply(index, &reply);
         }
         let reply = self.loosened(index, "", old, reply);
@@ -173,7 +176,7 @@ impl Rewriter<'_> {
         if reply != seen {
             response = RawJson::from_value(&reply);
         }
-        masked_response(&step.turn.method, response, &self.replayed.setting.redactor)
+        masked_response(&step.turn.method, response, &self.run.setting.redactor)
     }
 
     /// The places that the routine lists, and these others.
@@ -206,7 +209,7 @@ impl Rewriter<'_> {
     fn state_value(&mut self, index: usize, tried: &TriedStep, path: &Path, live: &Value) -> Value {
         let key = path.last_key().unwrap_or_default();
         let mut value = self.ids.to_recorded(index).value(live, key);
-        if let Some(learned) = &self.replayed.learned {
+        if let Some(learned) = &self.run.learned {
             value = learned.loosen_state(index, path, &value);
         }
         let old = tried.state.iter().find(|place| place.path == *path);
@@ -219,7 +222,7 @@ impl Rewriter<'_> {
         mask_at(
             state_path(path).segments(),
             &mut value,
-            &self.replayed.setting.redactor,
+            &self.run.setting.redactor,
         );
         value
     }
@@ -245,7 +248,7 @@ impl Rewriter<'_> {
         let mut candidates = Vec::from_iter(candidates_in(value));
         candidates.sort();
         for candidate in candidates {
-            let learned = self.replayed.learned.as_ref();
+            let learned = self.run.learned.as_ref();
             let is_steady = learned.is_some_and(|learned| learned.is_steady(&candidate));
             let is_written = self.routine.text().contains(&candidate);
             if tokens::is_random_uuid(&candidate) && !is_steady && !is_written {
