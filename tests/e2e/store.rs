@@ -1,7 +1,7 @@
 //! Analysis, export and import, compaction, retention and deletion.
 
 use mcp_trace_core::ids::Key;
-use mcp_trace_core::record::{Record, Status};
+use mcp_trace_core::record::{Kind, Record, Status};
 use mcp_trace_core::units::{self, DAY};
 use mcp_trace_exporter::system;
 
@@ -19,6 +19,41 @@ fn add_copy(sandbox: &Sandbox, rows: &[Record], session: &str, days_ago: i64) {
         ..row.clone()
     };
     sandbox.store().add(rows.iter().map(copy)).unwrap();
+}
+
+#[test]
+fn list_shows_the_latest_sessions_whole_and_counts_the_others() {
+    let sandbox = Sandbox::new();
+    sandbox.play(&[]);
+    let rows = sandbox.rows();
+    let calls = sandbox.calls();
+    let events = Vec::from_iter(rows.iter().filter(|row| row.kind == Kind::Event).cloned());
+    for days_ago in 1..=9 {
+        add_copy(&sandbox, &rows, &format!("whole-{days_ago}"), days_ago + 1);
+    }
+    // Its first part is the oldest of all, and its last part is among the latest.
+    add_copy(&sandbox, &calls, "split", 12);
+    add_copy(&sandbox, &calls, "split", 1);
+    add_copy(&sandbox, &events, "idle", 1);
+
+    let listed = sandbox.text(&["list", "--limit", "3"]);
+    let lines: Vec<_> = listed.lines().skip(1).collect();
+    let words = |line: usize| Vec::from_iter(lines[line].split_whitespace());
+    let ids = [0, 1, 2].map(|line| words(line)[0]);
+    assert_eq!(ids, [rows[0].session(), "split", "whole-1"], "{listed}");
+    assert!(words(1).contains(&"16"), "{listed}");
+    assert_eq!(
+        lines[3..],
+        [
+            "8 more; --limit shows them.",
+            "1 session without a call; --all shows them."
+        ]
+    );
+
+    let none = sandbox.json(&["list", "--limit", "0"]);
+    assert_eq!(none["total"], 11);
+    assert_eq!(none["without_calls"], 1);
+    assert!(items(&none["sessions"]).is_empty());
 }
 
 #[test]

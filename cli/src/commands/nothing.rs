@@ -11,12 +11,9 @@ const MAX_NAME_COLUMNS: usize = 64;
 /// A sentence that lists the services that there are. Empty if the wanted one is among them.
 pub(super) fn unknown_service<'a>(
     wanted: Option<&str>,
-    sessions: impl Iterator<Item = &'a Summary>,
+    services: impl Iterator<Item = &'a String>,
 ) -> String {
-    if wanted.is_none() {
-        return String::new();
-    }
-    let known = sessions.map(|session| session.service.as_str());
+    let known = services.map(String::as_str);
     unknown("service", wanted.as_slice(), known.collect())
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use mcp_trace_core::error::{Context, Result};
 use mcp_trace_exporter::store::{ConversationSummary, Snapshot, Summary};
 use mcp_trace_reconstruct::document::summary_json;
-use mcp_trace_reconstruct::query::listing::{SessionFilter, sessions_of};
+use mcp_trace_reconstruct::query::listing::{Admission, SessionFilter, sessions_of};
 use mcp_trace_reconstruct::sources::reference::{self, Meaning};
 use mcp_trace_reconstruct::{Session, text};
 use serde_json::{Value, json};
@@ -33,7 +33,11 @@ pub(super) fn listing(
         meant = reference::meaning_of(snapshot, search);
         sessions.retain(|one| meant.sessions.contains(&one.id) || has_every_word(one, search));
     }
-    let without_calls = filter_of(query)?.retain(&mut sessions, std::slice::from_ref);
+    let filter = filter_of(query)?;
+    let admission = |session: &Summary| filter.judge(std::slice::from_ref(session));
+    let is_without_call = |session: &&Summary| admission(session) == Admission::WithoutCall;
+    let without_calls = sessions.iter().filter(is_without_call).count();
+    sessions.retain(|session| admission(session) == Admission::Listed);
 
     let offset = query.number("offset")?.unwrap_or(0);
     let limit = query.number("limit")?.unwrap_or(DEFAULT_LIMIT);

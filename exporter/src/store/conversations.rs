@@ -58,6 +58,11 @@ impl ConversationSummary {
         }
     }
 
+    /// Puts conversations in the order of a listing.
+    pub fn sort_latest_first(conversations: &mut [Self]) {
+        conversations.sort_by_cached_key(|one| std::cmp::Reverse((one.last(), one.id.clone())));
+    }
+
     /// What it was called, if that is stored.
     pub fn name(&self) -> Option<&str> {
         self.claim.as_ref()?.name.as_deref()
@@ -147,7 +152,7 @@ pub fn group(sessions: Vec<Summary>, visits: &[TraceVisit]) -> Vec<ConversationS
             .push(session);
     }
     let mut conversations: Vec<_> = members.into_values().map(ConversationSummary::of).collect();
-    conversations.sort_by_cached_key(|one| std::cmp::Reverse((one.last(), one.id.clone())));
+    ConversationSummary::sort_latest_first(&mut conversations);
     conversations
 }
 

@@ -36,8 +36,10 @@ impl Copies {
     /// Only conversations in which a client has a tap are looked at.
     pub fn of(snapshot: &Snapshot, ids: &BTreeSet<String>) -> Self {
         let mut copies = Self::default();
-        // Joining a large store's sessions doubles the memory, and most stores have no client's.
-        if !has_client_tap(&snapshot.summaries()) {
+        // Joining a large store's sessions takes much memory, and most stores have no client's.
+        let mut store_has_client_tap = false;
+        snapshot.visit_summaries(|session| store_has_client_tap |= session.is_from_client_tap);
+        if !store_has_client_tap {
             return copies;
         }
         for conversation in snapshot.conversations() {

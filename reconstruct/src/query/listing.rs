@@ -30,15 +30,27 @@ pub struct SessionFilter {
     pub with_idle: bool,
 }
 
+/// What a filter makes of a session or a conversation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    /// It is listed.
+    Listed,
+    /// Only `with_idle` would list it.
+    WithoutCall,
+    /// It is not what was asked for.
+    LeftOut,
+}
+
 impl SessionFilter {
-    /// Keeps the items of which a session passes. Returns how many more `with_idle` would keep.
-    pub fn retain<T>(&self, items: &mut Vec<T>, sessions_of: fn(&T) -> &[Summary]) -> usize {
-        items.retain(|item| sessions_of(item).iter().any(|session| self.admits(session)));
-        let admitted = items.len();
-        if !self.with_idle {
-            items.retain(|item| sessions_of(item).iter().any(Summary::is_notable));
+    /// Judges one session, or those of a conversation, which is listed if any of them would be.
+    pub fn judge(&self, sessions: &[Summary]) -> Admission {
+        if !sessions.iter().any(|session| self.admits(session)) {
+            Admission::LeftOut
+        } else if self.with_idle || sessions.iter().any(Summary::is_notable) {
+            Admission::Listed
+        } else {
+            Admission::WithoutCall
         }
-        admitted - items.len()
     }
 
     fn admits(&self, summary: &Summary) -> bool {

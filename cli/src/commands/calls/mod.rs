@@ -39,7 +39,8 @@ impl CallFlags {
     pub(super) fn explain_nothing(&self, store: &StoreDir) -> Result<String> {
         // The command has reported any damage already.
         let sessions = store.read(|snapshot| Ok(snapshot.summaries()))?;
-        let service = nothing::unknown_service(self.service.as_deref(), sessions.iter());
+        let services = sessions.iter().map(|session| &session.service);
+        let service = nothing::unknown_service(self.service.as_deref(), services);
         let tools = self.tools.selection().only;
         let tools: Vec<_> = tools.iter().map(String::as_str).collect();
         Ok(service + &nothing::unknown_tools(&tools, &sessions))

@@ -8,6 +8,7 @@ use mcp_trace_core::record::Record;
 use super::calls::{CallEncoder, CallFacts};
 use super::layout::{self, IndexHeader, KEYS_PER_BLOCK, KeyInGroup};
 use super::links::LinkEncoder;
+use super::summaries::IndexedSummaries;
 use super::{session_key, trace_key};
 use crate::store::columns::Projection;
 use crate::store::file::ParquetFile;
@@ -83,12 +84,15 @@ impl IndexBuilder {
         self.keys.dedup();
         let calls = self.calls.finish();
         let names = serde_json::to_vec(&calls.names).unwrap_or_default();
-        let summaries: Vec<&Summary> = self.summaries.values().collect();
-        let summaries = serde_json::to_vec(&summaries).unwrap_or_default();
+        let mut summaries = IndexedSummaries::default();
+        for summary in self.summaries.values() {
+            summaries.push(summary);
+        }
         let links = self.links.finish();
         // In the order of `Section`.
         let sections = [
-            summaries,
+            summaries.keys,
+            summaries.lines.into_bytes(),
             names,
             calls.bytes,
             links.visits,

@@ -4,7 +4,7 @@
 //! header      u64s: MAGIC, the size of the Parquet file, the number of keys, and the length of
 //!             each section below
 //! keys        blocks of up to 256 pairs of a u64 key and a u32 row group, sorted
-//! summaries   a JSON array, with a summary of each session
+//! sessions, summaries: see summaries.rs
 //! names       a JSON array of the sessions, services and tools that calls refer to by number
 //! calls       see calls.rs
 //! visits, arrivals, sent: see links.rs
@@ -15,7 +15,7 @@
 
 use bytes::{Buf, BufMut};
 
-const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx05");
+const MAGIC: u64 = u64::from_le_bytes(*b"mcpidx06");
 const HEADER_BYTES: u64 = (3 + Section::COUNT as u64) * 8;
 pub(super) const CRC_BYTES: u64 = 4;
 const KEY_BYTES: u64 = 8 + 4;
@@ -24,6 +24,7 @@ pub(super) const KEYS_PER_BLOCK: u64 = 256;
 /// The parts behind the keys, in their order.
 #[derive(Clone, Copy)]
 pub(super) enum Section {
+    Sessions,
     Summaries,
     Names,
     Calls,

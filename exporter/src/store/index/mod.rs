@@ -9,6 +9,7 @@ mod calls;
 mod layout;
 mod links;
 mod reader;
+mod summaries;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ pub(crate) use builder::{BuiltIndex, build};
 pub use calls::CallFacts;
 pub(crate) use links::{Arrival, SentRequest};
 pub(crate) use reader::Index;
+pub(crate) use summaries::IndexedSummaries;
 
 /// Writes what [`build`] gave, sealed with the key of its Parquet file if that has one.
 pub(super) fn save(path: &Path, index: &[u8], key: Option<&StoreKey>) -> Result<()> {

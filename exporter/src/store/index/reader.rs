@@ -10,9 +10,9 @@ use mcp_trace_core::json;
 use super::calls::IndexedCalls;
 use super::layout::{self, CRC_BYTES, Extent, IndexHeader, KeyInGroup, Section};
 use super::links::{self, Arrival, SentRequest};
+use super::summaries::IndexedSummaries;
 use crate::encryption::{Purpose, StoreKey};
 use crate::store::conversations::TraceVisit;
-use crate::store::summary::Summary;
 
 trait ReadSeek: Read + Seek {}
 
@@ -88,18 +88,17 @@ impl Index {
         Some(layout::decode_block(&bytes))
     }
 
-    /// A summary of the part of each session that is in the file.
-    pub(crate) fn summaries(&mut self) -> Option<Vec<Summary>> {
-        // Checking all of the text at once is quicker than checking each string.
-        let text = String::from_utf8(self.section(Section::Summaries)?).ok()?;
-        serde_json::from_str(&text).ok()
+    pub(crate) fn summaries(&mut self) -> Option<IndexedSummaries> {
+        Some(IndexedSummaries {
+            keys: self.section(Section::Sessions)?,
+            lines: String::from_utf8(self.section(Section::Summaries)?).ok()?,
+        })
     }
 
     /// Whether a summary may have this key of metadata. That is far quicker to find out than the
     /// summaries are to read.
     pub(crate) fn may_have_metadata(&mut self, key: &str) -> Option<bool> {
-        let text = String::from_utf8(self.section(Section::Summaries)?).ok()?;
-        Some(text.contains(&json::quote(key)))
+        Some(self.summaries()?.lines.contains(&json::quote(key)))
     }
 
     pub(crate) fn calls(&mut self) -> Option<IndexedCalls> {

@@ -48,7 +48,12 @@ fn calls_and_summaries_are_those_of_the_rows() {
     assert_eq!(format!("{found:?}"), format!("{expected:?}"));
 
     let summaries = index.summaries().expect("the summaries are sound");
-    assert_eq!(summaries.len(), 60);
+    assert_eq!(summaries.iter().count(), 60);
+    assert!(
+        summaries
+            .keys()
+            .eq(summaries.iter().map(|summary| session_key(&summary.id)))
+    );
     assert!(summaries.iter().all(|summary| summary.calls == 10));
 }
 

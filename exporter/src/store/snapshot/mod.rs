@@ -7,6 +7,7 @@ mod calls;
 mod conversations;
 mod doubles;
 mod prefixes;
+mod summaries;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};

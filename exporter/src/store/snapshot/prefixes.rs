@@ -25,7 +25,8 @@ impl Snapshot {
     fn find_shared_rows(&self, files: &[DataFile]) -> Option<Error> {
         let mut by_beginning = HashMap::new();
         for file in files {
-            for part in self.ask(file, Index::summaries).unwrap_or_default() {
+            let parts = self.ask(file, Index::summaries).unwrap_or_default();
+            for part in parts.iter() {
                 let beginning = format!("{} {}", part.id, part.first);
                 let other = by_beginning.entry(beginning).or_insert(file);
                 if !other.is_beside(file) {
