@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::mem::swap;
 
 use mcp_trace_core::conversation::{Claim, UNCLAIMED_PREFIX};
 use mcp_trace_core::mcp::methods;
@@ -368,10 +369,23 @@ impl Summary {
             return;
         }
         if other.last < self.last {
-            std::mem::swap(self, &mut other);
+            swap(self, &mut other);
+        }
+        // A part that ends later may have begun earlier, as beside a call that is still open.
+        if other.first < self.first {
+            self.swap_parties(&mut other);
         }
         self.add_counts(&other);
         self.add_later_facts(other);
+    }
+
+    /// Exchanges all that says who a session is with.
+    fn swap_parties(&mut self, other: &mut Self) {
+        swap(&mut self.user, &mut other.user);
+        swap(&mut self.other_users, &mut other.other_users);
+        swap(&mut self.client, &mut other.client);
+        swap(&mut self.server, &mut other.server);
+        swap(&mut self.claim, &mut other.claim);
     }
 
     fn add_counts(&mut self, other: &Self) {
@@ -397,7 +411,7 @@ impl Summary {
         }
     }
 
-    /// The earlier part says who the session is with, and the later part says how it stands.
+    /// This part goes first in who the session is with, and the later part says how it stands.
     fn add_later_facts(&mut self, later: Self) {
         for user in later.user.iter().chain(&later.other_users) {
             self.add_user(user);
@@ -511,6 +525,22 @@ mod tests {
             let mut merged = summary_of(one);
             merged.merge(summary_of(other));
             assert_eq!(format!("{merged:?}"), format!("{:?}", summary_of(&records)));
+        }
+    }
+
+    #[test]
+    fn the_first_user_stays_first_beside_a_part_that_lies_within_the_other() {
+        let mut records: Vec<Record> = (0..3).map(full_record).collect();
+        for (record, user) in records.iter_mut().zip(["alice", "bob", "alice"]) {
+            record.user_id = Some(user.into());
+        }
+        let outer = [records[0].clone(), records[2].clone()];
+        let inner = &records[1..2];
+
+        for [one, other] in [[&outer, inner], [inner, &outer]] {
+            let mut merged = summary_of(one);
+            merged.merge(summary_of(other));
+            assert_eq!(Vec::from_iter(merged.users()), ["alice", "bob"]);
         }
     }
 }
