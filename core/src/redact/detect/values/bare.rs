@@ -48,6 +48,41 @@ impl ValueReader<'_> {
         Some(self.whole_word(first_word))
     }
 
+    /// An added key's value like `Tiger(12)kQ`, of which the rules for types and lists would leave a part.
+    pub(super) fn word_with_brackets(&self) -> Option<Range<usize>> {
+        let may_be_bare = !self.takes_quoted_number() && self.slot.joint != Joint::Element;
+        if self.key.kind != KeyKind::Added || !may_be_bare || !self.has_brackets_of_its_own() {
+            return None;
+        }
+        if self.stretch.behind(self.slot.start, MASK).is_some() {
+            return None;
+        }
+        // A word does not begin with a bracket.
+        let start = self.stretch.behind(self.slot.start, "[");
+        self.bare_value(start.unwrap_or(self.slot.start))
+    }
+
+    /// Whether the value goes on behind its brackets, or never closes them.
+    fn has_brackets_of_its_own(&self) -> bool {
+        let rest = self.stretch.rest(self.slot.start);
+        let rest = &rest[..rest.len().min(looks::MAX_NAME_BYTES)];
+        let word = first_run(rest, |byte| !b" \t\r\n,;&<>}\\\"'".contains(&byte));
+        let Some(opener) = word.iter().position(|byte| b"([".contains(byte)) else {
+            return false;
+        };
+        if let Some(closer) = word.iter().position(|byte| b")]".contains(byte)) {
+            return word[closer..].iter().any(u8::is_ascii_alphanumeric);
+        }
+
+        // `[1 2]`, `Pair(1, 2)` and `Some(b"1")` are closed further on.
+        let ends_at_space = self
+            .stretch
+            .byte(self.slot.start + word.len())
+            .is_ascii_whitespace();
+        let is_list = word.contains(&b'[');
+        ends_at_space && !is_list && word[opener..].iter().any(u8::is_ascii_alphanumeric)
+    }
+
     /// `password: correct horse battery`, as against a description of the password.
     fn words_of_passphrase(&self, start: usize) -> Option<Range<usize>> {
         let is_setting = match self.slot.joint {

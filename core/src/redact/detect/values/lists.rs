@@ -35,7 +35,9 @@ impl ValueReader<'_> {
             if let Some(secret) = secret {
                 // In source code, a function such as `getSecret` may have a list of routes.
                 let has_words = without_scheme(self.text(&secret.range)).contains(&b' ');
-                if self.slot.key_quote.is_none() && has_words {
+                let is_surely_data =
+                    self.slot.key_quote.is_some() || self.key.kind == KeyKind::Added;
+                if has_words && !is_surely_data {
                     return secrets;
                 }
                 secrets.push(secret);

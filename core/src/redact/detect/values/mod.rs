@@ -60,6 +60,9 @@ const MIN_TOKEN_BYTES: usize = 6;
 /// The secrets in a slot. Only a list has more than one.
 pub(super) fn secrets_in(stretch: &Stretch, key: &Key<'_>, slot: Slot) -> Vec<Secret> {
     let reader = ValueReader { stretch, key, slot };
+    if let Some(word) = reader.word_with_brackets() {
+        return vec![word.into()];
+    }
     let start = reader.skip_wrappers();
 
     if let Some(first_item) = reader.first_item(start) {
