@@ -220,7 +220,7 @@ fn loosen_weekdays(members: &mut Map<String, Value>) {
         return;
     }
     for member in members.values_mut() {
-        if member.as_str().is_some_and(|text| WEEKDAYS.contains(&text)) {
+        if member.as_str().is_some_and(is_weekday) {
             *member = Any::Word.placeholder().into();
         }
     }
@@ -308,10 +308,10 @@ mod tests {
 
     #[test]
     fn what_will_differ_tomorrow_is_opened_though_both_runs_agree() {
-        let both = json!({"at": "2026-01-31T21:00:00+09:00", "day": "Saturday", "plan": {"day": "Monday"}});
+        let both = json!({"at": "2026-01-31T21:00:00+09:00", "day": "Saturday", "short": "Sat", "plan": {"day": "Monday"}});
         assert_eq!(
             written(&loosened(both.clone(), both)),
-            json!({"at": "${any:date}T21:00:00+09:00", "day": "${any:word}", "plan": {"day": "Monday"}})
+            json!({"at": "${any:date}T21:00:00+09:00", "day": "${any:word}", "short": "${any:word}", "plan": {"day": "Monday"}})
         );
     }
 
