@@ -370,6 +370,14 @@ impl Script {
         self.steps.iter().map(|step| step.role.clone()).collect()
     }
 
+    /// What a message calls a step: `step 3`, or `step memory:3` among several servers.
+    pub(super) fn name_of(&self, step: &ScriptStep) -> String {
+        match self.label_of(step) {
+            Some(server) => format!("step {server}:{}", step.turn.step),
+            None => format!("step {}", step.turn.step),
+        }
+    }
+
     pub(super) fn label_of(&self, step: &ScriptStep) -> Option<&str> {
         self.servers[step.server].label.as_deref()
     }

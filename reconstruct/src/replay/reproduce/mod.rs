@@ -135,7 +135,7 @@ impl<'a> Reproducer<'a> {
         script.steps.truncate(index + 1);
         let step = &script.steps[index];
         if let Role::Skip(reason) = &step.role {
-            let message = format!("step {} cannot be made again: {reason}", step.turn.step);
+            let message = format!("{} cannot be made again: {reason}", script.name_of(step));
             return Err(Error::new(message).into());
         }
 
@@ -152,10 +152,7 @@ impl<'a> Reproducer<'a> {
     pub fn target(&self) -> String {
         let step = &self.setting.script.steps[self.last_index()];
         let title = masked_title(&step.turn, &self.setting.redactor);
-        match self.setting.script.label_of(step) {
-            Some(server) => format!("step {server}:{}, {title}", step.turn.step),
-            None => format!("step {}, {title}", step.turn.step),
-        }
+        format!("{}, {title}", self.setting.script.name_of(step))
     }
 
     /// The number of calls up to and including the failing one.
@@ -187,9 +184,9 @@ impl<'a> Reproducer<'a> {
                         | SkipReason::Cancelled
                 )
             {
-                let turn = &step.turn;
-                let name = turn.name();
-                sentences.push(format!("step {}, {name}, is left out: {reason}", turn.step));
+                let place = self.setting.script.name_of(step);
+                let name = step.turn.name();
+                sentences.push(format!("{place}, {name}, is left out: {reason}"));
             }
         }
         sentences
@@ -318,15 +315,16 @@ fn write_and_check(
 
 /// A call that succeeded in the recording, and that the routine expects to fail.
 fn newly_failing_call(failure: &Failure<'_>, best: &Failing) -> Option<String> {
+    let script = &failure.setting.script;
     for &index in best.steps.range(..failure.target) {
-        let recorded = &failure.setting.script.steps[index].turn;
+        let recorded = &script.steps[index].turn;
         let status = best.trial.steps[index].status();
         if recorded.status == Status::Ok && status == Some(Status::Error) {
             return Some(format!(
-                "it expects {} to fail, which succeeded at step {}. A call that it needs may be left \
+                "it expects {} to fail, which succeeded at {}. A call that it needs may be left \
                  out, or files may be left from earlier runs; --reset COMMAND puts those back",
                 recorded.name(),
-                recorded.step
+                script.name_of(&script.steps[index])
             ));
         }
     }
