@@ -18,7 +18,7 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    /// Whether the new text is, or is in, the run's own folder.
+    /// Whether the new text mentions `${TMP}`, the run's own folder.
     pub fn leads_to_run_folder(&self) -> bool {
         self.new.contains(WRITTEN_TMP)
     }

@@ -50,7 +50,8 @@ struct WrittenFile {
     stem: String,
 }
 
-// After a failure, such as a full disk, it must not go on taking room. One that has gone in is not there.
+// After a failure, such as a full disk, it must not go on taking room. After a success it has been
+// moved into the store, and there is nothing to remove.
 impl Drop for WrittenFile {
     fn drop(&mut self) {
         let _ = files::remove(&self.path);

@@ -88,7 +88,7 @@ impl<'a> Judge<'a> {
         } else if unanswered.came_late {
             report.fail(StepNote::AnsweredLate);
         } else {
-            report.remark(StepNote::UnansweredAgain(cause));
+            report.set_note(StepNote::UnansweredAgain(cause));
             if !matches!(step.role, Role::Compare) {
                 report.verdict = StepVerdict::Setup;
             }
@@ -135,14 +135,14 @@ impl<'a> Judge<'a> {
         report.add_differences(self.differences_from(index, self.expected_reply(index), answered));
 
         if let Some(note) = self.note_on_reused_id(report.differences()) {
-            report.remark(note);
+            report.set_note(note);
         }
         if step.is_partial() {
             self.judge_parts(index, &answered.reply(), report);
         } else if answered.has_unchecked_task {
-            report.remark(StepNote::TaskNotCompared);
+            report.set_note(StepNote::TaskNotCompared);
         } else if step.turn.reply.get().is_none() && step.turn.status != Status::Unfinished {
-            report.remark(StepNote::OnlyStatusCompared);
+            report.set_note(StepNote::OnlyStatusCompared);
         }
     }
 
@@ -185,7 +185,7 @@ impl<'a> Judge<'a> {
         }
         let says_nothing_of_text = step.turn.reply.get().is_none() && step.checks().is_empty();
         if report.verdict == StepVerdict::Mismatched && says_nothing_of_text && !text.is_empty() {
-            report.remark(StepNote::Said(self.setting.redactor.masked(&text)));
+            report.set_note(StepNote::Said(self.setting.redactor.masked(&text)));
         }
         if let Some(binding) = step
             .bindings()

@@ -35,7 +35,7 @@ pub fn dry_run(source: &Source, options: &Options) -> Result<Report, ReplayError
             Role::Compare => {}
         }
         if report.note().is_none() && guard::may_destroy(&step.turn, tools) {
-            report.remark(StepNote::MayBeDestructive);
+            report.set_note(StepNote::MayBeDestructive);
         }
         reports.push(report);
     }

@@ -29,7 +29,7 @@ use crate::session::Session;
 pub struct Replayed<'a> {
     /// What it found.
     pub report: Report,
-    /// By their positions.
+    /// A server's position here is the one that the observers were given for it.
     pub servers: Vec<ReplayedServer<'a>>,
     /// The rules for all that is kept of the run. They know the secrets that it was given.
     pub redactor: Arc<Redactor>,

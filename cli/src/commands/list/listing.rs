@@ -69,7 +69,7 @@ pub(super) struct Listing<T> {
     over_limit: usize,
     /// The number that only `--all` shows.
     without_calls: usize,
-    /// Those of all sessions, whatever the filter.
+    /// Every service in the store, which a user is told of after a misspelt `--service`.
     pub(super) services: BTreeSet<String>,
 }
 

@@ -1,6 +1,6 @@
 //! `mcp-trace list`: the sessions or the conversations of a store, the latest first.
 
-mod latest;
+mod listing;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::{ConversationSummary, Snapshot, StoreDir, Summary};
@@ -11,7 +11,7 @@ use crate::exit::Exit;
 use crate::flags::store::read;
 use crate::flags::{self, Format, Times};
 use crate::output::{self, Output};
-use latest::{Listable, Listing, ListingBuilder};
+use listing::{Listable, Listing, ListingBuilder};
 
 const DEFAULT_TEXT_LIMIT: usize = 50;
 

@@ -4,7 +4,8 @@
 //! header      u64s: MAGIC, the size of the Parquet file, the number of keys, and the length of
 //!             each section below
 //! keys        blocks of up to 256 pairs of a u64 key and a u32 row group, sorted
-//! sessions, summaries: see summaries.rs
+//! sessions    the u64 key of each session
+//! summaries   a line of JSON for each session
 //! names       a JSON array of the sessions, services and tools that calls refer to by number
 //! calls       see calls.rs
 //! visits, arrivals, sent: see links.rs
@@ -24,7 +25,7 @@ pub(super) const KEYS_PER_BLOCK: u64 = 256;
 /// The parts behind the keys, in their order.
 #[derive(Clone, Copy)]
 pub(super) enum Section {
-    Sessions,
+    SessionKeys,
     Summaries,
     Names,
     Calls,

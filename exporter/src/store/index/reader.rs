@@ -90,7 +90,7 @@ impl Index {
 
     pub(crate) fn summaries(&mut self) -> Option<IndexedSummaries> {
         Some(IndexedSummaries {
-            keys: self.section(Section::Sessions)?,
+            keys: self.section(Section::SessionKeys)?,
             lines: String::from_utf8(self.section(Section::Summaries)?).ok()?,
         })
     }

@@ -31,7 +31,8 @@ impl IndexedSummaries {
         keys.map(|mut key| key.get_u64_le())
     }
 
-    /// The summaries, each parsed when its turn comes.
+    /// The summaries, each parsed when its turn comes. None fails to, since these are our own lines and
+    /// have passed their checksum.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Summary> {
         let lines = self.lines.lines();
         lines.filter_map(|line| serde_json::from_str(line).ok())

@@ -53,12 +53,7 @@ impl Snapshot {
             in_files.extend(self.ask(file, Index::summaries));
         }
         let in_journals = self.summaries_in_journals();
-        let keys_in_files = in_files.iter().flat_map(IndexedSummaries::keys);
-        let keys_in_journals = in_journals.keys().map(|id| session_key(id));
-        let mut parts_to_come = HashMap::<u64, u32>::new();
-        for key in keys_in_files.chain(keys_in_journals) {
-            *parts_to_come.entry(key).or_default() += 1;
-        }
+        let mut parts_to_come = count_parts(&in_files, &in_journals);
 
         // A session is held only until its last part has come.
         let mut waiting = HashMap::<String, Summary>::new();
@@ -75,12 +70,13 @@ impl Snapshot {
                 waiting.insert(session.id.clone(), session);
             }
         }
+        // A session with rows in a journal goes on there, so it has not lost its end.
         for (id, part) in in_journals {
             let mut session = waiting.remove(&id).unwrap_or_default();
             session.merge(part);
             visit(session);
         }
-        // Two ids may have one key, and then one of them has waited in vain.
+        // Where two ids have one key, its count has reached zero only for the one that came last.
         for session in waiting.into_values() {
             visit(self.check_for_lost_end(session));
         }
@@ -103,4 +99,18 @@ impl Snapshot {
         session.has_lost_its_end = session.starts > session.ends && !may_go_on && has_journals;
         session
     }
+}
+
+/// The number of parts that there are for each session's key.
+fn count_parts(
+    in_files: &[IndexedSummaries],
+    in_journals: &HashMap<String, Summary>,
+) -> HashMap<u64, u32> {
+    let keys_in_files = in_files.iter().flat_map(IndexedSummaries::keys);
+    let keys_in_journals = in_journals.keys().map(|id| session_key(id));
+    let mut counts = HashMap::new();
+    for key in keys_in_files.chain(keys_in_journals) {
+        *counts.entry(key).or_default() += 1;
+    }
+    counts
 }

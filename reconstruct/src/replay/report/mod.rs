@@ -145,6 +145,7 @@ impl Report {
             "skipped": self.skipped(),
             "match_rate": self.match_rate(),
         });
+        // The keys are in alphabetical order, like those of each step.
         Object::default()
             .json("format", 1)
             .json("notes", json!(self.notes.remarks))

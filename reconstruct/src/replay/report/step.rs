@@ -90,16 +90,15 @@ impl StepReport {
 
     pub(in crate::replay) fn skip(&mut self, reason: SkipReason) {
         self.verdict = StepVerdict::Skipped;
-        self.remark(StepNote::Skipped(reason));
+        self.set_note(StepNote::Skipped(reason));
     }
 
     pub(in crate::replay) fn fail(&mut self, note: StepNote) {
         self.verdict = StepVerdict::Mismatched;
-        self.remark(note);
+        self.set_note(note);
     }
 
-    /// Gives it this note in place of any other, and leaves its verdict as it is.
-    pub(in crate::replay) fn remark(&mut self, note: StepNote) {
+    pub(in crate::replay) fn set_note(&mut self, note: StepNote) {
         self.note = Some(Box::new(note));
     }
 

@@ -26,10 +26,10 @@ pub(super) fn export_like(old: &str, sessions: &[Session]) -> std::io::Result<Ve
     Ok(content)
 }
 
-pub(super) fn updated_sessions(report: &Report, run: &RunDetails<'_>) -> Result<Vec<Session>> {
-    let setting = &run.setting;
+pub(super) fn updated_sessions(report: &Report, details: &RunDetails<'_>) -> Result<Vec<Session>> {
+    let setting = &details.setting;
     let sessions = setting.source.sessions();
-    let judge = Judge::new(setting, &run.trial.ids, run.learned.as_ref());
+    let judge = Judge::new(setting, &details.trial.ids, details.learned.as_ref());
     let ids = judge
         .ids
         .only(|pair| placeholder::name_of(&pair.recorded).is_none());
@@ -41,7 +41,7 @@ pub(super) fn updated_sessions(report: &Report, run: &RunDetails<'_>) -> Result<
     for (index, step) in setting.script.steps.iter().enumerate() {
         let step_report = &report.steps()[index];
         if step_report.verdict == StepVerdict::Mismatched
-            && let Some(answered) = run.trial.steps[index].answered()
+            && let Some(answered) = details.trial.steps[index].answered()
             && let Some(session) = setting.script.servers[step.server].session
         {
             // A new state row or response needs a step of its own, so only the server's whole new record
@@ -50,7 +50,7 @@ pub(super) fn updated_sessions(report: &Report, run: &RunDetails<'_>) -> Result<
             if step_report.differs_in_state()
                 || sessions[session].numbers_of(row).response.is_none()
             {
-                return whole_new_session(report, run);
+                return whole_new_session(report, details);
             }
             // The later requests in the file have the recorded ids, so the response must have them too.
             let mut response = answered.response();
@@ -66,12 +66,12 @@ pub(super) fn updated_sessions(report: &Report, run: &RunDetails<'_>) -> Result<
     Ok(rows.into_iter().map(Session::new).collect())
 }
 
-fn whole_new_session(report: &Report, run: &RunDetails<'_>) -> Result<Vec<Session>> {
-    let setting = &run.setting;
+fn whole_new_session(report: &Report, details: &RunDetails<'_>) -> Result<Vec<Session>> {
+    let setting = &details.setting;
     if let [_] = setting.source.sessions()
         && report.skipped() == 0
         && setting.options.selection.to.is_none()
-        && let Some(live) = run.trial.record_of(0)
+        && let Some(live) = details.trial.record_of(0)
     {
         return Ok(vec![live.clone()]);
     }

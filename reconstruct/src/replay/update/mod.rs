@@ -16,22 +16,23 @@ use crate::sources::import;
 
 /// Rewrites the routine or the export at `path`, and returns how many of its steps have changed. Each
 /// new response is masked as the recorder would mask it.
-pub fn update(path: &Path, report: &Report, run: &RunDetails<'_>) -> Result<usize> {
+pub fn update(path: &Path, report: &Report, details: &RunDetails<'_>) -> Result<usize> {
     let refusal = format!("{} was not updated", path.display());
-    check_all_are_known(report, run).context(&refusal)?;
+    check_all_are_known(report, details).context(&refusal)?;
 
     let old = import::read_text(path)?;
     let mut changed_steps = report.mismatched();
-    let new = if let Source::Routine(routine) = run.setting.source {
-        let updates = routine::updates(routine, report, run);
+    let new = if let Source::Routine(routine) = details.setting.source {
+        let updates = routine::updates(routine, report, details);
         changed_steps = updates.len();
-        let given = run.setting.options.variable_values();
+        let given = details.setting.options.variable_values();
         routine
             .updated(&updates, &given)
             .context(&refusal)?
             .into_bytes()
     } else {
-        export::export_like(&old, &export::updated_sessions(report, run)?).cannot("write", path)?
+        export::export_like(&old, &export::updated_sessions(report, details)?)
+            .cannot("write", path)?
     };
     if changed_steps == 0 {
         return Ok(0);
@@ -50,8 +51,8 @@ pub fn update(path: &Path, report: &Report, run: &RunDetails<'_>) -> Result<usiz
 }
 
 /// Fails if a step would still fail afterwards, since there is no result to accept for it.
-fn check_all_are_known(report: &Report, run: &RunDetails<'_>) -> Result<()> {
-    let learned = run.learned.as_ref();
+fn check_all_are_known(report: &Report, details: &RunDetails<'_>) -> Result<()> {
+    let learned = details.learned.as_ref();
     for (index, step_report) in report.steps().iter().enumerate() {
         if step_report.verdict != StepVerdict::Mismatched {
             continue;

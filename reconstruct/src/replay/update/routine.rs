@@ -21,21 +21,25 @@ use crate::varying::{
 };
 use crate::{placeholder, tokens};
 
-pub(super) fn updates(routine: &Routine, report: &Report, run: &RunDetails<'_>) -> Vec<StepUpdate> {
-    let setting = &run.setting;
-    let ids = ids_of(run);
+pub(super) fn updates(
+    routine: &Routine,
+    report: &Report,
+    details: &RunDetails<'_>,
+) -> Vec<StepUpdate> {
+    let setting = &details.setting;
+    let ids = ids_of(details);
     let first_number = placeholder::next_id_number(routine.text());
     let mut rewriter = Rewriter {
         routine,
         report,
-        run,
-        clock: clock_of(routine, run),
+        details,
+        clock: clock_of(routine, details),
         names: Names::of(&ids.only(|pair| !pair.is_needed), first_number),
         ids,
     };
 
     let mut updates = Vec::new();
-    for (index, tried) in run.trial.steps.iter().enumerate() {
+    for (index, tried) in details.trial.steps.iter().enumerate() {
         if matches!(setting.script.steps[index].role, Role::Compare)
             && let Some(answered) = tried.answered()
         {
@@ -47,22 +51,22 @@ pub(super) fn updates(routine: &Routine, report: &Report, run: &RunDetails<'_>) 
 
 /// With no second run to show what varies, a word that looks random and has changed is taken for an id.
 /// A long one is more likely a hash.
-fn ids_of(run: &RunDetails<'_>) -> Ids {
+fn ids_of(details: &RunDetails<'_>) -> Ids {
     let looks_new = |pair: &Pair| {
         let is_short = pair.live.len() < tokens::HASH_BYTES;
         pair.is_unmistakable() && (is_short || tokens::is_random_uuid(&pair.live))
     };
-    run.trial.ids.only(|pair| match &run.learned {
+    details.trial.ids.only(|pair| match &details.learned {
         Some(learned) => learned.counts(pair),
         None => pair.is_needed || looks_new(pair),
     })
 }
 
 /// Likewise, a new time that looks reckoned from the clock is taken for a reading.
-fn clock_of(routine: &Routine, run: &RunDetails<'_>) -> Clock {
-    let mut clock = run.trial.clock(&run.setting.script);
-    if run.learned.is_none() {
-        let mut times = times_in(&run.trial.values().collect());
+fn clock_of(routine: &Routine, details: &RunDetails<'_>) -> Clock {
+    let mut clock = details.trial.clock(&details.setting.script);
+    if details.learned.is_none() {
+        let mut times = times_in(&details.trial.values().collect());
         times.retain(|time| clock.looks_reckoned(time) && !routine.text().contains(time));
         clock.add_readings(times);
     }
@@ -72,7 +76,7 @@ fn clock_of(routine: &Routine, run: &RunDetails<'_>) -> Clock {
 struct Rewriter<'a> {
     routine: &'a Routine,
     report: &'a Report,
-    run: &'a RunDetails<'a>,
+    details: &'a RunDetails<'a>,
     clock: Clock,
     ids: Ids,
     /// The placeholders for the ids that no request sends. The others stay as the routine has them.
@@ -86,7 +90,7 @@ impl Rewriter<'_> {
         tried: &TriedStep,
         answered: &Answered,
     ) -> Option<StepUpdate> {
-        let step = &self.run.setting.script.steps[index];
+        let step = &self.details.setting.script.steps[index];
         let report = &self.report.steps()[index];
         let response = if report.differs_in_reply() {
             Some(self.response(index, answered))
@@ -117,13 +121,13 @@ impl Rewriter<'_> {
     /// A reply that has matched is rewritten if two runs have shown it to vary, or if it has this very
     /// second or day in it. One that matched by a rule to ignore something is left as it is.
     fn loosened_response(&mut self, index: usize, answered: &Answered) -> Option<RawJson> {
-        let step = &self.run.setting.script.steps[index];
+        let step = &self.details.setting.script.steps[index];
         let old = &step.turn.reply.get()?;
         let seen = self
             .ids
             .to_recorded(index)
             .value(&step.listed_part(answered.reply()), "");
-        if self.run.learned.is_none() && seen != *old {
+        if self.details.learned.is_none() && seen != *old {
             return None;
         }
         let new = self.response(index, answered);
@@ -132,7 +136,7 @@ impl Rewriter<'_> {
 
     /// The same for the state.
     fn loosened_state(&mut self, index: usize, tried: &TriedStep) -> Option<Vec<StateValue>> {
-        let step = &self.run.setting.script.steps[index];
+        let step = &self.details.setting.script.steps[index];
         let is_written = |path: &Path, value: Option<Value>| {
             let value = Some(value.unwrap_or_default());
             step.expected_state()
@@ -145,7 +149,7 @@ impl Rewriter<'_> {
                 .map(|live| self.ids.to_recorded(index).value(live, place.key()));
             is_written(&place.path, seen)
         };
-        if self.run.learned.is_none() && !tried.state.iter().all(is_as_seen) {
+        if self.details.learned.is_none() && !tried.state.iter().all(is_as_seen) {
             return None;
         }
         let new = self.state(index, tried, &[]);
@@ -156,7 +160,7 @@ impl Rewriter<'_> {
     }
 
     fn response(&mut self, index: usize, answered: &Answered) -> RawJson {
-        let step = &self.run.setting.script.steps[index];
+        let step = &self.details.setting.script.steps[index];
         let mut response = answered.response();
         self.ids.to_recorded(index).apply_to_raw(&mut response, "");
         // Once the structure has the routine's placeholders, the text would no longer be seen to repeat it.
@@ -168,7 +172,7 @@ impl Rewriter<'_> {
 
         let seen = reply_of(response.to_value());
         let mut reply = seen.clone();
-        if let Some(learned) = &self.run.learned {
+        if let Some(learned) = &self.details.learned {
             reply = learned.loosen_reply(index, &reply);
         }
         let reply = self.loosened(index, "", old, reply);
@@ -176,7 +180,7 @@ impl Rewriter<'_> {
         if reply != seen {
             response = RawJson::from_value(&reply);
         }
-        masked_response(&step.turn.method, response, &self.run.setting.redactor)
+        masked_response(&step.turn.method, response, &self.details.setting.redactor)
     }
 
     /// The places that the routine lists, and these others.
@@ -209,7 +213,7 @@ impl Rewriter<'_> {
     fn state_value(&mut self, index: usize, tried: &TriedStep, path: &Path, live: &Value) -> Value {
         let key = path.last_key().unwrap_or_default();
         let mut value = self.ids.to_recorded(index).value(live, key);
-        if let Some(learned) = &self.run.learned {
+        if let Some(learned) = &self.details.learned {
             value = learned.loosen_state(index, path, &value);
         }
         let old = tried.state.iter().find(|place| place.path == *path);
@@ -222,7 +226,7 @@ impl Rewriter<'_> {
         mask_at(
             state_path(path).segments(),
             &mut value,
-            &self.run.setting.redactor,
+            &self.details.setting.redactor,
         );
         value
     }
@@ -248,7 +252,7 @@ impl Rewriter<'_> {
         let mut candidates = Vec::from_iter(candidates_in(value));
         candidates.sort();
         for candidate in candidates {
-            let learned = self.run.learned.as_ref();
+            let learned = self.details.learned.as_ref();
             let is_steady = learned.is_some_and(|learned| learned.is_steady(&candidate));
             let is_written = self.routine.text().contains(&candidate);
             if tokens::is_random_uuid(&candidate) && !is_steady && !is_written {
