@@ -33,7 +33,7 @@ pub struct Replayed<'a> {
     pub servers: Vec<ReplayedServer<'a>>,
     /// The rules for all that is kept of the run. They know the secrets that it was given.
     pub redactor: Arc<Redactor>,
-    /// What an [`update`](super::update) needs besides the report.
+    /// What `update` needs besides the report.
     pub details: RunDetails<'a>,
 }
 
