@@ -176,9 +176,15 @@ pub(super) fn names_credential(value: &[u8]) -> bool {
     last_word.is_some_and(|word| is_listed(word, CREDENTIAL_WORDS))
 }
 
+/// The beginning of a text, as long as the longest name. Rules look no further, which keeps a long
+/// text from being read again at each of its keys.
+pub(super) fn sample_of(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(MAX_NAME_BYTES)]
+}
+
 /// Whether a text begins with a call, an index, a type's parameters or an operator's first operand.
 pub(super) fn begins_expression(text: &[u8]) -> bool {
-    let text = &text[..text.len().min(MAX_NAME_BYTES)];
+    let text = sample_of(text);
     let signs = first_run(text, |byte| b"&*!-+~@#".contains(&byte));
     let name = first_run(&text[signs.len()..], is_identifier_byte);
     let behind = &text[signs.len() + name.len()..];
@@ -210,7 +216,7 @@ pub(super) fn begins_expression(text: &[u8]) -> bool {
 
 /// Whether a text begins as minified code does, with a member or a name of a letter or two.
 pub(super) fn begins_minified_code(text: &[u8]) -> bool {
-    let name = first_run(&text[..text.len().min(MAX_NAME_BYTES)], is_identifier_byte);
+    let name = first_run(sample_of(text), is_identifier_byte);
     let is_short = name.len() <= 2 || name.contains(&b'.');
     let ends_operand = text
         .get(name.len())
@@ -252,7 +258,7 @@ pub(super) fn is_member_access(value: &[u8]) -> bool {
 /// Whether a machine has made it up.
 pub(super) fn is_random(value: &[u8]) -> bool {
     let belongs = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.:~%".contains(byte);
-    let sample = &value[..value.len().min(MAX_NAME_BYTES)];
+    let sample = sample_of(value);
     if sample.len() < MIN_RANDOM_BYTES || !sample.iter().all(belongs) {
         return false;
     }

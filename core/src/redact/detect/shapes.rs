@@ -165,8 +165,7 @@ impl Shape {
         }
 
         // The beginning decides, so that the rest is read only if it is masked.
-        let rest = stretch.rest(body_start);
-        let sample = &rest[..rest.len().min(looks::MAX_NAME_BYTES)];
+        let sample = looks::sample_of(stretch.rest(body_start));
         let sample = first_run(sample, |byte| self.body.has(byte));
         if sample.len() < self.min_bytes || looks::is_wording(sample) {
             return None;

@@ -64,8 +64,7 @@ impl ValueReader<'_> {
 
     /// Whether the value goes on behind its brackets, or never closes them.
     fn has_brackets_of_its_own(&self) -> bool {
-        let rest = self.stretch.rest(self.slot.start);
-        let rest = &rest[..rest.len().min(looks::MAX_NAME_BYTES)];
+        let rest = looks::sample_of(self.stretch.rest(self.slot.start));
         let word = first_run(rest, |byte| !b" \t\r\n,;&<>}\\\"'".contains(&byte));
         let Some(opener) = word.iter().position(|byte| b"([".contains(byte)) else {
             return false;
@@ -125,7 +124,7 @@ impl ValueReader<'_> {
         let stretch = self.stretch;
         let is_of_name = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
         let rest = stretch.rest(start);
-        let name = first_run(&rest[..rest.len().min(looks::MAX_NAME_BYTES)], is_of_name);
+        let name = first_run(looks::sample_of(rest), is_of_name);
         let name_end = start + name.len();
 
         let has_parameters = match self.key.kind {

@@ -151,8 +151,7 @@ impl ValueReader<'_> {
         let stretch = self.stretch;
         let mut at = self.slot.start;
         for _ in 0..MAX_WRAPPERS {
-            let rest = stretch.rest(at);
-            let rest = &rest[..rest.len().min(looks::MAX_NAME_BYTES)];
+            let rest = looks::sample_of(stretch.rest(at));
             let name = first_run(rest, |byte| byte.is_ascii_alphabetic());
             let end = at + name.len();
 
@@ -188,8 +187,7 @@ impl ValueReader<'_> {
         if !is_type || self.stretch.quote_at(inside).is_none() {
             return false;
         }
-        let rest = self.stretch.rest(inside + 1);
-        let rest = &rest[..rest.len().min(looks::MAX_NAME_BYTES)];
+        let rest = looks::sample_of(self.stretch.rest(inside + 1));
         let held = first_run(rest, |byte| byte != b'"' && byte != b'\'');
         looks::names_credential(name) || looks::is_random(held)
     }
