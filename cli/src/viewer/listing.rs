@@ -34,14 +34,19 @@ pub(super) fn listing(
         sessions.retain(|one| meant.sessions.contains(&one.id) || has_every_word(one, search));
     }
     let filter = filter_of(query)?;
-    let admission = |session: &Summary| filter.judge(std::slice::from_ref(session));
-    let is_without_call = |session: &&Summary| admission(session) == Admission::WithoutCall;
-    let without_calls = sessions.iter().filter(is_without_call).count();
-    sessions.retain(|session| admission(session) == Admission::Listed);
+    let mut listed = Vec::new();
+    let mut without_calls = 0;
+    for session in &sessions {
+        match filter.judge(std::slice::from_ref(session)) {
+            Admission::Listed => listed.push(session),
+            Admission::WithoutCall => without_calls += 1,
+            Admission::LeftOut => {}
+        }
+    }
 
     let offset = query.number("offset")?.unwrap_or(0);
     let limit = query.number("limit")?.unwrap_or(DEFAULT_LIMIT);
-    let page = sessions.iter().skip(offset).take(limit);
+    let page = listed.iter().skip(offset).take(limit);
 
     let mut trace_of_one_session = None;
     if meant.sessions.len() == 1 {
@@ -49,7 +54,7 @@ pub(super) fn listing(
     }
     Ok(json!({
         "dir": snapshot.store().name(),
-        "total": sessions.len(),
+        "total": listed.len(),
         "without_calls": without_calls,
         "sessions": Vec::from_iter(page.map(|one| session_view(one, &shared))),
         "services": services,

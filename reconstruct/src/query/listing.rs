@@ -31,7 +31,6 @@ pub struct SessionFilter {
 }
 
 /// What a filter makes of a session or a conversation.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     /// It is listed.
     Listed,

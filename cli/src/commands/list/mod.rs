@@ -4,7 +4,7 @@ mod listing;
 
 use mcp_trace_core::error::Result;
 use mcp_trace_exporter::store::{ConversationSummary, Snapshot, StoreDir, Summary};
-use mcp_trace_reconstruct::query::listing::{SessionFilter, sessions_of};
+use mcp_trace_reconstruct::query::listing::SessionFilter;
 
 use super::nothing;
 use crate::exit::Exit;
@@ -71,7 +71,8 @@ impl List {
         let mut builder = self.builder();
         // Only JSON has a session's conversation, which takes longer to find.
         if self.format == Format::Json {
-            for session in sessions_of(snapshot.conversations()) {
+            let conversations = snapshot.conversations().into_iter();
+            for session in conversations.flat_map(|one| one.sessions) {
                 builder.add(session);
             }
         } else {
